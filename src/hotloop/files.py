@@ -1,0 +1,60 @@
+"""Reading text as people save it, and writing files so that none is ever seen half-written."""
+
+import codecs
+import gzip
+import os
+import uuid
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hotloop.errors import HotloopError
+
+MAX_TEXT_BYTES = 256 * 2**20
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """The file's text with LF line ends, whether gzipped or not, in UTF-8 or (with a BOM) UTF-16."""
+    try:
+        with path.open("rb") as file:
+            zipped = file.peek(2)[:2] == b"\x1f\x8b"
+            data = (gzip.GzipFile(fileobj=file) if zipped else file).read(limit + 1)
+    except FileNotFoundError:
+        raise HotloopError(f"{path}: no such file. Check the path.") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise HotloopError(f"{path}: the gzip data is cut off or damaged. Save the file again.") from None
+    except OSError as error:
+        raise HotloopError(f"{path}: {error.strerror}. Name a file that you can read.") from None
+    if len(data) > limit:
+        raise HotloopError(f"{path}: larger than the limit of {limit / 2**20:g} MiB. Use a smaller file.")
+    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise HotloopError(f"{path}: byte {error.start} is not UTF-8 text. Save it as UTF-8.") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yields a scratch path that becomes `path` once the block has ended without an error."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def cache_dir(name: str) -> Path:
+    """A folder under `$XDG_CACHE_HOME/hotloop`, created if need be."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hotloop" / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder

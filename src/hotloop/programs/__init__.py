@@ -1,0 +1,1 @@
+"""Loading programs, their inputs and suites of them; the workload profile."""

@@ -1,0 +1,113 @@
+"""Arithmetic on the integer expressions that serve as indices, bounds and extents."""
+
+import operator
+from collections.abc import Callable, Mapping
+
+from hotloop.tree.expr import ONE, ZERO, Const, Expr, Name, Op, names, op, show
+
+Terms = dict[Expr, int]
+"""A sum of coefficient times atom. The constant term is the coefficient of `ONE`."""
+
+
+def terms(expr: Expr) -> Terms:
+    """Whatever is not a sum or a multiple stays whole, as an atom."""
+    match expr:
+        case Const(int(value)):
+            return {ONE: int(value)} if value else {}
+        case Op("neg", (inner,)):
+            return _scaled(terms(inner), -1)
+        case Op("+" | "-", (left, right)):
+            result = terms(left)
+            for atom, coefficient in _scaled(terms(right), 1 if expr.op == "+" else -1).items():
+                result[atom] = result.get(atom, 0) + coefficient
+            return {atom: coefficient for atom, coefficient in result.items() if coefficient}
+        case Op("*", (left, right)):
+            a, b = terms(left), terms(right)
+            if set(a) <= {ONE}:
+                return _scaled(b, a.get(ONE, 0))
+            if set(b) <= {ONE}:
+                return _scaled(a, b.get(ONE, 0))
+            return {op("*", *sorted((from_terms(a), from_terms(b)), key=show)): 1}
+        case Op("/" | "//" | "%" | "min" | "max", args):
+            whole = Op(expr.op, tuple(map(simplify, args)))
+            if (value := evaluate(whole, {})) is not None:
+                return terms(Const(value))
+            if expr.op in ("/", "//") and whole.args[1] == ONE:
+                return terms(whole.args[0])
+            return {whole: 1}
+    return {expr: 1}
+
+
+def _scaled(summands: Terms, factor: int) -> Terms:
+    return {atom: coefficient * factor for atom, coefficient in summands.items()} if factor else {}
+
+
+def from_terms(summands: Terms) -> Expr:
+    result: Expr | None = None
+    for atom, factor in sorted(summands.items(), key=lambda t: (t[1] < 0, t[0] == ONE, show(t[0]))):
+        size = factor if result is None else abs(factor)
+        part = Const(size) if atom == ONE else atom if size == 1 else op("*", Const(size), atom)
+        result = part if result is None else op("+" if factor > 0 else "-", result, part)
+    return ZERO if result is None else result
+
+
+def simplify(expr: Expr) -> Expr:
+    """A canonical form, so that equal affine expressions compare equal."""
+    return expr if isinstance(expr, Name) else from_terms(terms(expr))
+
+
+def _expr(value: Expr | int) -> Expr:
+    return Const(value) if isinstance(value, int) else value
+
+
+def add(left: Expr | int, right: Expr | int) -> Expr:
+    return simplify(op("+", _expr(left), _expr(right)))
+
+
+def sub(left: Expr | int, right: Expr | int) -> Expr:
+    return simplify(op("-", _expr(left), _expr(right)))
+
+
+def mul(left: Expr | int, right: Expr | int) -> Expr:
+    return simplify(op("*", _expr(left), _expr(right)))
+
+
+def constant(expr: Expr) -> int | None:
+    summands = terms(expr)
+    return summands.get(ONE, 0) if set(summands) <= {ONE} else None
+
+
+def coefficient(expr: Expr, variable: str) -> int | None:
+    """How far `expr` moves when `variable` grows by one; None where that is not constant."""
+    summands = terms(expr)
+    factor = summands.pop(Name(variable), 0)
+    return None if any(variable in names(atom) for atom in summands) else factor
+
+
+def _truncating_division(a: int, b: int) -> int:
+    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+
+
+_INTEGER_OPS: dict[str, Callable[..., int]] = {
+    "+": operator.add, "-": operator.sub, "*": operator.mul, "neg": operator.neg, "min": min, "max": max,
+    "/": _truncating_division, "%": lambda a, b: a - b * _truncating_division(a, b),
+    "//": operator.floordiv, "PyMod": operator.mod, "int_ceil": lambda a, b: _truncating_division(a + b - 1, b),
+    "**": lambda a, b: int(a**b), "<<": operator.lshift, ">>": operator.rshift, "abs": abs,
+    "dace.int64": int, "dace.int32": int,
+}  # fmt: skip
+
+
+def evaluate(expr: Expr, values: Mapping[str, int]) -> int | None:
+    """The value of an integer expression; None where it depends on data or on a name without a value."""
+    match expr:
+        case Const(int(value)):
+            return value
+        case Name(name):
+            return values.get(name)
+        case Op(name, args) if name in _INTEGER_OPS:
+            known = [evaluate(arg, values) for arg in args]
+            try:
+                return None if None in known else _INTEGER_OPS[name](*known)
+            except (ZeroDivisionError, ValueError):
+                return None
+    return None

@@ -1,0 +1,173 @@
+"""Scalar expressions: the values, indices, bounds and conditions of the loop tree.
+
+They mean what they mean in a DaCe Python tasklet, which is C++: `/` and `%` on integers truncate, `//` and
+`PyMod` round down, and a bare float constant is a double.
+"""
+
+import ast
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Const:
+    value: bool | int | float | complex
+
+    # 1, 1.0 and True are equal in Python but compute differently in C++.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Const) and repr(self.value) == repr(other.value)
+
+    def __hash__(self) -> int:
+        return hash(repr(self.value))
+
+
+@dataclass(frozen=True, slots=True)
+class Name:
+    """A symbol or a loop variable."""
+
+    id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    """One element of an array. A scalar has no index. An index may itself hold loads."""
+
+    array: str
+    index: tuple["Expr", ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Op:
+    """An operator of BINARY or UNARY, `if` (condition, then, else), or a function such as `exp` or `min`."""
+
+    op: str
+    args: tuple["Expr", ...]
+
+
+Expr = Const | Name | Load | Op
+
+ZERO, ONE = Const(0), Const(1)
+
+BINARY: dict[type, str] = {
+    ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**",
+    ast.LShift: "<<", ast.RShift: ">>", ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^",
+    ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!=",
+    ast.And: "and", ast.Or: "or",
+}  # fmt: skip
+UNARY: dict[type, str] = {ast.USub: "neg", ast.Not: "not", ast.Invert: "~"}
+_INFIX = frozenset(BINARY.values())
+_PREFIX = {"neg": "-", "not": "not ", "~": "~"}
+
+
+class UnsupportedError(Exception):
+    """The tree has no way to say this; the caller keeps it as an opaque node."""
+
+
+def op(name: str, *args: Expr) -> Op:
+    return Op(name, args)
+
+
+def cast(dtype: str, value: Expr) -> Expr:
+    """`value` converted to a NumPy dtype such as `float32`."""
+    name = f"dace.{'bool_' if dtype == 'bool' else dtype}"
+    return value if isinstance(value, Op) and value.op == name else Op(name, (value,))
+
+
+def operands(expr: Expr) -> tuple[Expr, ...]:
+    return expr.args if isinstance(expr, Op) else expr.index if isinstance(expr, Load) else ()
+
+
+def subexpressions(expr: Expr) -> Iterator[Expr]:
+    stack = [expr]
+    while stack:
+        current = stack.pop()
+        yield current
+        stack.extend(reversed(operands(current)))
+
+
+def loads(expr: Expr) -> list[Load]:
+    return [part for part in subexpressions(expr) if isinstance(part, Load)]
+
+
+def names(expr: Expr) -> set[str]:
+    return {part.id for part in subexpressions(expr) if isinstance(part, Name)}
+
+
+def rewrite(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    """Applies `change` to every subexpression, innermost first."""
+    if isinstance(expr, Op):
+        expr = Op(expr.op, tuple(rewrite(arg, change) for arg in expr.args))
+    elif isinstance(expr, Load) and expr.index:
+        expr = Load(expr.array, tuple(rewrite(index, change) for index in expr.index))
+    return change(expr)
+
+
+def substitute(expr: Expr, values: Mapping[str, Expr]) -> Expr:
+    return rewrite(expr, lambda part: values.get(part.id, part) if isinstance(part, Name) else part)
+
+
+def show(expr: Expr, load: Callable[[Load], str] | None = None) -> str:
+    """Python source for the expression. `load` chooses how loads are spelled."""
+    match expr:
+        case Const(float(value)) if not math.isfinite(value):
+            return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "(-INFINITY)"
+        case Const(value):
+            text = repr(value)
+            return f"({text})" if text.startswith("-") else text
+        case Name(name):
+            return name
+        case Load(array, index):
+            if load:
+                return load(expr)
+            return f"{array}[{', '.join(bare(part) for part in index)}]" if index else array
+    args = [show(arg, load) for arg in expr.args]
+    if expr.op in _INFIX:
+        return f"({f' {expr.op} '.join(args)})"
+    if expr.op in _PREFIX:
+        return f"({_PREFIX[expr.op]}{args[0]})"
+    if expr.op == "if":
+        return f"({args[1]} if {args[0]} else {args[2]})"
+    return f"{expr.op}({', '.join(args)})"
+
+
+def bare(expr: Expr) -> str:
+    """`show` without the outermost parentheses."""
+    text = show(expr)
+    return text[1:-1] if text.startswith("(") else text
+
+
+def parse(source: str | ast.expr) -> Expr:
+    """The expression for Python source. Every bare identifier becomes a `Name`."""
+    node = ast.parse(source.strip(), mode="eval").body if isinstance(source, str) else source
+    match node:
+        case ast.Constant(value=bool() | int() | float() | complex() as value):
+            return Const(value)
+        case ast.Name(id="INFINITY" | "inf"):
+            return Const(math.inf)
+        case ast.Name(id=name):
+            return Name(name)
+        case ast.UnaryOp(op=ast.UAdd(), operand=operand):
+            return parse(operand)
+        case ast.UnaryOp(op=operator, operand=operand):
+            inner = parse(operand)
+            if (
+                isinstance(operator, ast.USub)
+                and isinstance(inner, Const)
+                and type(inner.value) in (int, float)
+            ):
+                return Const(-inner.value)
+            return op(UNARY[type(operator)], inner)
+        case ast.BinOp(left=left, op=operator, right=right) if type(operator) in BINARY:
+            return op(BINARY[type(operator)], parse(left), parse(right))
+        case ast.BoolOp(op=operator, values=values):
+            return op(BINARY[type(operator)], *map(parse, values))
+        case ast.Compare(left=left, ops=[operator], comparators=[right]) if type(operator) in BINARY:
+            return op(BINARY[type(operator)], parse(left), parse(right))
+        case ast.IfExp(test=test, body=body, orelse=orelse):
+            return op("if", parse(test), parse(body), parse(orelse))
+        case ast.Call(func=ast.Name() | ast.Attribute() as function, args=args, keywords=[]):
+            return op(ast.unparse(function), *map(parse, args))
+        case ast.Subscript(value=ast.Name(id=array), slice=index):
+            return Load(array, tuple(map(parse, index.elts if isinstance(index, ast.Tuple) else [index])))
+    raise UnsupportedError(f"expression {ast.unparse(node)}")

@@ -1,0 +1,110 @@
+"""The nodes of the loop tree. All are immutable, so an action shares whatever it does not change."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from hotloop.tree.expr import Expr, Load
+
+
+@dataclass(frozen=True, slots=True)
+class Array:
+    """A data container. The shape of a scalar is `()`."""
+
+    dtype: str
+    """A NumPy name such as `float32`, `int64` or `bool`."""
+    shape: tuple[Expr, ...]
+    role: Literal["argument", "temporary", "constant", "alias"] = "temporary"
+    strides: tuple[Expr, ...] | None = None
+    """In elements; None is dense and row-major."""
+    base: str | None = None
+    """For an alias: the array whose memory it shows under another shape, from the first element on."""
+    value: Any = field(default=None, compare=False)
+    """For a constant: its NumPy array."""
+
+
+@dataclass(frozen=True, slots=True)
+class Assign:
+    target: Load
+    value: Expr
+    atomic: bool = False
+    """The value is `op(target, x)`, and iterations of a parallel loop may update the same element."""
+
+
+@dataclass(frozen=True, slots=True)
+class Let:
+    """Gives a symbol of `Tree.symbols` a value, which holds until its next `Let`."""
+
+    name: str
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Loop:
+    """`for var in range(start, stop, step)`. The body changes neither `var` nor what the bounds read."""
+
+    var: str
+    start: Expr
+    stop: Expr
+    body: "Body"
+    step: int = 1
+    parallel: bool = False
+    """Emitted as a map. Threads share out the outermost such loop."""
+    private: tuple[str, ...] = ()
+    """Temporaries and symbols that are used only in this body, and of which each iteration has its own."""
+
+
+@dataclass(frozen=True, slots=True)
+class While:
+    condition: Expr
+    body: "Body"
+
+
+@dataclass(frozen=True, slots=True)
+class If:
+    condition: Expr
+    body: "Body"
+    orelse: "Body" = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Operand:
+    """A block of an array that a call reads or writes."""
+
+    connector: str
+    element: Load
+    """The element at position (`_d0`, `_d1`, ...) of the block."""
+    shape: tuple[Expr, ...]
+    written: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A DaCe node that the tree keeps whole: a library node, or a tasklet or SDFG that it cannot read."""
+
+    kind: str
+    """The node's class, such as `MatMul`, `Dot`, `Reduce`, `Tasklet` or `NestedSDFG`."""
+    operands: tuple[Operand, ...]
+    node: Any = field(compare=False)
+    symbols: tuple[tuple[str, Expr], ...] = ()
+    """What each symbol that the node uses stands for."""
+    implementation: str | None = None
+
+
+Node = Assign | Let | Loop | While | If | Call
+Body = tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A whole program. Arrays, symbols and loop variables share one name space."""
+
+    name: str
+    arrays: Mapping[str, Array]
+    symbols: Mapping[str, str]
+    """The dtype of every free symbol and every `Let` name. Loop variables are int64 and not listed."""
+    body: Body
+    arguments: tuple[str, ...] = ()
+    """The order of positional arguments."""
+    source: Any = field(default=None, compare=False)
+    """The SDFG that was lifted, if any, for its exact signature and its global code."""

@@ -1,0 +1,76 @@
+"""Estimates of trip counts, strides and work at given sizes. They steer choices and never decide legality."""
+
+import math
+from collections.abc import Mapping
+
+from hotloop.tree.affine import evaluate, mul
+from hotloop.tree.expr import ONE, Expr, Load, loads, names
+from hotloop.tree.nodes import Array, Body, Call, Loop, Node, While
+from hotloop.tree.walk import children
+
+UNKNOWN_EXTENT = 16
+"""Stands in for an extent or trip count that only the data decides."""
+
+
+def strides(array: Array) -> tuple[Expr, ...]:
+    if array.strides is not None:
+        return array.strides
+    result: list[Expr] = []
+    stride: Expr = ONE
+    for size in reversed(array.shape):
+        result.insert(0, stride)
+        stride = mul(stride, size)
+    return tuple(result)
+
+
+def extent(expr: Expr, values: Mapping[str, int]) -> int:
+    value = evaluate(expr, values)
+    return UNKNOWN_EXTENT if value is None else max(value, 1)
+
+
+def elements(shape: tuple[Expr, ...], values: Mapping[str, int]) -> int:
+    return math.prod(extent(size, values) for size in shape)
+
+
+def trips(loop: Loop, values: Mapping[str, int]) -> int:
+    start, stop = evaluate(loop.start, values), evaluate(loop.stop, values)
+    if start is None or stop is None:
+        return UNKNOWN_EXTENT
+    return max(len(range(start, stop, loop.step)), 1)
+
+
+def inside(around: Body, values: Mapping[str, int]) -> dict[str, int]:
+    """`values` plus the variables of the loops in `around`, each at its middle iteration."""
+    result = dict(values)
+    for node in around:
+        if isinstance(node, Loop):
+            result[node.var] = (evaluate(node.start, result) or 0) + trips(node, result) // 2 * node.step
+    return result
+
+
+def stride(load: Load, array: Array, variable: str, values: Mapping[str, int]) -> int | None:
+    """By how many elements the address moves when `variable` grows by one; None where data decides it."""
+    total = 0
+    for index, step in zip(load.index, strides(array), strict=True):
+        if variable in names(index):
+            if loads(index):
+                return None
+            here = dict.fromkeys(names(index), UNKNOWN_EXTENT) | dict(values)
+            before, after = evaluate(index, here), evaluate(index, here | {variable: here[variable] + 1})
+            if before is None or after is None:
+                return None
+            total += (after - before) * extent(step, values)
+    return total
+
+
+def work(node: Node, values: Mapping[str, int]) -> float:
+    """About how many statements one execution of the node runs."""
+    if isinstance(node, Call):
+        sizes = [elements(operand.shape, values) for operand in node.operands]
+        # The three operands of an m x k x n product hold m*k, k*n and m*n elements.
+        return math.sqrt(math.prod(sizes)) if node.kind == "MatMul" else max(sizes, default=1)
+    inner_values = inside((node,), values)
+    inner = max(sum(work(child, inner_values) for child in children(node)), 1.0)
+    if isinstance(node, Loop):
+        return trips(node, values) * inner
+    return UNKNOWN_EXTENT * inner if isinstance(node, While) else inner
