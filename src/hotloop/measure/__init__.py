@@ -1,0 +1,1 @@
+"""Builds generated code, runs it in worker processes, compares its outputs and times it."""

@@ -1,0 +1,48 @@
+"""A built candidate, and raw calls into it."""
+
+import ctypes
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from hotloop.measure.source import Argument
+
+
+@dataclass(frozen=True)
+class Binary:
+    key: str
+    """The key of its source."""
+    path: str
+    """A shared library, which may hold other candidates too."""
+    arguments: tuple[Argument, ...]
+
+
+def entry_name(key: str) -> str:
+    return f"hotloop_{key}"
+
+
+class Kernel:
+    """A binary loaded into this process and bound to arrays that already have the layout it expects."""
+
+    def __init__(self, binary: Binary, values: Mapping[str, np.ndarray]) -> None:
+        library = ctypes.CDLL(binary.path)
+        start, self._call, self._close = (
+            library[f"{entry_name(binary.key)}_{suffix}"] for suffix in ("open", "call", "close")
+        )
+        start.restype, self._call.restype = ctypes.c_void_p, ctypes.c_double
+        self._values = [
+            values[item.name] if item.shape is not None else np.array(values[item.name], item.dtype)
+            for item in binary.arguments
+        ]
+        self._pointers = (ctypes.c_void_p * len(self._values))(*(item.ctypes.data for item in self._values))
+        self._state = ctypes.c_void_p(start(self._pointers))
+        if not self._state:
+            raise RuntimeError("the program's initialiser failed")
+
+    def __call__(self) -> float:
+        """Runs once and returns the seconds taken."""
+        return self._call(self._state, self._pointers)
+
+    def close(self) -> None:
+        self._close(self._state)

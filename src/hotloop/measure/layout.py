@@ -1,0 +1,92 @@
+"""Arguments in memory: the shapes and strides that the generated code assumes, at given sizes."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hotloop.errors import HotloopError
+from hotloop.measure.source import Argument
+
+
+@dataclass(frozen=True)
+class Layout:
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    """In elements."""
+    elements: int
+    """Of the whole buffer, with any gaps between rows."""
+
+    @property
+    def nbytes(self) -> int:
+        return self.elements * np.dtype(self.dtype).itemsize
+
+    def view(self, buffer: np.ndarray) -> np.ndarray:
+        size = np.dtype(self.dtype).itemsize
+        return np.ndarray(self.shape, self.dtype, buffer, strides=[step * size for step in self.strides])
+
+
+def is_result(name: str) -> bool:
+    return name.startswith("__return")
+
+
+def scalars_of(inputs: Mapping[str, Any], symbols: Mapping[str, int]) -> dict[str, Any]:
+    """Everything that could be passed by value."""
+    return {name: value for name, value in inputs.items() if np.ndim(value) == 0} | dict(symbols)
+
+
+def layouts_of(arguments: Sequence[Argument], scalars: Mapping[str, Any]) -> dict[str, Layout]:
+    """The layout of every array argument. Raises HotloopError for a symbol or scalar without a value."""
+    sizes = tuple(
+        (name, int(value)) for name, value in scalars.items() if np.asarray(value).dtype.kind in "iu"
+    )
+    layouts = {}
+    for item in arguments:
+        if item.shape is None:
+            if item.name not in scalars:
+                raise HotloopError(f"{item.name} has no value. Give one with --symbols or --inputs.")
+            continue
+        shape = tuple(_evaluate(size, sizes) for size in item.shape)
+        strides = tuple(_evaluate(step, sizes) for step in item.strides)
+        if min(shape + strides, default=0) < 0:
+            raise HotloopError(f"{item.name} has shape {shape} and strides {strides}. Use larger sizes.")
+        span = 1 + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
+        layouts[item.name] = Layout(
+            item.dtype, shape, strides, max(span, _evaluate(item.total_size, sizes), 1)
+        )
+    return layouts
+
+
+@functools.lru_cache(maxsize=4096)
+def _evaluate(expression: str, sizes: tuple[tuple[str, int], ...]) -> int:
+    values = dict(sizes)
+    if expression.isdigit() or expression in values:
+        return values[expression] if expression in values else int(expression)
+    from dace import symbolic
+
+    parsed = symbolic.pystr_to_symbolic(expression)
+    if missing := sorted(set(map(str, parsed.free_symbols)) - set(values)):
+        raise HotloopError(f"The symbol {missing[0]} has no value. Give one with --symbols {missing[0]}=N.")
+    return int(symbolic.evaluate(parsed, values))
+
+
+def fill(name: str, view: np.ndarray, inputs: Mapping[str, Any]) -> None:
+    """Copies an input into place, whatever its own strides are."""
+    if name not in inputs:
+        raise HotloopError(f"The inputs have no array {name}. Add it to them.")
+    value = np.asarray(inputs[name])
+    if value.shape != view.shape and not value.size == view.size == 1:
+        raise HotloopError(
+            f"The input {name} has shape {value.shape}, and the program takes {view.shape}. "
+            "Correct the array or the symbols."
+        )
+    if not np.can_cast(value.dtype, view.dtype, "same_kind") and not {value.dtype.kind, view.dtype.kind} <= {
+        *"iu"
+    }:
+        raise HotloopError(
+            f"The input {name} is {value.dtype}, and the program takes {view.dtype}. Convert it."
+        )
+    view[...] = value.reshape(view.shape)

@@ -1,0 +1,41 @@
+"""Fixtures for all tests: caches of their own, and a quick way to run an SDFG."""
+
+import os
+
+import pytest
+
+from hotloop.files import cache_dir
+from hotloop.measure.binary import Binary
+from hotloop.measure.build import build
+from hotloop.measure.call import call
+from hotloop.measure.source import generate_source
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache_home(tmp_path_factory):
+    """An empty cache, except for the precompiled header, which takes seconds to make."""
+    home = tmp_path_factory.mktemp("cache")
+    (home / "hotloop").mkdir()
+    (home / "hotloop" / "headers").symlink_to(cache_dir("headers").absolute())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(home))
+        yield home
+
+
+@pytest.fixture(scope="session")
+def build_sdfgs(cache_home):
+    """`build_sdfgs(sdfgs)` validates them and gives their binaries, built in batches."""
+
+    def run(sdfgs):
+        sources = [generate_source(sdfg, validate=True) for sdfg in sdfgs]
+        binaries = build(sources, jobs=min(2, len(os.sched_getaffinity(0))))
+        assert all(isinstance(binary, Binary) for binary in binaries), binaries
+        return binaries
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def run_sdfg(build_sdfgs):
+    """`run_sdfg(sdfg, inputs, symbols)` gives every array argument and result. It modifies nothing."""
+    return lambda sdfg, inputs, symbols=None: call(build_sdfgs([sdfg])[0], inputs, symbols)
