@@ -1,0 +1,31 @@
+"""From measured rows to training examples. Schedules are replayed, so new features need no new timing."""
+
+import json
+import logging
+from collections.abc import Iterator
+
+import pandas as pd
+
+from hotloop.model.examples import Example
+from hotloop.model.features import featurise
+from hotloop.programs.load import load_program
+from hotloop.schedule.schedule import Schedule
+from hotloop.schedule.space import Space
+
+_log = logging.getLogger(__name__)
+
+
+def replay_examples(measurements: pd.DataFrame) -> Iterator[Example]:
+    """One example for each program whose untransformed row was measured."""
+    verified = measurements[(measurements["status"] == "ok") & (measurements["median_s"] > 0)]
+    for program_id, rows in verified.groupby("program_id"):
+        rows = rows.drop_duplicates("schedule").sort_values("baseline", ascending=False, kind="stable")
+        first = rows.iloc[0]
+        if not first["baseline"]:
+            _log.warning("%s is left out: its untransformed row failed", first["path"])
+            continue
+        program = load_program(first["path"], json.loads(first["symbols"]))
+        space = Space(program)
+        trees = [space.replay(Schedule.parse(text)).tree for text in rows["schedule"]]
+        features = [featurise(tree, program.symbols, int(first["threads"])) for tree in trees]
+        yield Example(str(program_id), list(rows["schedule"]), features, list(rows["median_s"]))

@@ -1,0 +1,74 @@
+import math
+from collections import Counter
+
+import pandas as pd
+import pytest
+
+from hotloop.errors import HotloopError
+from hotloop.model.evaluate import predictions, summary
+from hotloop.model.examples import read_examples, write_examples
+from hotloop.model.metrics import score
+from hotloop.model.split import split_of
+from hotloop.model.train import Settings, train
+
+
+def test_learns_what_the_estimate_does_not_know(trained, examples):
+    splits = {"train": examples[:28], "validation": [], "test": examples[32:]}
+    result = summary(predictions(trained, splits, seed=0), splits)["splits"]
+    metrics = result["test"]["metrics"]
+    assert (result["test"]["programs"], result["test"]["rows"]) == (8, 32)
+    assert result["validation"]["metrics"] is None
+    assert metrics["model"]["mape"] < 0.2 < 1 < metrics["estimate"]["mape"]
+    assert metrics["model"]["spearman"] == pytest.approx(1)
+    assert metrics["model"]["ndcg_at_1"] == 1
+    assert metrics["linear"]["spearman"] > metrics["random"]["spearman"]
+
+
+def test_the_seed_decides_the_model(examples, tmp_path):
+    def file(seed):
+        train(examples[:8], [], Settings(epochs=2, width=4, seed=seed))[0].save(tmp_path / "model.npz")
+        return (tmp_path / "model.npz").read_bytes()
+
+    assert file(1) == file(1) != file(2)
+
+
+def test_keeps_the_estimate_when_training_only_hurts(examples, untrained):
+    expected = untrained.predict_features(examples[0].trees)
+    check = type(examples[0])(
+        "check", examples[0].schedules, examples[0].trees, [math.exp(t) for t in expected]
+    )
+    model, curve = train(examples[:8], [check], Settings(epochs=3, width=4))
+    assert list(curve["chosen"]) == [True, False, False, False]
+    assert model.predict_features(check.trees) == expected
+
+
+def test_nothing_to_train_on_names_the_remedy():
+    with pytest.raises(HotloopError, match=r"generator\.programs"):
+        train([], [], Settings())
+
+
+def test_splits_have_their_shares_and_are_the_same_everywhere():
+    splits = [split_of(f"program{number}", 0, validation=0.1, test=0.2) for number in range(5000)]
+    shares = {name: count / 5000 for name, count in Counter(splits).items()}
+    assert shares == pytest.approx({"train": 0.7, "validation": 0.1, "test": 0.2}, abs=0.02)
+    assert [number for number in range(20) if splits[number] == "test"] == [1, 4, 15, 17]
+
+
+def test_metrics_of_a_worked_example():
+    rows = pd.DataFrame(
+        [("a", True, 1, 1), ("a", False, 2, 3), ("a", False, 4, 2), ("b", True, 1, 1), ("b", False, 0.5, 1)],
+        columns=["program", "untransformed", "measured", "guess"],
+    )
+    # b's prediction is a tie: no correlation, and the mean of both picks.
+    expected = {"mape": (0.5 + 0.5 + 1) / 3, "spearman": (0.5 + 0) / 2, "ndcg_at_1": (0.5 + 0.75) / 2}
+    assert score(rows, "guess") == pytest.approx(expected)
+
+
+def test_examples_come_back_whatever_the_shards(examples, tmp_path):
+    shards = {tmp_path / "a": examples[3:6], tmp_path / "b": [], tmp_path / "c": examples[:4]}
+    for path, shard in shards.items():
+        write_examples(shard, path)
+    assert read_examples(list(shards)) == examples[:6]
+    pd.read_parquet(tmp_path / "a").assign(version=99).to_parquet(tmp_path / "a")
+    with pytest.raises(HotloopError, match="another hotloop release"):
+        read_examples(list(shards))
