@@ -72,6 +72,7 @@ class Operand:
     """A block of an array that a call reads or writes."""
 
     connector: str
+    """Empty for a read that has no edge: a call that keeps or adds to part of what it writes."""
     element: Load
     """The element at position (`_d0`, `_d1`, ...) of the block."""
     shape: tuple[Expr, ...]
@@ -83,12 +84,14 @@ class Call:
     """A DaCe node that the tree keeps whole: a library node, or a tasklet or SDFG that it cannot read."""
 
     kind: str
-    """The node's class, such as `MatMul`, `Dot`, `Reduce`, `Tasklet` or `NestedSDFG`."""
+    """The node's class, such as `MatMul`, `Dot`, `Reduce`, `Tasklet` or `NestedSDFG`; `SDFG` for a whole program."""
     operands: tuple[Operand, ...]
     node: Any = field(compare=False)
     symbols: tuple[tuple[str, Expr], ...] = ()
     """What each symbol that the node uses stands for."""
     implementation: str | None = None
+    label: str = ""
+    """The name by which actions address it."""
 
 
 Node = Assign | Let | Loop | While | If | Call

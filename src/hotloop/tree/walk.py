@@ -1,10 +1,12 @@
 """Finding, reading and replacing parts of a loop tree."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import count
 
 from hotloop.tree.affine import simplify
-from hotloop.tree.expr import Expr, Load, Name, loads, names, rewrite
+from hotloop.tree.expr import Expr, Load, Name, loads, names, rewrite, subexpressions
 from hotloop.tree.nodes import Assign, Body, Call, If, Let, Loop, Node, Tree, While
 
 
@@ -57,55 +59,80 @@ def accesses(node: Node) -> list[tuple[Load, bool]]:
     return [(load, False) for load in found] + [(target, True) for target in targets]
 
 
-def written(body: Body) -> set[str]:
-    """The arrays that `body` stores to and the symbols that it sets."""
-    found: set[str] = set()
-    for node, _ in walk(body):
-        if isinstance(node, Assign):
-            found.add(node.target.array)
-        elif isinstance(node, Let):
-            found.add(node.name)
-        elif isinstance(node, Call):
-            found.update(operand.element.array for operand in node.operands if operand.written)
-    return found
-
-
 def mentioned(expr: Expr) -> set[str]:
     """The arrays, symbols and loop variables in an expression."""
     return names(expr) | {load.array for load in loads(expr)}
 
 
-def used(body: Body) -> set[str]:
-    """The arrays, symbols and loop variables that `body` reads or writes."""
-    found: set[str] = set()
-    for node, _ in walk(body):
-        found.update(*map(mentioned, expressions(node)))
+_Usage = tuple[Counter[str], Counter[str]]
+_USAGE: dict[int, tuple[Node, _Usage]] = {}
+"""By identity, since hashing a node walks all of it. Holding the node keeps its id from being reused."""
+_USAGE_LIMIT = 50_000
+
+
+def _node_usage(node: Node) -> _Usage:
+    if id(node) not in _USAGE:
+        reads, writes = usage(children(node))
+        for load, is_write in accesses(node):
+            (writes if is_write else reads)[load.array] += 1
+        reads.update(p.id for e in expressions(node) for p in subexpressions(e) if isinstance(p, Name))
         if isinstance(node, Let):
-            found.add(node.name)
-    return found
+            writes[node.name] += 1
+        if len(_USAGE) > _USAGE_LIMIT:
+            _USAGE.clear()
+        _USAGE[id(node)] = node, (reads, writes)
+    return _USAGE[id(node)][1]
+
+
+def usage(body: Body) -> _Usage:
+    """How many places in `body` read, and how many write, each array, symbol and loop variable."""
+    reads: Counter[str] = Counter()
+    writes: Counter[str] = Counter()
+    for node in body:
+        node_reads, node_writes = _node_usage(node)
+        reads.update(node_reads)
+        writes.update(node_writes)
+    return reads, writes
+
+
+def touches(node: Node, name: str) -> bool:
+    reads, writes = _node_usage(node)
+    return name in reads or name in writes
+
+
+def written(body: Body) -> set[str]:
+    """The arrays that `body` stores to and the symbols that it sets."""
+    return set().union(*(_node_usage(node)[1] for node in body))
+
+
+def read(body: Body) -> set[str]:
+    return set().union(*(_node_usage(node)[0] for node in body))
+
+
+def used(body: Body) -> set[str]:
+    return read(body) | written(body)
 
 
 def map_bodies(node: Node, change: Callable[[Body], Body]) -> Node:
     """The node with `change` applied to each of its direct bodies."""
     if isinstance(node, If):
-        return If(node.condition, change(node.body), change(node.orelse))
-    return replace(node, body=change(node.body)) if isinstance(node, Loop | While) else node
+        body, orelse = change(node.body), change(node.orelse)
+        return (
+            node if same(body, node.body) and same(orelse, node.orelse) else If(node.condition, body, orelse)
+        )
+    if isinstance(node, Loop | While) and not same(body := change(node.body), node.body):
+        return replace(node, body=body)
+    return node
+
+
+def same(first: Body, second: Body) -> bool:
+    """Whether both hold the very same nodes."""
+    return len(first) == len(second) and all(a is b for a, b in zip(first, second, strict=True))
 
 
 def transform(body: Body, change: Callable[[Node], Body]) -> Body:
     """Replaces every node by what `change` returns for it, innermost first."""
     return tuple(new for node in body for new in change(map_bodies(node, lambda b: transform(b, change))))
-
-
-def splice(body: Body, old: Node, new: Body, count: int = 1) -> Body:
-    """Replaces the very object `old`, and the `count - 1` siblings after it."""
-    for position, node in enumerate(body):
-        if node is old:
-            return body[:position] + new + body[position + count :]
-        if any(inner is old for inner, _ in walk(children(node))):
-            changed = map_bodies(node, lambda inner: splice(inner, old, new, count))
-            return (*body[:position], changed, *body[position + 1 :])
-    return body
 
 
 def map_expressions(body: Body, change: Callable[[Expr], Expr]) -> Body:
@@ -151,3 +178,38 @@ def storage(tree: Tree, name: str) -> str:
     """The array that owns the memory behind `name`."""
     array = tree.arrays.get(name)
     return array.base if array and array.base else name
+
+
+def fresh_name(stem: str, taken: Container[str]) -> str:
+    return next(name for n in count() if (name := f"{stem}_{n}" if n else stem) not in taken)
+
+
+def declared(tree: Tree) -> set[str]:
+    """Every name in the tree's one name space."""
+    return {*tree.arrays, *tree.symbols, *(loop.var for loop in loops(tree.body))}
+
+
+def shape_names(tree: Tree, arrays: Iterable[str]) -> set[str]:
+    """The symbols and loop variables that decide the layout of these arrays."""
+    found: set[str] = set()
+    for name in arrays:
+        if (array := tree.arrays.get(name)) is not None and array.shape:
+            found.update(*map(mentioned, array.shape + (array.strides or ())))
+    return found
+
+
+def needs(tree: Tree, body: Body) -> set[str]:
+    """What `body` uses, with the bases of its aliases and the names in its arrays' shapes."""
+    found = used(body)
+    found |= {storage(tree, name) for name in found}
+    return found | shape_names(tree, found)
+
+
+def rename_arrays(tree: Tree, new: Mapping[str, str]) -> Tree:
+    if not new:
+        return tree
+    arrays = {new.get(k, k): replace(v, base=new.get(v.base or "", v.base)) for k, v in tree.arrays.items()}
+    body = map_expressions(
+        tree.body, lambda p: Load(new[p.array], p.index) if isinstance(p, Load) and p.array in new else p
+    )
+    return replace(tree, arrays=arrays, body=body)

@@ -1,0 +1,41 @@
+"""From an SDFG to the loop tree."""
+
+import copy
+
+from dace import SDFG
+from dace.transformation.pass_pipeline import Pipeline
+from dace.transformation.passes.simplification.control_flow_raising import ControlFlowRaising
+
+from hotloop.tree.expr import UnsupportedError
+from hotloop.tree.lift.control import lift_sdfg
+from hotloop.tree.lift.scope import EscapingVariableError, Scope, Tables
+from hotloop.tree.nodes import Call, Tree
+
+
+def lift(sdfg: SDFG) -> Tree:
+    """The tree of any SDFG. One that the tree cannot express becomes a single call of kind `SDFG`."""
+    structured = _structured(sdfg)
+    escaping: set[str] = set()
+    while True:
+        tables = Tables(escaping)
+        try:
+            body = lift_sdfg(Scope.outermost(structured, tables))
+        except EscapingVariableError as error:
+            escaping.add(error.name)
+            continue
+        except UnsupportedError:
+            return Tree(
+                sdfg.name, {}, {}, (Call("SDFG", (), sdfg, label="sdfg"),), tuple(sdfg.arg_names), sdfg
+            )
+        return Tree(
+            sdfg.name, tables.arrays, tables.symbols, tables.with_privates(body), tuple(sdfg.arg_names), sdfg
+        )
+
+
+def _structured(sdfg: SDFG) -> SDFG:
+    """DaCe 1.0 writes loops and branches as conditions on edges."""
+    if all(edge.data.is_unconditional() for edge in sdfg.all_interstate_edges(recursive=True)):
+        return sdfg
+    raised = copy.deepcopy(sdfg)
+    Pipeline([ControlFlowRaising()]).apply_pass(raised, {})
+    return raised
