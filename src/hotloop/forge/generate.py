@@ -1,0 +1,125 @@
+"""From a config and a seed to a program: chooses its nests, and sizes it to a working set and a cap on work."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from hotloop.errors import HotloopError
+from hotloop.forge.builder import build_module
+from hotloop.forge.config import ForgeConfig
+from hotloop.forge.dice import Dice
+from hotloop.forge.draft import Draft, nested
+from hotloop.forge.plan import Block, Plan, depth, work
+from hotloop.forge.pointwise import advance, elementwise, stencil
+from hotloop.forge.recurrences import recurrence
+from hotloop.forge.reductions import contraction, normalisation, reduction
+
+NESTS: dict[str, tuple[Callable[[Draft, int], Block], tuple[int, ...]]] = {
+    # kind: (what builds it, how many more loops than the source has dimensions it may have)
+    "elementwise": (elementwise, (0, -1)),
+    "stencil": (stencil, (0, 1, 2)),
+    "reduction": (reduction, (0,)),
+    "contraction": (contraction, (0, 1)),
+    "recurrence": (recurrence, (0,)),
+    "normalisation": (normalisation, (0,)),
+}
+
+WORKING_SETS = {"l1": (1, 2**15), "l2": (2**15, 2**20), "l3": (2**20, 2**25), "memory": (2**25, 2**36)}
+"""In bytes. Fixed, not read from the machine, so that a seed gives the same program everywhere."""
+
+MAX_NESTS, MAX_STEPS = 200, 1000
+_ATTEMPTS, _RESIZES = 40, 6
+
+
+@dataclass(frozen=True)
+class _Size:
+    elements: float
+    """Of the first array, from which the other extents follow."""
+    timed: bool
+
+
+def generate(config: ForgeConfig, seed: int) -> str:
+    """MLIR text with one function, `@kernel`. The same config and seed give the same text."""
+    return build_module(plan_program(config, seed))
+
+
+def plan_program(config: ForgeConfig, seed: int) -> Plan:
+    dice = Dice(config, str(seed))
+    smallest, largest = config["limit.minBytes"], config["limit.maxBytes"]
+    spans = {name: (max(low, smallest), min(high, largest)) for name, (low, high) in WORKING_SETS.items()}
+    level = dice.weighted({name: config[f"workingSet.{name}"] for name, (a, b) in spans.items() if a <= b})
+    low, high = spans[level]
+    target = dice.log_uniform(low, high)
+    # Without a time loop a program that fits L1 is over too soon to be timed.
+    timed = dice.happens("chance.timeLoop") or (target < 2**16 and config["chance.timeLoop"] > 0)
+    timed = timed and config["_gen.regionDepthLimit"] > 1
+    fallback: Plan | None = None
+    for attempt in range(_ATTEMPTS):
+        elements = target / 32
+        for _ in range(_RESIZES):
+            plan = _draft(Dice(config, f"{seed}/{attempt}"), _Size(elements, timed))
+            if depth(plan.body) > config["_gen.regionDepthLimit"]:
+                break
+            room = config["limit.work"] / work(plan.body)
+            if room >= 1 and smallest <= plan.bytes <= largest:
+                # A program that the cap on work holds back may end anywhere in its level.
+                if low <= plan.bytes <= high and (room < 2 or 0.6 < plan.bytes / target < 1.6):
+                    return plan
+                if fallback is None or _distance(plan, target) < _distance(fallback, target):
+                    fallback = plan
+            factor = min(target / plan.bytes, 0.9 * room)
+            if 0.97 < factor < 1.03 or (room < 1 and fallback and plan.bytes * factor < low / 2):
+                break
+            elements *= factor
+    if fallback is None:
+        raise HotloopError(
+            f"generator config: found no program for seed {seed} with {smallest:g} to {largest:g} bytes. Raise "
+            "limit.work or _gen.regionDepthLimit, or widen the range from limit.minBytes to limit.maxBytes."
+        )
+    return fallback
+
+
+def _distance(plan: Plan, target: int) -> float:
+    return max(plan.bytes / target, target / plan.bytes)
+
+
+def _shape(dice: Dice, elements: float, deepest: int) -> tuple[int, ...]:
+    """Extents in the configured proportions. Short ones stay as drawn; the others are scaled to fit."""
+    rank = dice.weighted({n: dice.config[f"rank.{n}"] for n in range(1, min(deepest, 4) + 1)})
+    drawn = [dice.between(low, 2 * low - 1) for low in (int(dice.pick("extent")) for _ in range(rank))]
+    if dice.chance(min(0.3 + dice.config["chance.triangular"], 1)) and rank > 1:
+        drawn[-2:] = [max(drawn[-2:])] * 2
+    long = [size >= min(16, max(drawn)) for size in drawn]
+    scale = (elements / math.prod(drawn)) ** (1 / sum(long))
+    aligned = dice.chance(0.4)
+    sizes = [max(round(size * scale), 4) if grows else size for size, grows in zip(drawn, long, strict=True)]
+    return tuple(size - size % 16 if aligned and size > 64 else size for size in sizes)
+
+
+def _draft(dice: Dice, size: _Size) -> Plan:
+    config = dice.config
+    deepest = int(config["_gen.regionDepthLimit"]) - size.timed
+    draft = Draft(dice, dice.pick("dtype"), _shape(dice, size.elements, deepest), size.timed)
+    state, style, rank = draft.source, draft.form, len(draft.source.shape)
+    count = min(
+        1 + dice.geometric(config["_gen.geometricProb"]), int(config["_gen.blockLengthLimit"]), MAX_NESTS
+    )
+    effort = dice.log_uniform(config["limit.work"] / 60, config["limit.work"] / 2)
+    body: Block = ()
+    for _ in range(count):
+        draft.form = dice.pick("loop") if dice.chance(0.2) else style
+        build, extras = NESTS[dice.pick("nest")]
+        depths = [rank + extra for extra in extras if 1 <= rank + extra <= min(5, deepest)]
+        # Working on all dimensions is the rule, so that most nests weigh in the run time.
+        body += build(
+            draft, dice.weighted({n: config[f"depth.{n}"] * (4 if n == rank else 1) for n in depths})
+        )
+    if size.timed:
+        draft.form = style
+        steps = min(max(effort // (work(body) + 6 * math.prod(state.shape)), 2), MAX_STEPS)
+        (time,) = draft.space([steps])
+        body = nested(draft.ranges([time], [time]), body + advance(draft, state, steps))
+    for buffer in draft.buffers:
+        # What nothing reads is a result: as a temporary, the work on it would be dead.
+        buffer.temporary = buffer.temporary and not buffer.unread
+    return Plan(draft.dtype, tuple(draft.buffers), body)
