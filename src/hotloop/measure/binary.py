@@ -2,20 +2,26 @@
 
 import ctypes
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from hotloop.measure.source import Argument
+from hotloop.measure.source import Argument, Source
 
 
 @dataclass(frozen=True)
 class Binary:
-    key: str
-    """The key of its source."""
+    source: Source = field(repr=False)
     path: str
     """A shared library, which may hold other candidates too."""
-    arguments: tuple[Argument, ...]
+
+    @property
+    def key(self) -> str:
+        return self.source.key
+
+    @property
+    def arguments(self) -> tuple[Argument, ...]:
+        return self.source.arguments
 
 
 def entry_name(key: str) -> str:

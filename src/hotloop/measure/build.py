@@ -1,4 +1,4 @@
-"""Compiles sources with the compiler itself: a precompiled header, and many candidates per translation unit."""
+"""Compiles sources without CMake: a precompiled header, and many candidates per translation unit."""
 
 import contextlib
 import hashlib
@@ -50,7 +50,7 @@ def build(
     for source in {source.key: source for source in sources}.values():
         entries = (builder.entry(source, shared) for shared in ([False] if alone else [False, True]))
         if found := next(filter(cache.touch, entries), None):
-            results[source.key] = Binary(source.key, str(found), source.arguments)
+            results[source.key] = Binary(source, str(found))
         else:
             missing.append(source)
     if missing:
@@ -182,7 +182,7 @@ class _Builder:
                 for source in batch:
                     entry = self.entry(source, len(batch) > 1)
                     cache.publish(library, entry)
-                    results[source.key] = Binary(source.key, str(entry), source.arguments)
+                    results[source.key] = Binary(source, str(entry))
                 return results, []
         if len(batch) == 1:
             return {batch[0].key: failure}, []

@@ -24,6 +24,12 @@ class Layout:
     def nbytes(self) -> int:
         return self.elements * np.dtype(self.dtype).itemsize
 
+    def fits(self, other: "Layout") -> bool:
+        """Whether both put every element in the same place. The stride of a single row does not matter."""
+        steps = zip(self.shape, self.strides, other.strides, strict=False)
+        same = all(size == 1 or ours == theirs for size, ours, theirs in steps)
+        return same and (self.dtype, self.shape) == (other.dtype, other.shape)
+
     def view(self, buffer: np.ndarray) -> np.ndarray:
         size = np.dtype(self.dtype).itemsize
         return np.ndarray(self.shape, self.dtype, buffer, strides=[step * size for step in self.strides])

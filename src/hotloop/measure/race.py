@@ -1,0 +1,82 @@
+"""The fair comparison: contenders take turns on the same inputs, each in a process of its own."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from statistics import median
+
+from hotloop.measure.limits import Limits
+from hotloop.measure.results import Failure
+from hotloop.measure.worker import Worker
+
+TURN = Limits(min_repeats=1, seconds=0.01)
+HEATS = 3
+"""Where memory and threads happen to lie differs between processes, so a race starts over with new ones."""
+
+
+class Race:
+    """`start` gives a named contender's worker, with its outputs checked; `check` checks them again."""
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        start: Callable[[str], Worker | Failure],
+        check: Callable[[Worker], Failure | None],
+    ) -> None:
+        self._start, self._check = start, check
+        self._samples: dict[str, list[float]] = {name: [] for name in names}
+        self._failures: dict[str, Failure] = {}
+        self._spent = dict.fromkeys(names, 0.0)
+        self._rounds = 0
+
+    def run(self, seconds: float, min_rounds: int) -> dict[str, list[float] | Failure]:
+        begin = time.monotonic()
+        heats = HEATS
+        while heats:
+            with ExitStack() as stack:
+                before = time.monotonic()
+                workers = self._line_up(stack)
+                now = time.monotonic()
+                heats = heats - 1 if now - before < seconds / (4 * HEATS) else 0
+                end = now + (begin + seconds - now) / (heats + 1)
+                self._heat(workers, end, 1 if heats else min_rounds)
+                for name, worker in workers.items():
+                    if name not in self._failures and (failure := self._check(worker)):
+                        self._failures[name] = failure
+        return {name: self._failures.get(name) or samples for name, samples in self._samples.items()}
+
+    def _line_up(self, stack: ExitStack) -> dict[str, Worker]:
+        workers = {}
+        for name in [name for name in self._samples if name not in self._failures]:
+            worker = self._start(name)
+            if isinstance(worker, Failure):
+                self._failures[name] = worker
+            else:
+                workers[name] = stack.enter_context(worker)
+                worker.pause()
+        return workers
+
+    def _heat(self, workers: dict[str, Worker], end: float, min_rounds: int) -> None:
+        while names := [name for name in workers if name not in self._failures]:
+            short = [name for name in names if len(self._samples[name]) < min_rounds]
+            if not short and time.monotonic() >= end:
+                return
+            # A far slower contender sits out rounds, or it would leave the close ones too few.
+            allowance = 4 * min(self._spent[name] for name in names)
+            self._rounds += 1
+            first = self._rounds % len(names)
+            for name in names[first:] + names[:first]:
+                if name in short or self._spent[name] <= allowance:
+                    self._turn(name, workers[name])
+
+    def _turn(self, name: str, worker: Worker) -> None:
+        begin = time.monotonic()
+        worker.resume()
+        samples = worker.ask("sample", TURN, math.inf)
+        worker.pause()
+        self._spent[name] += time.monotonic() - begin
+        if isinstance(samples, Failure):
+            self._failures[name] = samples
+        else:
+            self._samples[name].append(median(samples))

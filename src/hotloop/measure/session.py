@@ -1,0 +1,222 @@
+"""Measuring, verifying and comparing the candidates of one program."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from statistics import median
+from typing import Self
+
+from hotloop.errors import HotloopError
+from hotloop.measure.binary import Binary
+from hotloop.measure.case import Case
+from hotloop.measure.compare import Inexact
+from hotloop.measure.layout import layouts_of
+from hotloop.measure.limits import Limits
+from hotloop.measure.race import Race
+from hotloop.measure.results import Failure, Measurement
+from hotloop.measure.runner import Contender
+from hotloop.measure.statistics import noise
+from hotloop.measure.worker import Server, Worker
+from hotloop.programs.program import Program
+
+POISONS = (0xFF, 0x7F, 0xFE)
+"""As floats: NaN, huge, and hugely negative. A sum, a maximum and a minimum each notice one of them."""
+KEPT_BYTES = 2**28
+"""Inputs up to this size are kept for every seed, with the reference's outputs; larger ones are made anew."""
+
+
+class BadReference(HotloopError):
+    """The untransformed program fails, or its outputs could verify nothing."""
+
+    def __init__(self, program: str, failure: Failure) -> None:
+        super().__init__(program, failure)
+        self.program, self.failure = program, failure
+
+    def __str__(self) -> str:
+        remedy = {
+            "unverifiable": "Give realistic arrays with --inputs FILE.npz.",
+            "timeout": "Use smaller sizes, or give arrays on which it ends with --inputs FILE.npz.",
+            "out_of_memory": "Use smaller sizes.",
+        }.get(self.failure.status, "Check the symbols, and give valid arrays with --inputs FILE.npz.")
+        return f"{self.program}: in the untransformed program, {self.failure.reason}. {remedy}"
+
+
+class Session:
+    """Owns the worker processes and the reference's outputs. Use it from one thread at a time.
+
+    Entering it runs the reference, and raises BadReference if no candidate could be checked against it.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        reference: Binary,
+        threads: int,
+        limits: Limits | None = None,
+        *,
+        server: Server | None = None,
+    ) -> None:
+        if server and server.threads != threads:
+            raise ValueError(f"the server starts {server.threads} threads, not {threads}")
+        self.program, self.reference, self.limits = program, reference, limits or Limits()
+        self._server, self._owns_server = server or Server(threads), server is None
+        self._cases: dict[int, Case] = {}
+        self._failures: dict[int, Failure] = {}
+
+    def __enter__(self) -> Self:
+        try:
+            self._main_case()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._cases.clear()
+        if self._owns_server:
+            self._server.close()
+
+    @property
+    def reference_s(self) -> float:
+        """The reference's first call. Each new seed of `verify` costs one or two of these."""
+        return self._main_case().seconds
+
+    @property
+    def zero_outputs(self) -> list[str]:
+        """Outputs that are all zero while others are not. The check says little about them."""
+        return self._main_case().zeros
+
+    def inputs_digest(self) -> str:
+        """A hash of the sizes and inputs that are timed. It runs nothing."""
+        return self._inputs(0).digest()
+
+    def measure(
+        self, binary: Binary, cutoff_s: float | None = None, timeout_s: float | None = None
+    ) -> Measurement:
+        """Checks the outputs, times, and checks them again.
+
+        Timing stops early above `cutoff_s`, and a call far above it is ended as a timeout.
+        """
+        case, cutoff = self._main_case(), cutoff_s or math.inf
+        started = self._start(binary, case, timeout_s or min(self._timeout(case), 10 * cutoff + 1))
+        if isinstance(started, Failure):
+            return Measurement(started.status, started.reason)
+        worker, first_s = started
+        with worker:
+            if first_s > max(4 * cutoff, 0.25):
+                return Measurement("ok", median_s=first_s, min_s=first_s, repeats=1, cut_off=True)
+            samples = worker.ask("sample", self.limits, cutoff, seconds=self.limits.max_seconds)
+            failure = samples if isinstance(samples, Failure) else self._check_again(worker)
+        if failure:
+            return Measurement(failure.status, failure.reason)
+        cut_off = min(samples) > cutoff or len(samples) < self.limits.min_repeats
+        return Measurement("ok", "", median(samples), min(samples), noise(samples), len(samples), cut_off)
+
+    def verify(self, binary: Contender, seeds: Iterable[int] = (1, 2, 3)) -> Failure | None:
+        """Compares with the reference on the inputs of each seed, without timing."""
+        for seed in seeds:
+            case = self._case(seed)
+            if isinstance(case, Failure):
+                reason = f"in the untransformed program with the inputs of seed {seed}, {case.reason}"
+                return Failure("unverifiable", reason)
+            started = self._start(binary, case, self._timeout(case), POISONS[seed % len(POISONS)])
+            if seed and sum(layout.nbytes for layout in case.layouts.values()) > KEPT_BYTES:
+                del self._cases[seed]
+            if isinstance(started, Failure):
+                return Failure(started.status, f"{started.reason} (inputs of seed {seed})")
+            started[0].close()
+        return None
+
+    def race(
+        self, contenders: Mapping[str, Contender], seconds: float, min_rounds: int = 5
+    ) -> dict[str, list[float] | Failure]:
+        """For each contender, the median seconds of each of its rounds, ready for `statistics.speedup`.
+
+        It takes about `seconds`, or as long as `min_rounds` calls of everyone need.
+        """
+        case = self._main_case()
+
+        def start(name: str) -> Worker | Failure:
+            # Giving up on a slow rival would flatter the others.
+            started = self._start(contenders[name], case, max(self._timeout(case), 60.0))
+            return started if isinstance(started, Failure) else started[0]
+
+        return Race(list(contenders), start, self._check_again).run(seconds, max(min_rounds, 1))
+
+    def _inputs(self, seed: int) -> Case:
+        if seed not in self._cases:
+            inputs = self.program.inputs(seed)
+            try:
+                self._cases[seed] = Case(
+                    self.reference, inputs, self.program.symbols, self._server, self.limits
+                )
+            except HotloopError as error:
+                raise HotloopError(f"{self.program.name}: {error}") from None
+        return self._cases[seed]
+
+    def _case(self, seed: int) -> Case | Failure:
+        case = self._inputs(seed)
+        if not case.expected and seed not in self._failures and (failure := case.run_reference()):
+            self._failures[seed] = failure
+        return self._failures.get(seed) or case
+
+    def _main_case(self) -> Case:
+        case = self._case(0)
+        if isinstance(case, Failure):
+            raise BadReference(self.program.name, case)
+        return case
+
+    def _timeout(self, case: Case) -> float:
+        return max(self.limits.timeout_s, 5 * case.seconds)
+
+    def _start(
+        self, contender: Contender, case: Case, timeout_s: float, poison: int = POISONS[0]
+    ) -> tuple[Worker, float] | Failure:
+        """A worker that has run the contender once and found it right, and the seconds of that call."""
+        if isinstance(contender, Binary) and (failure := _check_signature(contender, case)):
+            return failure
+        job = replace(
+            case.job, contender=contender, timeout_s=timeout_s, poison=poison, expected=case.expected
+        )
+        worker = Worker(self._server, job)
+        try:
+            answer = worker.ask("first_call")
+            if isinstance(answer, Inexact):
+                answer = self._reconsider(worker, case) or worker.ask("last_call")
+        except BaseException:
+            worker.close()
+            raise
+        if isinstance(answer, Failure):
+            worker.close()
+            return Failure(answer.status, answer.reason)
+        return worker, answer
+
+    def _reconsider(self, worker: Worker, case: Case) -> Failure | None:
+        worker.pause()
+        case.loosen()
+        worker.resume()
+        return worker.ask("check", case.expected)
+
+    def _check_again(self, worker: Worker) -> Failure | None:
+        """Catches races, and state that one call leaves for the next."""
+        worker.resume()
+        failure = worker.ask("check")
+        if isinstance(failure, Inexact):
+            failure = self._reconsider(worker, self._main_case())
+        worker.pause()
+        return failure and Failure(failure.status, f"{failure.reason} (on a later call)")
+
+
+def _check_signature(binary: Binary, case: Case) -> Failure | None:
+    try:
+        layouts = layouts_of(binary.arguments, case.scalars)
+    except HotloopError as error:
+        return Failure("wrong", f"its signature differs from the reference's: {error}")
+    for name in sorted(layouts.keys() | case.layouts.keys()):
+        ours, theirs = layouts.get(name), case.layouts.get(name)
+        if ours is None or theirs is None or not ours.fits(theirs):
+            return Failure("wrong", f"its signature differs from the reference's in {name}")
+    return None
