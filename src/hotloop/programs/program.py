@@ -33,3 +33,7 @@ class Program:
     """Fresh inputs for a seed. Seed 0 gives the user's own where there are any; other seeds vary the
     values and keep index arrays and structure."""
     numpy: NumpyReference | None = None
+    source: str | None = None
+    """The Python source of the function and of those it calls, where the program came from Python."""
+    notes: tuple[str, ...] = ()
+    """What the user should be told about values that were chosen for them."""

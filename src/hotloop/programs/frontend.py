@@ -1,0 +1,88 @@
+"""From a `@dace.program` to its SDFG."""
+
+import inspect
+import re
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import dace
+import numpy as np
+from dace.frontend.python.parser import DaceProgram
+
+from hotloop.errors import HotloopError
+from hotloop.programs.pyfile import describe, function_source, import_file
+from hotloop.programs.sdfgfile import elsewhere
+
+
+def find_program(path: Path, function: str | None) -> DaceProgram:
+    """The named `@dace.program` of a file; its only one if none is named."""
+    # A file that calls its program on import would leave .dacecache behind.
+    with (
+        tempfile.TemporaryDirectory() as builds,
+        dace.config.set_temporary("default_build_folder", value=builds),
+    ):
+        module = import_file(path)
+    programs = {name: value for name, value in vars(module).items() if isinstance(value, DaceProgram)}
+    if function in programs:
+        return programs[function]
+    if function is None and len(programs) == 1:
+        return next(iter(programs.values()))
+    if function and inspect.isfunction(vars(module).get(function)):
+        raise HotloopError(
+            f"{path}: `{function}` is a plain Python function. Decorate it with @dace.program and annotate "
+            "its arguments, as in `x: dace.float64[N]`."
+        )
+    cause = f"there is no function `{function}`" if function else "no function is named"
+    if not programs:
+        raise HotloopError(
+            f"{path}: {cause}, and the file has no @dace.program. Decorate a function with it."
+        )
+    raise HotloopError(f"{path}: {cause}. Write {path.name}:NAME with one of: {', '.join(programs)}.")
+
+
+def parse(program: DaceProgram, origin: str, examples: Mapping[str, Any]) -> dace.SDFG:
+    """The unsimplified SDFG. `examples` give the types of arguments that have no annotation."""
+    given, untyped = {}, []
+    for name in program.argnames:
+        parameter = program.signature.parameters[name]
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            raise HotloopError(f"{origin}: `{parameter}` has no fixed type. List the arguments by name.")
+        if name in examples:
+            value = np.asarray(examples[name])
+            constant = name in program.constant_args
+            given[name] = value.tolist() if constant else _example(value)
+        elif parameter.default is parameter.empty and (
+            parameter.annotation is parameter.empty or name in program.constant_args
+        ):
+            untyped.append(name)
+    if untyped:
+        raise HotloopError(
+            f"{origin}: no type or value is known for {', '.join(untyped)}. Annotate each argument, as in "
+            "`x: dace.float64[N]`, or give its value in --inputs FILE.npz."
+        )
+    try:
+        with elsewhere():
+            sdfg = program.to_sdfg(simplify=False, **given)
+    except Exception as error:  # The frontend reports what it cannot translate with errors of every type.
+        raise HotloopError(
+            f"{origin}: DaCe cannot translate the function ({describe(error)}). Rewrite that part in the "
+            "subset of Python and NumPy that DaCe supports."
+        ) from None
+    sdfg.name = re.sub(r"\W", "_", program.f.__name__, flags=re.ASCII)
+    return sdfg
+
+
+def _example(value: np.ndarray) -> Any:
+    native = np.asarray(value, dtype=value.dtype.newbyteorder("="), order="C")
+    return native if native.ndim else native[()]
+
+
+def captured_arrays(program: DaceProgram) -> dict[str, Any]:
+    """The global arrays that a parsed program reads, which DaCe turns into further arguments."""
+    return {name: value() for name, value in program.closure_arg_mapping.items()}
+
+
+def source_of(program: DaceProgram) -> str | None:
+    return function_source(program.f.__code__.co_filename, program.f.__name__)

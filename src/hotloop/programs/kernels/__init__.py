@@ -1,0 +1,1 @@
+"""Kernels as a NumPy user would write them, one file per field."""

@@ -1,0 +1,38 @@
+"""Reading a user's inputs from an `.npz` file."""
+
+import zipfile
+import zlib
+from pathlib import Path
+from tokenize import TokenError
+
+import numpy as np
+
+from hotloop.errors import HotloopError
+from hotloop.programs.pyfile import describe
+from hotloop.programs.signature import check_memory
+
+_REMEDY = "Write it with `np.savez(path, name=array, ...)`, one numeric array or scalar per argument."
+
+
+def read_npz(path: Path) -> dict[str, np.ndarray]:
+    """The arrays by name. Nothing is unpickled, so the file cannot run code."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = [member for member in archive.infolist() if not member.filename.startswith("__MACOSX/")]
+            check_memory(sum(member.file_size for member in members), str(path))
+            arrays = {}
+            for member in members:
+                name = member.filename.removesuffix(".npy")
+                try:
+                    with archive.open(member) as file:
+                        arrays[name] = np.lib.format.read_array(file, allow_pickle=False)
+                except (ValueError, MemoryError, TokenError) as error:
+                    cause = f"`{name}` is not a numeric array ({describe(error)})"
+                    raise HotloopError(f"{path}: {cause}. {_REMEDY}") from None
+            return arrays
+    except FileNotFoundError:
+        raise HotloopError(f"{path}: no such file. Check the path.") from None
+    except OSError as error:
+        raise HotloopError(f"{path}: {error.strerror}. Name a file that you can read.") from None
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+        raise HotloopError(f"{path}: empty, cut off or not an .npz file. {_REMEDY}") from None

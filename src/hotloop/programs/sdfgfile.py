@@ -1,0 +1,59 @@
+"""Reading and validating `.sdfg` and `.sdfgz` files."""
+
+import contextlib
+import json
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import dace
+
+from hotloop.errors import HotloopError
+from hotloop.files import read_text
+from hotloop.programs.pyfile import describe
+
+_SAVE_AGAIN = "Save it again with `sdfg.save(path)`."
+
+
+@contextlib.contextmanager
+def elsewhere() -> Iterator[None]:
+    """Runs a block in a scratch folder, because DaCe saves invalid SDFGs to `./_dacegraphs`."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        yield
+
+
+def read_sdfg(path: Path) -> dace.SDFG:
+    """Reads JSON only: `SDFG.from_file` would unpickle anything else."""
+    text = read_text(path)
+    if not text.strip():
+        raise HotloopError(f"{path}: the file is empty. {_SAVE_AGAIN}")
+    try:
+        document = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise HotloopError(
+            f"{path}, line {error.lineno}: cut off or not JSON ({error.msg}). {_SAVE_AGAIN}"
+        ) from None
+    except (RecursionError, ValueError) as error:
+        raise HotloopError(f"{path}: not readable as JSON ({describe(error)}). {_SAVE_AGAIN}") from None
+    if not isinstance(document, dict) or document.get("type") != "SDFG":
+        raise HotloopError(f"{path}: this JSON is not an SDFG. {_SAVE_AGAIN}")
+    try:
+        # By default DaCe only warns about a node that it cannot read, and keeps a placeholder.
+        with dace.config.set_temporary("testing", "deserialize_exception", value=True):
+            return dace.SDFG.from_json(document)
+    except Exception as error:
+        raise HotloopError(
+            f"{path}: DaCe {dace.__version__} cannot read this SDFG, saved by DaCe "
+            f"{document.get('dace_version', 'of unknown version')} ({describe(error)}). {_SAVE_AGAIN}"
+        ) from None
+
+
+def validate(sdfg: dace.SDFG, origin: str) -> None:
+    try:
+        with elsewhere():
+            sdfg.validate()
+    except Exception as error:  # A damaged graph also breaks the validator itself.
+        error.__dict__["path"] = None  # Its message would point into the scratch folder.
+        raise HotloopError(
+            f"{origin}: the SDFG is invalid ({describe(error)}). Correct the program."
+        ) from None
