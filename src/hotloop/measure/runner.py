@@ -1,10 +1,8 @@
 """What a worker process does with its one contender: run it, check it, time it."""
 
 import ctypes
-import importlib.util
 import platform
 import signal
-import sys
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -22,6 +20,7 @@ from hotloop.measure.memory import Guarded, limit_growth, poisoned_heap, same_by
 from hotloop.measure.results import Failure
 from hotloop.measure.shared import Shared
 from hotloop.programs.program import NumpyReference
+from hotloop.programs.pyfile import import_file
 
 Contender = Binary | NumpyReference
 
@@ -55,13 +54,7 @@ class Job:
 
 class NumpyKernel:
     def __init__(self, reference: NumpyReference, values: Mapping[str, Any]) -> None:
-        sys.path.insert(0, str(Path(reference.file).parent))
-        spec = importlib.util.spec_from_file_location("hotloop_reference", reference.file)
-        if spec is None or spec.loader is None:
-            raise ImportError(f"{reference.file} is not a Python file")
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        self._function = getattr(module, reference.function)
+        self._function = getattr(import_file(Path(reference.file)), reference.function)
         known = {**reference.constants, **values}
         self._arguments = [known[name] for name in reference.arguments]
         self.returned: Any = None

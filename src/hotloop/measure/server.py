@@ -3,7 +3,6 @@
 It has NumPy imported and never loads a candidate, so each worker starts clean within milliseconds.
 """
 
-import ctypes
 import gc
 import os
 import resource
@@ -14,10 +13,9 @@ import sys
 import traceback
 from multiprocessing.connection import Connection
 
+from hotloop.measure.lifetime import die_with
 from hotloop.measure.results import Failure, brief
 from hotloop.measure.runner import Runner
-
-_PR_SET_PDEATHSIG = 1
 
 
 def serve(control: socket.socket, parent: int) -> None:
@@ -40,10 +38,9 @@ def serve(control: socket.socket, parent: int) -> None:
         elif (answer := os.fork()) == 0:
             try:
                 control.close()
-                ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+                die_with(server)
                 os.dup2(descriptors[1], 2)
-                if os.getppid() == server:
-                    work(Connection(descriptors[0]))
+                work(Connection(descriptors[0]))
             except BaseException:
                 traceback.print_exc()
             finally:

@@ -15,6 +15,9 @@ from hotloop.measure.results import Failure
 from hotloop.measure.runner import Job
 from hotloop.measure.shared import nameless_file
 
+KILLED = "it was killed from outside, perhaps because the machine ran out of memory"
+"""The one failure that says nothing lasting about the candidate."""
+
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _GRACE_S = 30.0
 """Workers end their own overlong calls. The parent steps in only if one hangs elsewhere."""
@@ -129,6 +132,8 @@ class Worker:
             return Failure("timeout", f"one call took more than {self._job.timeout_s:.3g} s")
         if "bad_alloc" in message:
             return Failure("out_of_memory", f"it needs more than {self._job.memory_mb} MB")
+        if -code in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            return Failure("crash", KILLED)
         cause = f"{signal.strsignal(-code)} (signal {-code})" if code < 0 else f"it exited with status {code}"
         return Failure("crash", f"{cause}: {message}" if message else cause)
 

@@ -1,0 +1,96 @@
+"""The third stage: verifies and times a shard. Nothing else should run on the machine meanwhile."""
+
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from hotloop.dataset.origin import open_program
+from hotloop.dataset.store import Store, conditions
+from hotloop.dataset.table import MEASUREMENTS, SAMPLES, Row, by_program, load_source, read_rows, write_rows
+from hotloop.errors import HotloopError
+from hotloop.files import cache_dir
+from hotloop.measure.binary import Binary
+from hotloop.measure.build import build
+from hotloop.measure.limits import Limits
+from hotloop.measure.machine import describe_machine
+from hotloop.measure.results import Failure, Measurement
+from hotloop.measure.session import BadReference, Session
+from hotloop.measure.worker import Server
+from hotloop.programs.program import Program
+
+
+def measure_builds(
+    builds: Path, output: Path, *, threads: int, limits: Limits | None = None, store: Path | None = None
+) -> None:
+    """Measures what `store` does not hold yet, and adds each result to it at once."""
+    rows = read_rows(builds, SAMPLES)
+    limits = limits or Limits()
+    # A dataset can do without a program that is too slow to time.
+    limits = replace(limits, reference_timeout_s=min(limits.reference_timeout_s, 3 * limits.timeout_s))
+    with Server(threads) as server:
+        machine = describe_machine(threads)
+        stage = _Stage(server, limits, store or cache_dir("measurements"), conditions(machine, limits))
+        for group in by_program(rows):
+            if built := [row for row in group if row["status"] == "ok"]:
+                stage.measure(built, group[0]["reference"])
+            baseline = group[0].get("median_s")
+            for row in group:
+                row["speedup"] = baseline / row["median_s"] if baseline and row.get("median_s") else None
+    write_rows(
+        ({"repeats": 0, "cut_off": False} | row | asdict(machine) for row in rows), MEASUREMENTS, output
+    )
+
+
+class _Stage:
+    def __init__(self, server: Server, limits: Limits, folder: Path, conditions: dict[str, Any]) -> None:
+        self._server, self._limits, self._folder, self._conditions = server, limits, folder, conditions
+
+    def measure(self, rows: list[Row], reference_source: str) -> None:
+        """Fills in the rows of one program."""
+        program = _reopen(rows[0])
+        if isinstance(program, Failure):
+            return _fail(rows, program)
+        # These are in the cache, unless the build stage ran on another kind of CPU or long ago.
+        sources = [load_source(text) for text in (reference_source, *(row["source"] for row in rows))]
+        reference, *binaries = build(sources, self._server.threads)
+        if isinstance(reference, Failure):
+            return _fail(rows, reference)
+        session = Session(program, reference, self._server.threads, self._limits, server=self._server)
+        try:
+            digest = session.inputs_digest()
+        except HotloopError as error:
+            return _fail(rows, Failure("load_error", str(error)))
+        store = Store(self._folder, self._conditions, reference.key, digest)
+        for row, binary in zip(rows, binaries, strict=True):
+            if isinstance(binary, Failure):
+                _fail([row], binary)
+                continue
+            if binary.key not in store.records:
+                store.add(binary.key, _measure(session, binary))
+            row.update(store.records[binary.key])
+        session.close()
+
+
+def _reopen(row: Row) -> Program | Failure:
+    try:
+        program, program_id, _ = open_program(Path(row["path"]), json.loads(row["symbols"]))
+    except HotloopError as error:
+        return Failure("load_error", str(error))
+    if program_id != row["program_id"]:
+        return Failure(
+            "load_error", f"{row['path']}: changed since its schedules were sampled. Sample it again."
+        )
+    return program
+
+
+def _measure(session: Session, binary: Binary) -> Measurement:
+    try:
+        return session.measure(binary)
+    except BadReference as error:
+        return Measurement("unverifiable", f"in the untransformed program, {error.failure.reason}")
+
+
+def _fail(rows: list[Row], failure: Failure) -> None:
+    for row in rows:
+        row.update(asdict(failure))

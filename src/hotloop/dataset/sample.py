@@ -1,0 +1,117 @@
+"""The first stage: from program files to schedules and their generated code."""
+
+import importlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from hotloop.dataset.isolation import Outcome, run_isolated
+from hotloop.dataset.origin import digest, open_program
+from hotloop.dataset.table import SAMPLES, Row, dump_source, write_rows
+from hotloop.errors import HotloopError
+from hotloop.measure.results import Status, brief
+from hotloop.measure.source import generate_source
+from hotloop.schedule.sampling import sample_schedules
+from hotloop.schedule.schedule import Schedule
+from hotloop.schedule.space import Candidate, Space
+
+SUFFIXES = (".mlir", ".sdfg", ".sdfgz")
+
+
+def find_programs(folder: Path) -> list[Path]:
+    """The program files in a folder and below it, sorted. Hidden ones, such as .dacecache's, are left out."""
+    if not folder.is_dir():
+        raise HotloopError(f"{folder}: no such folder. Name one that holds .mlir, .sdfg or .sdfgz files.")
+    found = [
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in SUFFIXES
+        and path.is_file()
+        and not any(part.startswith(".") or part == "_dacegraphs" for part in path.relative_to(folder).parts)
+    ]
+    if not found:
+        raise HotloopError(f"{folder}: holds no .mlir, .sdfg or .sdfgz file. Name a folder that does.")
+    return sorted(found)
+
+
+def sample_programs(
+    programs: Sequence[Path],
+    output: Path,
+    *,
+    schedules: int,
+    seed: int,
+    symbols: Mapping[str, int] | None = None,
+    jobs: int = 1,
+    timeout: float = 120.0,
+) -> None:
+    """Gives each program a row for the empty schedule, and up to `schedules` more with distinct code.
+
+    They depend on `seed` and on the program's text, not on its name or shard. `timeout` is per program.
+    """
+    paths = list(dict.fromkeys(map(Path, programs)))
+    importlib.import_module("dace.codegen.codegen")  # Once here, instead of once in every fork.
+    work = partial(_sample, count=schedules, seed=seed, symbols=dict(symbols or {}))
+    outcomes = run_isolated(work, paths, max(jobs, 1), timeout)
+    write_rows((row for item in zip(paths, outcomes, strict=True) for row in _rows(*item)), SAMPLES, output)
+
+
+def _rows(path: Path, outcome: Outcome) -> list[Row]:
+    """Work is announced by the row that stands if it never ends. Any later row replaces an announcement."""
+    rows = [row for row in outcome.values if not row.get("pending")]
+    last = outcome.values[-1] if outcome.values else _pending(_unloaded(path), "load_error", "loading")
+    if outcome.interruption and last.get("pending"):
+        rows.append(last | {"reason": f"{last['reason']} did not end: {outcome.interruption}"})
+    return rows
+
+
+def _unloaded(path: Path) -> Row:
+    row = {
+        "program": path.stem,
+        "program_id": digest(str(path)),
+        "path": str(path),
+        "symbols": json.dumps({}),
+    }
+    return row | {"schedule": str(Schedule()), "baseline": True}
+
+
+def _failed(row: Row, status: Status, reason: str | Exception) -> Row:
+    text = str(reason) if isinstance(reason, str | HotloopError) else brief(reason)
+    return row | {"status": status, "reason": text}
+
+
+def _pending(row: Row, status: Status, activity: str) -> Row:
+    return _failed(row, status, activity) | {"pending": True}
+
+
+def _sample(path: Path, count: int, seed: int, symbols: Mapping[str, int]) -> Iterator[Row]:
+    row = _unloaded(path)
+    status: Status = "load_error"
+    try:
+        program, program_id, taken = open_program(path, symbols)
+        row |= {"program_id": program_id, "symbols": taken}
+        yield _pending(row, status := "codegen_error", "generating code")
+        reference = dump_source(generate_source(program.sdfg))
+        yield _pending(row, status := "schedule_error", "lifting the program")
+        space = Space(program)
+        seen: set[str] = set()
+        yield from _generate(row | {"reference": reference}, space.root, seen)
+        row |= {"schedule": None, "baseline": False}
+        yield _pending(row, status, "sampling")
+        for candidate in sample_schedules(space, count, int(digest(f"{seed} {program_id}")[:8], 16)):
+            yield from _generate(row, candidate, seen)
+    except Exception as error:  # One program must never stop its shard.
+        yield _failed(row, status, error)
+
+
+def _generate(row: Row, candidate: Candidate, seen: set[str]) -> Iterator[Row]:
+    row = row | {"schedule": str(candidate.schedule)}
+    yield _pending(row, "codegen_error", "generating code")
+    try:
+        source = generate_source(candidate.sdfg(), consume=True)
+    except Exception as error:
+        yield _failed(row, "codegen_error", error)
+        return
+    if source.key not in seen:
+        seen.add(source.key)
+        yield row | {"code": source.key, "status": "ok", "reason": "", "source": dump_source(source)}

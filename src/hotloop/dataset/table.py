@@ -1,0 +1,93 @@
+"""The Parquet files between the stages: their columns and their version."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from hotloop.errors import HotloopError
+from hotloop.files import atomic
+from hotloop.measure.source import Argument, Source
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+VERSION = 1
+
+Row = dict[str, Any]
+
+_TEXT, _INTEGER, _FLOAT = pa.string(), pa.int64(), pa.float64()
+_CANDIDATE = {
+    "version": _INTEGER,
+    **dict.fromkeys(["program", "program_id", "path", "symbols", "schedule"], _TEXT),
+    "baseline": pa.bool_(),
+    **dict.fromkeys(["code", "status", "reason"], _TEXT),
+}
+MACHINE = {
+    "cpu": _TEXT,
+    **dict.fromkeys(["cores", "l1_bytes", "l2_bytes", "l3_bytes"], _INTEGER),
+    **dict.fromkeys(["compiler", "flags", "blas", "dace"], _TEXT),
+    "threads": _INTEGER,
+}
+SAMPLES = pa.schema(_CANDIDATE | {"source": _TEXT, "reference": _TEXT})
+"""Of the sample and build stages. The baseline's row also carries the code of the program as given."""
+MEASUREMENTS = pa.schema(
+    _CANDIDATE
+    | dict.fromkeys(["median_s", "min_s", "noise"], _FLOAT)
+    | {"repeats": _INTEGER, "cut_off": pa.bool_(), "speedup": _FLOAT, "measured_at": _TEXT}
+    | MACHINE
+)
+
+
+def write_rows(rows: Iterable[Mapping[str, Any]], schema: pa.Schema, path: Path) -> None:
+    """Writes the schema's columns and ignores any others."""
+    table = pa.Table.from_pylist([{**row, "version": VERSION} for row in rows], schema)
+    with atomic(path) as scratch, scratch.open("wb") as file:
+        pq.write_table(table, file, compression="zstd")
+
+
+def read_rows(path: Path, schema: pa.Schema) -> list[Row]:
+    return _read(path, schema).to_pylist()
+
+
+def read_table(path: Path) -> "pd.DataFrame":
+    """A file of the measure or merge stage."""
+    return _read(path, MEASUREMENTS).to_pandas()
+
+
+def _read(path: Path, schema: pa.Schema) -> pa.Table:
+    remedy = "Run the stage that writes it again."
+    try:
+        with open(path, "rb") as file:
+            table = pq.ParquetFile(file).read(use_threads=False)
+    except FileNotFoundError:
+        raise HotloopError(f"{path}: no such file. Check the path.") from None
+    except (OSError, pa.ArrowException):
+        raise HotloopError(f"{path}: cut off, unreadable or not Parquet. {remedy}") from None
+    versions = table["version"].unique().to_pylist() if "version" in table.column_names else []
+    if other := [version for version in versions if version != VERSION]:
+        raise HotloopError(f"{path}: has format version {other[0]}, and this is {VERSION}. Upgrade hotloop.")
+    if missing := [name for name in schema.names if name not in table.column_names]:
+        raise HotloopError(f"{path}: has no column {missing[0]}, so it is another kind of table. {remedy}")
+    return table
+
+
+def by_program(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    return (list(group) for _, group in groupby(rows, lambda row: (row["path"], row["program_id"])))
+
+
+def dump_source(source: Source) -> str:
+    return json.dumps(asdict(source))
+
+
+def load_source(text: str) -> Source:
+    def tuples(record: dict[str, Any]) -> dict[str, Any]:
+        return {name: tuple(value) if isinstance(value, list) else value for name, value in record.items()}
+
+    fields = json.loads(text, object_hook=tuples)
+    return Source(**fields | {"arguments": tuple(Argument(**item) for item in fields["arguments"])})
