@@ -37,8 +37,8 @@ class Kernel:
                 values[argument] = generator(0, argument).uniform(-1, 1, layout.shape)
             values[argument] = np.asarray(values[argument], layout.dtype)
         program = bind(name, sdfg, name, {}, values)
-        arguments = ("function", "symbols", *self.function.argnames)
-        constants = {"function": f"{self.function.f.__module__}:{name}", "symbols": dict(program.symbols)}
+        arguments = ("__function", "__symbols", *self.function.argnames)
+        constants = {"__function": f"{self.function.f.__module__}:{name}", "__symbols": dict(program.symbols)}
         reference = NumpyReference(plain.__file__, "run_as_numpy", arguments, constants)
         return replace(program, numpy=reference, source=frontend.source_of(self.function))
 

@@ -43,6 +43,8 @@ def choose_domains(
     """A domain for every argument that is not `fixed`, within which all indices are provably valid."""
     values = Influence.of(tree, through_loops=False)
     positive, factorised = values.behind(positive_operands(tree)), values.behind(pivots(values))
+    if any(isinstance(node, Call) and node.kind == "SDFG" for node in tree.body):
+        positive = set(layouts)
     domains = {}
     for name, layout in layouts.items():
         if name in fixed:
@@ -181,6 +183,8 @@ class _Steering:
     def _refuse_hidden_indices(self) -> None:
         integers = {name for name in self.free if self.layouts[name].dtype.kind in "iu"}
         for call in self.calls:
+            if call.kind == "SDFG" and integers:
+                raise self._request(sorted(integers), "the indices of this program cannot be checked")
             opaque = call.kind in ("Tasklet", "NestedSDFG") and any(
                 operand.shape for operand in call.operands
             )

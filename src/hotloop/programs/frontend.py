@@ -13,7 +13,7 @@ from dace.frontend.python.parser import DaceProgram
 
 from hotloop.errors import HotloopError
 from hotloop.programs.pyfile import describe, function_source, import_file
-from hotloop.programs.sdfgfile import elsewhere
+from hotloop.programs.sdfgfile import elsewhere, mended
 
 
 def find_program(path: Path, function: str | None) -> DaceProgram:
@@ -64,7 +64,7 @@ def parse(program: DaceProgram, origin: str, examples: Mapping[str, Any]) -> dac
         )
     try:
         with elsewhere():
-            sdfg = program.to_sdfg(simplify=False, **given)
+            sdfg = mended(program.to_sdfg(simplify=False, **given))
     except Exception as error:  # The frontend reports what it cannot translate with errors of every type.
         raise HotloopError(
             f"{origin}: DaCe cannot translate the function ({describe(error)}). Rewrite that part in the "

@@ -11,6 +11,7 @@ from jsonschema.exceptions import best_match
 
 from hotloop.errors import HotloopError
 from hotloop.files import read_text
+from hotloop.programs import plain
 from hotloop.programs.program import NumpyReference, Program
 from hotloop.programs.pyfile import describe, function_source, import_file
 
@@ -63,6 +64,13 @@ class Benchmark:
         # As in NPBench, DaCe gets its arguments and symbols by name and NumPy its arguments by position.
         signature = Signature(sdfg, origin)
         taken = {name: data[name] for name in [*signature.arguments, *signature.symbols] if name in data}
+        # NumPy may want a column of shape (N, 1) where DaCe declares (N,).
+        columns = {
+            name: np.shape(data[name])
+            for name in signature.arguments
+            if np.ndim(data.get(name)) > np.squeeze(data.get(name)).ndim == len(signature.data[name].shape)
+        }
+        taken |= {name: np.squeeze(data[name]) for name in columns}
         program = bind(self.path.stem, sdfg, origin, frontend.captured_arrays(function), taken)
         reference, source = None, frontend.source_of(function)
         if (file := self.file("_numpy").resolve()).is_file():
@@ -70,6 +78,11 @@ class Benchmark:
             reference = NumpyReference(str(file), self.info["func_name"], tuple(arguments), constants)
             self._function(file, reference.function)
             source = function_source(str(file), reference.function) or source
+            if shapes := {at: columns[name] for at, name in enumerate(arguments) if name in columns}:
+                extra = {"__file": reference.file, "__function": reference.function, "__shapes": shapes}
+                reference = NumpyReference(
+                    plain.__file__, "run_reshaped", (*extra, *arguments), constants | extra
+                )
         return replace(program, numpy=reference, source=source)
 
     def _initialise(self, preset: str) -> dict[str, Any]:

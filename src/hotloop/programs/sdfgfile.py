@@ -3,6 +3,7 @@
 import contextlib
 import json
 import tempfile
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,8 +19,19 @@ _SAVE_AGAIN = "Save it again with `sdfg.save(path)`."
 @contextlib.contextmanager
 def elsewhere() -> Iterator[None]:
     """Runs a block in a scratch folder, because DaCe saves invalid SDFGs to `./_dacegraphs`."""
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), warnings.catch_warnings():
+        # These are about the graphs that DaCe's own frontend builds; a user can do nothing about them.
+        warnings.filterwarnings("ignore", category=UserWarning, module=r"dace\.")
         yield
+
+
+def mended(sdfg: dace.SDFG) -> dace.SDFG:
+    """Renames the temporaries called `__return` that the frontend leaves and only `simplify` would remove."""
+    for nested in sdfg.all_sdfgs_recursive():
+        for name, data in list(nested.arrays.items()):
+            if data.transient and name.startswith("__return"):
+                nested.replace(name, dace.utils.find_new_name("returned", {*nested.arrays, *nested.symbols}))
+    return sdfg
 
 
 def read_sdfg(path: Path) -> dace.SDFG:
@@ -39,8 +51,8 @@ def read_sdfg(path: Path) -> dace.SDFG:
         raise HotloopError(f"{path}: this JSON is not an SDFG. {_SAVE_AGAIN}")
     try:
         # By default DaCe only warns about a node that it cannot read, and keeps a placeholder.
-        with dace.config.set_temporary("testing", "deserialize_exception", value=True):
-            return dace.SDFG.from_json(document)
+        with elsewhere(), dace.config.set_temporary("testing", "deserialize_exception", value=True):
+            return mended(dace.SDFG.from_json(document))
     except Exception as error:
         raise HotloopError(
             f"{path}: DaCe {dace.__version__} cannot read this SDFG, saved by DaCe "
