@@ -1,0 +1,1 @@
+"""From MLIR to an SDFG, by way of the loop tree."""

@@ -1,0 +1,48 @@
+"""The converter's entry points."""
+
+from typing import TYPE_CHECKING
+
+from iree.compiler import ir
+
+from hotloop.errors import HotloopError
+from hotloop.mlir.isolation import ChildDiedError, isolated
+from hotloop.mlir.parsing import Document
+from hotloop.mlir.program import translate
+from hotloop.tree.nodes import Tree
+
+if TYPE_CHECKING:
+    from dace import SDFG
+
+TIMEOUT_S = 120
+
+
+def mlir_to_sdfg(text: str, origin: str, function: str | None = None) -> "SDFG":
+    """The SDFG of one function. `origin` names the text in messages.
+
+    Arguments are `arg0`, `arg1`, ..., and results `__return` or `__return_0`, `__return_1`, ...
+    """
+    from hotloop.tree.emit import emit  # Loads DaCe, which a caller with a bad file need not wait for.
+
+    return emit(mlir_to_tree(text, origin, function))
+
+
+def mlir_to_tree(text: str, origin: str, function: str | None = None) -> Tree:
+    document = Document(text, origin)
+    document.check_limits()
+
+    def convert() -> Tree:
+        with ir.Context() as context, ir.Location.unknown():
+            context.enable_multithreading(False)
+            try:
+                return translate(document, *document.load(function))
+            except RecursionError:
+                raise HotloopError(f"{origin}: an expression is nested too deeply. Split it up.") from None
+
+    # MLIR's parser and passes end the process on a stack overflow or a failed assertion.
+    try:
+        return isolated(convert, TIMEOUT_S)
+    except ChildDiedError as error:
+        raise HotloopError(
+            f"{origin}: MLIR gave up on this file ({error}). Check it with mlir-opt, and shorten very long or "
+            "deeply nested expressions."
+        ) from None
