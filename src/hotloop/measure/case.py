@@ -116,9 +116,12 @@ class Case:
                 self.zeros.append(name)
         if telling:
             return None
-        cause = (
-            f"{', '.join(self.zeros)} is all zero" if self.zeros else "no argument or result gets a new value"
-        )
+        if self.zeros:
+            cause = f"{', '.join(self.zeros)} is all zero"
+        elif arrays:
+            cause = f"{', '.join(arrays)} depends only on memory that is never written"
+        else:
+            cause = "no argument gets a new value"
         return Failure("unverifiable", f"{cause}, which verifies nothing")
 
     def loosen(self) -> None:

@@ -1,0 +1,252 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import dace
+import numpy as np
+import psutil
+import pytest
+
+from hotloop.errors import HotloopError
+from hotloop.measure.limits import Limits
+from hotloop.measure.session import BadReference, Session
+from hotloop.programs.program import Program
+
+QUICK = Limits(memory_mb=256, seconds=0.001)
+LOOP = "for (long i = 0; i < N; ++i)"
+RIGHT = f"{LOOP} {{ y[i] += x[i]; r[i] = 2 * y[i]; }}"
+LATER = "static int calls = 0; if (++calls > 2)"
+FAULTS = {
+    "segfault": ("*(volatile int*)8 = 1;", "crash", "Segmentation fault"),
+    "exit": ('fputs("giving up", stderr); _exit(0);', "crash", "giving up"),
+    "late crash": (f"{RIGHT} {LATER} abort();", "crash", "Aborted"),
+    "greedy": ("volatile char* volatile all = new char[1L << 30]; all[0] = 1;", "out_of_memory", "256 MB"),
+    "one element": (f"{RIGHT} r[617] *= 1 + 1e-8;", "wrong", "__return[617] is"),
+    "skipped write": (f"{LOOP} {{ y[i] += x[i]; if (i != 5) r[i] = 2 * y[i]; }}", "wrong", "[5] is nan"),
+    "skipped update": (f"{LOOP} r[i] = 2 * (x[i] + y[i]);", "wrong", "y[0] is"),
+    "input overwritten": (f"{RIGHT} x[3] = 0;", "wrong", "x[3] is 0"),
+    "one past the end": (f"{RIGHT} r[N] = 0;", "wrong", "outside __return"),
+    "one before the start": (f"{RIGHT} x[-1] = 0;", "wrong", "outside x"),
+    "far past the end": (f"{RIGHT} {LOOP} y[N + i] = 0;", "crash", "Segmentation fault"),
+    "late error": (f"{RIGHT} {LATER} r[0] = 0;", "wrong", "on a later call"),
+    "unset temporary": (
+        f"double* volatile t = new double[1 << 20]; {RIGHT} r[0] += t[999]; delete[] t;",
+        "wrong",
+        "[0] is nan",
+    ),
+    "more threads": (f"{RIGHT} omp_set_num_threads(3);", "wrong", "3 threads instead of 2"),
+}
+OTHERS = {
+    "right": RIGHT,
+    "reordered": f"{LOOP} {{ r[i] = (x[i] / 3 + y[i] / 3) * 6; y[i] += x[i]; }}",
+    "two threads": f"if (omp_get_max_threads() == 2) {RIGHT}",
+    "slow": f"usleep(2000); {RIGHT}",
+    "hang": "for (;;) pause();",
+    "first inputs only": f"{RIGHT} if (x[0] < 60) r[0] = 0;",
+}
+
+
+@pytest.fixture(scope="module")
+def binaries(cpp, build_sdfgs):
+    codes = {name: fault[0] for name, fault in FAULTS.items()} | OTHERS
+    includes = "#include <unistd.h>\n#include <omp.h>\n"
+    sdfgs = [cpp(code, global_code=includes) for code in codes.values()]
+    return dict(zip(codes, build_sdfgs(sdfgs), strict=True))
+
+
+@pytest.fixture(scope="module")
+def session(cpp, program_of, binaries, server):
+    with Session(program_of(cpp(RIGHT)), binaries["right"], 2, QUICK, server=server) as entered:
+        yield entered
+
+
+@pytest.fixture
+def sessions(cpp, program_of, build_sdfgs, server):
+    """A session whose reference is the first code, and the binaries of the other codes."""
+
+    def make(*codes, dtype=dace.float64, size=1000, inputs=None):
+        sdfgs = [cpp(code, dtype) for code in codes]
+        reference, *others = build_sdfgs(sdfgs)
+        program = program_of(sdfgs[0], size)
+        program = replace(program, inputs=inputs or program.inputs)
+        return Session(program, reference, 2, QUICK, server=server), *others
+
+    return make
+
+
+@pytest.mark.parametrize("name", ["right", "reordered", "two threads"])
+def test_a_right_candidate_is_timed_on_restored_inputs(session, binaries, name):
+    measurement = session.measure(binaries[name])
+    assert (measurement.status, measurement.reason, measurement.cut_off) == ("ok", "", False)
+    assert measurement.repeats >= QUICK.min_repeats
+    assert 0 < measurement.min_s <= measurement.median_s
+    assert measurement.noise >= 0
+    assert session.verify(binaries[name]) is None
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_costs_one_row(session, binaries, name):
+    measurement = session.measure(binaries[name])
+    assert (measurement.status, measurement.median_s) == (FAULTS[name][1], None)
+    assert FAULTS[name][2] in measurement.reason
+    assert session.measure(binaries["right"]).status == "ok"
+
+
+def test_a_hang_costs_one_row(session, binaries):
+    assert session.measure(binaries["hang"], timeout_s=0.2).status == "timeout"
+    assert session.measure(binaries["right"]).status == "ok"
+
+
+def test_timing_stops_early_above_the_cutoff(cpp, program_of, binaries, server):
+    limits = Limits(max_repeats=30, seconds=60, max_seconds=60)
+    with Session(program_of(cpp(RIGHT)), binaries["right"], 2, limits, server=server) as session:
+        whole, cut = session.measure(binaries["slow"]), session.measure(binaries["slow"], cutoff_s=0.001)
+    assert (whole.repeats, whole.cut_off) == (30, False)
+    assert cut.cut_off and cut.repeats <= 5 and cut.median_s >= 0.002
+
+
+def test_verification_uses_fresh_inputs(session, binaries):
+    assert session.measure(binaries["first inputs only"]).status == "ok"
+    assert "seed 1" in session.verify(binaries["first inputs only"]).reason
+
+
+def test_another_signature_is_wrong(session, cpp, build_sdfgs):
+    assert "signature differs" in session.measure(build_sdfgs([cpp(RIGHT, dace.float32)])[0]).reason
+
+
+def test_a_maximum_without_a_start_value_is_found(sessions):
+    fold = f"{LOOP} r[0] = fmax(r[0], x[i]);"
+    session, unset = sessions(f"r[0] = 0; {fold}", fold)
+    with session:
+        assert session.verify(unset).status == "wrong"
+
+
+@pytest.mark.parametrize("dtype", [dace.float32, dace.int32])
+def test_what_the_reference_never_writes_may_hold_anything(sessions, dtype):
+    half = "for (long i = 0; i < N / 4; ++i) r[i] = x[i];"
+    session, filled, lazy = sessions(
+        f"{half} r[N - 1] = -1;", f"{LOOP} r[i] = x[i]; r[N - 1] = -1;", half, dtype=dtype
+    )
+    with session:
+        assert session.verify(filled) is None
+        assert "__return[999]" in session.measure(lazy).reason
+
+
+@pytest.mark.parametrize("size", [4, 5000])
+def test_np_empty_in_an_unsimplified_program(build_sdfgs, server, size):
+    @dace.program
+    def partly(a: dace.float64[size]):
+        out = np.empty_like(a)
+        out[1:] = a[1:] * 2
+        return out + 1
+
+    @dace.program
+    def wholly(a: dace.float64[size]):
+        return a * 2 + 1
+
+    sdfg = partly.to_sdfg(simplify=False)
+    reference, *others = build_sdfgs([sdfg, partly.to_sdfg(simplify=True), wholly.to_sdfg()])
+    program = Program("partly", sdfg, {}, lambda seed: {"a": np.random.default_rng(seed).random(size)})
+    with Session(program, reference, 2, QUICK, server=server) as session:
+        assert [session.verify(other) for other in others] == [None, None]
+
+
+@pytest.mark.parametrize("constant", [False, True])
+def test_a_long_float32_sum_may_be_reordered_but_not_shortened(sessions, constant):
+    size = 4_000_000
+    lanes = "float s[64] = {}; for (long i = 0; i < N - %d; ++i) s[i & 63] += x[i];"
+    finish = "y[0] = 0; for (int k = 0; k < 64; ++k) y[0] += s[k];"
+    inputs = (lambda seed: dict.fromkeys("xy", np.full(size, 0.1, np.float32))) if constant else None
+    session, reordered, short = sessions(
+        f"float s = 0; {LOOP} s += x[i]; y[0] = s;",
+        lanes % 0 + finish,
+        lanes % (size // (16 if constant else 200)) + finish,
+        dtype=dace.float32,
+        size=size,
+        inputs=inputs,
+    )
+    with session:
+        assert session.verify(reordered, [0]) is None
+        assert session.verify(short, [0]).status == "wrong"
+
+
+def test_a_residual_that_is_all_rounding_error_passes(sessions):
+    session, other, wrong = sessions(
+        f"{LOOP} {{ volatile double t = x[i] + y[i] * 1.1; r[i] = t - x[i] - y[i] * 1.1; }}",
+        f"{LOOP} {{ volatile double t = x[i] + y[i] * 1.1; r[i] = t - y[i] * 1.1 - x[i]; }}",
+        f"{LOOP} r[i] = 1e-11;",
+    )
+    with session:
+        assert session.verify(other) is None
+        assert session.verify(wrong).status == "wrong"
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        (f"{LOOP} r[i] = sqrt(20 - x[i]);", "__return is mostly NaN"),
+        (f"{LOOP} r[i] = x[i] > 1000;", "__return is all zero"),
+        (f"{LOOP} r[i] += x[i];", "__return depends only on memory that is never written"),
+        ("r[0] = y[(long)x[0] << 40];", "Segmentation fault"),
+    ],
+)
+def test_a_useless_reference_asks_for_inputs(sessions, code, message):
+    with pytest.raises(BadReference, match=f"sample: .*{message}.*--inputs"), sessions(code)[0]:
+        pass
+
+
+def test_one_zero_output_among_others_is_noted(sessions):
+    with sessions(f"{LOOP} {{ r[i] = x[i]; y[i] = 0; }}")[0] as session:
+        assert session.zero_outputs == ["y"]
+
+
+def test_bad_limits_and_threads_are_refused(session):
+    with pytest.raises(HotloopError, match="timeout_s is 0"):
+        Limits(timeout_s=0)
+    with pytest.raises(HotloopError, match="threads is 0"):
+        Session(session.program, session.reference, 0)
+
+
+def test_a_killed_server_is_replaced_and_nothing_leaks(cpp, program_of, binaries):
+    me = psutil.Process()
+    children, descriptors = set(me.children()), me.num_fds()
+    with Session(program_of(cpp(RIGHT)), binaries["right"], 1, QUICK) as session:
+        (server,) = set(me.children()) - children
+        server.kill()
+        assert session.measure(binaries["right"]).status == "ok"
+        assert session.measure(binaries["two threads"]).status == "wrong"
+    assert set(me.children()) == children
+    assert me.num_fds() <= descriptors
+
+
+def test_workers_die_with_their_parent():
+    script = """
+import sys
+from hotloop.measure.worker import Job, Server, Worker
+worker = Worker(Server(1), Job(None, {}, {}, {}, threads=1, timeout_s=1, memory_mb=1))
+assert worker.ask("check") is None
+worker.pause()
+print(flush=True)
+sys.stdin.read()
+"""
+    with subprocess.Popen(
+        [sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as parent:
+        parent.stdout.readline()
+        family = psutil.Process(parent.pid).children(recursive=True)
+        os.kill(parent.pid, signal.SIGKILL)
+    assert len(family) == 2
+
+    def alive(process):
+        try:
+            return process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    deadline = time.monotonic() + 30
+    while any(map(alive, family)) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    assert not any(map(alive, family))
