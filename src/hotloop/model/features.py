@@ -7,13 +7,15 @@ action therefore needs no change here. Vectors have fixed widths; lists of acces
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import TypedDict
 
 from hotloop.model import estimate
 from hotloop.model.memory import LINE, Access, Memory, itemsize
 from hotloop.model.position import IRREGULAR, Position
 from hotloop.model.statements import OPERATIONS, Statement, describe, mark_chains
-from hotloop.tree.affine import constant, sub
+from hotloop.tree.affine import terms
+from hotloop.tree.expr import ONE, op
 from hotloop.tree.nodes import Body, Call, If, Let, Loop, Node, Tree, While
 
 VERSION = 1
@@ -79,6 +81,7 @@ def _collect(body: Body, at: Position, region: _Region, memory: Memory, threads:
         region.regions.append(inner)
 
 
+@lru_cache(4096)
 def _size(value: float) -> float:
     """Brings counts from one to billions into the range that the network's layers expect."""
     return math.log2(1 + min(abs(value), 2.0**40)) / 10
@@ -97,7 +100,7 @@ def _block(region: _Region, memory: Memory, threads: int) -> Block:
         overhead = estimate.LOOP_START * at.runs / estimate.sharing(at, threads)
     elif node is not None:
         level = at.levels[-1]
-        fixed = isinstance(node, Loop) and constant(sub(node.stop, node.start)) is not None
+        fixed = isinstance(node, Loop) and set(terms(op("-", node.stop, node.start))) <= {ONE}
         features[1:] = (
             _size(level.entries),
             isinstance(node, While),
@@ -119,7 +122,7 @@ def _block(region: _Region, memory: Memory, threads: int) -> Block:
         )
         overhead = level.entries * start
     return {
-        "features": [float(value) for value in features],
+        "features": list(map(float, features)),
         "statements": [_leaf(statement, memory, threads) for statement in region.statements],
         "blocks": [_block(inner, memory, threads) for inner in region.regions],
         "estimate": _log_seconds(overhead),
@@ -164,7 +167,7 @@ def _leaf(statement: Statement, memory: Memory, threads: int) -> Leaf:
         traffic / (compute + traffic),
     ]
     return {
-        "features": [float(value) for value in features],
+        "features": list(map(float, features)),
         "accesses": [
             _access(access, missed, shared)
             for access, missed in zip(statement.accesses, misses, strict=True)
@@ -197,7 +200,7 @@ def _access(access: Access, misses: list[float], shared: int | None) -> list[flo
         _size(access.new_lines[max(len(access.strides) - 1, 0)]),
         *(_size(LINE * count) for count in misses),
     ]
-    return [float(value) for value in features]
+    return list(map(float, features))
 
 
 def _allocation(size: int) -> Leaf:

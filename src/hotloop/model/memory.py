@@ -108,7 +108,7 @@ class Memory:
         )
 
         limit = max(array_bytes / LINE, 1.0)
-        dimensions = sorted((abs(stride), length) for stride, length in block if stride)
+        dimensions = sorted((abs(stride), float(length)) for stride, length in block if stride)
         lines = inner = min(_lines(dimensions, size), limit)
         new_lines = [lines]
         for level, stride in zip(reversed(at.levels), reversed(strides), strict=True):

@@ -46,9 +46,12 @@ class Position:
         return cls(tuple({name: int(value) for name, value in symbols.items()} for _ in _QUANTILES))
 
     def enter(self, loop: Loop, threads: int) -> "Position":
-        samples, counts = [], []
+        samples: list[Mapping[str, int]] = []
+        counts = []
+        varies = not self.slopes.keys().isdisjoint(names(loop.start) | names(loop.stop))
         for values, quantile in zip(self.samples, _QUANTILES, strict=True):
-            start, stop = evaluate(loop.start, values), evaluate(loop.stop, values)
+            if varies or not samples:
+                start, stop = evaluate(loop.start, values), evaluate(loop.stop, values)
             count = (
                 UNKNOWN_EXTENT if start is None or stop is None else max(-((start - stop) // loop.step), 0)
             )
