@@ -1,0 +1,117 @@
+"""The report: one HTML page that needs no network and no script."""
+
+import math
+from importlib.metadata import version
+from typing import Any
+
+import jinja2
+import pandas as pd
+import yaml
+
+from hotloop.report import plots
+from hotloop.report.run import Run
+from hotloop.report.table import CONTENDERS, KERNEL, mean_speedup
+
+_MACHINE = [
+    "cpu",
+    "cores",
+    "l1_bytes",
+    "l2_bytes",
+    "l3_bytes",
+    "threads",
+    "compiler",
+    "flags",
+    "blas",
+    "dace",
+]
+_MAX_REASONS = 15
+
+
+def render(run: Run) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("hotloop.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["figures"] = _figures
+    rows = run.comparison
+    several = rows["suite"].nunique() > 1
+    rows = rows.assign(label=rows["suite"] + "/" + rows["kernel"] if several else rows["kernel"])
+    machines = _machines(run)
+    return environment.get_template("report.html.j2").render(
+        run=run,
+        contenders=CONTENDERS,
+        kernels=_kernels(run, rows),
+        means={name: mean_speedup(rows, name) for name in CONTENDERS},
+        gains={name: mean_speedup(rows, "hotloop", over=name) for name in ("original", "numpy")},
+        speedup_plot=plots.speedups(rows),
+        programs=run.dataset.loc[run.dataset["status"] == "ok", "program_id"].nunique(),
+        profile_plot=plots.profiles(run.kernel_profile["histograms"], run.dataset_profile["histograms"]),
+        machines=machines,
+        no_blas=any(machine["blas"] == "none" for machine in machines),
+        config=yaml.safe_dump(dict(run.config), sort_keys=False, allow_unicode=True),
+        version=version("hotloop"),
+        **_model(run),
+        **_failures(run),
+    )
+
+
+def _figures(value: float) -> str:
+    """Three significant digits, without an exponent."""
+    if not math.isfinite(value) or value <= 0:
+        return "\N{EN DASH}"
+    return f"{value:,.{max(2 - math.floor(math.log10(float(f'{value:.3g}'))), 0)}f}"
+
+
+def _kernels(run: Run, rows: pd.DataFrame) -> list[dict[str, Any]]:
+    return [
+        {
+            **own.iloc[0][["label", "preset"]],
+            "rows": {row["contender"]: row for row in own.to_dict("records")},
+            "tuning": run.tunings[key],
+        }
+        for key, own in rows.groupby(KERNEL, sort=False)
+    ]
+
+
+def _model(run: Run) -> dict[str, Any]:
+    splits = run.metrics["splits"]
+    judged = next((name for name in ("test", "validation") if splits[name]["metrics"]), None)
+    held_out = run.predictions[(run.predictions["split"] == judged) & ~run.predictions["untransformed"]]
+    timed = run.candidates.query("status == 'ok' and median_s > 0 and predicted_s > 0")
+    return {
+        "splits": splits,
+        "judged": judged,
+        "judged_programs": held_out["program"].nunique(),
+        "trained": bool(run.curve["epoch"][run.curve["chosen"]].iloc[0]),
+        "held_out_plot": plots.held_out(held_out) if judged else None,
+        "searched_plot": plots.searched(timed) if len(timed) else None,
+        "training_plot": plots.training(run.curve),
+    }
+
+
+def _failures(run: Run) -> dict[str, Any]:
+    stages = {
+        "dataset rows": run.dataset,
+        "search candidates": run.candidates,
+        "comparison rows": run.comparison,
+    }
+    rows = pd.concat([table[["status", "reason"]].assign(stage=stage) for stage, table in stages.items()])
+    counts = rows.groupby(["stage", "status"], sort=False).size().unstack(fill_value=0)
+    counts = counts[sorted(counts.columns, key=lambda status: (status != "ok", status))]
+    failed = rows[(rows["status"] != "ok") & (rows["reason"].fillna("") != "")]
+    reasons = failed.groupby(["stage", "status", "reason"]).size().sort_values(ascending=False, kind="stable")
+    return {
+        "counts": counts,
+        "failure_plot": plots.failures(counts),
+        "reasons": list(reasons.head(_MAX_REASONS).items()),
+        "more_reasons": max(len(reasons) - _MAX_REASONS, 0),
+    }
+
+
+def _machines(run: Run) -> list[dict[str, Any]]:
+    """Every distinct machine and toolchain behind the numbers."""
+    rows = pd.concat([table.reindex(columns=_MACHINE) for table in (run.comparison, run.dataset)])
+    return rows.dropna(subset="cpu").drop_duplicates().fillna(0).to_dict("records")

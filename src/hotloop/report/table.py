@@ -1,0 +1,86 @@
+"""The comparison of all kernels as one table, and its geometric means."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from hotloop.files import write_text
+from hotloop.measure.results import Failure
+
+VERSION = 1
+CONTENDERS = {
+    "original": "original",
+    "auto_optimize": "auto_optimize",
+    "numpy": "NumPy",
+    "hotloop": "hotloop",
+}
+"""Each contender's name in tables, and its label."""
+KERNEL = ["suite", "kernel"]
+_RATIOS = ["speedup", "speedup_low", "speedup_high"]
+_COUNTED = ["counted_speedup", "counted_low", "counted_high"]
+_FIRST = ["version", *KERNEL, "preset", "contender", "status", "reason", "median_ms", "baseline"]
+
+
+@dataclass(frozen=True)
+class Mean:
+    value: float
+    low: float
+    high: float
+    kernels: int
+
+
+def failed_rows(failure: Failure, threads: int) -> pd.DataFrame:
+    """The rows of a kernel that could not be compared at all."""
+    rows = {"contender": list(CONTENDERS), "status": failure.status, "reason": failure.reason, "baseline": ""}
+    return pd.DataFrame(rows | {"threads": threads} | dict.fromkeys(["median_ms", *_RATIOS], np.nan))
+
+
+def read_comparisons(paths: Sequence[Path]) -> pd.DataFrame:
+    return count_failures(pd.concat([pd.read_parquet(path) for path in paths], ignore_index=True))
+
+
+def count_failures(rows: pd.DataFrame) -> pd.DataFrame:
+    """Adds the speedups that enter the means, so that no failure drops a kernel from them.
+
+    A failed hotloop or auto_optimize counts at the original's time, and at 1 where the original has none.
+    A failed NumPy has nothing to count.
+    """
+    rows = rows.astype(dict.fromkeys(["median_ms", *_RATIOS], float))
+    ok = rows["status"] == "ok"
+    originals = rows.loc[ok & (rows["contender"] == "original"), KERNEL + _RATIOS]
+    fallback = rows[KERNEL].merge(originals, on=KERNEL, how="left")[_RATIOS].fillna(1.0).to_numpy(copy=True)
+    fallback[rows["contender"] == "numpy"] = np.nan
+    timed = (ok & rows["speedup"].notna()).to_numpy()
+    rows[_COUNTED] = np.where(timed[:, None], rows[_RATIOS], fallback)
+    rows = rows.assign(version=VERSION, reason=rows["reason"].fillna(""))
+    first = _FIRST + _RATIOS + _COUNTED
+    return rows[first + [column for column in rows if column not in first]]
+
+
+def mean_speedup(rows: pd.DataFrame, contender: str, over: str | None = None) -> Mean | None:
+    """The geometric mean over the baseline or another contender. Its bounds take every kernel at its own."""
+
+    def counted(name: str) -> pd.DataFrame:
+        return rows[rows["contender"] == name].set_index(KERNEL)[_COUNTED]
+
+    ratios = counted(contender)
+    if over:
+        ratios = ratios / counted(over).rename(
+            columns={"counted_low": "counted_high", "counted_high": "counted_low"}
+        )
+    ratios = ratios.dropna(subset="counted_speedup")
+    if ratios.empty:
+        return None
+    value, low, high = np.exp(np.log(ratios[_COUNTED]).mean(skipna=False))
+    return Mean(value, low, high, len(ratios))
+
+
+def write_csv(rows: pd.DataFrame, path: Path) -> None:
+    def text(cell: object) -> object:
+        # A spreadsheet would run such a cell as a formula.
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+
+    write_text(path, rows.map(text).to_csv(index=False, float_format="%.9g", lineterminator="\n"))
