@@ -1,0 +1,49 @@
+from snakemake.utils import min_version
+
+min_version("9.0")
+
+
+include: "workflow/rules/config.smk"
+
+
+if has_config_file():
+
+    configfile: "config/config.yaml"
+
+
+settings, plan = checked(config)
+
+
+report: "workflow/report/workflow.rst"
+
+
+include: "workflow/rules/common.smk"
+include: "workflow/rules/profile.smk"
+include: "workflow/rules/generate.smk"
+include: "workflow/rules/dataset.smk"
+include: "workflow/rules/model.smk"
+include: "workflow/rules/tune.smk"
+include: "workflow/rules/report.smk"
+
+
+rule all:
+    default_target: True
+    input:
+        "results/report.html",
+        "results/comparison.csv",
+
+
+rule dataset:
+    input:
+        "results/dataset.parquet",
+
+
+rule model:
+    input:
+        "results/model/model.npz",
+        "results/model/metrics.json",
+
+
+rule tune:
+    input:
+        "results/comparison.csv",

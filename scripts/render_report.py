@@ -1,0 +1,28 @@
+import json
+from pathlib import Path
+
+import pandas as pd
+
+from hotloop.dataset.table import read_table
+from hotloop.files import read_text, write_text
+from hotloop.report.page import render
+from hotloop.report.run import Run, read_tuning
+from hotloop.report.table import read_comparisons
+from hotloop.workflow.job import job
+
+with job(snakemake):
+    files = snakemake.input
+    run = Run(
+        config=snakemake.params.settings,
+        comparison=read_comparisons([Path(path) for path in files.comparisons]),
+        tunings={
+            (folder.parent.name, folder.name): read_tuning(folder) for folder in map(Path, files.tunings)
+        },
+        dataset=read_table(Path(files.dataset)),
+        metrics=json.loads(read_text(Path(files.metrics))),
+        curve=pd.read_csv(files.curve),
+        predictions=pd.read_parquet(files.predictions),
+        kernel_profile=json.loads(read_text(Path(files.kernel_profile))),
+        dataset_profile=json.loads(read_text(Path(files.dataset_profile))),
+    )
+    write_text(Path(snakemake.output[0]), render(run))

@@ -1,0 +1,16 @@
+from pathlib import Path
+
+from hotloop.dataset.sample import find_programs, sample_programs
+from hotloop.workflow.job import job
+
+with job(snakemake):
+    paths, params = [Path(path) for path in snakemake.input], snakemake.params
+    sample_programs(
+        find_programs(paths[0]) if paths[0].is_dir() else paths,
+        Path(snakemake.output[0]),
+        schedules=params.schedules,
+        seed=params.seed,
+        symbols=params.symbols,
+        jobs=snakemake.threads,
+        timeout=params.timeout,
+    )

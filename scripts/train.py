@@ -1,0 +1,25 @@
+import json
+from pathlib import Path
+
+from hotloop.files import atomic, write_text
+from hotloop.model.evaluate import predictions, summary
+from hotloop.model.examples import read_examples
+from hotloop.model.split import split_of
+from hotloop.model.train import Settings, train
+from hotloop.workflow.job import job
+
+with job(snakemake):
+    settings, seed, output = dict(snakemake.params.settings), snakemake.params.seed, snakemake.output
+    shares = settings.pop("validation_share"), settings.pop("test_share")
+    splits = {"train": [], "validation": [], "test": []}
+    for example in read_examples([Path(path) for path in snakemake.input]):
+        splits[split_of(example.program, seed, *shares)].append(example)
+
+    model, curve = train(splits["train"], splits["validation"], Settings(seed=seed, **settings))
+    predicted = predictions(model, splits, seed)
+
+    model.save(Path(output.model))
+    write_text(Path(output.curve), curve.to_csv(index=False))
+    write_text(Path(output.metrics), json.dumps(summary(predicted, splits), indent=2))
+    with atomic(Path(output.predictions)) as scratch:
+        predicted.to_parquet(scratch)

@@ -1,0 +1,57 @@
+"""`hotloop run` and `hotloop init`: the packaged workflow, from any folder."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hotloop.errors import HotloopError
+from hotloop.files import read_text, write_text
+
+PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True, "allow_interspersed_args": False}
+"""The context settings of `run`."""
+
+
+def workflow_folder() -> Path:
+    """Where the Snakefile is: in the wheel, or else in the checkout of an editable install."""
+    package = Path(__file__).resolve().parent.parent
+    return package / "packaged" if (package / "packaged").is_dir() else package.parent.parent
+
+
+def run(context: typer.Context) -> None:
+    """Run the workflow: hotloop run [-d DIR] [TARGET] [snakemake options].
+
+    It works in DIR (default: here), reads DIR/config/config.yaml if there is one, and writes DIR/results.
+    Targets: dataset, model, tune, all. Every option goes to Snakemake; --cores defaults to all.
+    """
+    root = workflow_folder()
+    # Of two values for one option, Snakemake takes the later.
+    defaults = [f"--workflow-profile={root / 'workflow' / 'profiles' / 'default'}"]
+    if not any(arg.startswith(("-j", "--jobs", "--profile")) for arg in context.args):
+        defaults.append("--cores=all")
+    command = [
+        sys.executable,
+        "-m",
+        "snakemake",
+        f"--snakefile={root / 'Snakefile'}",
+        *defaults,
+        *context.args,
+    ]
+    os.execv(sys.executable, command)
+
+
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where the run will live.")]) -> None:
+    """Write a config to edit into DIR/config."""
+    sources = sorted((workflow_folder() / "config").glob("[!.]*.*"))
+    targets = [folder / "config" / source.name for source in sources]
+    if taken := [target for target in targets if target.exists()]:
+        raise HotloopError(f"{taken[0]}: the file exists already. Move it away, or name another folder.")
+    try:
+        for source, target in zip(sources, targets, strict=True):
+            write_text(target, read_text(source))
+    except OSError as error:
+        raise HotloopError(f"{folder}: {error.strerror}. Name a folder that you can write to.") from None
+    print(f"Edit {folder / 'config' / 'config.yaml'}, then: hotloop run -d {shlex.quote(str(folder))}")

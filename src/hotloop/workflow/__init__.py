@@ -1,0 +1,1 @@
+"""What the Snakemake workflow needs beyond the stages themselves: its config, its plan and its jobs."""

@@ -1,0 +1,80 @@
+"""Checks a workflow config against its schema and fills in the defaults."""
+
+import copy
+import difflib
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jsonschema import Draft202012Validator, ValidationError
+from jsonschema.exceptions import best_match
+
+from hotloop.errors import HotloopError
+from hotloop.files import read_text
+
+VERSION = 1
+MAX_CONFIG_BYTES = 2**20
+_REFERENCE = "config/README.md describes every key."
+
+Config = dict[str, Any]
+
+
+def check_syntax(path: Path) -> None:
+    """Snakemake's own complaint about a broken file names neither the file nor the line."""
+    try:
+        document = yaml.safe_load(read_text(path, MAX_CONFIG_BYTES))
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise HotloopError(f"{path}:{line}: not valid YAML ({error.problem}). Correct the line.") from None
+    except (yaml.YAMLError, RecursionError, ValueError):
+        raise HotloopError(f"{path}: not valid YAML. `hotloop init DIR` writes an example.") from None
+    if not isinstance(document, dict):
+        raise HotloopError(f"{path}: it holds no `key: value` lines. `hotloop init DIR` writes an example.")
+    if path.read_bytes()[:2] in (b"\xff\xfe", b"\xfe\xff", b"\x1f\x8b"):
+        raise HotloopError(f"{path}: Snakemake reads only plain UTF-8. Save the file as that.")
+
+
+def complete(config: Mapping[str, Any], schema_file: Path, origin: str) -> Config:
+    """A copy of `config` with a value for every key."""
+    if isinstance(version := config.get("version"), int) and version > VERSION:
+        raise HotloopError(f"{origin}: version {version} is for a newer hotloop. Upgrade hotloop.")
+    schema = yaml.safe_load(read_text(schema_file))
+    if fault := best_match(Draft202012Validator(schema).iter_errors(config)):
+        raise HotloopError(f"{origin}: {_explain(fault)}")
+    result = _with_defaults(config, schema, origin)
+    if result["model"]["validation_share"] + result["model"]["test_share"] >= 1:
+        raise HotloopError(
+            f"{origin}: model.validation_share and test_share leave nothing to train on. Lower one."
+        )
+    if result["measure"]["min_repeats"] > result["measure"]["max_repeats"]:
+        raise HotloopError(f"{origin}: measure.min_repeats is above measure.max_repeats. Change one.")
+    return result
+
+
+def _explain(fault: ValidationError) -> str:
+    place = fault.json_path.removeprefix("$").removeprefix(".")
+    schema: Any = fault.schema
+    if fault.validator == "additionalProperties":
+        known = list(schema["properties"])
+        key = str(next(key for key in fault.instance if key not in known))[:60]
+        close = difflib.get_close_matches(key, known, n=1)
+        remedy = f"Did you mean `{close[0]}`?" if close else f"The keys there are: {', '.join(known)}."
+        return f"unknown key `{f'{place}.' if place else ''}{key}`. {remedy} {_REFERENCE}"
+    return f"{place}: {fault.message[-200:]}. {schema.get('description', '')} {_REFERENCE}".replace("  ", " ")
+
+
+def _with_defaults(value: Any, schema: Mapping[str, Any], origin: str) -> Any:
+    if "properties" in schema:
+        return {
+            key: _with_defaults(value.get(key, part.get("default", {})), part, origin)
+            for key, part in schema["properties"].items()
+        }
+    if isinstance(value, list):
+        return [_with_defaults(item, schema["items"], origin) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        raise HotloopError(f"{origin}: {value} is no limit or amount. Give a finite number.")
+    if isinstance(value, float) and "integer" in schema["type"]:
+        return int(value)  # JSON Schema takes 2.0 for an integer.
+    return dict(value) if isinstance(value, Mapping) else copy.copy(value)

@@ -1,0 +1,31 @@
+"""What every stage script does around its work."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from hotloop.errors import HotloopError
+from hotloop.workflow.locks import announce_job
+
+
+@contextmanager
+def job(snakemake: Any) -> Iterator[None]:
+    """Sends all output, that of child processes too, to the rule's log."""
+    with open(snakemake.log[0], "w") as log:
+        os.dup2(log.fileno(), sys.stdout.fileno())
+        os.dup2(log.fileno(), sys.stderr.fileno())
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("hotloop").setLevel(logging.INFO)
+    # DaCe looks for cmake and ninja on PATH, and the environment need not be activated.
+    os.environ["PATH"] = os.pathsep.join(
+        [str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]
+    )
+    announce_job()
+    try:
+        yield
+    except HotloopError as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,87 @@
+"""The stages that work on a suite's kernels. A kernel that fails is a result, and the run goes on."""
+
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from hotloop.errors import HotloopError
+from hotloop.files import atomic, read_text, write_text
+from hotloop.measure.results import Failure, brief
+from hotloop.programs.program import Program
+from hotloop.programs.suite import open_suite
+from hotloop.workflow.isolate import isolated
+
+_log = logging.getLogger(__name__)
+_FAILURE_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Kernel:
+    suite: str
+    name: str
+    preset: str
+    folder: str | None = None
+    """None for the bundled kernels."""
+    files: tuple[str, ...] = ()
+
+    def load(self) -> Program:
+        return open_suite(self.folder).load(self.name, self.preset)
+
+
+def profile_kernels(kernels: Sequence[Kernel]) -> dict[str, Any]:
+    from hotloop.programs.profile import profile_programs
+
+    skipped: dict[str, str] = {}
+
+    def programs() -> Iterator[Program]:
+        for kernel in kernels:
+            try:
+                yield kernel.load()
+            except Exception as error:
+                _log.exception("%s is left out of the profile", kernel.name)
+                skipped[f"{kernel.suite}/{kernel.name}"] = brief(error)
+        if len(skipped) == len(kernels):
+            raise HotloopError(f"No kernel of the profile loads. The first: {next(iter(skipped.values()))}")
+
+    return profile_programs(programs()) | {"skipped": skipped}
+
+
+def tune_kernel(kernel: Kernel, folder: Path, timeout: float, **options: Any) -> None:
+    """Leaves in `folder` what `hotloop tune` does, or else `failure.json`."""
+
+    def work() -> None:
+        from hotloop.search.tuner import tune
+
+        tune(kernel.load(), output=folder, progress=False, **options)
+
+    if failure := isolated(work, timeout):
+        _log.error("%s: %s: %s", kernel.name, failure.status, failure.reason)
+        for name in ("tuned.sdfg", "schedule.json", "result.json"):
+            (folder / name).unlink(missing_ok=True)
+        write_text(folder / "failure.json", json.dumps({"version": _FAILURE_VERSION, **asdict(failure)}))
+
+
+def compare_tuned(kernel: Kernel, folder: Path, output: Path, threads: int, timeout: float) -> None:
+    """Writes one row per contender, whatever happens. `folder` is the one that `tune_kernel` filled."""
+    tuned = folder / "tuned.sdfg"
+
+    def work() -> Any:
+        from hotloop.search.comparison import compare_kernel
+
+        return compare_kernel(kernel.load(), tuned if tuned.exists() else None, threads)
+
+    rows = isolated(work, timeout)
+
+    from hotloop.report.table import failed_rows
+
+    if isinstance(rows, Failure):
+        _log.error("%s: %s: %s", kernel.name, rows.status, rows.reason)
+        rows = failed_rows(rows, threads)
+    if not tuned.exists():
+        failure = json.loads(read_text(folder / "failure.json"))
+        rows.loc[rows["contender"] == "hotloop", ["status", "reason"]] = failure["status"], failure["reason"]
+    with atomic(output) as scratch:
+        rows.assign(suite=kernel.suite, kernel=kernel.name, preset=kernel.preset).to_parquet(scratch)

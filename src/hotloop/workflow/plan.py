@@ -1,0 +1,133 @@
+"""What a config asks for: which kernels, and which programs in which shards."""
+
+import os
+import sys
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+from hotloop.dataset.sample import find_programs
+from hotloop.errors import HotloopError
+from hotloop.measure.toolchain import find_toolchain
+from hotloop.programs.npbench import read_benchmarks
+from hotloop.programs.suite import open_suite
+from hotloop.workflow.config import Config
+from hotloop.workflow.generation import generator_text
+from hotloop.workflow.kernels import Kernel
+
+GENERATED = "generated"
+_SEEDS_PER_RUN = 10**9
+
+
+@dataclass(frozen=True)
+class FolderShard:
+    files: list[str]
+    symbols: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Plan:
+    threads: int
+    profiled: list[Kernel]
+    tuned: dict[tuple[str, str], Kernel]
+    """By suite and name."""
+    generated: dict[str, list[int]]
+    """The seeds of each shard's programs."""
+    folders: dict[str, FolderShard]
+
+    @property
+    def shards(self) -> list[str]:
+        return [*self.generated, *self.folders]
+
+
+def make_plan(config: Config, origin: str) -> Plan:
+    """Raises HotloopError for whatever would stop the run later and can be known now."""
+    find_toolchain()
+    _check_names("suites", [suite["name"] for suite in config["suites"]], origin)
+    _check_names(
+        "dataset.folders", [GENERATED, *(item["name"] for item in config["dataset"]["folders"])], origin
+    )
+    suites = [(suite, _select(suite, origin)) for suite in config["suites"]]
+    plan = Plan(
+        config["threads"] or len(os.sched_getaffinity(0)),
+        [kernel for suite, kernels in suites if suite["profile"] for kernel in kernels],
+        {
+            (kernel.suite, kernel.name): kernel
+            for suite, kernels in suites
+            if suite["tune"]
+            for kernel in kernels
+        },
+        _generated_shards(config),
+        _folder_shards(config, origin),
+    )
+    for key, chosen in (("profile", plan.profiled), ("tune", plan.tuned)):
+        if not chosen:
+            raise HotloopError(f"{origin}: every suite has `{key}: false`. Set it to true for one.")
+    if not plan.shards:
+        raise HotloopError(
+            f"{origin}: the dataset is empty. Raise generator.programs or add dataset.folders."
+        )
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        generator_text("", config["generator"]["file"], config["generator"]["settings"], origin)
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        print(f"Warning: {message}", file=sys.stderr)
+    return plan
+
+
+def _check_names(key: str, names: list[str], origin: str) -> None:
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise HotloopError(f"{origin}: the name `{twice[0]}` in {key} is already taken. Choose another.")
+
+
+def _folder(path: str) -> Path:
+    return Path(path).expanduser().resolve()
+
+
+def _select(entry: Config, origin: str) -> list[Kernel]:
+    folder = _folder(entry["path"]) if entry["path"] else None
+    suite, preset = open_suite(folder), entry["preset"]
+    for name in [*(entry["kernels"] or ()), *entry["exclude"]]:
+        suite.presets(name)  # Names the kernels that there are, if this is none of them.
+    names = [
+        name for name in (entry["kernels"] or suite.names)[:: entry["every"]] if name not in entry["exclude"]
+    ]
+    if not names:
+        raise HotloopError(f"{origin}: suite `{entry['name']}` selects no kernel. Shorten its `exclude`.")
+    if lacking := [name for name in names if preset not in suite.presets(name)]:
+        raise HotloopError(
+            f"{origin}: `{lacking[0]}` of suite `{entry['name']}` has no preset `{preset}`. "
+            f"Choose from: {', '.join(suite.presets(lacking[0]))}."
+        )
+    if folder is None:
+        return [Kernel(entry["name"], name, preset) for name in names]
+    benchmarks = read_benchmarks(folder)
+
+    def files(name: str) -> tuple[str, ...]:
+        paths = benchmarks[name].path, *map(benchmarks[name].file, ("", "_dace", "_numpy"))
+        return tuple(str(path) for path in paths if path.is_file())
+
+    return [Kernel(entry["name"], name, preset, str(folder), files(name)) for name in names]
+
+
+def _generated_shards(config: Config) -> dict[str, list[int]]:
+    """More programs leave the full shards as they were."""
+    first, size = config["seed"] * _SEEDS_PER_RUN, config["dataset"]["shard_size"]
+    seeds = range(first, first + config["generator"]["programs"])
+    return {f"{GENERATED}-{n // size:04}": list(seeds[n : n + size]) for n in range(0, len(seeds), size)}
+
+
+def _folder_shards(config: Config, origin: str) -> dict[str, FolderShard]:
+    suites = [_folder(suite["path"]) for suite in config["suites"] if suite["path"]]
+    size, shards = config["dataset"]["shard_size"], {}
+    for entry in config["dataset"]["folders"]:
+        files = find_programs(_folder(entry["path"]))
+        if inside := [file for file in files for suite in suites if file.resolve().is_relative_to(suite)]:
+            raise HotloopError(
+                f"{origin}: {inside[0]} is part of a suite, and evaluation kernels must not train the model. "
+                "Keep dataset.folders and the suites apart."
+            )
+        for n in range(0, len(files), size):
+            shard = FolderShard(list(map(str, files[n : n + size])), entry["symbols"])
+            shards[f"{entry['name']}-{n // size:04}"] = shard
+    return shards

@@ -1,0 +1,78 @@
+"""Runs the real workflow in a folder of its own."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from hotloop.cli.workflow import workflow_folder
+
+
+class Study:
+    def __init__(self, folder):
+        self.folder, self.results = folder, folder / "results"
+        (folder / "config").mkdir(parents=True)
+
+    def configure(self, **config):
+        (self.folder / "config" / "config.yaml").write_text(yaml.safe_dump(config))
+
+    def command(self, *arguments):
+        return [
+            os.path.join(os.path.dirname(sys.executable), "hotloop"),
+            "run",
+            "-d",
+            self.folder,
+            *arguments,
+        ]
+
+    def run(self, *arguments, code=0, **environment):
+        result = subprocess.run(
+            self.command(*arguments),
+            text=True,
+            capture_output=True,
+            env=os.environ | environment,
+            timeout=900,
+        )
+        assert result.returncode == code, result.stdout + result.stderr
+        return result.stdout + result.stderr
+
+
+@pytest.fixture
+def study(tmp_path):
+    return Study(tmp_path / "mon étude")
+
+
+@pytest.fixture(scope="session")
+def root():
+    return workflow_folder()
+
+
+@pytest.fixture
+def write_suite():
+    """A folder in NPBench's layout with a kernel that works and one whose import kills the process."""
+    body = "    for j in range(N):\n        for i in range(N):\n            A[i, j] = 2 * A[i, j] + 1\n"
+    header = "import dace\nN = dace.symbol('N')\n@dace.program\ndef kernel(A: dace.float64[N, N]):\n"
+    initialiser = "import numpy as np\ndef initialize(N):\n    return np.random.rand(N, N)\n"
+
+    def write(folder):
+        for name, source in {"columns": header + body, "fatal": "import os\nos._exit(3)\n"}.items():
+            info = {"relative_path": name, "module_name": name, "func_name": "kernel", "input_args": ["A"]}
+            info["init"] = {"func_name": "initialize", "input_args": ["N"], "output_args": ["A"]}
+            code = f"npbench/benchmarks/{name}/{name}"
+            files = {
+                f"bench_info/{name}.json": json.dumps(
+                    {"benchmark": info | {"parameters": {"S": {"N": 200}}}}
+                ),
+                f"{code}.py": initialiser,
+                f"{code}_dace.py": source,
+                f"{code}_numpy.py": "def kernel(A):\n    A[:] = 2 * A + 1\n",
+            }
+            for path, text in files.items():
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                (folder / path).write_text(text)
+        return folder
+
+    return write

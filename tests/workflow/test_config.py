@@ -1,0 +1,124 @@
+import json
+import re
+
+import pytest
+import yaml
+
+from hotloop.errors import HotloopError
+from hotloop.forge.config import parse_config
+from hotloop.programs.suite import open_suite
+from hotloop.workflow.config import check_syntax, complete
+from hotloop.workflow.generation import generator_text
+from hotloop.workflow.plan import make_plan
+
+
+@pytest.fixture
+def schema(root):
+    return root / "workflow" / "schemas" / "config.schema.yaml"
+
+
+@pytest.fixture
+def plan(schema):
+    return lambda text: make_plan(complete(yaml.safe_load(text), schema, "my.yaml"), "my.yaml")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("tune: {budgett: 3}", "my.yaml: unknown key `tune.budgett`. Did you mean `budget`?"),
+        ("suites: [{name: a, zzz: 1}]", "unknown key `suites[0].zzz`. The keys there are: name, path"),
+        ("7: 1", "unknown key `7`"),
+        ("tune: {mode: fast}", "tune.mode: 'fast' is not one of ['hybrid'"),
+        ("tune: {budget: .nan}", "finite"),
+        ("model: {learning_rate: 1e-3}", "Write the number in full"),
+        ("model: {test_share: 0.9}", "nothing to train on"),
+        ("measure: {max_repeats: 2}", "min_repeats is above"),
+        ("threads: 0", "threads: 0 is less than the minimum"),
+        ("{version: 2, novel: 1}", "newer hotloop"),
+        ("suites: [{name: ../up}]", "It names a folder"),
+        ("suites: [{name: a}, {name: a}]", "`a` in suites is already taken"),
+        ("suites: [{name: a, kernels: [nope]}]", "no kernel `nope`"),
+        ("suites: [{name: a, preset: XXL}]", "no preset `XXL`"),
+        ("suites: [{name: a, path: nowhere}]", "no such folder"),
+        ("suites: [{name: a, tune: false}]", "every suite has `tune: false`"),
+        ("generator: {programs: 0}", "the dataset is empty"),
+        ("generator: {file: nowhere.cfg}", "nowhere.cfg: no such file"),
+        ("generator: {settings: {limit.wrok: 1}}", "Did you mean limit.work?"),
+        ("dataset: {folders: [{name: a, path: nowhere}]}", "no such folder"),
+    ],
+)
+def test_a_bad_config_names_cause_and_remedy(plan, text, message):
+    with pytest.raises(HotloopError, match=re.escape(message)):
+        plan(text)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"), [(b"a: 1\n\tb: 2", ":2: not valid YAML"), (b"", "no `key: value`")]
+)
+def test_a_broken_file_is_named(tmp_path, data, message):
+    (tmp_path / "config.yaml").write_bytes(data)
+    with pytest.raises(HotloopError, match=message):
+        check_syntax(tmp_path / "config.yaml")
+
+
+def test_selects_every_nth_kernel(plan):
+    names = open_suite().names
+    chosen = plan(f"suites: [{{name: a, every: 3, exclude: [{names[3]}]}}]")
+    assert [name for _, name in chosen.tuned] == [names[0], *names[6::3]]
+
+
+def test_more_programs_keep_the_full_shards(plan):
+    few, more, other = (
+        plan(f"{{seed: {s}, generator: {{programs: {n}}}}}") for s, n in [(0, 15), (0, 25), (1, 25)]
+    )
+    assert few.generated["generated-0000"] == more.generated["generated-0000"]
+    assert [seed for shard in more.generated.values() for seed in shard] == list(range(25))
+    assert min(other.generated["generated-0000"]) > 25
+
+
+def test_a_suite_may_not_feed_the_dataset(plan, tmp_path, write_suite):
+    suite = write_suite(tmp_path / "suite")
+    (suite / "saved.sdfg").write_text("{}")
+    config = {
+        "suites": [{"name": "a", "path": str(suite)}],
+        "dataset": {"folders": [{"name": "b", "path": str(tmp_path)}]},
+    }
+    with pytest.raises(HotloopError, match="must not train the model"):
+        plan(json.dumps(config))
+
+
+def test_generator_layers_win_key_by_key(tmp_path):
+    (tmp_path / "mine.cfg").write_bytes(b"\xef\xbb\xbf# depth.1 = 9\r\ndepth.2 = 2\r\ndepth.3=2 // why\r\n")
+    fitted = "depth.1 = 1\ndepth.2 = 1\ndepth.3 = 1\n"
+    config = parse_config(generator_text(fitted, tmp_path / "mine.cfg", {"depth.3": 3}, "my.yaml"))
+    assert [config[f"depth.{depth}"] for depth in (1, 2, 3)] == [1, 2, 3]
+
+
+def keys(mapping, prefix=""):
+    for key, value in mapping.items():
+        yield prefix + key
+        if isinstance(value, dict):
+            yield from keys(value, f"{prefix}{key}.")
+
+
+def test_the_thesis_config_inherits_nothing_from_the_small_one(root):
+    small, thesis = (
+        yaml.safe_load((root / "config" / name).read_text()) for name in ("config.yaml", "thesis.yaml")
+    )
+    assert set(keys(small)) <= set(keys(thesis))
+
+
+def test_the_reference_gives_every_key_with_its_default(root, schema):
+    reference = (root / "config" / "README.md").read_text()
+
+    def check(node):
+        for key, part in node["properties"].items():
+            inner = part.get("items", part)
+            if "properties" in inner:
+                assert f"`{key}`" in reference
+                check(inner)
+            else:
+                default = json.dumps(part.get("default", "required")).strip('"')
+                assert f"| `{key}` | {default} |" in reference
+
+    check(yaml.safe_load(schema.read_text()))

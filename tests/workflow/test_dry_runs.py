@@ -1,0 +1,81 @@
+import re
+import subprocess
+import sys
+
+import pytest
+
+from hotloop.cli.workflow import init
+from hotloop.errors import HotloopError
+
+TIMING = {"measure", "tune_kernel", "compare"}
+
+
+def jobs(output):
+    """Each planned job's rule, with the text that describes it."""
+    return re.findall(r"^(?:local)?rule (\w+):\n((?:    .*\n)+)", output, re.MULTILINE)
+
+
+def snakemake(*arguments, cwd):
+    result = subprocess.run(
+        [sys.executable, "-m", "snakemake", *arguments], cwd=cwd, text=True, capture_output=True
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout + result.stderr
+
+
+def test_timing_jobs_take_every_core_and_all_jobs_have_logs(study):
+    init(study.folder)
+    planned = jobs(study.run("-n", "--cores", "37"))
+    assert {rule for rule, text in planned if "threads: 37\n" in text} == TIMING
+    assert sum(rule == "compare" for rule, _ in planned) == 4
+    assert all(
+        "log: " in text and "mem_mb=" in text and "runtime=" in text
+        for rule, text in planned
+        if rule != "all"
+    )
+    with pytest.raises(HotloopError, match="exists already"):
+        init(study.folder)
+
+
+def test_the_thesis_model_sees_kernels_only_through_their_profile(study, root):
+    planned = jobs(study.run("model", "-n", "--configfile", root / "config" / "thesis.yaml"))
+    stages = {
+        "configure_generator",
+        "generate",
+        "convert",
+        "sample",
+        "build",
+        "measure",
+        "featurise",
+        "train",
+    }
+    assert {rule for rule, _ in planned} == stages | {"profile_kernels", "model"}
+    assert sum(rule == "measure" for rule, _ in planned) == 60
+
+
+def test_works_as_a_module_and_measured_search_needs_no_model(tmp_path, root):
+    (tmp_path / "Snakefile").write_text(
+        f"module hotloop:\n    snakefile: {str(root / 'Snakefile')!r}\n    prefix: 'tuning'\n"
+        "    config: {'tune': {'mode': 'measure'}}\n\nuse rule * from hotloop as hotloop_*\n"
+    )
+    output = snakemake("-n", "--cores", "3", "hotloop_tune", cwd=tmp_path)
+    assert {rule for rule, _ in jobs(output)} == {
+        f"hotloop_{r}" for r in ("tune_kernel", "compare", "tabulate", "tune")
+    }
+    assert "output: tuning/results/comparison.csv" in output
+
+
+def test_plain_snakemake_finds_the_profile_and_no_lint(tmp_path, root):
+    output = snakemake("--snakefile", root / "Snakefile", "--lint", cwd=tmp_path)
+    assert "profiles/default" in output
+
+
+@pytest.mark.parametrize(
+    ("config", "environment", "message"),
+    [({"sead": 1}, {}, "Did you mean `seed`?"), ({"seed": 1}, {"CXX": "no-such-compiler"}, "Install g++")],
+)
+def test_a_run_that_cannot_start_says_why_in_one_line(study, config, environment, message):
+    study.configure(**config)
+    lines = [line for line in study.run(code=1, **environment).splitlines() if "profile" not in line]
+    assert len(lines) == 1 and message in lines[0]
+    assert not study.results.exists()

@@ -1,0 +1,86 @@
+ROWS_PER_SHARD = settings["dataset"]["shard_size"] * (settings["dataset"]["schedules"] + 1)
+
+
+rule sample:
+    input:
+        shard_programs,
+    output:
+        "results/dataset/sampled/{shard}.parquet",
+    log:
+        "results/logs/sample/{shard}.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=1500,
+        runtime=minutes(settings["dataset"]["shard_size"] * settings["dataset"]["sample_timeout"]),
+    params:
+        schedules=settings["dataset"]["schedules"],
+        seed=settings["seed"],
+        symbols=shard_symbols,
+        timeout=settings["dataset"]["sample_timeout"],
+        code=code_hash(*SCHEDULING, "measure", "dataset"),
+    script:
+        "../../scripts/sample.py"
+
+
+rule build:
+    input:
+        "results/dataset/sampled/{shard}.parquet",
+    output:
+        "results/dataset/built/{shard}.parquet",
+    log:
+        "results/logs/build/{shard}.log",
+    conda:
+        ENVIRONMENT
+    threads: 4
+    resources:
+        mem_mb=lambda wildcards, threads: 1000 * threads,
+        runtime=minutes(5 * ROWS_PER_SHARD),
+    params:
+        timeout=settings["dataset"]["build_timeout"],
+        code=code_hash("measure", "dataset"),
+    script:
+        "../../scripts/build.py"
+
+
+rule measure:
+    input:
+        "results/dataset/built/{shard}.parquet",
+    output:
+        "results/dataset/measured/{shard}.parquet",
+    log:
+        "results/logs/measure/{shard}.log",
+    # Finished shards are what a killed run keeps, so measure as soon as one is built.
+    priority: 1
+    conda:
+        ENVIRONMENT
+    threads: every_core
+    resources:
+        mem_mb=1000 + settings["measure"]["memory_mb"],
+        runtime=minutes(ROWS_PER_SHARD * settings["measure"]["timeout"]),
+    params:
+        threads=plan.threads,
+        limits=settings["measure"],
+        code=code_hash(*LOADING, "measure", "dataset"),
+    script:
+        "../../scripts/measure.py"
+
+
+rule merge:
+    input:
+        per_shard("results/dataset/measured/{shard}.parquet"),
+    output:
+        "results/dataset.parquet",
+    log:
+        "results/logs/merge.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=1000,
+        runtime=10,
+    params:
+        code=code_hash("dataset"),
+    script:
+        "../../scripts/merge.py"

@@ -1,0 +1,41 @@
+rule featurise:
+    input:
+        "results/dataset/measured/{shard}.parquet",
+    output:
+        "results/model/features/{shard}.parquet",
+    log:
+        "results/logs/featurise/{shard}.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=1000,
+        runtime=minutes(ROWS_PER_SHARD),
+    params:
+        code=code_hash(*SCHEDULING, "model"),
+    script:
+        "../../scripts/featurise.py"
+
+
+rule train:
+    input:
+        per_shard("results/model/features/{shard}.parquet"),
+    output:
+        model="results/model/model.npz",
+        curve="results/model/curve.csv",
+        predictions="results/model/predictions.parquet",
+        metrics=report("results/model/metrics.json", caption="../report/metrics.rst", category="Cost model"),
+    log:
+        "results/logs/train.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=1000 + len(plan.shards) * ROWS_PER_SHARD // 5,
+        runtime=minutes(len(plan.shards) * ROWS_PER_SHARD * settings["model"]["epochs"] / 500),
+    params:
+        settings=settings["model"],
+        seed=settings["seed"],
+        code=code_hash("model"),
+    script:
+        "../../scripts/train.py"

@@ -1,0 +1,37 @@
+rule profile_kernels:
+    input:
+        [file for kernel in plan.profiled for file in kernel.files],
+    output:
+        "results/profile/kernels.json",
+    log:
+        "results/logs/profile_kernels.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=2000,
+        runtime=minutes(20 * len(plan.profiled)),
+    params:
+        kernels=[asdict(kernel) for kernel in plan.profiled],
+        code=code_hash(*LOADING, "workflow/kernels.py"),
+    script:
+        "../../scripts/profile_kernels.py"
+
+
+rule profile_dataset:
+    input:
+        expand("results/dataset/measured/{shard}.parquet", shard=profiled_shards()),
+    output:
+        "results/profile/dataset.json",
+    log:
+        "results/logs/profile_dataset.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=1000,
+        runtime=15,
+    params:
+        code=code_hash(*LOADING),
+    script:
+        "../../scripts/profile_dataset.py"

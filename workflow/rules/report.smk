@@ -1,0 +1,44 @@
+rule tabulate:
+    input:
+        per_kernel("results/compare/{suite}/{kernel}.parquet"),
+    output:
+        report("results/comparison.csv", caption="../report/comparison.rst", category="Tuning"),
+    log:
+        "results/logs/tabulate.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=500,
+        runtime=5,
+    params:
+        code=code_hash("report"),
+    script:
+        "../../scripts/tabulate_comparison.py"
+
+
+rule render_report:
+    input:
+        comparisons=per_kernel("results/compare/{suite}/{kernel}.parquet"),
+        tunings=per_kernel("results/tune/{suite}/{kernel}"),
+        dataset="results/dataset.parquet",
+        metrics="results/model/metrics.json",
+        curve="results/model/curve.csv",
+        predictions="results/model/predictions.parquet",
+        kernel_profile="results/profile/kernels.json",
+        dataset_profile="results/profile/dataset.json",
+    output:
+        report("results/report.html", caption="../report/report.rst", category="Tuning"),
+    log:
+        "results/logs/render_report.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=1000,
+        runtime=5,
+    params:
+        settings=settings,
+        code=code_hash("report"),
+    script:
+        "../../scripts/render_report.py"

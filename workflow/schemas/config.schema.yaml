@@ -1,0 +1,114 @@
+$schema: https://json-schema.org/draft/2020-12/schema
+description: The config of the hotloop workflow.
+type: object
+additionalProperties: false
+properties:
+  version: {type: integer, minimum: 1, default: 1}
+  seed: {type: integer, minimum: 0, maximum: 4294967295, default: 0}
+  threads:
+    description: Give the number of OpenMP threads, or null for every CPU.
+    type: [integer, "null"]
+    minimum: 1
+    maximum: 4096
+    default: null
+
+  suites:
+    description: "Give a list of suites, each starting with `- name:`."
+    type: array
+    minItems: 1
+    default:
+      - {name: bundled, kernels: [column_moments, ema_filter, layer_norm, wave_2d]}
+    items:
+      type: object
+      additionalProperties: false
+      required: [name]
+      properties:
+        name: &name
+          description: It names a folder, so use letters, digits, `_`, `.` and `-`.
+          type: string
+          pattern: ^\w[\w.-]{0,63}$
+        path: {type: [string, "null"], minLength: 1, default: null}
+        preset: {type: string, default: S}
+        kernels:
+          description: Give a list of kernel names, or null for all.
+          type: [array, "null"]
+          items: {type: string}
+          minItems: 1
+          uniqueItems: true
+          default: null
+        every: {type: integer, minimum: 1, default: 1}
+        exclude: {type: array, items: {type: string}, default: []}
+        profile: {type: boolean, default: true}
+        tune: {type: boolean, default: true}
+
+  generator:
+    type: object
+    additionalProperties: false
+    properties:
+      programs: {type: integer, minimum: 0, maximum: 1000000, default: 40}
+      fit: {type: boolean, default: true}
+      file: {type: [string, "null"], minLength: 1, default: null}
+      settings:
+        type: object
+        additionalProperties:
+          description: Write the number in full, such as 40000000.
+          type: number
+        default: {}
+
+  dataset:
+    type: object
+    additionalProperties: false
+    properties:
+      schedules: {type: integer, minimum: 1, maximum: 10000, default: 8}
+      shard_size: {type: integer, minimum: 1, default: 10}
+      sample_timeout: {type: number, exclusiveMinimum: 0, maximum: 1000000, default: 120}
+      build_timeout: {type: number, exclusiveMinimum: 0, maximum: 1000000, default: 120}
+      folders:
+        type: array
+        default: []
+        items:
+          type: object
+          additionalProperties: false
+          required: [name, path]
+          properties:
+            name: *name
+            path: {type: string, minLength: 1}
+            symbols: {type: object, additionalProperties: {type: integer}, default: {}}
+
+  measure:
+    type: object
+    additionalProperties: false
+    properties:
+      seconds: {type: number, exclusiveMinimum: 0, default: 0.05}
+      max_seconds: {type: number, exclusiveMinimum: 0, default: 1}
+      min_repeats: {type: integer, minimum: 1, default: 5}
+      max_repeats: {type: integer, minimum: 1, default: 1000}
+      timeout: {type: number, exclusiveMinimum: 0, maximum: 1000000, default: 10}
+      memory_mb: {type: integer, minimum: 1, default: 2048}
+
+  model:
+    type: object
+    additionalProperties: false
+    properties:
+      epochs: {type: integer, minimum: 1, default: 60}
+      width: {type: integer, minimum: 1, maximum: 1024, default: 32}
+      learning_rate:
+        description: Write the number in full, such as 0.001.
+        type: number
+        exclusiveMinimum: 0
+        maximum: 1
+        default: 0.004
+      dropout: {type: number, minimum: 0, exclusiveMaximum: 1, default: 0.1}
+      validation_share: {type: number, minimum: 0, exclusiveMaximum: 1, default: 0.15}
+      test_share: {type: number, minimum: 0, exclusiveMaximum: 1, default: 0.15}
+
+  tune:
+    type: object
+    additionalProperties: false
+    properties:
+      mode: {enum: [hybrid, model, measure, random], type: string, default: hybrid}
+      budget: {type: number, exclusiveMinimum: 0, maximum: 1000000, default: 20}
+      beam_width: {type: [integer, "null"], minimum: 1, default: null}
+      depth: {type: [integer, "null"], minimum: 1, default: null}
+      max_candidates: {type: [integer, "null"], minimum: 1, default: null}
+      timeout: {type: number, exclusiveMinimum: 0, maximum: 1000000, default: 600}
