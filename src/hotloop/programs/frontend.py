@@ -12,8 +12,9 @@ import numpy as np
 from dace.frontend.python.parser import DaceProgram
 
 from hotloop.errors import HotloopError
+from hotloop.programs.mending import mended
 from hotloop.programs.pyfile import describe, function_source, import_file
-from hotloop.programs.sdfgfile import elsewhere, mended
+from hotloop.programs.sdfgfile import elsewhere
 
 
 def find_program(path: Path, function: str | None) -> DaceProgram:

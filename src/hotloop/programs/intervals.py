@@ -30,7 +30,9 @@ class Interval:
         return cls(0, 1, True) if dtype.startswith("bool") else cls()
 
     def join(self, other: "Interval") -> "Interval":
-        return _hull([self.low, self.high, other.low, other.high], self.integer and other.integer)
+        """An empty interval, from a branch that is never taken, adds nothing."""
+        ends = [end for part in (self, other) if part.low <= part.high for end in (part.low, part.high)]
+        return _hull(ends, self.integer and other.integer) if ends else self
 
     def within(self, other: "Interval") -> bool:
         return other.low <= self.low and self.high <= other.high

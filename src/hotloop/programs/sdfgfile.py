@@ -8,9 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import dace
+from dace.sdfg.dealias import convert_legacy_nested_sdfgs
+from dace.sdfg.state import ControlFlowRegion
 
 from hotloop.errors import HotloopError
 from hotloop.files import read_text
+from hotloop.programs.mending import mended
 from hotloop.programs.pyfile import describe
 
 _SAVE_AGAIN = "Save it again with `sdfg.save(path)`."
@@ -23,15 +26,6 @@ def elsewhere() -> Iterator[None]:
         # These are about the graphs that DaCe's own frontend builds; a user can do nothing about them.
         warnings.filterwarnings("ignore", category=UserWarning, module=r"dace\.")
         yield
-
-
-def mended(sdfg: dace.SDFG) -> dace.SDFG:
-    """Renames the temporaries called `__return` that the frontend leaves and only `simplify` would remove."""
-    for nested in sdfg.all_sdfgs_recursive():
-        for name, data in list(nested.arrays.items()):
-            if data.transient and name.startswith("__return"):
-                nested.replace(name, dace.utils.find_new_name("returned", {*nested.arrays, *nested.symbols}))
-    return sdfg
 
 
 def read_sdfg(path: Path) -> dace.SDFG:
@@ -52,7 +46,11 @@ def read_sdfg(path: Path) -> dace.SDFG:
     try:
         # By default DaCe only warns about a node that it cannot read, and keeps a placeholder.
         with elsewhere(), dace.config.set_temporary("testing", "deserialize_exception", value=True):
-            return mended(dace.SDFG.from_json(document))
+            sdfg = mended(dace.SDFG.from_json(document))
+            # DaCe 1 passed windows of arrays to nested SDFGs; DaCe 2 passes whole arrays.
+            if not str(document.get("dace_version", "0")).startswith(f"{dace.__version__.split('.')[0]}."):
+                convert_legacy_nested_sdfgs(sdfg)
+            return sdfg
     except Exception as error:
         raise HotloopError(
             f"{path}: DaCe {dace.__version__} cannot read this SDFG, saved by DaCe "
@@ -64,6 +62,9 @@ def validate(sdfg: dace.SDFG, origin: str) -> None:
     try:
         with elsewhere():
             sdfg.validate()
+            for region in sdfg.all_control_flow_regions(recursive=True):
+                if isinstance(region, ControlFlowRegion) and region.nodes():
+                    _ = region.start_block  # Raises where states are unconnected, which `validate` accepts.
     except Exception as error:  # A damaged graph also breaks the validator itself.
         error.__dict__["path"] = None  # Its message would point into the scratch folder.
         raise HotloopError(

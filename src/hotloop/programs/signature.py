@@ -44,9 +44,9 @@ class Layout:
 class Signature:
     def __init__(self, sdfg: dace.SDFG, origin: str) -> None:
         self.origin = origin
-        if sdfg.callback_mapping:
+        if callbacks := [name for name, kind in sdfg.symbols.items() if isinstance(kind, dace.callback)]:
             raise HotloopError(
-                f"{origin}: the program calls back into Python ({', '.join(sdfg.callback_mapping)}), which "
+                f"{origin}: the program calls back into Python ({', '.join(callbacks)}), which "
                 "cannot be tuned. Remove those calls, or make the functions @dace.program too."
             )
         self.data = {name: data for name, data in sorted(sdfg.arrays.items()) if not data.transient}

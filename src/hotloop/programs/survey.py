@@ -110,7 +110,9 @@ def _survey_nest(
         counts["reduction axis"]["contiguous" if contiguous else "strided"] += 1
     if call:
         return
-    counts["access pattern"].update(classifier.pattern(nest, load) for load in reads if nest.moving(load))
+    for load in reads:
+        if (pattern := classifier.pattern(nest, load)) == "indirect" or nest.moving(load):
+            counts["access pattern"][pattern] += 1
     found = [(function_name(op), statement) for op, statement in operations(nest)]
     found = [(name, statement) for name, statement in found if not cast_dtype(name)]
     for name, statement in found:
@@ -119,7 +121,7 @@ def _survey_nest(
     if kind == "copy":
         return
     survey.samples["operators per nest"].append(len(found))
-    if len(order := max(map(nest.moving, reads + stores), key=len, default=[])) > 1:
+    if len(order := max(map(nest.moving, stores + reads), key=len, default=[])) > 1:
         survey.samples["permuted"].append(order != [name for name in nest.variables if name in order])
     for store in stores:
         survey.samples["temporary"].append(tree.arrays[store.array].role == "temporary")

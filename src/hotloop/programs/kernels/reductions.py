@@ -48,7 +48,11 @@ def kmeans_step(points: dace.float64[N, D], centres: dace.float64[K, D]):
     counts = np.zeros((K,), dtype=np.float64)
     for i in range(N):
         offsets = centres - points[i]
-        nearest = np.argmin(np.sum(offsets * offsets, axis=1))
+        distances = np.sum(offsets * offsets, axis=1)
+        nearest = 0
+        for k in range(1, K):
+            if distances[k] < distances[nearest]:
+                nearest = k
         totals[nearest, :] += points[i]
         counts[nearest] += 1.0
     return totals / np.maximum(counts, 1.0)[:, np.newaxis]

@@ -82,4 +82,4 @@ def game_of_life(board: dace.int32[N, M]):
     for _step in range(STEPS):
         columns = board[:-2, :] + board[1:-1, :] + board[2:, :]
         block = columns[:, :-2] + columns[:, 1:-1] + columns[:, 2:]
-        board[1:-1, 1:-1] = (block == 3) + board[1:-1, 1:-1] * (block == 4)
+        board[1:-1, 1:-1] = np.where(block == 4, board[1:-1, 1:-1], (block == 3).astype(np.int32))

@@ -1,0 +1,24 @@
+# The Python that creates .venv, and further arguments for `hotloop run` or pytest.
+PYTHON ?= python3
+ARGS ?=
+
+# DaCe looks for cmake and ninja on PATH.
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+.PHONY: run test lint setup
+
+run: setup
+	.venv/bin/hotloop run $(ARGS)
+
+test: setup
+	.venv/bin/pytest $(ARGS)
+
+lint: setup
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/snakefmt --check Snakefile workflow
+	.venv/bin/snakemake --lint
+
+setup:
+	@sh envs/setup.sh "$(PYTHON)"
