@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Mapping
 
-from hotloop.tree.expr import ONE, ZERO, Const, Expr, Name, Op, names, op, show
+from hotloop.tree.expr import ONE, ZERO, Const, Expr, Load, Name, Op, names, op, show
 
 Terms = dict[Expr, int]
 """A sum of coefficient times atom. The constant term is the coefficient of `ONE`."""
@@ -102,7 +102,7 @@ def evaluate(expr: Expr, values: Mapping[str, int]) -> int | None:
     match expr:
         case Const(int(value)):
             return value
-        case Name(name):
+        case Name(name) | Load(name, ()):
             return values.get(name)
         case Op(name, args) if name in _INTEGER_OPS:
             known = [evaluate(arg, values) for arg in args]

@@ -94,6 +94,15 @@ def names(expr: Expr) -> set[str]:
     return {part.id for part in subexpressions(expr) if isinstance(part, Name)}
 
 
+def mentioned(expr: Expr) -> set[str]:
+    """The arrays, symbols and loop variables in an expression."""
+    if isinstance(expr, Name):
+        return {expr.id}
+    return {
+        p.id if isinstance(p, Name) else p.array for p in subexpressions(expr) if isinstance(p, Name | Load)
+    }
+
+
 def rewrite(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
     """Applies `change` to every subexpression, innermost first."""
     if isinstance(expr, Op):

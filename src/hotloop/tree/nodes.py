@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from hotloop.tree.expr import Expr, Load
+from hotloop.tree.expr import Expr, Load, mentioned
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +21,12 @@ class Array:
     """For an alias: the array whose memory it shows under another shape, from the first element on."""
     value: Any = field(default=None, compare=False)
     """For a constant: its NumPy array."""
+    layout: frozenset[str] = field(init=False, compare=False, repr=False)
+    """The names in the shape and the strides."""
+
+    def __post_init__(self) -> None:
+        parts = (*self.shape, *(self.strides or ()))
+        object.__setattr__(self, "layout", frozenset().union(*map(mentioned, parts)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,4 +116,11 @@ class Tree:
     arguments: tuple[str, ...] = ()
     """The order of positional arguments."""
     source: Any = field(default=None, compare=False)
-    """The SDFG that was lifted, if any, for its exact signature and its global code."""
+    """The SDFG that was lifted, if any, for its free symbols and its global code."""
+    prelude: str = ""
+    """C++ declarations that go before the program."""
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether the whole program is one call, because the tree cannot express it."""
+        return any(isinstance(node, Call) and node.kind == "SDFG" for node in self.body)

@@ -12,7 +12,7 @@ _TESTS = frozenset(("<", "<=", ">", ">=", "==", "!=", "and", "or", "not"))
 _PROMOTING = frozenset(
     ("+", "-", "*", "/", "%", "//", "PyMod", "int_ceil", "&", "|", "^", "neg", "min", "max")
 )
-_FLOAT_FUNCTIONS = frozenset(("exp", "log", "sqrt", "sin", "cos", "tan", "tanh", "abs"))
+_FLOAT_FUNCTIONS = frozenset(("exp", "log", "sqrt", "sin", "cos", "tan", "tanh"))
 
 
 class Declarations(Protocol):
@@ -39,8 +39,12 @@ def dtype_of(expr: Expr, tables: Declarations) -> str | None:
     if expr.op.startswith("dace.") and hasattr(np, expr.op[5:]):
         return np.dtype(getattr(np, expr.op[5:])).name
     found = {dtype_of(arg, tables) for arg in (expr.args[1:] if expr.op == "if" else expr.args)}
-    if expr.op in _FLOAT_FUNCTIONS:
-        return found.pop() if found in ({"float32"}, {"float64"}) else None
+    if found in ({"float32"}, {"float64"}):
+        if expr.op == "abs":
+            return found.pop()
+        # A bare name is C's function, which computes in double; one that ends in `f` is its float twin.
+        if expr.op.removesuffix("f") in _FLOAT_FUNCTIONS:
+            return "float64" if expr.op in _FLOAT_FUNCTIONS else "float32"
     if expr.op in _PROMOTING or expr.op == "if":
         ranks = ("int32", "int64", "float32", "float64")
         if found <= set(ranks):

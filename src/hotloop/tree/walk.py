@@ -1,12 +1,12 @@
 """Finding, reading and replacing parts of a loop tree."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import count
 
 from hotloop.tree.affine import simplify
-from hotloop.tree.expr import Expr, Load, Name, loads, names, rewrite, subexpressions
+from hotloop.tree.expr import Expr, Load, Name, loads, rewrite, subexpressions
 from hotloop.tree.nodes import Assign, Body, Call, If, Let, Loop, Node, Tree, While
 
 
@@ -59,11 +59,6 @@ def accesses(node: Node) -> list[tuple[Load, bool]]:
     return [(load, False) for load in found] + [(target, True) for target in targets]
 
 
-def mentioned(expr: Expr) -> set[str]:
-    """The arrays, symbols and loop variables in an expression."""
-    return names(expr) | {load.array for load in loads(expr)}
-
-
 _Usage = tuple[Counter[str], Counter[str]]
 _USAGE: dict[int, tuple[Node, _Usage]] = {}
 """By identity, since hashing a node walks all of it. Holding the node keeps its id from being reused."""
@@ -78,6 +73,8 @@ def _node_usage(node: Node) -> _Usage:
         reads.update(p.id for e in expressions(node) for p in subexpressions(e) if isinstance(p, Name))
         if isinstance(node, Let):
             writes[node.name] += 1
+        if isinstance(node, Loop):
+            reads[node.var] += 1
         if len(_USAGE) > _USAGE_LIMIT:
             _USAGE.clear()
         _USAGE[id(node)] = node, (reads, writes)
@@ -95,9 +92,9 @@ def usage(body: Body) -> _Usage:
     return reads, writes
 
 
-def touches(node: Node, name: str) -> bool:
+def touches(node: Node, *wanted: str) -> bool:
     reads, writes = _node_usage(node)
-    return name in reads or name in writes
+    return not (reads.keys().isdisjoint(wanted) and writes.keys().isdisjoint(wanted))
 
 
 def written(body: Body) -> set[str]:
@@ -186,16 +183,13 @@ def fresh_name(stem: str, taken: Container[str]) -> str:
 
 def declared(tree: Tree) -> set[str]:
     """Every name in the tree's one name space."""
-    return {*tree.arrays, *tree.symbols, *(loop.var for loop in loops(tree.body))}
+    labels = (node.label for node, _ in walk(tree.body) if isinstance(node, Call))
+    return {*tree.arrays, *tree.symbols, *used(tree.body), *labels}
 
 
 def shape_names(tree: Tree, arrays: Iterable[str]) -> set[str]:
     """The symbols and loop variables that decide the layout of these arrays."""
-    found: set[str] = set()
-    for name in arrays:
-        if (array := tree.arrays.get(name)) is not None and array.shape:
-            found.update(*map(mentioned, array.shape + (array.strides or ())))
-    return found
+    return set().union(*(tree.arrays[name].layout for name in arrays if name in tree.arrays))
 
 
 def needs(tree: Tree, body: Body) -> set[str]:
@@ -213,3 +207,11 @@ def rename_arrays(tree: Tree, new: Mapping[str, str]) -> Tree:
         tree.body, lambda p: Load(new[p.array], p.index) if isinstance(p, Load) and p.array in new else p
     )
     return replace(tree, arrays=arrays, body=body)
+
+
+def spellings(tree: Tree, wanted: Collection[str]) -> set[str]:
+    """The names through which code can depend on `wanted`: aliases, and arrays shaped by a symbol."""
+    indirect = (
+        k for k, array in tree.arrays.items() if array.base in wanted or not array.layout.isdisjoint(wanted)
+    )
+    return {*wanted, *indirect}

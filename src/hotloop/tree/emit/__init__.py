@@ -6,17 +6,18 @@ from dace import SDFG
 
 from hotloop.tree.emit.builder import Builder
 from hotloop.tree.emit.legalize import legalize
-from hotloop.tree.nodes import Call, Tree
+from hotloop.tree.nodes import Tree
 
 
 def emit(tree: Tree) -> SDFG:
-    match tree.body:
-        case (Call(kind="SDFG", node=whole),):
-            return copy.deepcopy(whole)
+    if tree.is_opaque:
+        return copy.deepcopy(tree.source)
     sdfg = Builder.outermost(legalize(tree))
     sdfg.arg_names = list(tree.arguments)
     if tree.source is not None:
         for code in ("global_code", "init_code", "exit_code"):
             setattr(sdfg, code, copy.deepcopy(getattr(tree.source, code)))
+    if tree.prelude:
+        sdfg.append_global_code(tree.prelude)
     sdfg.reset_cfg_list()
     return sdfg

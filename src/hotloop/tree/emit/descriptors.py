@@ -25,11 +25,18 @@ def to_sympy(expr: Expr, tree: Tree) -> Any:
     return _typed(expr, tuple((name, tree.symbols.get(name, "int64")) for name in sorted(names(expr))))
 
 
+def _respelled(part: Expr) -> Expr:
+    if not isinstance(part, Op):
+        return part
+    # A plain power with a symbolic exponent is compiled to a floating-point one.
+    is_power = part.op == "**" and constant(part.args[1]) is None
+    return Op("ipow" if is_power else _SPELLINGS.get(part.op, part.op), part.args)
+
+
 @lru_cache(maxsize=16384)
 def _typed(expr: Expr, types: tuple[tuple[str, str], ...]) -> Any:
     """Symbols of one name but different types are unequal, which library nodes take for a size mismatch."""
-    respelled = rewrite(expr, lambda p: Op(_SPELLINGS.get(p.op, p.op), p.args) if isinstance(p, Op) else p)
-    parsed, known = symbolic.pystr_to_symbolic(show(respelled)), dict(types)
+    parsed, known = symbolic.pystr_to_symbolic(show(rewrite(expr, _respelled))), dict(types)
     return parsed.xreplace(
         {s: symbolic.symbol(s.name, dace_type(known[s.name])) for s in parsed.free_symbols}
     )

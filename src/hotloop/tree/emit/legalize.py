@@ -99,6 +99,10 @@ class _Legalizer:
         )
 
     def let(self, expr: Expr, dtype: str, before: list[Node]) -> Name:
+        # A library node compares its operands' sizes, so equal expressions must get one name.
+        for earlier in before:
+            if isinstance(earlier, Let) and (earlier.value, self.symbols[earlier.name]) == (expr, dtype):
+                return Name(earlier.name)
         value = self.on_edge(expr, before)
         name = self.fresh("index")
         self.symbols[name] = dtype

@@ -95,8 +95,6 @@ class StateWriter:
         else:
             renamed = {name: show(value) for name, value in call.symbols if value != Name(name)}
             replace_properties_dict(node, renamed, sdfg=self.sdfg)
-        if isinstance(node, nodes.LibraryNode):
-            node.implementation = call.implementation
         for operand in call.operands:
             if not operand.connector:
                 continue
@@ -108,6 +106,12 @@ class StateWriter:
             else:
                 connector = operand.connector if operand.connector in node.in_connectors else None
                 self.state.add_edge(access, None, node, connector, memlet)
+        if call.kind == "MatMul" and call.implementation not in (None, "specialize"):
+            # A MatMul only decides which BLAS routine it is. The implementation belongs to that routine.
+            node.expand(self.state, "specialize")
+            (node,) = (n for n in self.state.nodes() if isinstance(n, nodes.LibraryNode))
+        if isinstance(node, nodes.LibraryNode):
+            node.implementation = call.implementation
 
     @staticmethod
     def _is_dynamic(call: Call, operand: Operand) -> bool:

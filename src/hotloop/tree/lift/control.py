@@ -8,12 +8,12 @@ from dace import SDFGState
 from dace.sdfg import state as blocks
 
 from hotloop.tree.affine import add, constant, simplify, sub
-from hotloop.tree.expr import ONE, ZERO, Expr, Name, Op, UnsupportedError, op
+from hotloop.tree.expr import ONE, ZERO, Expr, Name, Op, UnsupportedError, mentioned, op
 from hotloop.tree.lift.dataflow import StateLifter
 from hotloop.tree.lift.scope import EscapingVariableError, Scope
 from hotloop.tree.nodes import Body, If, Let, Loop, Node, While
 from hotloop.tree.types import is_integer
-from hotloop.tree.walk import mentioned, written
+from hotloop.tree.walk import written
 
 _PAST_THE_END = {"<": 0, "<=": 1, ">": 0, ">=": -1}
 

@@ -156,7 +156,7 @@ class StateLifter:
         overwrites = (
             kind in _OVERWRITING
             and getattr(node, "beta", 0) == 0
-            and getattr(node, "identity", 0) is not None
+            and str(getattr(node, "identity", 0)) != "None"
         )
         operands: list[Operand] = []
         after: list[Node] = []

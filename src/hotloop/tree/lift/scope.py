@@ -18,7 +18,15 @@ from hotloop.tree.nodes import Array, Body, Loop, Node
 from hotloop.tree.sizes import strides
 from hotloop.tree.walk import fresh_name, transform, used
 
-_SPELLINGS = {"Min": "min", "Max": "max", "Abs": "abs", "int_floor": "/", "CMod": "%", "Mod": "PyMod"}
+_SPELLINGS = {
+    "Min": "min",
+    "Max": "max",
+    "Abs": "abs",
+    "int_floor": "/",
+    "CMod": "%",
+    "Mod": "PyMod",
+    "ipow": "**",
+}
 _HOST_STORAGE = ("Default", "Register", "CPU_Heap", "CPU_Pinned")
 
 

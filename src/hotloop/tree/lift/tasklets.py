@@ -15,6 +15,8 @@ from hotloop.tree.expr import (
     Name,
     UnsupportedError,
     cast,
+    loads,
+    names,
     op,
     parse,
     rewrite,
@@ -36,6 +38,14 @@ def combine(wcr: str, old: Expr, new: Expr) -> Expr:
         raise UnsupportedError(f"conflict resolution {wcr}")
     first, second = (argument.arg for argument in function.args.args)
     return substitute(parse(function.body), {first: old, second: new})
+
+
+def reduce_identity(node: Any) -> Expr | None:
+    """What a Reduce starts from; None if it adds to its output. A saved SDFG holds it as text."""
+    identity = parse(str(node.identity)) if str(node.identity) != "None" else None
+    if identity is not None and (names(identity) or loads(identity)):
+        raise UnsupportedError(f"identity {node.identity}")
+    return identity
 
 
 def store(scope: Scope, target: Load, value: Expr, wcr: str | None) -> Assign:

@@ -1,0 +1,1 @@
+"""Schedules: replayable lists of actions on the loop tree, and the ways to choose them."""

@@ -1,0 +1,85 @@
+"""Merges two sibling loops of the same length, and contracts the temporaries that pass between them.
+
+Legal when the second loop never touches an element that the first touches in a later iteration, one of them
+writing it, and every statement between the two can move before the first or after the second.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+from hotloop.schedule.action import Action, IllegalError, require, require_none
+from hotloop.schedule.actions.parallelize import still_parallel
+from hotloop.schedule.actions.privatize import privatized
+from hotloop.schedule.place import Place, find_loop
+from hotloop.tree.affine import add, sub
+from hotloop.tree.dependences import conflicts
+from hotloop.tree.expr import Name, mentioned
+from hotloop.tree.nodes import Body, Loop, Node, Tree
+from hotloop.tree.walk import bind, read, storage, written
+
+
+@dataclass(frozen=True)
+class Fuse(Action):
+    name = "fuse"
+    summary = "fused {n} pair{s} of loops"
+    first: str
+    second: str
+
+    def apply(self, tree: Tree) -> Tree:
+        place = find_loop(tree, self.first)
+        later = place.siblings[place.position + 1 :]
+        gap = next(
+            (n for n, node in enumerate(later) if isinstance(node, Loop) and node.var == self.second), None
+        )
+        if gap is None or not isinstance(other := later[gap], Loop):
+            raise IllegalError(f"{self.second} is not a later sibling of {self.first}")
+        require(same_length(place.loop, other), f"{self.first} and {self.second} differ in length")
+        first, second = place.movable(), aligned(place.loop, place.movable(other))
+        changed = {storage(tree, name) for name in written((first, second))}
+        bounds = {name for loop in (first, other) for name in mentioned(loop.start) | mentioned(loop.stop)}
+        require_none(
+            {storage(tree, name) for name in bounds} & (changed | written(later[:gap])), "the bounds read"
+        )
+        require_none(
+            conflicts(tree, place.around, (first,), (second,), [(first, 1)]),
+            "that would reverse a dependence through",
+        )
+        before, after = _cleared(place, later[:gap], other)
+        fused = replace(first, body=first.body + second.body)
+        tree = place.replaced((*before, fused, *after), gap + 2)
+        tree = privatized(
+            find_loop(tree, self.first), written((first,)) & read((second,)), shrinking_only=True
+        )
+        return still_parallel(tree, place.loop if place.loop.parallel else other, self.first)
+
+    @classmethod
+    def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:
+        if isinstance(node, Loop):
+            yield from (
+                cls(node.var, n.var) for n in after[:4] if isinstance(n, Loop) and same_length(node, n)
+            )
+
+
+def same_length(first: Loop, second: Loop) -> bool:
+    return first.step == second.step and sub(first.stop, first.start) == sub(second.stop, second.start)
+
+
+def aligned(first: Loop, second: Loop) -> Loop:
+    """`second` over the variable and range of `first`."""
+    value = add(Name(first.var), sub(second.start, first.start))
+    return replace(
+        second, var=first.var, start=first.start, stop=first.stop, body=bind(second.body, {second.var: value})
+    )
+
+
+def _cleared(place: Place, between: Body, second: Loop) -> tuple[Body, Body]:
+    """Splits the statements between the loops into those that go before both and those that go after."""
+    before: list[Node] = []
+    after: list[Node] = []
+    for node in between:
+        (after if conflicts(place.tree, place.around, (place.loop, *after), (node,)) else before).append(node)
+    require_none(
+        conflicts(place.tree, place.around, tuple(after), (second,)), "a statement between them uses"
+    )
+    return tuple(before), tuple(after)

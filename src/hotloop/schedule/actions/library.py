@@ -1,0 +1,52 @@
+"""Chooses how a library call is carried out: by one of DaCe's implementations, or as `loops` in the tree.
+
+Every implementation computes the same function. Loops need a result that overlaps no input.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+from hotloop.schedule.action import Action, require
+from hotloop.schedule.lowering import LOWERINGS, lowered
+from hotloop.schedule.place import find_call
+from hotloop.tree.nodes import Body, Call, Node, Tree
+
+_BLAS_TYPES = ("float32", "float64", "complex64", "complex128")
+
+
+@dataclass(frozen=True)
+class Library(Action):
+    name = "library"
+    summary = "chose the implementation of {n} library call{s}"
+    call: str
+    implementation: str
+
+    def apply(self, tree: Tree) -> Tree:
+        place, call = find_call(tree, self.call)
+        require(
+            self.implementation in implementations(call),
+            f"{self.call} has no implementation {self.implementation}",
+        )
+        if self.implementation == "loops":
+            return place.replaced(lowered(place, call))
+        if self.implementation == "OpenBLAS":
+            dtypes = {tree.arrays[operand.element.array].dtype for operand in call.operands}
+            require(
+                len(dtypes) == 1 and dtypes <= set(_BLAS_TYPES), "BLAS needs operands of one floating type"
+            )
+        require(self.implementation != call.implementation, f"{self.call} already uses {self.implementation}")
+        return place.replaced((replace(call, implementation=self.implementation),))
+
+    @classmethod
+    def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:
+        if isinstance(node, Call):
+            yield from (cls(node.label, name) for name in implementations(node))
+
+
+def implementations(call: Call) -> list[str]:
+    """Those that run on a CPU without MKL. A MatMul takes the ones of the BLAS routine that it becomes."""
+    known = ("OpenBLAS", "pure") if call.kind == "MatMul" else getattr(call.node, "implementations", ())
+    return [name for name in ("OpenBLAS", "OpenMP", "pure") if name in known] + ["loops"] * (
+        call.kind in LOWERINGS
+    )

@@ -1,0 +1,98 @@
+"""Repeats a loop's body `factor` times, and runs the iterations that are left over in a second loop.
+
+That keeps the order and is always legal. With `jam`, the copies of the inner loops are merged as well, which
+needs iterations that are independent apart from reductions and private temporaries.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+from hotloop.schedule.action import Action, require, require_none
+from hotloop.schedule.actions.parallelize import still_parallel
+from hotloop.schedule.place import Place, find_loop, renamed
+from hotloop.tree.affine import add, sub
+from hotloop.tree.dependences import carried
+from hotloop.tree.expr import Const, Name, op
+from hotloop.tree.nodes import Body, Loop, Node, Tree
+from hotloop.tree.reductions import reductions
+from hotloop.tree.walk import bind, loops, walk
+
+MAX_STATEMENTS = 512
+
+
+@dataclass(frozen=True)
+class Unroll(Action):
+    name = "unroll"
+    summary = "unrolled {n} loop{s}"
+    loop: str
+    factor: int
+
+    def apply(self, tree: Tree) -> Tree:
+        place = find_loop(tree, self.loop)
+        main, rest = blocked(place, self.factor)
+        body = tuple(node for copy in _copies(place, main, self.factor, set()) for node in copy)
+        return still_parallel(place.replaced((replace(main, body=body), *rest)), place.loop, self.loop)
+
+    @classmethod
+    def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:
+        if isinstance(node, Loop) and not loops(node.body):
+            yield from (cls(node.var, factor) for factor in (2, 4))
+
+
+@dataclass(frozen=True)
+class UnrollAndJam(Action):
+    name = "unroll_and_jam"
+    summary = "interleaved the iterations of {n} outer loop{s}"
+    loop: str
+    factor: int
+
+    def apply(self, tree: Tree) -> Tree:
+        place = find_loop(tree, self.loop)
+        require(loops(place.loop.body), f"{self.loop} has no inner loop")
+        shared = carried(tree, place.around, replace(place.loop, private=()))
+        private = place.privatizable(shared)
+        require_none(shared - private - set(reductions(tree, place.loop.body)), "the iterations share")
+        main, rest = blocked(place, self.factor)
+        require(not any(inner.parallel for inner in loops(main.body)), f"{self.loop} holds a parallel loop")
+        body = _jammed(_copies(place, main, self.factor, private))
+        return still_parallel(place.replaced((replace(main, body=body), *rest)), place.loop, self.loop)
+
+    @classmethod
+    def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:
+        if isinstance(node, Loop) and loops(node.body):
+            yield from (cls(node.var, factor) for factor in (2, 4, 8))
+
+
+def blocked(place: Place, size: int) -> tuple[Loop, Body]:
+    """The loop in steps of `size` over its whole blocks, and a copy for the iterations that are left."""
+    loop = place.movable()
+    require(size >= 2 and abs(loop.step) == 1, "that needs a factor of at least 2 and a step of 1 or -1")
+    main = replace(loop, stop=sub(loop.stop, (size - 1) * loop.step), step=size * loop.step)
+    # C's remainder has the sign of the length, so a loop that is empty leaves an empty rest.
+    start = sub(loop.stop, op("%", sub(loop.stop, loop.start), Const(size)))
+    return main, () if start == loop.stop else place.copy((replace(loop, start=start),))
+
+
+def _copies(place: Place, main: Loop, factor: int, private: set[str]) -> list[Body]:
+    require(
+        factor * sum(1 for _ in walk(main.body)) <= MAX_STATEMENTS, "the unrolled body would be too large"
+    )
+    copies = [main.body]
+    for shift in range(1, factor):
+        own = renamed(place.copy(main.body), {name: place.twin(name) for name in sorted(private)})
+        copies.append(bind(own, {main.var: add(Name(main.var), shift * main.step // factor)}))
+    return copies
+
+
+def _jammed(copies: list[Body]) -> Body:
+    result: list[Node] = []
+    for twins in zip(*copies, strict=True):
+        first, inner = twins[0], [twin for twin in twins if isinstance(twin, Loop)]
+        if isinstance(first, Loop) and len({(loop.start, loop.stop) for loop in inner}) == 1:
+            bodies = [bind(loop.body, {loop.var: Name(first.var)}) for loop in inner]
+            private = tuple(name for loop in inner for name in loop.private)
+            result.append(replace(first, body=_jammed(bodies), private=private))
+        else:
+            result += twins
+    return tuple(result)

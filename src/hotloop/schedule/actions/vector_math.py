@@ -1,0 +1,81 @@
+"""Lets the compiler call glibc's SIMD versions of exp, log and the trigonometric functions.
+
+No statement moves. These versions are within 4 units in the last place. Elsewhere than on glibc with GCC on
+x86-64 the declarations vanish.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+from hotloop.schedule.action import Action, require
+from hotloop.tree.expr import Expr, Op, rewrite, subexpressions
+from hotloop.tree.nodes import Assign, Body, Node, Tree
+from hotloop.tree.types import converted, dtype_of
+from hotloop.tree.walk import transform, walk
+
+_SINCE_GLIBC = {"exp": 22, "log": 22, "sin": 22, "cos": 22, "pow": 22} | dict.fromkeys(
+    (
+        "tan",
+        "tanh",
+        "sinh",
+        "cosh",
+        "asin",
+        "acos",
+        "atan",
+        "atan2",
+        "erf",
+        "exp2",
+        "expm1",
+        "log2",
+        "log10",
+        "log1p",
+    ),
+    35,
+)
+
+
+@dataclass(frozen=True)
+class VectorMath(Action):
+    name = "vector_math"
+    summary = "used SIMD versions of the maths functions"
+
+    def apply(self, tree: Tree) -> Tree:
+        called = sorted({name for node, _ in walk(tree.body) for name in _functions(node)})
+        require(called and not tree.prelude, "there is no maths function left to vectorise")
+        lines = ["#if defined(__GLIBC__) && defined(__x86_64__) && defined(__GNUC__) && !defined(__clang__)"]
+        for name in called:
+            lines.append(f"#if __GLIBC_PREREQ(2, {_SINCE_GLIBC[name]})")
+            for suffix, ctype in (("", "double"), ("f", "float")):
+                parameters = ", ".join([ctype] * (2 if name in ("pow", "atan2") else 1))
+                lines.append(
+                    f'extern "C" __attribute__((simd("notinbranch"))) {ctype} {name}{suffix}({parameters}) noexcept;'
+                )
+            lines.append("#endif")
+
+        def single(part: Expr) -> Expr:
+            """DaCe computes a float32 function in double and rounds, which halves the SIMD width."""
+            if isinstance(part, Op) and part.op == "dace.float32" and isinstance(call := part.args[0], Op):
+                if call.op in called and {dtype_of(arg, tree) for arg in call.args} == {"float32"}:
+                    return Op(part.op, (Op(f"{call.op}f", call.args),))
+            return part
+
+        def narrowed(node: Node) -> Body:
+            if isinstance(node, Assign) and _functions(node) and not node.atomic:
+                value = converted(node.value, tree.arrays[node.target.array].dtype, tree)
+                return (Assign(node.target, rewrite(value, single)),)
+            return (node,)
+
+        return replace(tree, body=transform(tree.body, narrowed), prelude="\n".join([*lines, "#endif", ""]))
+
+    @classmethod
+    def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:
+        if _functions(node):
+            yield cls()
+
+
+def _functions(node: Node) -> set[str]:
+    parts = subexpressions(node.value) if isinstance(node, Assign) else ()
+    return {
+        "pow" if part.op == "**" else part.op.rpartition(".")[2] for part in parts if isinstance(part, Op)
+    } & set(_SINCE_GLIBC)

@@ -1,0 +1,111 @@
+"""A candidate under construction, and the open choices that the passes meet on the way."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from random import Random
+from typing import TypeVar
+
+from hotloop.schedule.action import Action, IllegalError
+from hotloop.schedule.space import Candidate
+from hotloop.tree.expr import Load, Op, subexpressions
+from hotloop.tree.nodes import Assign, Body, Call, Loop, Node, Tree
+from hotloop.tree.sizes import inside, trips, work
+from hotloop.tree.walk import children
+
+T = TypeVar("T")
+
+_COSTS = {"/": 4, "sqrt": 6, "**": 10} | dict.fromkeys(
+    ("exp", "log", "sin", "cos", "tan", "tanh", "atan2", "erf"), 20
+)
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the passes assume about the run. It never decides legality."""
+
+    sizes: Mapping[str, int]
+    threads: int
+    blas: bool = True
+
+
+@dataclass(frozen=True)
+class Decision:
+    options: tuple
+    chosen: object
+    weight: float
+    """The share of the program's work that it affects."""
+
+
+@dataclass
+class Draft:
+    candidate: Candidate
+    target: Target
+    choices: Mapping[str, object]
+    """Overrides of the passes' defaults."""
+    rng: Random | None = None
+    """With it, some of the other choices are made at random."""
+    decisions: dict[str, Decision] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.total = max(sum(self.cost(node, ()) for node in self.tree.body), 1.0)
+
+    @property
+    def tree(self) -> Tree:
+        return self.candidate.tree
+
+    def attempt(self, action: Action) -> bool:
+        try:
+            self.candidate = self.candidate.then(action)
+        except IllegalError:
+            return False
+        return True
+
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """Takes back what the block did if it raises IllegalError."""
+        before = self.candidate
+        try:
+            yield
+        except IllegalError:
+            self.candidate = before
+
+    def apply(self, action: Action) -> None:
+        self.candidate = self.candidate.then(action)
+
+    def pick(self, key: str, options: Sequence[T], weight: float = 1.0) -> T:
+        """The first option, unless the search asks for another."""
+        unique = tuple(dict.fromkeys(options))
+        chosen = next((option for option in unique if option == self.choices.get(key)), unique[0])
+        if self.rng and self.rng.random() < 0.3:
+            chosen = self.rng.choice(unique)
+        self.decisions[key] = Decision(unique, chosen, weight)
+        return chosen
+
+    def values(self, around: Body) -> dict[str, int]:
+        return inside(around, self.target.sizes)
+
+    def cost(self, node: Node, around: Body) -> float:
+        """About how many operations one execution of the node takes."""
+        return _cost(node, self.values(around))
+
+    def share(self, node: Node, around: Body) -> float:
+        runs = (
+            trips(outer, self.values(around[:n])) for n, outer in enumerate(around) if isinstance(outer, Loop)
+        )
+        return min(self.cost(node, around) * math.prod(runs) / self.total, 1.0)
+
+
+def _cost(node: Node, values: Mapping[str, int]) -> float:
+    if isinstance(node, Call):
+        # A large product runs near the processor's peak, which loops over memory do not.
+        return work(node, values) * (0.5 if node.kind == "MatMul" else 3)
+    if isinstance(node, Assign):
+        parts = [part for part in subexpressions(node.value) if isinstance(part, Op | Load)]
+        return 1 + sum(
+            _COSTS.get(part.op, 0.5) if isinstance(part, Op) else bool(part.index) for part in parts
+        )
+    inner = inside((node,), values)
+    body = max(sum(_cost(child, inner) for child in children(node)), 1.0)
+    return body * trips(node, values) if isinstance(node, Loop) else body

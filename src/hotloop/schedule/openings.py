@@ -1,0 +1,123 @@
+"""DaCe's own passes, which can open a schedule. They work on the SDFG, before it is lifted."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from hotloop.schedule.action import IllegalError, Step, require
+
+TRANSFORMATIONS = (
+    "LoopToMap",
+    "MapCollapse",
+    "MapExpansion",
+    "MapFusionVertical",
+    "MapFusionHorizontal",
+    "MoveLoopIntoMap",
+    "TrivialMapElimination",
+)
+"""Those that are applied wherever they match. Any other of DaCe's is applied once, to its first match."""
+
+
+@dataclass(frozen=True)
+class Opening(Step):
+    def run(self, sdfg: Any) -> None:
+        """Changes the SDFG in place."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Simplify(Opening):
+    name = "simplify"
+    summary = ""
+
+    def run(self, sdfg: Any) -> None:
+        sdfg.simplify(validate=False)
+
+
+@dataclass(frozen=True)
+class AutoOptimize(Opening):
+    name = "auto_optimize"
+    summary = "ran DaCe's auto_optimize"
+
+    def run(self, sdfg: Any) -> None:
+        stock_auto_optimize(sdfg)
+        make_resizable(sdfg)
+
+
+@dataclass(frozen=True)
+class Transform(Opening):
+    name = "dace"
+    summary = "applied {n} of DaCe's transformations"
+    transformation: str
+
+    def run(self, sdfg: Any) -> None:
+        from dace.transformation import PatternTransformation, dataflow, interstate
+
+        kind = getattr(dataflow, self.transformation, None) or getattr(interstate, self.transformation, None)
+        require(
+            isinstance(kind, type) and issubclass(kind, PatternTransformation),
+            f"DaCe has no {self.transformation}",
+        )
+        apply = (
+            sdfg.apply_transformations_repeated
+            if self.transformation in TRANSFORMATIONS
+            else sdfg.apply_transformations
+        )
+        require(apply(kind, validate=False), f"{self.transformation} matches nothing")
+
+
+OPENINGS: dict[str, type[Step]] = {kind.name: kind for kind in (Simplify, AutoOptimize, Transform)}
+
+
+def stock_auto_optimize(sdfg: Any) -> None:
+    """What a DaCe user gets: the frontend simplifies, then `auto_optimize` runs for the CPU."""
+    from dace import DeviceType
+    from dace.transformation.auto.auto_optimize import auto_optimize
+
+    sdfg.simplify(validate=False)
+    auto_optimize(sdfg, DeviceType.CPU, validate=False)
+
+
+def make_resizable(sdfg: Any) -> bool:
+    """A persistent array keeps the size of the first call, so a larger second call would overrun it."""
+    from dace import AllocationLifetime
+
+    fixed = [
+        array
+        for _, _, array in sdfg.arrays_recursive()
+        if array.transient and array.lifetime == AllocationLifetime.Persistent and array.free_symbols
+    ]
+    for array in fixed:
+        array.lifetime = AllocationLifetime.SDFG
+    return bool(fixed)
+
+
+class _Expired(BaseException):
+    """Not an Exception, which DaCe's pattern matcher would swallow."""
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Some of DaCe's passes run for hours. Python delivers signals only to the main thread."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def expire(*_: object) -> None:
+        raise _Expired
+
+    handler, started = signal.signal(signal.SIGALRM, expire), time.monotonic()
+    pending, interval = signal.setitimer(signal.ITIMER_REAL, max(seconds, 0.001), 0.5)
+    try:
+        yield
+    except _Expired:
+        raise IllegalError(f"it took more than {seconds:.3g} s") from None
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, handler)
+        if pending:
+            signal.setitimer(signal.ITIMER_REAL, max(pending - (time.monotonic() - started), 0.001), interval)

@@ -1,0 +1,97 @@
+"""Fuses loops that share data, outermost first, so that temporaries shrink to rows or scalars."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from hotloop.schedule.actions.clean import Clean
+from hotloop.schedule.actions.fuse import Fuse, aligned, same_length
+from hotloop.schedule.draft import Draft
+from hotloop.schedule.place import Place, find_loop
+from hotloop.tree.dependences import can_be_private, carried, conflicts
+from hotloop.tree.nodes import Body, Loop
+from hotloop.tree.reductions import reductions
+from hotloop.tree.walk import children, loops, read, touches, usage, used, written
+
+_REACH = 24
+"""How many earlier siblings are considered."""
+
+
+def fuse_loops(draft: Draft) -> None:
+    before = draft.candidate
+    _Fuser(draft, draft.pick("fusion", ("careful", "eager", "producers only"), 0.9)).visit(draft.tree.body)
+    if draft.candidate is not before:
+        draft.attempt(Clean())
+
+
+class _Carries(IntEnum):
+    NOTHING = 0
+    REDUCTION = 1
+    RECURRENCE = 2
+
+
+@dataclass
+class _Fuser:
+    draft: Draft
+    style: str
+    known: dict[str, _Carries] = field(default_factory=dict)
+
+    def visit(self, body: Body) -> None:
+        remaining = [node.var for node in body if isinstance(node, Loop)]
+        # Each temporary's producer first joins its consumer, before some other neighbour can claim it.
+        for temporaries_only in (True,) if self.style == "producers only" else (True, False):
+            for var in remaining[:0:-1]:
+                while var in remaining and (earlier := self.fuse_backwards(var, temporaries_only)):
+                    remaining.remove(var)
+                    var = earlier
+        for var in remaining:
+            self.visit(find_loop(self.draft.tree, var).loop.body)
+        for node in body:
+            if not isinstance(node, Loop):
+                self.visit(children(node))
+
+    def fuse_backwards(self, var: str, temporaries_only: bool) -> str | None:
+        """Fuses the loop into the nearest earlier one that is worth it, and returns that one's variable."""
+        place = find_loop(self.draft.tree, var)
+        tree, second = place.tree, place.loop
+        reads = usage(tree.body)[0]
+        arrays = {name for name in used((second,)) if name in tree.arrays and tree.arrays[name].shape}
+        for first in place.siblings[: place.position][::-1][:_REACH]:
+            if (
+                not isinstance(first, Loop)
+                or first.parallel
+                or second.parallel
+                or not touches(first, *arrays)
+            ):
+                continue
+            passed = written((first,)) & read((second,)) & arrays
+            if temporaries_only:
+                inside = usage((first, second))[0]
+                if not any(tree.arrays[n].role == "temporary" and inside[n] == reads[n] for n in passed):
+                    continue
+            wanted = same_length(first, second) and self.is_worthwhile(place, first, bool(passed))
+            if wanted and self.draft.attempt(Fuse(first.var, var)):
+                if var in self.known:
+                    self.known[first.var] = max(self.known[first.var], self.known[var])
+                return first.var
+        return None
+
+    def is_worthwhile(self, place: Place, first: Loop, passes_data: bool) -> bool:
+        if self.style == "eager":
+            return True
+        if conflicts(place.tree, place.around, (first,), (aligned(first, place.loop),), [(first, -1)]):
+            return False
+        kinds = {self.carries(place, loop) for loop in (first, place.loop)}
+        # A reduction may absorb a parallel loop. A recurrence would cost that loop its threads or its SIMD.
+        return len(kinds) == 1 or (
+            _Carries.RECURRENCE not in kinds and (passes_data or bool(loops(first.body)))
+        )
+
+    def carries(self, place: Place, loop: Loop) -> _Carries:
+        if loop.var not in self.known:
+            tree, around = place.tree, place.around
+            shared = {
+                name for name in carried(tree, around, loop) if not can_be_private(tree, around, loop, name)
+            }
+            recurs = shared - set(reductions(tree, loop.body))
+            self.known[loop.var] = _Carries(bool(shared) + bool(recurs))
+        return self.known[loop.var]

@@ -1,0 +1,53 @@
+"""From a few choices to a whole schedule: the passes, in order."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from random import Random
+
+from hotloop.schedule.draft import Decision, Draft, Target
+from hotloop.schedule.passes.fusion import fuse_loops
+from hotloop.schedule.passes.libraries import choose_libraries
+from hotloop.schedule.passes.normalize import normalize
+from hotloop.schedule.passes.order import order_loops
+from hotloop.schedule.passes.registers import fill_registers
+from hotloop.schedule.passes.threads import use_threads
+from hotloop.schedule.space import Candidate
+
+PASSES: tuple[Callable[[Draft], None], ...] = (
+    normalize,
+    choose_libraries,
+    fuse_loops,
+    order_loops,
+    use_threads,
+    fill_registers,
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    candidate: Candidate
+    decisions: Mapping[str, Decision]
+
+
+class Planner:
+    """Runs the passes, and reuses the result of a pass whose input and choices it has seen."""
+
+    def __init__(self, start: Candidate, target: Target) -> None:
+        self.start, self.target = start, target
+        self._seen: dict[tuple[int, Candidate], list[tuple[Mapping[str, object], Draft]]] = {}
+
+    def plan(self, choices: Mapping[str, object], rng: Random | None = None) -> Plan:
+        candidate, decisions = self.start, {}
+        for number, run in enumerate(PASSES):
+            earlier = self._seen.setdefault((number, candidate), [])
+            fitting = (
+                d for old, d in earlier if all(old.get(key) == choices.get(key) for key in d.decisions)
+            )
+            if (rng and number) or (draft := next(fitting, None)) is None:
+                draft = Draft(candidate, self.target, choices, rng)
+                run(draft)
+                if not (rng and draft.decisions):
+                    earlier.append((choices, draft))
+            candidate = draft.candidate
+            decisions |= draft.decisions
+        return Plan(candidate, decisions)

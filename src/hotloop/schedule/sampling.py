@@ -1,0 +1,82 @@
+"""Random legal schedules, for the dataset."""
+
+from collections import defaultdict
+from contextlib import suppress
+from random import Random
+
+from hotloop.schedule.action import Action, IllegalError, actions
+from hotloop.schedule.actions.clean import Clean
+from hotloop.schedule.draft import Target
+from hotloop.schedule.openings import TRANSFORMATIONS, AutoOptimize, Simplify, Transform
+from hotloop.schedule.plan import Planner
+from hotloop.schedule.space import Candidate, Space
+from hotloop.tree.nodes import Body, If, Loop, Node, Tree, While
+
+_THREADS = 4
+"""Assumed, so that the schedules do not depend on the machine."""
+_ATTEMPTS = 4
+
+
+def proposals(tree: Tree) -> list[tuple[Action, Node, Body]]:
+    """Every action worth trying, with the node at which it applies and the nodes around that."""
+    found: list[tuple[Action, Node, Body]] = []
+
+    def visit(body: Body, around: Body) -> None:
+        for position, node in enumerate(body):
+            for kind in actions().values():
+                found.extend(
+                    (action, node, around) for action in kind.proposals(node, around, body[position + 1 :])
+                )
+            if isinstance(node, Loop | While | If):
+                visit(node.body, (*around, node))
+            if isinstance(node, If):
+                visit(node.orelse, (*around, node))
+
+    visit(tree.body, ())
+    return found
+
+
+def random_step(candidate: Candidate, rng: Random) -> Candidate:
+    """One more legal action, if there is any. Each kind is as likely as any other."""
+    by_kind: dict[str, list[Action]] = defaultdict(list)
+    for action, _, _ in proposals(candidate.tree):
+        by_kind[action.name].append(action)
+    for options in rng.sample(list(by_kind.values()), len(by_kind)):
+        for action in rng.sample(options, min(len(options), _ATTEMPTS)):
+            with suppress(IllegalError):
+                return candidate.then(action)
+    return candidate
+
+
+def sample_schedules(space: Space, count: int, seed: int) -> list[Candidate]:
+    """Up to `count` distinct candidates: random walks, plans with random choices, and a few of DaCe's passes."""
+    rng = Random(seed)
+    start = space.root
+    with suppress(IllegalError):
+        start = space.opened(Simplify())
+    planner = Planner(start, Target(space.program.symbols, _THREADS))
+    found: dict[str, Candidate] = {}
+    for _ in range(count * _ATTEMPTS):
+        with suppress(IllegalError):
+            candidate = _sample(space, planner, rng)
+            found.setdefault(candidate.fingerprint, candidate)
+        if len(found) == count:
+            break
+    return [candidate for candidate in found.values() if candidate is not space.root]
+
+
+def _sample(space: Space, planner: Planner, rng: Random) -> Candidate:
+    roll = rng.random()
+    if roll < 0.02:
+        return space.opened(AutoOptimize())
+    if roll < 0.5:
+        candidate, steps = planner.plan({}, rng).candidate, rng.choice((0, 0, 1, 2))
+    else:
+        candidate, steps = planner.start, rng.randint(1, 6)
+        if roll < 0.55:
+            candidate = space.opened(*candidate.schedule.openings, Transform(rng.choice(TRANSFORMATIONS)))
+        with suppress(IllegalError):
+            candidate = candidate.then(Clean())
+    for _ in range(steps):
+        candidate = random_step(candidate, rng)
+    return candidate

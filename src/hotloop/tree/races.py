@@ -1,0 +1,28 @@
+"""The race check for parallel loops that DaCe made."""
+
+from hotloop.tree.dependences import marked_private, meetings, starts_fresh
+from hotloop.tree.nodes import Assign, Loop, Tree
+from hotloop.tree.polyhedra import Site
+from hotloop.tree.walk import walk
+
+
+def _is_atomic(site: Site) -> bool:
+    return isinstance(site.node, Assign) and site.node.atomic and site.element == site.node.target
+
+
+def races(tree: Tree) -> dict[str, bool]:
+    """The arrays on which iterations of a parallel loop may collide, each with whether they certainly do."""
+    found: dict[str, bool] = {}
+    for loop, around in walk(tree.body):
+        if not (isinstance(loop, Loop) and loop.parallel):
+            continue
+        for one, other, certain in meetings(
+            tree, around, (loop,), (loop,), [(loop, -1)], marked_private(loop)
+        ):
+            if not (_is_atomic(one) and _is_atomic(other)):
+                found[one.storage] = found.get(one.storage, False) or certain
+        for name in loop.private:
+            # A symbol that a sequential loop carried along is read here before it has a value.
+            if name in tree.symbols and not starts_fresh(tree, (*around, loop), loop.body, name):
+                found.setdefault(name, False)
+    return found
