@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from hotloop.schedule.action import IllegalError, require, require_none
 from hotloop.tree.dependences import can_be_private
-from hotloop.tree.expr import Expr, Load, Name
+from hotloop.tree.expr import Expr, Load, Name, mentioned
 from hotloop.tree.nodes import Array, Assign, Body, Call, If, Let, Loop, Node, Tree, While
 from hotloop.tree.walk import (
     declared,
@@ -14,8 +14,10 @@ from hotloop.tree.walk import (
     map_expressions,
     needs,
     shape_names,
+    storage,
     touches,
     transform,
+    used,
     written,
 )
 
@@ -68,6 +70,10 @@ class Place:
         """`body` once more, with loop variables and private names of its own."""
         new = {loop.var: self.fresh(loop.var) for loop in loops(body)}
         new |= {name: self.twin(name) for loop in loops(body) for name in loop.private}
+        require_none(shape_names(self.tree, needs(self.tree, body)) & set(new), "an array's shape follows")
+        for name in sorted(used(body)):
+            if (base := storage(self.tree, name)) != name and base in new:
+                new[name] = self.declare(name, replace(self.tree.arrays[name], base=new[base]))
 
         def relabel(node: Node) -> Body:
             return (replace(node, label=self.fresh(node.label)),) if isinstance(node, Call) else (node,)
@@ -79,9 +85,12 @@ class Place:
         tree, old = self.tree, self.siblings
         body = old[: self.position] + new + old[self.position + count :]
         claimed = {name for loop in loops(new) for name in loop.private}
-        unclaimed = [
-            n for n in (*self.arrays, *self.symbols) if n not in claimed | {*tree.arrays, *tree.symbols}
-        ]
+        declared_here = [name for name, array in self.arrays.items() if not array.base] + list(self.symbols)
+        unclaimed = [n for n in declared_here if n not in tree.arrays and n not in tree.symbols]
+        # What was private to the old loops must not become shared among the threads around them.
+        before = loops(old[self.position : self.position + count]) if self.in_parallel else []
+        unclaimed += sorted({name for loop in before for name in loop.private} & needs(tree, new))
+        unclaimed = [name for name in unclaimed if name not in claimed]
         for depth in reversed(range(len(self.around))):
             parent = self.around[depth]
             assert isinstance(parent, Loop | While | If)
@@ -108,13 +117,14 @@ class Place:
         loop = loop or self.loop
         moving = {loop.var} | written(loop.body)
         require_none(shape_names(self.tree, needs(self.tree, loop.body)) & moving, "an array's shape follows")
+        bounds = {storage(self.tree, name) for name in mentioned(loop.start) | mentioned(loop.stop)}
+        require_none(bounds & {storage(self.tree, name) for name in moving}, "the bounds read")
         return sequential(loop, self.in_parallel)
 
     def privatizable(self, names: set[str], *inner: Loop) -> set[str]:
         """Those of `names` that can be private to this loop, or to the last of the loops `inner` in it."""
-        *around, loop = (*self.around, self.loop, *inner)
-        assert isinstance(loop, Loop)
-        return {name for name in names if can_be_private(self.tree, tuple(around), loop, name)}
+        band = (self.loop, *inner)
+        return {name for name in names if can_be_private(self.tree, self.around + band[:-1], band[-1], name)}
 
 
 def _siblings(parent: Node, child: Node) -> Body:

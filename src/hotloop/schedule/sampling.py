@@ -49,7 +49,7 @@ def random_step(candidate: Candidate, rng: Random) -> Candidate:
 
 
 def sample_schedules(space: Space, count: int, seed: int) -> list[Candidate]:
-    """Up to `count` distinct candidates: random walks, plans with random choices, and a few of DaCe's passes."""
+    """Up to `count` distinct candidates: random walks, plans with random choices, and DaCe's passes."""
     rng = Random(seed)
     start = space.root
     with suppress(IllegalError):

@@ -30,8 +30,8 @@ def terms(expr: Expr) -> Terms:
             return {op("*", *sorted((from_terms(a), from_terms(b)), key=show)): 1}
         case Op("/" | "//" | "%" | "min" | "max", args):
             whole = Op(expr.op, tuple(map(simplify, args)))
-            if (value := evaluate(whole, {})) is not None:
-                return terms(Const(value))
+            if (known := evaluate(whole, {})) is not None:
+                return terms(Const(known))
             if expr.op in ("/", "//") and whole.args[1] == ONE:
                 return terms(whole.args[0])
             return {whole: 1}
@@ -91,7 +91,8 @@ def _truncating_division(a: int, b: int) -> int:
 _INTEGER_OPS: dict[str, Callable[..., int]] = {
     "+": operator.add, "-": operator.sub, "*": operator.mul, "neg": operator.neg, "min": min, "max": max,
     "/": _truncating_division, "%": lambda a, b: a - b * _truncating_division(a, b),
-    "//": operator.floordiv, "PyMod": operator.mod, "int_ceil": lambda a, b: _truncating_division(a + b - 1, b),
+    "//": operator.floordiv, "PyMod": operator.mod,
+    "int_ceil": lambda a, b: _truncating_division(a + b - 1, b),
     "**": lambda a, b: int(a**b), "<<": operator.lshift, ">>": operator.rshift, "abs": abs,
     "dace.int64": int, "dace.int32": int,
 }  # fmt: skip

@@ -7,7 +7,7 @@ from hotloop.tree.affine import coefficient
 from hotloop.tree.expr import mentioned
 from hotloop.tree.nodes import Assign, Body, If, Let, Loop, Node, Tree, While
 from hotloop.tree.polyhedra import Instances, Polyhedra, Site, is_empty, is_subset, same_element, sites
-from hotloop.tree.walk import expressions, loops, needs, spellings, storage, touches, written
+from hotloop.tree.walk import children, expressions, loops, needs, spellings, storage, touches, written
 
 Order = Sequence[tuple[Loop, int]]
 """For each loop, whether the first access runs in an earlier (-1), the same (0) or a later (1) iteration."""
@@ -158,16 +158,18 @@ def _is_covered(polyhedra: Polyhedra, found: list[Site], position: int) -> bool:
 
 def is_dead_after(tree: Tree, path: Body, name: str) -> bool:
     """Whether nothing outside the last node of `path` reads a value of `name` that this node wrote."""
-    levels = [tree.body, *(n.body + n.orelse if isinstance(n, If) else n.body for n in path[:-1])]  # type: ignore[union-attr]
+    levels = [tree.body, *map(children, path[:-1])]
     for depth, (body, node) in enumerate(zip(levels, path, strict=True)):
         at = next(position for position, sibling in enumerate(body) if sibling is node)
         around = path[:depth]
         repeats = any(isinstance(outer, Loop | While) for outer in around)
         # Across the branches of an `if`, no statement can rely on the one before it.
-        groups = [(n,) for n in body if n is not node] if around and isinstance(around[-1], If) else None
-        for group in groups or [body[at + 1 :], *[body[:at]] * repeats]:
-            if not starts_fresh(tree, around, group, name):
-                return False
+        if around and isinstance(around[-1], If):
+            groups: list[Body] = [(n,) for n in body if n is not node]
+        else:
+            groups = [body[at + 1 :], body[:at] if repeats else ()]
+        if not all(starts_fresh(tree, around, group, name) for group in groups):
+            return False
     return not any(name in mentioned(expr) for node in path for expr in expressions(node))
 
 
@@ -180,7 +182,7 @@ def can_be_private(tree: Tree, around: Body, loop: Loop, name: str) -> bool:
 
 
 def reversed_by_interchange(tree: Tree, around: Body, band: Sequence[Loop]) -> set[str]:
-    """What has a dependence that runs forwards in one loop of a perfect nest and backwards in a deeper one."""
+    """What has a dependence that runs forwards in one loop of the nest and backwards in a deeper one."""
     found: set[str] = set()
     nest = (band[0],)
     for depth, outer in enumerate(band):

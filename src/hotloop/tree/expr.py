@@ -120,7 +120,7 @@ def show(expr: Expr, load: Callable[[Load], str] | None = None) -> str:
     """Python source for the expression. `load` chooses how loads are spelled."""
     match expr:
         case Const(float(value)) if not math.isfinite(value):
-            return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "(-INFINITY)"
+            return "nan" if math.isnan(value) else "inf" if value > 0 else "(-inf)"
         case Const(value):
             text = repr(value)
             return f"({text})" if text.startswith("-") else text
@@ -154,6 +154,8 @@ def parse(source: str | ast.expr) -> Expr:
             return Const(value)
         case ast.Name(id="INFINITY" | "inf"):
             return Const(math.inf)
+        case ast.Name(id="NAN" | "nan"):
+            return Const(math.nan)
         case ast.Name(id=name):
             return Name(name)
         case ast.UnaryOp(op=ast.UAdd(), operand=operand):

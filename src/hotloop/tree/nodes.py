@@ -90,7 +90,7 @@ class Call:
     """A DaCe node that the tree keeps whole: a library node, or a tasklet or SDFG that it cannot read."""
 
     kind: str
-    """The node's class, such as `MatMul`, `Dot`, `Reduce`, `Tasklet` or `NestedSDFG`; `SDFG` for a whole program."""
+    """The node's class, such as `MatMul`, `Reduce` or `NestedSDFG`; `SDFG` for a whole program."""
     operands: tuple[Operand, ...]
     node: Any = field(compare=False)
     symbols: tuple[tuple[str, Expr], ...] = ()

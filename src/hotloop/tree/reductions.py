@@ -22,7 +22,7 @@ class Reduction:
 
 
 def _chain(value: Expr, operator: str) -> list[Expr]:
-    """The operands of `a op b op ...`. What is subtracted is wrapped, so that it never passes for the target."""
+    """The operands of `a op b op ...`. What is subtracted is wrapped, so it never passes for the target."""
     if isinstance(value, Op) and value.op == operator:
         return [part for arg in value.args for part in _chain(arg, operator)]
     if isinstance(value, Op) and value.op == "-" and operator == "+":
@@ -31,7 +31,7 @@ def _chain(value: Expr, operator: str) -> list[Expr]:
 
 
 def update_operator(tree: Tree, node: Node) -> str | None:
-    """The operator of `target = target op x`, where it is associative and commutative in the target's type."""
+    """The operator of `target = target op x`, if associative and commutative in the target's type."""
     if not isinstance(node, Assign) or not isinstance(node.value, Op):
         return None
     dtype, value = tree.arrays[node.target.array].dtype, node.value

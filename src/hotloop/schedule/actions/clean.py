@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from hotloop.schedule.action import Action, require
 from hotloop.schedule.place import sequential
 from hotloop.tree.affine import constant, simplify, sub
+from hotloop.tree.dependences import marked_private
 from hotloop.tree.emit.legalize import is_symbolic
 from hotloop.tree.expr import ONE, Const, Expr, Load, Name, Op, mentioned, substitute
 from hotloop.tree.nodes import Assign, Body, Call, If, Let, Loop, Node, Tree
@@ -17,6 +18,7 @@ from hotloop.tree.walk import (
     bind,
     children,
     expressions,
+    loops,
     map_bodies,
     map_expressions,
     needs,
@@ -44,15 +46,20 @@ class Clean(Action):
         require(result.body != tree.body, "there is nothing to clean")
         live = needs(result, result.body)
 
-        def forget(node: Node) -> Body:
-            if isinstance(node, Loop) and not live.issuperset(node.private):
-                return (replace(node, private=tuple(name for name in node.private if name in live)),)
-            return (node,)
+        per_thread = {loop.var: marked_private(loop) for loop in loops(tree.body) if loop.parallel}
+
+        def update_private(node: Node) -> Body:
+            if not isinstance(node, Loop):
+                return (node,)
+            # A parallel loop takes over what was private to an inner loop that is gone.
+            orphans = sorted(per_thread[node.var] - marked_private(node)) if node.parallel else ()
+            private = tuple(name for name in (*node.private, *orphans) if name in live)
+            return (node if private == node.private else replace(node, private=private),)
 
         arrays = {
             name: array for name, array in result.arrays.items() if name in live or array.role == "argument"
         }
-        return replace(result, body=transform(result.body, forget), arrays=arrays)
+        return replace(result, body=transform(result.body, update_private), arrays=arrays)
 
 
 def _scalars(tree: Tree) -> Tree:

@@ -27,7 +27,7 @@ class FactorOut(Action):
         place, call = find_call(tree, self.call)
         results = [operand for operand in call.operands if operand.written]
         for operand in call.operands if call.kind == "MatMul" and len(call.operands) == 3 else ():
-            if found := _scaled_copy(place, operand):
+            if found := _scaled_copy(place, call, operand):
                 at, factor, source = found
                 operands = tuple(replace(o, element=source) if o is operand else o for o in call.operands)
                 variables = [place.fresh(f"{call.label}_i") for _ in results[0].shape]
@@ -44,7 +44,7 @@ class FactorOut(Action):
             yield cls(node.label)
 
 
-def _scaled_copy(place: Place, operand: Operand) -> tuple[int, Expr, Load] | None:
+def _scaled_copy(place: Place, call: Call, operand: Operand) -> tuple[int, Expr, Load] | None:
     """The position of the nest `operand = factor * source`, the factor, and the source as a block."""
     tree, name = place.tree, operand.element.array
     array, (reads, writes) = tree.arrays[name], usage(tree.body)
@@ -90,9 +90,7 @@ def _scaled_copy(place: Place, operand: Operand) -> tuple[int, Expr, Load] | Non
             and source.index == tuple(index)
             and tree.arrays[source.array].strides is None
         ):
-            types = {
-                dtype_of(part, tree) for part in (factor, source, *(o.element for o in place.node.operands))
-            }  # type: ignore[union-attr]
+            types = {dtype_of(part, tree) for part in (factor, source, *(o.element for o in call.operands))}
             if types == {array.dtype}:
                 return at, factor, Load(source.array, operand.element.index)
     return None

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from hotloop.schedule.action import Action, require, require_none
-from hotloop.schedule.actions.hoist import largest
+from hotloop.schedule.actions.hoist import is_size, largest
 from hotloop.schedule.actions.parallelize import still_parallel
 from hotloop.schedule.place import find_loop
 from hotloop.tree.affine import sub
@@ -40,9 +40,9 @@ class Fission(Action):
         expandable = place.privatizable(crossing & set(tree.arrays)) if loop.step == 1 else set()
         require_none(crossing - expandable, "that would reverse a dependence through")
         length = largest(sub(loop.stop, loop.start), place.around)
-        require_none(
-            mentioned(length) & written(tree.body) if expandable else set(), "the loop's length follows"
-        )
+        if expandable:
+            require(is_size(length), f"data decides the length of {self.loop}")
+            require_none(mentioned(length) & written(tree.body), "the loop's length follows")
         rows = {
             name: place.declare(name, Array(tree.arrays[name].dtype, (length, *tree.arrays[name].shape)))
             for name in sorted(expandable)

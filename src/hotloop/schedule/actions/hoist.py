@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 from hotloop.schedule.action import Action, require
 from hotloop.tree.affine import add, coefficient, constant, simplify
-from hotloop.tree.expr import ONE, Expr, mentioned, op, substitute
+from hotloop.tree.emit.legalize import SYMBOLIC
+from hotloop.tree.expr import ONE, Expr, Load, Op, mentioned, op, subexpressions, substitute
 from hotloop.tree.nodes import Body, Loop, Tree
 from hotloop.tree.polyhedra import sites
 from hotloop.tree.walk import loops, shape_names, used, written
@@ -27,7 +28,7 @@ class Hoist(Action):
         shape = tuple(largest(size, around) for size in array.shape)
         moving = written(tree.body) | {loop.var for loop in loops(tree.body)}
         require(
-            not any(mentioned(size) & moving for size in shape),
+            all(is_size(size) and not mentioned(size) & moving for size in shape),
             f"the size of {self.array} has no known bound",
         )
         return replace(tree, arrays={**tree.arrays, self.array: replace(array, shape=shape, strides=None)})
@@ -41,6 +42,14 @@ def varying_temporaries(tree: Tree) -> list[str]:
         if name in tree.arrays and tree.arrays[name].role == "temporary"
     )
     return [name for name in temporaries if shape_names(tree, [name]) & variables]
+
+
+def is_size(expr: Expr) -> bool:
+    """Whether an array's shape can hold the expression, which must not read data."""
+    return not any(
+        isinstance(part, Load) or (isinstance(part, Op) and part.op not in SYMBOLIC)
+        for part in subexpressions(expr)
+    )
 
 
 def largest(size: Expr, around: Body) -> Expr:

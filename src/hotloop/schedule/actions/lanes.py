@@ -1,7 +1,7 @@
 """Spreads the reductions of an innermost loop over `width` accumulators, so that the compiler can use SIMD.
 
-Legal for updates with an associative operator to an element that the loop neither moves nor otherwise touches.
-Every other statement keeps its order.
+Legal for updates with an associative operator to an element that the loop neither moves nor otherwise
+touches. Every other statement keeps its order.
 """
 
 from collections.abc import Iterator
@@ -77,12 +77,15 @@ def accumulated(place: Place) -> dict[Load, Reduction]:
     tree, loop = place.tree, place.loop
     moving = {storage(tree, name) for name in written(loop.body)} | {loop.var}
     updates: dict[Load, list[tuple[str, Assign]]] = {}
-    for node, _ in walk(loop.body):
+    own = {name for outer in place.around if isinstance(outer, Loop) for name in outer.private}
+    for node, guards in walk(loop.body):
         if isinstance(node, Assign) and not node.atomic and (operator := update_operator(tree, node)):
             fixed = not any(
                 storage(tree, name) in moving for index in node.target.index for name in mentioned(index)
             )
-            if fixed and always_in_bounds(loop, node):
+            # The accumulators are always written back, but a guard may be what keeps other threads away.
+            contested = guards and place.in_parallel and node.target.array not in own
+            if fixed and not contested and always_in_bounds(loop, node):
                 updates.setdefault(node.target, []).append((operator, node))
     found = {}
     for target, group in updates.items():

@@ -42,7 +42,9 @@ def isolated(tree: Tree, var: str) -> tuple[Place, set[str]]:
     moving = written(loop.body) | {inner.var for inner in loops((loop,))}
     reshaped = {name for name in needs(tree, loop.body) if shape_names(tree, [name]) & moving}
     reshaped = {name for name in reshaped if tree.arrays[name].role != "alias"} - marked_private(loop)
-    shared = carried(tree, place.around, loop) | reshaped
+    # A map keeps to itself the symbols that it sets, even where only one iteration does.
+    symbols = (moving & set(tree.symbols)) - marked_private(loop)
+    shared = carried(tree, place.around, loop) | reshaped | symbols
     place = find_loop(privatized(place, shared), var)
     shared = (shared & needs(place.tree, place.loop.body)) - marked_private(place.loop)
     require_none(shared & reshaped, "each iteration has another shape for")
@@ -50,7 +52,7 @@ def isolated(tree: Tree, var: str) -> tuple[Place, set[str]]:
 
 
 def still_parallel(tree: Tree, before: Loop, *variables: str) -> Tree:
-    """After an action has reshaped a parallel loop: the loops that replace it, parallel where that is legal."""
+    """Makes the loops that replace a reshaped parallel loop parallel again, where that is legal."""
     for var in variables if before.parallel else ():
         with suppress(IllegalError):
             tree = Parallelize(var).apply(tree)

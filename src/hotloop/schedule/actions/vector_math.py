@@ -14,6 +14,7 @@ from hotloop.tree.nodes import Assign, Body, Node, Tree
 from hotloop.tree.types import converted, dtype_of
 from hotloop.tree.walk import transform, walk
 
+_SIMD = 'extern "C" __attribute__((simd("notinbranch")))'
 _SINCE_GLIBC = {"exp": 22, "log": 22, "sin": 22, "cos": 22, "pow": 22} | dict.fromkeys(
     (
         "tan",
@@ -48,16 +49,15 @@ class VectorMath(Action):
             lines.append(f"#if __GLIBC_PREREQ(2, {_SINCE_GLIBC[name]})")
             for suffix, ctype in (("", "double"), ("f", "float")):
                 parameters = ", ".join([ctype] * (2 if name in ("pow", "atan2") else 1))
-                lines.append(
-                    f'extern "C" __attribute__((simd("notinbranch"))) {ctype} {name}{suffix}({parameters}) noexcept;'
-                )
+                lines.append(f"{_SIMD} {ctype} {name}{suffix}({parameters}) noexcept;")
             lines.append("#endif")
 
         def single(part: Expr) -> Expr:
             """DaCe computes a float32 function in double and rounds, which halves the SIMD width."""
-            if isinstance(part, Op) and part.op == "dace.float32" and isinstance(call := part.args[0], Op):
-                if call.op in called and {dtype_of(arg, tree) for arg in call.args} == {"float32"}:
-                    return Op(part.op, (Op(f"{call.op}f", call.args),))
+            match part:
+                case Op("dace.float32", (Op(name, args),)) if name in called:
+                    if {dtype_of(arg, tree) for arg in args} == {"float32"}:
+                        return Op(part.op, (Op(f"{name}f", args),))
             return part
 
         def narrowed(node: Node) -> Body:

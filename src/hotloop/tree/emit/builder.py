@@ -34,7 +34,8 @@ class _Chain:
     """Appends blocks to a region."""
 
     def __init__(self, region: Any) -> None:
-        self.region, self.last = region, None
+        self.region = region
+        self.last: Any = None
         self.assignment: dict[str, str] = {}
 
     def append(self, block: Any) -> Any:
@@ -84,7 +85,9 @@ class Builder:
             array = tree.arrays[name]
             own = descriptor(array, tree, outermost=not self.threaded)
             if array.role == "constant":
-                self.sdfg.add_constant(name, array.value if array.shape else array.value[()], own)
+                # DaCe would print a table of bools as True and False, which C++ does not know.
+                table = array.value.astype("uint8") if array.dtype == "bool" else array.value
+                self.sdfg.add_constant(name, table if array.shape else array.value[()], own)
             elif array.role == "temporary" and shape_names(tree, [name]) & moving:
                 self.dynamic.append(name)
             elif array.role == "temporary" and own.lifetime == dtypes.AllocationLifetime.Scope:
@@ -117,9 +120,10 @@ class Builder:
         return bool(shape_names(self.tree, [name]) & defined)
 
     def anchor(self, chain: _Chain, arrays: list[str]) -> None:
-        """DaCe allocates an array of changing size in the first state that names it, and frees it in the last."""
+        """DaCe keeps an array of changing size from the first state that names it to the last."""
         if arrays:
-            state = chain.state(self.label("lifetime"))
+            # DaCe's dominator trees skip the first and the last state of a region, so this is neither.
+            _, state, _ = (chain.state(self.label(stem)) for stem in ("before", "lifetime", "after"))
             for name in arrays:
                 state.add_nedge(
                     state.add_tasklet("lifetime", {}, {}, "pass"), state.add_access(name), Memlet()
@@ -148,9 +152,9 @@ class Builder:
             case If():
                 block = chain.append(ConditionalBlock(self.label("if"), sdfg=self.sdfg))
                 branches = [(CodeBlock(show(node.condition)), node.body), (None, node.orelse)]
-                for test, body in branches[: 2 if node.orelse else 1]:
+                for condition, body in branches[: 2 if node.orelse else 1]:
                     branch = ControlFlowRegion(self.label("branch"), sdfg=self.sdfg)
-                    block.add_branch(test, branch)
+                    block.add_branch(condition, branch)
                     self.region(branch, body, unplaced)
 
     def map(self, state: Any, loop: Loop) -> None:
@@ -190,10 +194,7 @@ class Builder:
         ends = [{connector[name]: None for name in side} for side in (inputs, outputs)]
         nested = nodes.NestedSDFG(builder.sdfg.name, builder.sdfg, *ends, mapping)
         state.add_node(nested)
-        ranges = [
-            (to_sympy(n.start, tree), to_sympy(add(n.stop, -1 if n.step > 0 else 1), tree), n.step)
-            for n in band
-        ]
+        ranges = [(to_sympy(n.start, tree), to_sympy(add(n.stop, -1), tree), n.step) for n in band]
         schedule = dtypes.ScheduleType.Sequential if self.threaded else dtypes.ScheduleType.CPU_Multicore
         scope = nodes.Map(self.label("map"), [each.var for each in band], subsets.Range(ranges), schedule)
         entry, leave = nodes.MapEntry(scope), nodes.MapExit(scope)

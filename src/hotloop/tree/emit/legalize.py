@@ -2,20 +2,20 @@
 
 from dataclasses import replace
 
-from hotloop.tree.affine import from_terms, terms
-from hotloop.tree.expr import Const, Expr, Load, Name, Op, loads, rewrite
+from hotloop.tree.affine import add, from_terms, sub, terms
+from hotloop.tree.expr import ZERO, Const, Expr, Load, Name, Op, op, rewrite, subexpressions
 from hotloop.tree.nodes import Array, Assign, Body, Call, If, Let, Loop, Node, Tree, While
-from hotloop.tree.types import dtype_of
+from hotloop.tree.types import dtype_of, is_integer
 from hotloop.tree.walk import declared, fresh_name, map_bodies
 
-_SYMBOLIC = frozenset(("+", "-", "*", "/", "%", "**", "neg", "min", "max", "PyMod", "int_ceil"))
+SYMBOLIC = frozenset(("+", "-", "*", "/", "%", "**", "neg", "min", "max", "PyMod", "int_ceil"))
 _WRAPPING = ("uint32", "uint64")
 
 
 def is_symbolic(expr: Expr, tree: Tree) -> bool:
     """Whether SymPy can hold the expression. It rearranges sums, which unsigned numbers would not survive."""
     if isinstance(expr, Op):
-        return expr.op in _SYMBOLIC and all(is_symbolic(arg, tree) for arg in expr.args)
+        return expr.op in SYMBOLIC and all(is_symbolic(arg, tree) for arg in expr.args)
     if isinstance(expr, Name):
         return tree.symbols.get(expr.id) not in _WRAPPING
     return isinstance(expr, Const) and type(expr.value) is int
@@ -26,12 +26,21 @@ def legalize(tree: Tree) -> Tree:
     return _Legalizer(tree).run()
 
 
+def _ascending(loop: Loop) -> Loop:
+    """The same iterations from the other end, since a map cannot count down."""
+    lowest = add(loop.stop, 1)
+    if loop.step < -1:
+        lowest = add(lowest, op("%", op("max", sub(loop.start, lowest), ZERO), Const(-loop.step)))
+    return replace(loop, start=lowest, stop=add(loop.start, 1), step=-loop.step)
+
+
 class _Legalizer:
     def __init__(self, tree: Tree) -> None:
         self.arrays, self.symbols = dict(tree.arrays), dict(tree.symbols)
         self.tree = replace(tree, arrays=self.arrays, symbols=self.symbols)
         self.taken = declared(tree)
         self.new: list[str] = []
+        self.known: dict[tuple[Expr, str], Name] = {}
 
     def run(self) -> Tree:
         return replace(self.tree, body=self.body(self.tree.body))
@@ -46,6 +55,7 @@ class _Legalizer:
         result: list[Node] = []
         for node in body:
             before: list[Node] = []
+            self.known = {}
             header = self.header(node, before)
             outer, self.new = self.new, []
             header = map_bodies(header, self.body)
@@ -67,6 +77,7 @@ class _Legalizer:
             case Let():
                 return Let(node.name, self.on_edge(node.value, before))
             case Loop():
+                node = _ascending(node) if node.parallel and node.step < 0 else node
                 return replace(
                     node, start=self.symbolic(node.start, before), stop=self.symbolic(node.stop, before)
                 )
@@ -89,7 +100,7 @@ class _Legalizer:
     def symbolic(self, expr: Expr, before: list[Node]) -> Expr:
         if is_symbolic(expr, self.tree):
             return expr
-        if isinstance(expr, Op) and expr.op in _SYMBOLIC:
+        if isinstance(expr, Op) and expr.op in SYMBOLIC:
             return from_terms(terms(Op(expr.op, tuple(self.symbolic(arg, before) for arg in expr.args))))
         return self.let(expr, "int64", before)
 
@@ -100,41 +111,52 @@ class _Legalizer:
 
     def let(self, expr: Expr, dtype: str, before: list[Node]) -> Name:
         # A library node compares its operands' sizes, so equal expressions must get one name.
-        for earlier in before:
-            if isinstance(earlier, Let) and (earlier.value, self.symbols[earlier.name]) == (expr, dtype):
-                return Name(earlier.name)
-        value = self.on_edge(expr, before)
-        name = self.fresh("index")
-        self.symbols[name] = dtype
-        before.append(Let(name, value))
-        return Name(name)
+        if (expr, dtype) not in self.known:
+            value = self.on_edge(expr, before)
+            name = self.fresh("index")
+            self.symbols[name], self.known[expr, dtype] = dtype, Name(name)
+            before.append(Let(name, value))
+        return self.known[expr, dtype]
+
+    def needs_tasklet(self, part: Expr) -> bool:
+        """An edge can neither cast nor read through a view or through another read."""
+        if isinstance(part, Load):
+            is_alias = self.arrays[part.array].role == "alias"
+            return is_alias or not all(is_symbolic(index, self.tree) for index in part.index)
+        return isinstance(part, Op) and part.op.startswith("dace.")
 
     def on_edge(self, expr: Expr, before: list[Node]) -> Expr:
-        """An edge can read neither through a view nor through another read, so a tasklet does that first."""
+        """`expr` with scalars, which `before` computes, in the place of what only a tasklet can say."""
+        if not any(map(self.needs_tasklet, subexpressions(expr))):
+            return expr
 
-        def is_plain(load: Load) -> bool:
-            return self.arrays[load.array].role != "alias" and all(
-                is_symbolic(i, self.tree) for i in load.index
-            )
+        def guarded(target: Load, value: Expr) -> Body:
+            steps: list[Node] = []
+            result = self.on_edge(value, steps)
+            return (*steps, Assign(target, result))
 
-        def staged(part: Expr) -> Expr:
-            if isinstance(part, Op):
-                if part.op in ("and", "or") and not all(map(is_plain, loads(part))):
-                    # The first operand may be what keeps the second in bounds.
-                    flag = self.scalar("bool")
-                    before.append(Assign(flag, part.args[0]))
-                    for arg in part.args[1:]:
-                        test = flag if part.op == "and" else Op("not", (flag,))
-                        before.append(If(test, (Assign(flag, arg),)))
-                    return flag
-                return Op(part.op, tuple(map(staged, part.args)))
-            if isinstance(part, Load) and not is_plain(part):
-                value = self.scalar(self.arrays[part.array].dtype)
-                before.append(Assign(value, part))
-                return value
-            return part
+        if isinstance(expr, Op) and expr.op in ("and", "or"):
+            # The first operand may be what keeps the second in bounds.
+            flag = self.scalar("bool")
+            before += guarded(flag, expr.args[0])
+            test = flag if expr.op == "and" else Op("not", (flag,))
+            before += (If(test, guarded(flag, arg)) for arg in expr.args[1:])
+            return flag
+        if isinstance(expr, Op) and expr.op != "if" and not self.needs_tasklet(expr):
+            return Op(expr.op, tuple(self.on_edge(arg, before) for arg in expr.args))
+        value = self.scalar(dtype_of(expr, self.tree) or self.widest(expr))
+        if isinstance(expr, Op) and expr.op == "if":
+            test = self.on_edge(expr.args[0], before)
+            before.append(If(test, guarded(value, expr.args[1]), guarded(value, expr.args[2])))
+        else:
+            before.append(Assign(value, expr))
+        return value
 
-        return staged(expr)
+    def widest(self, expr: Expr) -> str:
+        """A type that holds `expr`, whose own is not certain."""
+        choices = expr.args[1:] if isinstance(expr, Op) and expr.op == "if" else (expr,)
+        whole = (is_integer(part, self.tree) or dtype_of(part, self.tree) == "bool" for part in choices)
+        return "int64" if all(whole) else "float64"
 
     def scalar(self, dtype: str) -> Load:
         name = self.fresh("staged")

@@ -10,8 +10,8 @@ from dace.sdfg.replace import replace_properties_dict
 from hotloop.tree.affine import add, mul, sub
 from hotloop.tree.blocks import element_at, offset, position
 from hotloop.tree.emit.descriptors import descriptor, span, to_sympy
-from hotloop.tree.emit.legalize import is_symbolic
-from hotloop.tree.expr import ONE, ZERO, Expr, Load, Name, Op, bare, rewrite, show
+from hotloop.tree.emit.tasklets import tasklet_code
+from hotloop.tree.expr import ONE, ZERO, Expr, Name, Op, bare, show
 from hotloop.tree.nodes import Array, Assign, Call, Operand, Tree
 
 
@@ -48,19 +48,7 @@ class StateWriter:
 
     def assign(self, assign: Assign) -> None:
         wcr, value = conflict_resolution(assign) if assign.atomic else (None, assign.value)
-        connectors: dict[Load | str, str] = {}
-
-        def spell(load: Load) -> str:
-            if all(is_symbolic(part, self.tree) for part in load.index):
-                return connectors.setdefault(load, f"__in{len(connectors)}")
-            array = self.tree.arrays[load.array]
-            if all(size == ONE for size in array.shape):
-                return spell(Load(load.array, (ZERO,) * len(array.shape)))
-            # An index that data decides: the tasklet takes the whole array.
-            connector = connectors.setdefault(load.array, f"__in{len(connectors)}")
-            return f"{connector}[{', '.join(show(self._signed(part), spell) for part in load.index)}]"
-
-        code = f"__out = {show(value, spell)}"
+        code, connectors = tasklet_code(self.tree, value)
         tasklet = self.state.add_tasklet("assign", dict.fromkeys(connectors.values()), {"__out": None}, code)
         sources: dict[str, nodes.AccessNode] = {}
         for read, connector in connectors.items():
@@ -79,13 +67,6 @@ class StateWriter:
             wcr=wcr,
         )
         self.state.add_edge(tasklet, "__out", self.access(assign.target.array, written=True), None, memlet)
-
-    def _signed(self, index: Expr) -> Expr:
-        def widen(part: Expr) -> Expr:
-            unsigned = isinstance(part, Name) and not is_symbolic(part, self.tree)
-            return Op("dace.int64", (part,)) if unsigned else part
-
-        return rewrite(index, widen)
 
     def call(self, call: Call) -> None:
         node = copy.deepcopy(call.node)

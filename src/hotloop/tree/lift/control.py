@@ -61,6 +61,8 @@ def lift_sdfg(scope: Scope) -> Body:
 
 
 def _region(scope: Scope, region: Any, jumps: _Jumps) -> Body:
+    if len(region.source_nodes()) > 1:
+        raise UnsupportedError("a region with several first blocks")
     steps: list[Body] = []
     block = region.start_block if region.number_of_nodes() else None
     seen = set()
@@ -73,6 +75,8 @@ def _region(scope: Scope, region: Any, jumps: _Jumps) -> Body:
         for edge in edges:
             steps.append(tuple(_let(scope, name, value) for name, value in edge.data.assignments.items()))
         block = edges[0].dst if edges else None
+    if len(seen) != region.number_of_nodes():
+        raise UnsupportedError("a region with unreachable blocks")
     body: Body = ()
     for step in reversed(steps):
         raised = sorted(written(step) & set(jumps.flags.values())) if jumps.flags else []
@@ -145,7 +149,9 @@ def _counted_loop(scope: Scope, region: blocks.LoopRegion, jumps: _Jumps) -> Bod
         return None
     own = _Jumps(scope, outer=jumps)
     body = _region(inner, region, own)
+    arrays = scope.tables.arrays
     moving = {variable.id} | written(body)
+    moving |= {arrays[name].base or name for name in moving if name in arrays}
     if set(own.flags) - {blocks.ContinueBlock} or (mentioned(start) | mentioned(stop)) & moving:
         return None
     return (Loop(variable.id, start, stop, own.cleared(blocks.ContinueBlock) + body, step),)

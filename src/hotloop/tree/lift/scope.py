@@ -47,7 +47,7 @@ class Tables:
     taken: set[str] = field(default_factory=set)
     counts: Counter[str] = field(default_factory=Counter)
     maps: dict[str, set[str | None]] = field(default_factory=lambda: defaultdict(set))
-    """For each temporary and symbol, the parallel loops in which the SDFG declares it; None is outside any."""
+    """For each temporary and symbol, the parallel loops in which the SDFG declares it, or None."""
 
     def fresh(self, stem: str) -> str:
         name = fresh_name(stem, self.taken)
@@ -166,7 +166,7 @@ class Scope:
         return Load(name)
 
     def variable(self, name: str, value: str | None = None) -> str:
-        """The tree's symbol for one that this SDFG assigns; `value` tells its type if it has no declaration."""
+        """The tree's symbol for one that this SDFG assigns; `value` tells its type if it is undeclared."""
         if name not in self.variables:
             dtype = self.sdfg.symbols.get(name)
             if dtype is None and value is not None:

@@ -1,0 +1,130 @@
+"""What a tree means, in plain Python. It also fails on a race, and on an index out of bounds."""
+
+import math
+import operator
+
+import numpy as np
+
+from hotloop.tree.expr import Const, Load, Name
+from hotloop.tree.nodes import Assign, If, Let, While
+
+SIZES = (1, 2, 7)
+
+
+def _divide(a, b):
+    return a / b if isinstance(a + b, float) else math.trunc(a / b)
+
+
+OPERATORS = {
+    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": _divide, "//": operator.floordiv,
+    "%": lambda a, b: a - b * _divide(a, b), "neg": operator.neg, "not": operator.not_, "min": min, "max": max,
+    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq,
+    "!=": operator.ne, "abs": abs, "exp": math.exp, "expf": math.exp,
+}  # fmt: skip
+
+
+def inputs_for(tree, size):
+    """Floats from 0.5 to 1.5, and integers that are valid indices."""
+    rng, machine = np.random.default_rng(size), _Machine(tree, {}, {"N": size})
+    inputs = {}
+    for name, array in sorted(tree.arrays.items()):
+        if array.role == "argument":
+            shape = [machine.value(extent) for extent in array.shape]
+            values = rng.integers(0, size, shape) if "int" in array.dtype else rng.uniform(0.5, 1.5, shape)
+            inputs[name] = np.asarray(values, array.dtype)[()]
+    return inputs
+
+
+def interpret(tree, size):
+    """The array arguments after a run with N = `size`."""
+    arrays = {name: np.array(value) for name, value in inputs_for(tree, size).items()}
+    _Machine(tree, dict(arrays), {"N": size}).run(tree.body)
+    return {name: array for name, array in arrays.items() if array.shape}
+
+
+def assert_close(found, expected):
+    for name, array in expected.items():
+        np.testing.assert_allclose(
+            found[name], array, 1e-5 if array.dtype == "float32" else 1e-9, 1e-12, False, name
+        )
+
+
+class _Machine:
+    def __init__(self, tree, arrays, values):
+        self.tree, self.arrays, self.values = tree, arrays, values
+        self.own, self.touched, self.iteration = set(), {}, None
+
+    def note(self, name, at, how):
+        if self.iteration is not None and name not in self.own:
+            earlier = self.touched.setdefault((name, at), {})
+            for other, first in earlier.items():
+                assert first == self.iteration or how == other != "write", f"a race on {name}"
+            earlier.setdefault(how, self.iteration)
+
+    def cell(self, load, how):
+        array = self.tree.arrays[load.array]
+        shape, index = (tuple(map(self.value, parts)) for parts in (array.shape, load.index))
+        assert all(0 <= at < size for at, size in zip(index, shape, strict=True)), f"{load.array}{index}"
+        name = array.base or load.array
+        owner = self.tree.arrays[name]
+        extents = tuple(map(self.value, owner.shape))
+        if name not in self.arrays or self.arrays[name].shape != extents:
+            self.arrays[name] = np.full(extents, np.nan if "float" in owner.dtype else -99, owner.dtype)
+        at = int(np.ravel_multi_index(index, shape)) if shape else 0
+        if how:
+            self.note(name, at, how)
+        return self.arrays[name].reshape(-1), at
+
+    def value(self, expr):
+        match expr:
+            case Const(value):
+                return value
+            case Name(name):
+                return self.values[name]
+            case Load():
+                memory, at = self.cell(expr, "read")
+                return memory[at].item()
+        args = map(self.value, expr.args)
+        if expr.op in ("and", "or"):
+            return all(args) if expr.op == "and" else any(args)
+        if expr.op == "if":
+            return self.value(expr.args[1 if next(args) else 2])
+        if expr.op.startswith("dace."):
+            return getattr(np, expr.op[5:])(*args).item()
+        return OPERATORS[expr.op](*args)
+
+    def run(self, body):
+        for node in body:
+            match node:
+                case Assign(atomic=True):
+                    memory, at = self.cell(node.target, "atomic")
+                    (other,) = (self.value(arg) for arg in node.value.args if arg != node.target)
+                    memory[at] = OPERATORS[node.value.op](memory[at], other)
+                case Assign():
+                    value = self.value(node.value)
+                    memory, at = self.cell(node.target, "write")
+                    memory[at] = value
+                case Let():
+                    assert self.iteration is None or node.name in self.own, f"threads share {node.name}"
+                    self.values[node.name] = int(self.value(node.value))
+                case If():
+                    self.run(node.body if self.value(node.condition) else node.orelse)
+                case While():
+                    while self.value(node.condition):
+                        self.run(node.body)
+                case _:
+                    self.loop(node)
+
+    def loop(self, loop):
+        self.own |= set(loop.private)
+        if loop.parallel:
+            self.own, self.touched = set(loop.private), {}
+        for value in range(self.value(loop.start), self.value(loop.stop), loop.step):
+            self.values[loop.var] = value
+            self.iteration = value if loop.parallel else self.iteration
+            self.run(loop.body)
+            for name in loop.private:
+                self.arrays.pop(name, None)
+                self.values.pop(name, None)
+        self.values.pop(loop.var, None)
+        self.iteration = None if loop.parallel else self.iteration
