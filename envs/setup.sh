@@ -33,10 +33,10 @@ if [ -e .venv/.unfinished ] || [ ! -x .venv/bin/python ] || [ ! -e .venv/bin/pip
         fail "'$python' cannot create an environment. On Debian and Ubuntu: apt-get install python3-venv"
 fi
 
-wanted=$(cat envs/requirements.txt pyproject.toml | cksum)
+wanted=$(cat envs/requirements.txt envs/cuda-constraints.txt pyproject.toml | cksum)
 if [ "$(cat .venv/.installed 2>/dev/null)" != "$wanted" ]; then
     touch .venv/.unfinished
-    .venv/bin/python -m pip install -r envs/requirements.txt &&
+    .venv/bin/python -m pip install -r envs/requirements.txt -c envs/cuda-constraints.txt &&
         .venv/bin/python -m pip install --no-deps --no-build-isolation -e . ||
         fail "pip could not install the packages; its message is above. Run make again once that is mended."
     echo "$here" >.venv/.home

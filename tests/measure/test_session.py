@@ -198,6 +198,23 @@ def test_a_useless_reference_asks_for_inputs(sessions, code, message):
         pass
 
 
+def test_a_steady_state_is_timed_but_checked_on_other_values(build_sdfgs, server):
+    @dace.program
+    def smooth(a: dace.float64[9]):
+        a[1:-1] = (a[:-2] + a[2:]) / 2
+
+    @dace.program
+    def idle(a: dace.float64[9]):
+        a[0] = a[0] * 1
+
+    right, lazy = build_sdfgs([smooth.to_sdfg(), idle.to_sdfg()])
+    program = Program("smooth", smooth.to_sdfg(), {}, lambda seed: {"a": np.arange(9.0) ** (1 + seed)})
+    with Session(program, right, 2, QUICK, server=server) as session:
+        assert [session.measure(binary).status for binary in (right, lazy)] == ["ok", "wrong"]
+    with pytest.raises(BadReference, match="no argument gets a new value"):
+        Session(program, lazy, 2, QUICK, server=server).__enter__()
+
+
 def test_one_zero_output_among_others_is_noted(sessions):
     with sessions(f"{LOOP} {{ r[i] = x[i]; y[i] = 0; }}")[0] as session:
         assert session.zero_outputs == ["y"]

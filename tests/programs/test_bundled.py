@@ -61,5 +61,5 @@ def test_solvers_solve_their_equations(built):
 def test_unknown_names_list_the_choices():
     with pytest.raises(HotloopError, match=r"no kernel `layernorm`.*layer_norm"):
         SUITE.load("layernorm")
-    with pytest.raises(HotloopError, match="no preset `XL`. Choose from: tiny, S, M"):
+    with pytest.raises(HotloopError, match=r"no preset `XL`\. Choose from: tiny, S, M"):
         SUITE.load("layer_norm", "XL")

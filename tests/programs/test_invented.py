@@ -1,4 +1,4 @@
-"""Made-up inputs, checked by running each program's body in NumPy, which notices an index that is too large."""
+"""Made-up inputs, checked by running each program's body in NumPy, which notices an index out of range."""
 
 import dace
 import numpy as np

@@ -59,7 +59,8 @@ def test_function_with_given_inputs(folder, run_sdfg, encoding, newline):
 
 def test_inputs_give_the_types_and_globals_come_along(run_sdfg):
     write(
-        "OFFSET = np.arange(5.0)\n@dace.program\ndef shift(x, n: dace.compiletime):\n    return x + OFFSET * n"
+        "OFFSET = np.arange(5.0)\n@dace.program\ndef shift(x, n: dace.compiletime):\n"
+        "    return x + OFFSET * n"
     )
     assert "no type or value is known for x, n" in refusal("kernels.py:shift")
     program = load_program("kernels.py:shift", {"n": 2}, {"x": X.astype(">f8")})
@@ -182,6 +183,10 @@ def test_saved_sdfgs_and_their_damaged_copies():
     ]:
         Path("bad.sdfg").write_bytes(data)
         assert message in refusal("bad.sdfg", {"N": 2, "M": 3})
+    Path("bad.sdfg").write_bytes(
+        gzip.decompress((DATA / "damped.sdfgz").read_bytes()).replace(b".blas.", b".lost.")
+    )
+    assert "does not know the library node" in refusal("bad.sdfg", {"N": 2})
     del sdfg.arrays["y"]
     assert "the SDFG is invalid" in refusal(sdfg, {"N": 2, "M": 3})
 

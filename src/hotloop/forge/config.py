@@ -62,6 +62,7 @@ _SETTINGS: dict[str, tuple[float, float, float]] = {
 
 _WEIGHTS = {key: weight for group in (*GROUPS.values(), _SWITCHES) for key, weight in group.items()}
 DEFAULTS: Mapping[str, float] = {key: limits[0] for key, limits in _SETTINGS.items()} | _WEIGHTS
+_BY_LOWER_CASE = {key.lower(): key for key in DEFAULTS}
 
 _OP_DIALECTS = ("arith.", "math.", "scf.", "affine.")
 _FORGE_DIALECTS = (*_OP_DIALECTS, "func.", "memref.", "builtin.", "sdfg.")
@@ -108,8 +109,10 @@ def parse_config(text: str, origin: str = "generator config") -> ForgeConfig:
         elif key.startswith(_FORGE_DIALECTS):
             ignored.append(key)
         else:
-            close = difflib.get_close_matches(key[:60], DEFAULTS, n=1)
-            remedy = f"Did you mean {close[0]}?" if close else "docs/generator.md lists the keys."
+            close = difflib.get_close_matches(key[:60].lower(), _BY_LOWER_CASE, n=1)
+            remedy = (
+                f"Did you mean {_BY_LOWER_CASE[close[0]]}?" if close else "docs/generator.md lists the keys."
+            )
             raise HotloopError(f"{where}: unknown key {key[:60]!r}. {remedy}")
     if ignored:
         warnings.warn(f"{origin}: these keys have no meaning here: {', '.join(ignored)}", stacklevel=2)
@@ -123,6 +126,7 @@ def parse_config(text: str, origin: str = "generator config") -> ForgeConfig:
 
 
 def _number(key: str, text: str, where: str) -> float:
+    text = re.sub(r"""^(["'])(.*)\1$""", r"\2", text)
     try:
         value = int(text) if re.fullmatch(r"-?\d{1,20}", text) else float(text)
     except ValueError:

@@ -164,7 +164,7 @@ class Draft:
         if not (self.dice.happens("chance.triangular") and pairs):
             return False
         outer, inner = self.dice.choice(pairs)
-        lower = (ZERO, add(Name(outer.var), 1))
+        lower: tuple[Expr, Expr] = (ZERO, add(Name(outer.var), 1))
         start, stop = self.dice.choice((lower, (Name(outer.var), inner.stop)))
         ranges[ranges.index(inner)] = Range(inner.var, start, stop, inner.form)
         return True

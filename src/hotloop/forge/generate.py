@@ -1,4 +1,4 @@
-"""From a config and a seed to a program: chooses its nests, and sizes it to a working set and a cap on work."""
+"""From a config and a seed to a program: chooses its nests, and sizes it within the config's limits."""
 
 import math
 from collections.abc import Callable
@@ -73,8 +73,8 @@ def plan_program(config: ForgeConfig, seed: int) -> Plan:
             elements *= factor
     if fallback is None:
         raise HotloopError(
-            f"generator config: found no program for seed {seed} with {smallest:g} to {largest:g} bytes. Raise "
-            "limit.work or _gen.regionDepthLimit, or widen the range from limit.minBytes to limit.maxBytes."
+            f"generator config: found no program for seed {seed} with {smallest:g} to {largest:g} bytes. "
+            "Raise limit.work or _gen.regionDepthLimit, or move limit.minBytes and limit.maxBytes apart."
         )
     return fallback
 

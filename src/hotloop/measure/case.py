@@ -18,6 +18,8 @@ from hotloop.measure.shared import Shared
 from hotloop.measure.widen import WIDER, widen
 from hotloop.measure.worker import Server, Worker
 
+UNCHANGED = Failure("unverifiable", "no argument gets a new value, which verifies nothing")
+
 
 class Case:
     def __init__(
@@ -116,12 +118,12 @@ class Case:
                 self.zeros.append(name)
         if telling:
             return None
+        if not arrays:
+            return UNCHANGED
         if self.zeros:
             cause = f"{', '.join(self.zeros)} is all zero"
-        elif arrays:
-            cause = f"{', '.join(arrays)} depends only on memory that is never written"
         else:
-            cause = "no argument gets a new value"
+            cause = f"{', '.join(arrays)} depends only on memory that is never written"
         return Failure("unverifiable", f"{cause}, which verifies nothing")
 
     def loosen(self) -> None:

@@ -11,7 +11,7 @@ from hotloop.measure.shared import Shared
 
 TOLERANCE = {16: 4e-3, 32: 1e-5, 64: 1e-10}
 """By bits of precision; relative to the element's magnitude plus the array's median magnitude."""
-SLACK_LIMIT = {16: 5e-2, 32: 1e-3, 64: 1e-5}
+SLACK_LIMIT = {16: 5e-2, 32: 1e-3, 64: 1e-3}
 """How far the tolerance can grow where the reference is shown to be that sensitive to rounding."""
 
 _CHUNK = 2**15

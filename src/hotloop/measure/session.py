@@ -8,7 +8,7 @@ from typing import Self
 
 from hotloop.errors import HotloopError
 from hotloop.measure.binary import Binary
-from hotloop.measure.case import Case
+from hotloop.measure.case import UNCHANGED, Case
 from hotloop.measure.compare import Inexact
 from hotloop.measure.layout import layouts_of
 from hotloop.measure.limits import Limits
@@ -62,6 +62,7 @@ class Session:
         self._server, self._owns_server = server or Server(threads), server is None
         self._cases: dict[int, Case] = {}
         self._failures: dict[int, Failure] = {}
+        self._steady = False
 
     def __enter__(self) -> Self:
         try:
@@ -83,6 +84,11 @@ class Session:
     def reference_s(self) -> float:
         """The reference's first call. Each new seed of `verify` costs one or two of these."""
         return self._main_case().seconds
+
+    @property
+    def keeps_seeds(self) -> bool:
+        """Whether `verify` runs the reference only the first time that it meets a seed."""
+        return sum(layout.nbytes for layout in self._main_case().layouts.values()) <= KEPT_BYTES
 
     @property
     def zero_outputs(self) -> list[str]:
@@ -123,7 +129,8 @@ class Session:
                 reason = f"in the untransformed program with the inputs of seed {seed}, {case.reason}"
                 return Failure("unverifiable", reason)
             started = self._start(binary, case, self._timeout(case), POISONS[seed % len(POISONS)])
-            if seed and sum(layout.nbytes for layout in case.layouts.values()) > KEPT_BYTES:
+            needed = seed == 0 or (seed == 1 and self._steady)
+            if not needed and sum(layout.nbytes for layout in case.layouts.values()) > KEPT_BYTES:
                 del self._cases[seed]
             if isinstance(started, Failure):
                 return Failure(started.status, f"{started.reason} (inputs of seed {seed})")
@@ -160,7 +167,11 @@ class Session:
     def _case(self, seed: int) -> Case | Failure:
         case = self._inputs(seed)
         if not case.expected and seed not in self._failures and (failure := case.run_reference()):
-            self._failures[seed] = failure
+            # A steady state is good for timing, as long as varied values can verify.
+            if seed == 0 and failure is UNCHANGED and not isinstance(self._case(1), Failure):
+                self._steady = True
+            else:
+                self._failures[seed] = failure
         return self._failures.get(seed) or case
 
     def _main_case(self) -> Case:
@@ -178,6 +189,11 @@ class Session:
         """A worker that has run the contender once and found it right, and the seconds of that call."""
         if isinstance(contender, Binary) and (failure := _check_signature(contender, case)):
             return failure
+        if self._steady and case is self._cases[0]:
+            varied = self._start(contender, self._cases[1], timeout_s)
+            if isinstance(varied, Failure):
+                return varied
+            varied[0].close()
         job = replace(
             case.job, contender=contender, timeout_s=timeout_s, poison=poison, expected=case.expected
         )

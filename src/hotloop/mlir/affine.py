@@ -82,7 +82,8 @@ def _identity(kind: str, dtype: str) -> Scalar:
         raise UnconvertibleError("the reduction `assign` has no defined result")
     least, greatest = (-1, 0) if dtype == "bool" else limits(dtype)
     values = {"mulf": 1, "muli": 1, "andi": -1, "minui": -1, "maxsi": least, "minsi": greatest,
-              "maximumf": -math.inf, "minimumf": math.inf, "maxnumf": math.nan, "minnumf": math.nan}  # fmt: skip
+              "maximumf": -math.inf, "minimumf": math.inf,
+              "maxnumf": math.nan, "minnumf": math.nan}  # fmt: skip
     return constant(values.get(kind, 0), dtype)
 
 

@@ -42,8 +42,9 @@ def _define(t: Translator, definition: Any) -> View:
         return _uniform(t, kind, data.item() if data.size else 0)
     if not np.isfinite(data).all():
         return _with_special_values(t, data)
-    table = _table(t, data)
-    if "constant" in definition.attributes:
+    # DaCe would spell a table of bools as Python does.
+    table = _table(t, data.astype("int8") if dtype == "bool" else data)
+    if "constant" in definition.attributes and dtype != "bool":
         return table
     variable = allocate(t, dtype, shape)
     fill(t, variable, table.locate)

@@ -9,7 +9,6 @@ from iree.compiler import ir
 from hotloop.mlir import loops, scalars
 from hotloop.mlir.carried import Slot, assign, carry
 from hotloop.mlir.integers import compare
-from hotloop.mlir.parsing import functions
 from hotloop.mlir.translator import Handler, Translator, segments, terminator
 from hotloop.mlir.values import Scalar, UnconvertibleError, Value, constant
 from hotloop.tree.expr import Const, Expr
@@ -113,7 +112,7 @@ def _forall(t: Translator, source: Any, *operands: Scalar) -> None:
 
 def _call(t: Translator, source: Any, *arguments: Value) -> list[Value]:
     name = source.attributes["callee"].value
-    callee = functions(t.module).get(name)
+    callee = t.functions.get(name)
     if callee is None:
         raise UnconvertibleError(f"@{name} has no body in this file")
     if name in t.calls:

@@ -43,6 +43,6 @@ def mlir_to_tree(text: str, origin: str, function: str | None = None) -> Tree:
         return isolated(convert, TIMEOUT_S)
     except ChildDiedError as error:
         raise HotloopError(
-            f"{origin}: MLIR gave up on this file ({error}). Check it with mlir-opt, and shorten very long or "
-            "deeply nested expressions."
+            f"{origin}: MLIR gave up on this file ({error}). Check it with mlir-opt, and shorten very long "
+            "or deeply nested expressions."
         ) from None

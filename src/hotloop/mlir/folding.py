@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from typing import TypeGuard
 
 from hotloop.tree.affine import simplify
-from hotloop.tree.expr import Expr, Load, Op, loads, subexpressions
+from hotloop.tree.expr import Const, Expr, Load, Op, loads, names, subexpressions
 from hotloop.tree.nodes import Assign, Body, If, Loop, Node, Tree
 from hotloop.tree.walk import accesses, map_bodies, storage, transform, used, walk, written
 
@@ -13,6 +14,7 @@ _MAX_NODES = 120
 """Python's parser, which DaCe runs on every tasklet, takes 200 levels of parentheses."""
 
 _IN_INDICES = frozenset(("+", "-", "*", "min", "max"))
+_IN_TESTS = _IN_INDICES | {"<", "<=", ">", ">=", "==", "!=", "and", "or", "not"}
 
 
 def fold(tree: Tree, bound: Collection[str]) -> Tree:
@@ -70,8 +72,8 @@ class _Folder:
         readers: dict[str, list[str]] = {}
         result = []
 
-        def forget(names: set[str]) -> None:
-            for name in names:
+        def forget(arrays: set[str]) -> None:
+            for name in arrays:
                 for reader in readers.pop(storage(self.tree, name), ()):
                     ready.pop(reader, None)
 
@@ -79,7 +81,7 @@ class _Folder:
             if isinstance(node, Loop):
                 # A sequential loop reads its bounds again in every iteration.
                 forget(written(node.body))
-            node = map_bodies(_inline(node, ready), self.block)
+            node = map_bodies(_inline(node, ready, self.tree), self.block)
             forget(written((node,)))
             if isinstance(node, Assign) and node.target.array in self.bound and self.may_move(node):
                 ready[node.target.array] = node.value
@@ -95,18 +97,19 @@ class _Folder:
         return sum(1 for _ in subexpressions(node.value)) <= _MAX_NODES
 
 
-def _inline(node: Node, ready: dict[str, Expr]) -> Node:
-    def value(expr: Expr, in_index: bool = False) -> Expr:
+def _inline(node: Node, ready: dict[str, Expr], tree: Tree) -> Node:
+    def value(expr: Expr, allowed: frozenset[str] | None = None) -> Expr:
         if isinstance(expr, Op):
-            return Op(expr.op, tuple(value(arg, in_index) for arg in expr.args))
+            args = tuple(value(arg, allowed) for arg in expr.args)
+            return args[0] if expr.op == "dace.int64" and _is_wide(args[0], tree) else Op(expr.op, args)
         if not isinstance(expr, Load):
             return expr
-        if expr.array in ready and (not in_index or _fits_index(ready[expr.array])):
+        if expr.array in ready and (allowed is None or _is_plain(ready[expr.array], allowed, tree)):
             return ready[expr.array]
         return element(expr)
 
     def index(expr: Expr) -> Expr:
-        return simplify(value(expr, in_index=True))
+        return simplify(_without_widening(value(expr, _IN_INDICES)))
 
     def element(load: Load) -> Load:
         return Load(load.array, tuple(map(index, load.index)))
@@ -117,12 +120,32 @@ def _inline(node: Node, ready: dict[str, Expr]) -> Node:
         case Loop():
             return replace(node, start=index(node.start), stop=index(node.stop))
         case If():
-            return replace(node, condition=value(node.condition))
+            return replace(node, condition=value(node.condition, _IN_TESTS))
     return node
 
 
-def _fits_index(expr: Expr) -> bool:
-    """Anything else stays in a scalar, since DaCe hands indices and bounds to SymPy."""
-    if isinstance(expr, Op) and expr.op == "dace.int64":
-        return isinstance(expr.args[0], Load)
-    return not isinstance(expr, Op) or (expr.op in _IN_INDICES and all(map(_fits_index, expr.args)))
+def _is_wide(expr: Expr, tree: Tree) -> bool:
+    """Symbols have 64 bits, so casting arithmetic on one would only hide that it is affine."""
+    return not loads(expr) and _is_plain(expr, _IN_INDICES, tree) and bool(names(expr) & set(tree.symbols))
+
+
+def _is_widened(expr: Expr) -> TypeGuard[Op]:
+    return isinstance(expr, Op) and expr.op == "dace.int64" and isinstance(expr.args[0], Load)
+
+
+def _is_plain(expr: Expr, allowed: frozenset[str], tree: Tree) -> bool:
+    """The rest stays in a scalar: DaCe hands indices and tests to SymPy, which has no NaN or wrapping."""
+    if isinstance(expr, Load):
+        return not tree.arrays[expr.array].dtype.startswith("float")
+    if isinstance(expr, Op):
+        return (expr.op in allowed or _is_widened(expr)) and all(
+            _is_plain(a, allowed, tree) for a in expr.args
+        )
+    return not (isinstance(expr, Const) and isinstance(expr.value, float))
+
+
+def _without_widening(expr: Expr) -> Expr:
+    """`A[B[i]]` for `A[int64(B[i])]`, where no arithmetic needs the extra bits."""
+    if isinstance(expr, Op) and expr.op in ("min", "max"):
+        return Op(expr.op, tuple(map(_without_widening, expr.args)))
+    return expr.args[0] if _is_widened(expr) else expr

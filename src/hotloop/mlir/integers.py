@@ -49,7 +49,7 @@ def arithmetic(symbol: str, a: Scalar, b: Scalar, exact: bool = True) -> Scalar:
     least, greatest = limits(a.dtype)
     if not exact and not least <= low <= high <= greatest:
         return wrapped(op(symbol, unsigned(a), unsigned(b)), a.dtype)
-    expr = op(symbol, a.expr, b.expr)
+    expr: Expr = op(symbol, a.expr, b.expr)
     if a.dtype == "int64" and not loads(expr):
         if a.known and b.known and not -(2**31) <= low <= high < 2**31 and max(-low, high) < 2**40:
             # DaCe may declare a loop variable as an int.

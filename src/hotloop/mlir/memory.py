@@ -10,12 +10,13 @@ from hotloop.mlir.scalars import binary
 from hotloop.mlir.translator import Handler, Translator
 from hotloop.mlir.values import Choice, Memref, Scalar, UnconvertibleError, View, constant, dtype_of
 from hotloop.tree.affine import simplify
-from hotloop.tree.expr import ONE, ZERO, Const, Expr, Load, Name, loads, names, op
+from hotloop.tree.expr import ONE, ZERO, Const, Expr, Load, Name, Op, loads, names, op, subexpressions
 from hotloop.tree.nodes import Array, Assign, Body, If, Loop
 
 ATOMIC_KINDS = (
-    "addf addi andi assign maximumf maxnumf maxsi maxui minimumf minnumf minsi minui mulf muli ori xori"
-).split()
+    "addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxsi", "maxui",
+    "minimumf", "minnumf", "minsi", "minui", "mulf", "muli", "ori", "xori",
+)  # fmt: skip
 """The arith op for each value of arith's AtomicRMWKind."""
 
 ATOMIC_OPERATORS = {"addf": "+", "addi": "+", "mulf": "*", "muli": "*", "andi": "&", "ori": "|", "xori": "^",
@@ -28,10 +29,18 @@ def whole_view(t: Translator, name: str, shape: Sequence[Scalar]) -> View:
     array = t.arrays[name]
 
     def locate(index: Sequence[Scalar]) -> Load:
-        return Load(name, tuple(simplify(part.expr) for part in index) or (ZERO,) * len(array.shape))
+        parts = [simplify(part.expr) for part in index]
+        if any(map(loads, parts)):
+            # DaCe turns such a subscript into an address with SymPy, whose division is not an integer one.
+            parts = [t.fix(part, "int64") if _divides(part) else part for part in parts]
+        return Load(name, tuple(parts) or (ZERO,) * len(array.shape))
 
     exact = tuple(size.expr for size in shape) == array.shape
     return View(array.dtype, tuple(shape), locate, whole=name if exact else None)
+
+
+def _divides(expr: Expr) -> bool:
+    return any(isinstance(part, Op) and part.op in ("/", "%") for part in subexpressions(expr))
 
 
 def is_fixed(t: Translator, size: Scalar) -> bool:

@@ -22,6 +22,9 @@ HANDLERS = {
 
 # Arithmetic on symbols within these bounds is known not to wrap, and so stays affine.
 _SYMBOL_BOUNDS = {32: 2**30, 64: 2**48}
+_SIZE_ARITHMETIC = {
+    f"arith.{name}" for name in ("index_cast", "index_castui", "extsi", "addi", "subi", "divsi")
+}
 
 
 def translate(document: Document, module: Any, function: Any) -> Tree:
@@ -64,12 +67,17 @@ def _argument(t: Translator, name: str, parameter: Any) -> Value:
     return Scalar(Load(name), dtype)
 
 
-def _counts(parameter: Any) -> bool:
-    """Whether an integer argument is a size or a position, for which no value can be made up."""
-    users = {use.owner.operation.name for use in parameter.uses}
-    return isinstance(parameter.type, ir.IndexType) or bool(
-        users & {"arith.index_cast", "arith.index_castui"}
-    )
+def _counts(value: Any, steps: int = 4) -> bool:
+    """Whether an integer ends up as a size or a position, for which no value can be made up."""
+    if isinstance(value.type, ir.IndexType):
+        return True
+    for use in value.uses:
+        user = use.owner.operation
+        if user.name == "scf.for" and use.operand_number < 3:
+            return True
+        if steps and user.name in _SIZE_ARITHMETIC and _counts(user.results[0], steps - 1):
+            return True
+    return False
 
 
 def _symbol(t: Translator, name: str, dtype: str, is_size: bool) -> Scalar:

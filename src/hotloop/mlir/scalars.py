@@ -14,8 +14,8 @@ from hotloop.tree.nodes import Assign, While
 
 _FLOAT_OPERATORS = {"addf": "+", "subf": "-", "mulf": "*", "divf": "/", "negf": "neg"}
 _SAME_NAME = (
-    "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 floor fma log "
-    "log10 log1p log2 round sin sinh sqrt tan tanh trunc"
+    "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 floor fma "
+    "log log10 log1p log2 round sin sinh sqrt tan tanh trunc"
 )
 _FUNCTIONS = {f"math.{name}": name for name in _SAME_NAME.split()} | {
     "math.powf": "pow", "math.roundeven": "nearbyint", "arith.remf": "fmod",

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from hotloop.mlir.parsing import MAX_OPS, Document
+from hotloop.mlir.parsing import MAX_OPS, Document, functions
 from hotloop.mlir.values import Scalar, UnconvertibleError, Value, View
 from hotloop.tree.expr import Const, Expr, Load, Op, operands, subexpressions
 from hotloop.tree.nodes import Array, Assign, Node
@@ -24,6 +24,7 @@ Handler = Callable[..., Value | Sequence[Value] | None]
 class Translator:
     def __init__(self, document: Document, module: Any, handlers: Mapping[str, Handler]) -> None:
         self.document, self.module, self.handlers = document, module, handlers
+        self.functions = functions(module)
         self.arrays: dict[str, Array] = {}
         self.symbols: dict[str, str] = {}
         self.values: dict[Any, Value] = {}
@@ -62,9 +63,13 @@ class Translator:
             return value
         if isinstance(value.expr, Load) and value.expr.array in self.bound:
             return value
-        target = self.variable(value.dtype, value.expr, "t")
+        return replace(value, expr=self.fix(value.expr, value.dtype))
+
+    def fix(self, expr: Expr, dtype: str) -> Load:
+        """A new scalar that keeps the expression's present value."""
+        target = self.variable(dtype, expr, "t")
         self.bound.add(target.array)
-        return replace(value, expr=target)
+        return target
 
     @contextmanager
     def nested(self, private: list[str] | None = None, inline: bool = False) -> Iterator[list[Node]]:

@@ -79,7 +79,7 @@ def _reshaped(t: Translator, base: View, shape: Sequence[Scalar]) -> View:
 def _subview(_: Translator, source: Any, base: View, *operands: Scalar) -> View:
     offsets, sizes, strides = _slice(source, operands)
     # The result may drop dimensions of size 1. Which ones does not matter, as their index is always 0.
-    wanted, kept = source.results[0].type.shape, []
+    wanted, kept = source.results[0].type.shape, list[int]()
     for axis, size in enumerate(source.attributes["static_sizes"]):
         if len(kept) < len(wanted) and size == wanted[len(kept)]:
             kept.append(axis)

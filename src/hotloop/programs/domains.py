@@ -117,6 +117,9 @@ class _Steering:
                 )
             return trial
 
+        def provable(attempt: Callable[[int], dict[str, Domain]], top: int) -> bool:
+            return not self._doubtful(attempt(top))
+
         # Indices count from 0 or from 1; a scalar n may have to allow for x[n - 2].
         doubtful: list[str] = []
         for first, scalar in ((0, 1), (1, 1), (0, OFFSET), (1, OFFSET)):
@@ -133,9 +136,7 @@ class _Steering:
             for names in (integers, *([name] for name in integers if len(integers) > 1)):
                 attempt = functools.partial(raised, trial, names)
                 top = max((limits[name] for name in names), default=0)
-                trial = attempt(
-                    _largest(lambda value, attempt=attempt: not self._doubtful(attempt(value)), top)
-                )  # type: ignore[misc]
+                trial = attempt(_largest(functools.partial(provable, attempt), top))
             return trial
         raise self._request(doubtful, "made-up values could lead outside an array")
 

@@ -157,7 +157,12 @@ def _apply(name: str, args: list[Interval]) -> Interval:
         case "abs" | "Abs" | "fabs", [a]:
             return Interval(max(a.low, -a.high, 0), max(-a.low, a.high), integer)
         case "floor" | "ceil" | "ceiling" | "round" | "rint" | "trunc", [a]:
-            how = {"floor": math.floor, "ceil": math.ceil, "ceiling": math.ceil, "trunc": math.trunc}
+            how: dict[str, Callable[[float], int]] = {
+                "floor": math.floor,
+                "ceil": math.ceil,
+                "ceiling": math.ceil,
+                "trunc": math.trunc,
+            }
             return a.rounded(how.get(name, math.floor), integer).join(
                 a.rounded(how.get(name, math.ceil), integer)
             )

@@ -17,10 +17,26 @@ def mended(sdfg: dace.SDFG) -> dace.SDFG:
 
 
 def _rename_returns(sdfg: dace.SDFG) -> None:
-    """A nested program keeps a temporary called `__return`, which only `simplify` would remove."""
-    for name, data in list(sdfg.arrays.items()):
-        if data.transient and name.startswith("__return"):
-            sdfg.replace(name, dace.utils.find_new_name("returned", {*sdfg.arrays, *sdfg.symbols}))
+    """DaCe keeps `__return` and `__return_N` for results, yet gives such names to other data too."""
+    names = [name for name in sdfg.arrays if name.startswith("__return")]
+    node, state = sdfg.parent_nsdfg_node, sdfg.parent
+    regular = set(names) in ({"__return"}, {f"__return_{position}" for position in range(len(names))})
+    for name in names:
+        if not sdfg.arrays[name].transient and (regular or node is None):
+            continue
+        new = dace.utils.find_new_name("returned", {*sdfg.arrays, *sdfg.symbols})
+        sdfg.replace(name, new)
+        if node is not None:
+            node.in_connectors = {
+                new if key == name else key: kind for key, kind in node.in_connectors.items()
+            }
+            node.out_connectors = {
+                new if key == name else key: kind for key, kind in node.out_connectors.items()
+            }
+            for edge in state.in_edges_by_connector(node, name):
+                edge.dst_conn = new
+            for edge in state.out_edges_by_connector(node, name):
+                edge.src_conn = new
 
 
 def _broadcast_update(state: dace.SDFGState, edge: Any) -> None:
@@ -50,7 +66,7 @@ def _broadcast_update(state: dace.SDFGState, edge: Any) -> None:
 
 
 def _alignment(source: list[Any], target: list[Any]) -> tuple[int | None, ...] | None:
-    """The target's axis for each of the source's, unless it matters whether an axis of one was indexed away."""
+    """The target's axis for each of the source's, unless an axis of size 1 makes that ambiguous."""
     found = set()
     for axes in (range(len(target)), [axis for axis, size in enumerate(target) if size != 1]):
         pairs = list(zip(reversed(source), reversed(axes), strict=False))[::-1]

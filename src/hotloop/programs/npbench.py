@@ -68,7 +68,8 @@ class Benchmark:
         columns = {
             name: np.shape(data[name])
             for name in signature.arguments
-            if np.ndim(data.get(name)) > np.squeeze(data.get(name)).ndim == len(signature.data[name].shape)
+            if name in data
+            and np.ndim(data[name]) > np.squeeze(data[name]).ndim == len(signature.data[name].shape)
         }
         taken |= {name: np.squeeze(data[name]) for name in columns}
         program = bind(self.path.stem, sdfg, origin, frontend.captured_arrays(function), taken)
@@ -99,8 +100,8 @@ class Benchmark:
             return data | dict(zip(names, [results] if len(names) == 1 else results, strict=True))
         except Exception as error:
             raise HotloopError(
-                f"{self.file('')}: `{init['func_name']}` did not return {', '.join(names)} at preset {preset} "
-                f"({describe(error)}). Correct it or {self.path.name}."
+                f"{self.file('')}: `{init['func_name']}` did not return {', '.join(names)} at preset "
+                f"{preset} ({describe(error)}). Correct it or {self.path.name}."
             ) from None
         finally:
             np.random.set_state(state)

@@ -2,7 +2,7 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from hotloop.errors import HotloopError
@@ -81,7 +81,7 @@ def generator_config(profile: Mapping[str, Any]) -> str:
             f"{VERSION}. Upgrade hotloop, or make the profile again."
         )
     histograms, means = profile["histograms"], profile["means"]
-    groups = {
+    groups: dict[str, tuple[str, Callable[[str], str | None]]] = {
         "nest": ("nest kind", lambda label: f"nest.{label}"),
         "depth": ("nest depth", lambda label: f"depth.{min(int(label), 5)}"),
         "rank": ("array rank", lambda label: f"rank.{min(int(label), 4)}"),

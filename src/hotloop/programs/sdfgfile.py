@@ -6,9 +6,11 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import dace
 from dace.sdfg.dealias import convert_legacy_nested_sdfgs
+from dace.sdfg.nodes import UnregisteredLibraryNode
 from dace.sdfg.state import ControlFlowRegion
 
 from hotloop.errors import HotloopError
@@ -17,6 +19,10 @@ from hotloop.programs.mending import mended
 from hotloop.programs.pyfile import describe
 
 _SAVE_AGAIN = "Save it again with `sdfg.save(path)`."
+_MOVED_SINCE_DACE_1 = {
+    f"dace.libraries.standard.nodes.{name}": f"dace.libraries.linalg.nodes.{name}"
+    for name in ("transpose.Transpose", "ttranspose.TensorTranspose")
+}
 
 
 @contextlib.contextmanager
@@ -34,7 +40,7 @@ def read_sdfg(path: Path) -> dace.SDFG:
     if not text.strip():
         raise HotloopError(f"{path}: the file is empty. {_SAVE_AGAIN}")
     try:
-        document = json.loads(text)
+        document = json.loads(text, object_hook=_relocated)
     except json.JSONDecodeError as error:
         raise HotloopError(
             f"{path}, line {error.lineno}: cut off or not JSON ({error.msg}). {_SAVE_AGAIN}"
@@ -46,11 +52,11 @@ def read_sdfg(path: Path) -> dace.SDFG:
     try:
         # By default DaCe only warns about a node that it cannot read, and keeps a placeholder.
         with elsewhere(), dace.config.set_temporary("testing", "deserialize_exception", value=True):
-            sdfg = mended(dace.SDFG.from_json(document))
+            sdfg = dace.SDFG.from_json(document)
             # DaCe 1 passed windows of arrays to nested SDFGs; DaCe 2 passes whole arrays.
             if not str(document.get("dace_version", "0")).startswith(f"{dace.__version__.split('.')[0]}."):
                 convert_legacy_nested_sdfgs(sdfg)
-            return sdfg
+            return mended(sdfg)
     except Exception as error:
         raise HotloopError(
             f"{path}: DaCe {dace.__version__} cannot read this SDFG, saved by DaCe "
@@ -58,7 +64,19 @@ def read_sdfg(path: Path) -> dace.SDFG:
         ) from None
 
 
+def _relocated(record: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(path := record.get("classpath"), str):
+        record["classpath"] = _MOVED_SINCE_DACE_1.get(path, path)
+    return record
+
+
 def validate(sdfg: dace.SDFG, origin: str) -> None:
+    for node, _ in sdfg.all_nodes_recursive():
+        if isinstance(node, UnregisteredLibraryNode):
+            raise HotloopError(
+                f"{origin}: DaCe does not know the library node `{node.label}`. Install the package that "
+                "defines it, or save the SDFG after `sdfg.expand_library_nodes()`."
+            )
     try:
         with elsewhere():
             sdfg.validate()

@@ -181,6 +181,6 @@ def check_memory(size: int, origin: str) -> None:
     limit = psutil.virtual_memory().total // 4
     if size > limit:
         raise HotloopError(
-            f"{origin}: the arrays take {math.ceil(size / 2**20):,} MiB, above the limit of a quarter of this "
-            f"machine's memory ({limit // 2**20:,} MiB). Use smaller sizes."
+            f"{origin}: the arrays take {math.ceil(size / 2**20):,} MiB, above the limit of a quarter of "
+            f"this machine's memory ({limit // 2**20:,} MiB). Use smaller sizes."
         )

@@ -133,26 +133,25 @@ def training(curve: pd.DataFrame) -> Figure:
 
 @_svg
 def profiles(real: Mapping[str, Mapping[str, float]], dataset: Mapping[str, Mapping[str, float]]) -> Figure:
-    """One panel per histogram that both profiles have."""
-    titles = [title for title in real if title in dataset]
+    """One panel per histogram. One that only a side has, such as library nodes, shows a real gap."""
+    titles = sorted({*real, *dataset})
     lines = math.ceil(len(titles) / 3)
     figure = Figure(figsize=(9.6, 0.4 + 2.3 * lines))
     for number, title in enumerate(titles, start=1):
         axes = figure.add_subplot(lines, 3, number)
-        bins = _occupied(real[title], dataset[title])
+        bins = _occupied(real.get(title, {}), dataset.get(title, {}))
         for offset, shares, color, label in (
             (-0.2, real, ORANGE, "real kernels"),
             (0.2, dataset, BLUE, "dataset"),
         ):
             places = [place + offset for place in range(len(bins))]
-            heights = [shares[title].get(name, 0) for name in bins]
+            heights = [shares.get(title, {}).get(name, 0) for name in bins]
             axes.bar(places, heights, 0.4, color=color, label=label if number == 1 else None)
         slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
         axes.set_xticks(range(len(bins)), bins, fontsize=7.5, **slant if len("".join(bins)) > 20 else {})
         axes.set_title(title)
         axes.grid(axis="x", visible=False)
-        axes.set_ylim(0, None if bins else 1)
-        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5]))
+        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5]))
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     figure.legend(loc="outside upper right", ncols=2)
     return figure

@@ -41,11 +41,12 @@ class Run:
 
     @property
     def candidates(self) -> pd.DataFrame:
-        """Every candidate that the tuner looked at."""
+        """Every candidate that the tuner built."""
         rows = [
             {"suite": suite, "kernel": kernel, **candidate}
             for (suite, kernel), tuning in self.tunings.items()
             for candidate in tuning.get("candidates", ())
+            if candidate["status"] != "predicted"
         ]
         table = pd.DataFrame(rows, columns=["suite", "kernel", "status", "reason", "median_s", "predicted_s"])
         return table.astype({"median_s": float, "predicted_s": float})

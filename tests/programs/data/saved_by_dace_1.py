@@ -9,7 +9,7 @@ N = dace.symbol("N")
 @dace.program
 def damped(A: dace.float64[N, N], x: dace.float64[N], steps: dace.int32):
     for step in range(steps):
-        y = A @ x
+        y = A.T @ x
         if step % 2 == 0:
             x[:] = y / np.sum(y * y)
         else:
