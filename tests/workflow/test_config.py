@@ -30,7 +30,7 @@ def plan(schema):
         ("7: 1", "unknown key `7`"),
         ("tune: {mode: fast}", "tune.mode: 'fast' is not one of ['hybrid'"),
         ("tune: {budget: .nan}", "finite"),
-        ("model: {learning_rate: 1e-3}", "Write the number in full"),
+        ("model: {epochs: many}", "model.epochs: 'many' is not of type 'integer'"),
         ("model: {test_share: 0.9}", "nothing to train on"),
         ("measure: {max_repeats: 2}", "min_repeats is above"),
         ("threads: 0", "threads: 0 is less than the minimum"),
@@ -59,6 +59,13 @@ def test_a_broken_file_is_named(tmp_path, data, message):
     (tmp_path / "config.yaml").write_bytes(data)
     with pytest.raises(HotloopError, match=message):
         check_syntax(tmp_path / "config.yaml")
+
+
+def test_numbers_may_come_as_text(schema):
+    given = {"model": {"learning_rate": "1e-3"}, "generator": {"programs": "1e2", "fit": "false", "file": "7"}}
+    config = complete(given, schema, "my.yaml")
+    assert config["model"]["learning_rate"] == 0.001
+    assert repr(config["generator"]) == "{'programs': 100, 'fit': False, 'file': '7', 'settings': {}}"
 
 
 def test_selects_every_nth_kernel(plan):

@@ -50,9 +50,7 @@ properties:
       file: {type: [string, "null"], minLength: 1, default: null}
       settings:
         type: object
-        additionalProperties:
-          description: Write the number in full, such as 40000000.
-          type: number
+        additionalProperties: {type: number}
         default: {}
 
   dataset:
@@ -92,12 +90,7 @@ properties:
     properties:
       epochs: {type: integer, minimum: 1, default: 60}
       width: {type: integer, minimum: 1, maximum: 1024, default: 32}
-      learning_rate:
-        description: Write the number in full, such as 0.001.
-        type: number
-        exclusiveMinimum: 0
-        maximum: 1
-        default: 0.004
+      learning_rate: {type: number, exclusiveMinimum: 0, maximum: 1, default: 0.004}
       dropout: {type: number, minimum: 0, exclusiveMaximum: 1, default: 0.1}
       validation_share: {type: number, minimum: 0, exclusiveMaximum: 1, default: 0.15}
       test_share: {type: number, minimum: 0, exclusiveMaximum: 1, default: 0.15}

@@ -34,7 +34,7 @@ def sharing(at: Position, threads: int) -> float:
 
 
 def uses_library(call: Call) -> bool:
-    return call.kind not in ("Tasklet", "NestedSDFG", "Reduce") and call.implementation != "pure"
+    return call.kind not in ("Tasklet", "NestedSDFG", "SDFG", "Reduce") and call.implementation != "pure"
 
 
 def call_work(statement: Statement) -> float:

@@ -53,6 +53,12 @@ class CostModel:
             np.savez(file, header=np.array(json.dumps(header)), **arrays)
 
     @classmethod
+    def untrained(cls) -> "CostModel":
+        """Predicts the plain estimate, because every correction starts at zero."""
+        with torch.random.fork_rng(devices=[]):
+            return cls(Network(1))
+
+    @classmethod
     def load(cls, path: Path | str) -> "CostModel":
         path = Path(path)
         try:

@@ -9,6 +9,7 @@ import pandas as pd
 from hotloop.model.examples import Example
 from hotloop.model.features import featurise
 from hotloop.programs.load import load_program
+from hotloop.schedule.action import IllegalError
 from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Space
 
@@ -25,7 +26,14 @@ def replay_examples(measurements: pd.DataFrame) -> Iterator[Example]:
             _log.warning("%s is left out: its untransformed row failed", first["path"])
             continue
         program = load_program(first["path"], json.loads(first["symbols"]))
-        space = Space(program)
-        trees = [space.replay(Schedule.parse(text)).tree for text in rows["schedule"]]
-        features = [featurise(tree, program.symbols, int(first["threads"])) for tree in trees]
-        yield Example(str(program_id), list(rows["schedule"]), features, list(rows["median_s"]))
+        space, example = Space(program), Example(str(program_id), [], [], [])
+        for row in rows.itertuples():
+            try:
+                tree = space.replay(Schedule.parse(row.schedule)).tree
+            except IllegalError as error:  # DaCe's passes have a time limit, which a busy machine can exceed.
+                _log.warning("a row of %s is left out: %s", row.path, error)
+                continue
+            example.schedules.append(row.schedule)
+            example.trees.append(featurise(tree, program.symbols, int(row.threads)))
+            example.seconds.append(row.median_s)
+        yield example

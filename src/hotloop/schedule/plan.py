@@ -37,7 +37,8 @@ class Planner:
         self._seen: dict[tuple[int, Candidate], list[tuple[Mapping[str, object], Draft]]] = {}
 
     def plan(self, choices: Mapping[str, object], rng: Random | None = None) -> Plan:
-        candidate, decisions = self.start, {}
+        candidate = self.start
+        decisions: dict[str, Decision] = {}
         for number, run in enumerate(PASSES):
             earlier = self._seen.setdefault((number, candidate), [])
             fitting = (

@@ -70,7 +70,7 @@ class Space:
         if openings not in self._opened:
             sdfg = self.opened(*openings[:-1]).sdfg()
             try:
-                self._opened[openings] = self._checked(
+                self._opened[openings] = self.checked(
                     Candidate(Schedule(openings), self._run(openings[-1], sdfg))
                 )
             except IllegalError as error:
@@ -89,7 +89,7 @@ class Space:
             raise IllegalError(f"DaCe failed ({brief(error)})") from error
         return sdfg
 
-    def _checked(self, candidate: Candidate) -> Candidate:
+    def checked(self, candidate: Candidate) -> Candidate:
         if found := self.new_races(candidate):
             raise IllegalError(f"its parallel loops may race on {', '.join(sorted(found))}")
         return candidate

@@ -1,7 +1,9 @@
 """Checks a workflow config against its schema and fills in the defaults."""
 
+import contextlib
 import copy
 import difflib
+import json
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -41,6 +43,7 @@ def complete(config: Mapping[str, Any], schema_file: Path, origin: str) -> Confi
     if isinstance(version := config.get("version"), int) and version > VERSION:
         raise HotloopError(f"{origin}: version {version} is for a newer hotloop. Upgrade hotloop.")
     schema = yaml.safe_load(read_text(schema_file))
+    config = _typed(config, schema)
     if fault := best_match(Draft202012Validator(schema).iter_errors(config)):
         raise HotloopError(f"{origin}: {_explain(fault)}")
     result = _with_defaults(config, schema, origin)
@@ -51,6 +54,21 @@ def complete(config: Mapping[str, Any], schema_file: Path, origin: str) -> Confi
     if result["measure"]["min_repeats"] > result["measure"]["max_repeats"]:
         raise HotloopError(f"{origin}: measure.min_repeats is above measure.max_repeats. Change one.")
     return result
+
+
+def _typed(value: Any, schema: Mapping[str, Any] | bool) -> Any:
+    """Numbers arrive as text from `--config 'tune={budget: 60}'`, and from YAML when written as `1e-3`."""
+    if isinstance(schema, bool):
+        return value
+    if isinstance(value, Mapping):
+        known, others = schema.get("properties", {}), schema.get("additionalProperties", False)
+        return {key: _typed(part, known.get(key, others)) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_typed(item, schema.get("items", False)) for item in value]
+    if isinstance(value, str) and ("string" not in schema["type"] or value == "null"):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(value.lower())
+    return value
 
 
 def _explain(fault: ValidationError) -> str:

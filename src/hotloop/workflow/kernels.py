@@ -12,6 +12,8 @@ from hotloop.files import atomic, read_text, write_text
 from hotloop.measure.results import Failure, brief
 from hotloop.programs.program import Program
 from hotloop.programs.suite import open_suite
+from hotloop.search.clock import Clock
+from hotloop.search.options import Options
 from hotloop.workflow.isolate import isolated
 
 _log = logging.getLogger(__name__)
@@ -53,9 +55,12 @@ def tune_kernel(kernel: Kernel, folder: Path, timeout: float, **options: Any) ->
     """Leaves in `folder` what `hotloop tune` does, or else `failure.json`."""
 
     def work() -> None:
-        from hotloop.search.tuner import tune
+        settings = Options(**options)
+        clock = Clock(settings.budget, verbose=True)
 
-        tune(kernel.load(), output=folder, progress=False, **options)
+        from hotloop.search.tuner import tune_program
+
+        print(tune_program(kernel.load, settings, clock, folder), flush=True)
 
     if failure := isolated(work, timeout):
         _log.error("%s: %s: %s", kernel.name, failure.status, failure.reason)

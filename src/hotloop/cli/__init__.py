@@ -1,0 +1,40 @@
+"""The `hotloop` command."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from hotloop.cli import tune, workflow
+from hotloop.errors import HotloopError
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+app.command(cls=tune.Command)(tune.tune)
+app.command(context_settings=workflow.PASS_THROUGH)(workflow.run)
+app.command()(workflow.init)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"hotloop {version('hotloop')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    """Makes array programs faster on your own CPU, verifies the result and shows the evidence."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="hotloop")
+    except HotloopError as error:
+        sys.exit(f"Error: {error}")

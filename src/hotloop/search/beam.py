@@ -1,0 +1,113 @@
+"""Beam search: the best few points propose moves, and the most promising of these are judged in batches."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from random import Random
+
+from hotloop.schedule.action import IllegalError
+from hotloop.schedule.plan import Planner
+from hotloop.search.evaluators import Predictor
+from hotloop.search.moves import Move, Point
+from hotloop.search.options import Options
+from hotloop.search.trial import Trial
+
+_NEXT_IN_BEAM = 0.25
+_GAIN = 1.03
+"""Smaller differences are taken for noise."""
+_SHORTLIST = 3
+"""In hybrid mode the model sees this many candidates for each one that is built."""
+
+
+@dataclass(eq=False)
+class _Node:
+    point: Point
+    trial: Trial
+    parent: "_Node | None" = None
+    moves: tuple[Move, ...] = ()
+    promise: float = 1.0
+    tried: set[Move] = field(default_factory=set)
+
+    @property
+    def gain(self) -> float:
+        return self.parent.trial.seconds / self.trial.seconds if self.parent else 1.0
+
+
+class Beam:
+    """`propose` and `learn` alternate. Whatever judges the trials in between guides the search."""
+
+    def __init__(self, planner: Planner, options: Options, predictor: Predictor | None) -> None:
+        self.planner, self.options, self.predictor = planner, options, predictor
+        self.rng = Random(options.seed)
+        self._judged: list[_Node] = []
+        self._waiting: list[_Node] = []
+        self._batch: list[_Node] = []
+        self._seen: set[str] = set()
+        self._gains: dict[Move, list[float]] = defaultdict(list)
+
+    def propose(self, count: int) -> list[Trial]:
+        """Up to `count` new trials; none once the search is exhausted."""
+        if not self._seen:
+            first = Point.first(self.planner)
+            self._seen.add(first.candidate.fingerprint)
+            self._waiting = [self._root] = [_Node(first, self._trial(first), promise=math.inf)]
+        beam = self._beam()
+        self._waiting = [node for node in self._waiting if node.parent in (None, *beam)]
+        wanted = count * (_SHORTLIST if self.predictor and self.options.mode == "hybrid" else 1)
+        for parent, moves, promise in self._options(beam):
+            if len(self._waiting) >= wanted and promise < math.inf:
+                break
+            parent.tried.update(moves if len(moves) == 1 else ())
+            with suppress(IllegalError):
+                self._enqueue(parent, moves, promise)
+        self._waiting.sort(key=lambda node: -node.promise)
+        self._batch, self._waiting = self._waiting[:count], self._waiting[count:]
+        return [node.trial for node in self._batch]
+
+    def learn(self, judged: list[Trial]) -> None:
+        self._batch = [node for node in self._batch if node.trial in judged]
+        self._judged += self._batch
+        for node in self._batch:
+            if len(node.moves) == 1 and not math.isnan(node.gain):
+                self._gains[node.moves[0]].append(node.gain)
+
+    def _beam(self) -> list[_Node]:
+        alive = [node for node in self._judged if node.trial.seconds < math.inf] or [self._root]
+        best = sorted(alive, key=lambda node: node.trial.seconds)[: self.options.beam_width]
+        return [node for node in best if node.point.depth < self.options.depth]
+
+    def _options(self, beam: list[_Node]) -> Iterator[tuple[_Node, tuple[Move, ...], float]]:
+        # Moves that each helped usually touch different nests, so they are worth trying together.
+        for parent in dict.fromkeys(node.parent for node in self._batch if node.parent):
+            helped = [n for n in self._batch if n.parent is parent and len(n.moves) == 1 and n.gain > _GAIN]
+            if len(helped) > 1:
+                yield parent, tuple(n.moves[0] for n in sorted(helped, key=lambda n: n.gain)), math.inf
+        ranked = [
+            (node, (move,), prior * _NEXT_IN_BEAM**rank * self._experience(move) * self.rng.uniform(0.9, 1.1))
+            for rank, node in enumerate(beam)
+            for move, prior in node.point.moves.items()
+            if move not in node.tried
+        ]
+        yield from sorted(ranked, key=lambda option: -option[2])
+
+    def _experience(self, move: Move) -> float:
+        """What a move did at other points says what it will do here."""
+        if not (gains := self._gains.get(move)):
+            return 1.0
+        return 8.0 if gains[-1] > _GAIN else (0.25 if gains[-1] > 0.85 else 0.03) ** len(gains)
+
+    def _enqueue(self, parent: _Node, moves: tuple[Move, ...], promise: float) -> None:
+        point = parent.point.after(*moves)
+        if point.candidate.fingerprint in self._seen:
+            return
+        self._seen.add(point.candidate.fingerprint)
+        trial = self._trial(point)
+        if trial.predicted_s and parent.trial.predicted_s:
+            # Bounded, so that a poor model delays a good move without burying it.
+            promise *= min(max(parent.trial.predicted_s / trial.predicted_s, 0.5), 2.0) ** 2
+        self._waiting.append(_Node(point, trial, parent, moves, promise))
+
+    def _trial(self, point: Point) -> Trial:
+        return self.predictor.trials([point.candidate])[0] if self.predictor else Trial.of(point.candidate)

@@ -1,0 +1,50 @@
+"""DaCe's slow steps, side by side in forked processes, where a crash or a hang costs one candidate."""
+
+import importlib
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from hotloop.dataset.isolation import run_isolated
+from hotloop.errors import HotloopError
+from hotloop.measure.binary import Binary
+from hotloop.measure.build import build
+from hotloop.measure.results import Failure, brief
+from hotloop.measure.source import Source
+from hotloop.programs.sdfgfile import elsewhere
+from hotloop.search.options import available_cpus
+
+Task = Callable[[], Iterator[Any]]
+MAX_JOBS = 8
+"""Each compiler takes a few hundred megabytes."""
+
+
+def jobs() -> int:
+    return min(available_cpus(), MAX_JOBS)
+
+
+def waves(count: int) -> int:
+    return math.ceil(count / jobs())
+
+
+def run_tasks(tasks: Sequence[Task], seconds: float) -> list[list[Any]]:
+    """What each task yields within `seconds`. The values of one that ends early are followed by a Failure."""
+    importlib.import_module("dace.codegen.codegen")  # Once here, instead of once in every fork.
+    return [
+        outcome.values + [Failure("codegen_error", outcome.interruption or "")] * bool(outcome.interruption)
+        for outcome in run_isolated(_guarded, tasks, jobs(), seconds)
+    ]
+
+
+def _guarded(task: Task) -> Iterator[Any]:
+    try:
+        with elsewhere():
+            yield from task()
+    except Exception as error:  # DaCe's passes raise every kind of exception.
+        yield Failure("codegen_error", str(error) if isinstance(error, HotloopError) else brief(error))
+
+
+def build_all(sources: Sequence[Source | Failure], **options: Any) -> list[Binary | Failure]:
+    """As `build`, with failures passed through."""
+    built = iter(build([source for source in sources if isinstance(source, Source)], jobs(), **options))
+    return [next(built) if isinstance(source, Source) else source for source in sources]

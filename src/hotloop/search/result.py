@@ -1,0 +1,117 @@
+"""What a search returns, in Python, in words and in files."""
+
+import json
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hotloop.errors import HotloopError
+from hotloop.files import atomic
+from hotloop.search.clock import duration
+
+if TYPE_CHECKING:
+    from dace import SDFG
+
+VERSION = 1
+_CALLED = {"original": "the original", "auto_optimize": "auto_optimize"}
+
+
+@dataclass(frozen=True)
+class Gain:
+    """The returned program against a rival, both timed in one race after the winner was chosen."""
+
+    rival_s: float
+    speedup: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class TuneResult:
+    program: str
+    winner: str
+    """`hotloop`, or `auto_optimize` or `original` where nothing beat them."""
+    schedule: str
+    changes: list[str]
+    median_s: float | None
+    """None in model mode, which times nothing."""
+    baseline: str | None
+    """`auto_optimize`, or `original` where that fails or is wrong."""
+    gains: Mapping[str, Gain]
+    predicted_speedup: float | None
+    """Over the original."""
+    notes: list[str]
+    seconds: float
+    symbols: Mapping[str, int]
+    options: Mapping[str, Any]
+    machine: Mapping[str, Any]
+    candidates: list[dict[str, Any]] = field(repr=False)
+    sdfg_json: str = field(repr=False)
+
+    @property
+    def sdfg(self) -> "SDFG":
+        """A fresh copy of the tuned program."""
+        from dace import SDFG
+
+        return SDFG.from_json(json.loads(self.sdfg_json))
+
+    @property
+    def speedup(self) -> float | None:
+        """Over the baseline."""
+        gain = self.gains.get(self.baseline or "")
+        return gain.speedup if gain else None
+
+    @property
+    def summary(self) -> str:
+        verdict = {
+            "hotloop": "The tuned program",
+            "auto_optimize": "No schedule beat auto_optimize, so its program is returned. It",
+            "original": "No schedule beat the original, so that is returned. It",
+        }[self.winner]
+        if self.median_s is None:
+            predicted = f"the model predicts {self.predicted_speedup:.3g}x the speed of the original"
+            return f"{verdict} is verified but was not timed; {predicted}."
+        gains = [
+            f"{gain.speedup:.2f}x the speed of {_CALLED[name]} "
+            f"({duration(gain.rival_s)}; 95% interval {gain.low:.2f} to {gain.high:.2f})"
+            for name, gain in self.gains.items()
+            if (gain.low, gain.high) != (1, 1)
+        ]
+        against = f": {' and '.join(gains)}" if gains else ""
+        return f"{verdict} is verified and takes {duration(self.median_s)}{against}."
+
+    def __str__(self) -> str:
+        lines = [f"{self.program}: {self.summary}", *(f"  - {change}" for change in self.changes)]
+        return "\n".join(lines + [f"Note: {note}" for note in self.notes])
+
+    def save(self, folder: str | Path) -> None:
+        """Writes `tuned.sdfg`, `schedule.json` and `result.json`: all of them, or none."""
+        from hotloop.schedule.schedule import Schedule
+
+        record = {"version": VERSION, "summary": self.summary, "speedup": self.speedup, **asdict(self)}
+        files = {
+            "tuned.sdfg": record.pop("sdfg_json"),
+            "schedule.json": Schedule.parse(self.schedule).to_json(self.program),
+            "result.json": json.dumps(record, indent=1, default=str) + "\n",
+        }
+        try:
+            with ExitStack() as stack:
+                for name, text in reversed(files.items()):
+                    stack.enter_context(atomic(Path(folder, name))).write_text(text, encoding="utf-8")
+        except OSError as error:
+            raise HotloopError(f"{folder}: {error.strerror}. Name a folder that you can write to.") from None
+
+
+def check_writable(folder: Path) -> None:
+    """Finds out before the search what would otherwise be found out after it. Creates nothing."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not existing.is_dir():
+        raise HotloopError(f"{existing}: not a folder. Name a folder for the results.")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise HotloopError(f"{existing}: no permission to write. Name a folder that you can write to.")
+    for name in ("tuned.sdfg", "schedule.json", "result.json"):
+        if os.path.isdir(folder / name):
+            raise HotloopError(f"{folder / name}: a folder is in the way. Move it, or name another folder.")

@@ -1,0 +1,55 @@
+"""A schedule, and what the search has learnt about it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from statistics import median
+from typing import Any
+
+from dace import SDFG
+
+from hotloop.measure.binary import Binary
+from hotloop.measure.results import Failure, Measurement
+from hotloop.schedule.schedule import Schedule
+from hotloop.schedule.space import Candidate
+
+
+@dataclass(eq=False)
+class Trial:
+    schedule: Schedule
+    sdfg: Callable[[], SDFG]
+    """Makes a fresh SDFG."""
+    status: str = "predicted"
+    """Until it has been built; then that of a measurement."""
+    reason: str = ""
+    times: list[float] = field(default_factory=list)
+    """The median of each measurement."""
+    predicted_s: float | None = None
+    elapsed_s: float = 0.0
+    binary: Binary | None = None
+
+    @classmethod
+    def of(cls, candidate: Candidate) -> "Trial":
+        return cls(candidate.schedule, candidate.sdfg)
+
+    @property
+    def seconds(self) -> float:
+        """What it is ranked by: measured if it was built, else predicted; infinite for a failure."""
+        if self.status == "ok" and self.times:
+            return median(self.times)
+        return (self.predicted_s or math.inf) if self.status in ("ok", "predicted") else math.inf
+
+    def note(self, outcome: Failure | Measurement) -> None:
+        self.status, self.reason = outcome.status, outcome.reason
+        if isinstance(outcome, Measurement) and outcome.median_s is not None:
+            self.times.append(outcome.median_s)
+
+    def record(self) -> dict[str, Any]:
+        return {
+            "schedule": str(self.schedule),
+            "status": self.status,
+            "reason": self.reason,
+            "median_s": median(self.times) if self.times and self.status == "ok" else None,
+            "predicted_s": self.predicted_s,
+            "elapsed_s": round(self.elapsed_s, 2),
+        }

@@ -1,0 +1,49 @@
+"""The strategy by itself, judged by the cost model's estimate so that nothing is timed."""
+
+import pytest
+
+from hotloop.model.predict import CostModel
+from hotloop.programs.load import load_program
+from hotloop.schedule.draft import Target
+from hotloop.schedule.plan import Planner
+from hotloop.schedule.space import Space
+from hotloop.search.beam import Beam
+from hotloop.search.evaluators import Predictor
+from hotloop.search.options import Options
+
+
+@pytest.fixture(scope="module")
+def search(kernel):
+    root, sizes = Space(load_program(kernel, {"N": 500})).root, {"N": 500}
+
+    def run(rounds, judge=lambda trial: None, **options):
+        predictor = Predictor(CostModel.untrained(), sizes, 2)
+        beam = Beam(Planner(root, Target(sizes, 2)), Options(mode="model", **options), predictor)
+        trials = []
+        while len(trials) < rounds * 4 and (batch := beam.propose(4)):
+            for trial in batch:
+                judge(trial)
+            beam.learn(batch)
+            trials += batch
+        return [str(trial.schedule) for trial in trials]
+
+    return run
+
+
+def test_the_same_seed_visits_the_same_schedules_once_each(search):
+    first = search(4)
+    assert first == search(4) and len(set(first)) == len(first) >= 16
+
+
+def test_the_search_builds_on_what_is_judged_best(search):
+    def judge(trial):
+        trial.predicted_s = 1 / len(trial.schedule.steps)
+
+    def longest(**options):
+        return max(schedule.count(";") for schedule in search(12, judge, **options))
+
+    assert longest() > longest(depth=1)
+
+
+def test_depth_ends_the_search(search):
+    assert 4 < len(search(1000, depth=1)) < 200
