@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from dataclasses import replace
 
 import dace
@@ -11,6 +12,9 @@ import psutil
 import pytest
 
 from hotloop.errors import HotloopError
+from hotloop.measure.build import build
+from hotloop.measure.call import call
+from hotloop.measure.cautious import cautious
 from hotloop.measure.limits import Limits
 from hotloop.measure.session import BadReference, Session
 from hotloop.programs.program import Program
@@ -213,6 +217,34 @@ def test_a_steady_state_is_timed_but_checked_on_other_values(build_sdfgs, server
         assert [session.measure(binary).status for binary in (right, lazy)] == ["ok", "wrong"]
     with pytest.raises(BadReference, match="no argument gets a new value"):
         Session(program, lazy, 2, QUICK, server=server).__enter__()
+
+
+def test_a_miscompiled_reference_is_never_trusted(build_sdfgs, server):
+    """g++ 12.2 and 13.4 get this wrong with AVX2 or AVX-512. Other compilers may get it right."""
+
+    @dace.program
+    def choose(x: dace.int32[3, 400, 7], y: dace.int32[400, 7]):
+        for i in range(400):
+            for j in range(7):
+                if x[0, i, j] > 1:
+                    y[i, j] = x[1, i, j] + 26
+                else:
+                    y[i, j] = x[2, i, j] * 3
+
+    x = np.random.default_rng(0).integers(-3, 10, (3, 400, 7), np.int32)
+    inputs, right = {"x": x, "y": 0 * x[0]}, np.where(x[0] > 1, x[1] + 26, x[2] * 3)
+    sdfg = choose.to_sdfg()
+    (usual,) = build_sdfgs([sdfg])
+    (careful,) = build([cautious(usual.source)])
+    np.testing.assert_array_equal(call(careful, inputs)["y"], right)
+    miscompiled = not np.array_equal(call(usual, inputs)["y"], right)
+    with (
+        pytest.raises(BadReference, match=r"vectorises branches.*-fno-tree")
+        if miscompiled
+        else nullcontext(),
+        Session(Program("choose", sdfg, {}, lambda seed: inputs), usual, 2, QUICK, server=server) as session,
+    ):
+        assert session.measure(careful).status == "ok"
 
 
 def test_one_zero_output_among_others_is_noted(sessions):

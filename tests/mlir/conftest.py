@@ -1,6 +1,7 @@
 """LLVM's own mlir-runner as the independent check of the converter."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -93,8 +94,7 @@ def mlir_runner(tmp_path_factory):
             results = [like[name] for name in sorted(like, key=lambda n: (len(n), n)) if "return" in name]
             main = harness(signature, arrays, results)
         body, marker, resources = text.partition("{-#")
-        if body.startswith("module {"):
-            body = body.removeprefix("module {").rstrip().removesuffix("}")
+        body = re.sub(r"(?ms)^module \{(.*)\}", r"\1", body, count=1)
         passes = [*TO_LOOPS[0 if "tensor" in str(signature) else 2 :]]
         passes += ["--generate-runtime-verification"] * check_bounds
         source = f"{body}\n{main}\n{marker}{resources}"

@@ -11,6 +11,8 @@ import pytest
 
 from hotloop.forge.config import parse_config
 from hotloop.forge.generate import generate
+from hotloop.measure.build import build
+from hotloop.measure.cautious import cautious
 from hotloop.mlir.convert import mlir_to_sdfg
 
 FULL_RUN = os.environ.get("HOTLOOP_TEST_PROGRAMS")
@@ -21,12 +23,21 @@ COUNT, BATCH = int(FULL_RUN or 16), 16
 def made_up(text, seed):
     rng = np.random.default_rng(seed)
     low, high = ((0.1, 1.1), (-1, 1))[seed % 2]
-    inputs = []
-    for sizes, kind, width in re.findall(r"%arg\d+: (?:memref<([\dx]*x))?([fi])(\d+)", text.split("\n")[1]):
+    inputs, signature = [], re.search(r"@kernel\(.*", text)[0]
+    for sizes, kind, width in re.findall(r"%arg\d+: (?:memref<([\dx]*x))?([fi])(\d+)", signature):
         shape = [int(size) for size in sizes.split("x") if size]
         values = rng.uniform(low, high, shape) if kind == "f" else rng.integers(-3, 10, shape)
         inputs.append(np.asarray(values, f"{kind}{int(width) // 8}")[()])
     return inputs
+
+
+def differing(ours, expected):
+    tolerances = {"float32": 1e-4, "float64": 1e-10}
+    return [
+        name
+        for name, array in expected.items()
+        if not np.abs(ours[name] - array).max() <= tolerances.get(array.dtype.name, 0) * np.abs(array).max()
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -52,8 +63,9 @@ def test_agrees_with_mlir_runner(seed, program, mlir_runner, run_converted):
     expected = mlir_runner(text, inputs, ours, check_bounds=True)
     outputs = [name for name in ours if not np.array_equal(expected[name], inputs[int(name[3:])])]
     assert outputs
-    for name, array in expected.items():
-        assert np.isfinite(array).all()
-        tolerance = {"float32": 1e-4, "float64": 1e-10}.get(array.dtype.name, 0) * np.abs(array).max()
-        assert np.abs(ours[name] - array).max() <= tolerance, name
+    assert all(np.isfinite(array).all() for array in expected.values())
     assert any(np.count_nonzero(expected[name]) > expected[name].size / 2 for name in outputs)
+    if differing(ours, expected) and (source := cautious(binary.source)):
+        assert not differing(run_converted(build([source])[0], inputs), expected)
+        pytest.xfail("agrees, but only where the C++ compiler does not vectorise branches")
+    assert not differing(ours, expected)

@@ -8,7 +8,9 @@ from typing import Self
 
 from hotloop.errors import HotloopError
 from hotloop.measure.binary import Binary
+from hotloop.measure.build import build
 from hotloop.measure.case import UNCHANGED, Case
+from hotloop.measure.cautious import REMEDY, cautious
 from hotloop.measure.compare import Inexact
 from hotloop.measure.layout import layouts_of
 from hotloop.measure.limits import Limits
@@ -37,6 +39,7 @@ class BadReference(HotloopError):
             "unverifiable": "Give realistic arrays with --inputs FILE.npz.",
             "timeout": "Use smaller sizes, or give arrays on which it ends with --inputs FILE.npz.",
             "out_of_memory": "Use smaller sizes.",
+            "build_error": REMEDY,
         }.get(self.failure.status, "Check the symbols, and give valid arrays with --inputs FILE.npz.")
         return f"{self.program}: in the untransformed program, {self.failure.reason}. {remedy}"
 
@@ -62,7 +65,7 @@ class Session:
         self._server, self._owns_server = server or Server(threads), server is None
         self._cases: dict[int, Case] = {}
         self._failures: dict[int, Failure] = {}
-        self._steady = False
+        self._steady = self._compiler_checked = False
 
     def __enter__(self) -> Self:
         try:
@@ -172,7 +175,24 @@ class Session:
                 self._steady = True
             else:
                 self._failures[seed] = failure
+        if seed == 0 and seed not in self._failures and not self._compiler_checked:
+            self._compiler_checked = True
+            if failure := self._check_compiler(case):
+                self._failures[seed] = failure
         return self._failures.get(seed) or case
+
+    def _check_compiler(self, case: Case) -> Failure | None:
+        """A miscompiled reference would reject the right candidates, and let one with its fault pass."""
+        source = cautious(self.reference.source)
+        if source is None or isinstance(binary := build([source])[0], Failure):
+            return None
+        started = self._start(binary, case, max(self._timeout(case), 20 * case.seconds))
+        if not isinstance(started, Failure):
+            started[0].close()
+        elif started.status == "wrong":
+            cause = "the result depends on whether the compiler vectorises branches"
+            return Failure("build_error", f"{cause} ({started.reason})")
+        return None
 
     def _main_case(self) -> Case:
         case = self._case(0)
