@@ -17,9 +17,9 @@ def _divide(a, b):
 
 OPERATORS = {
     "+": operator.add, "-": operator.sub, "*": operator.mul, "/": _divide, "//": operator.floordiv,
-    "%": lambda a, b: a - b * _divide(a, b), "neg": operator.neg, "not": operator.not_, "min": min, "max": max,
+    "%": lambda a, b: a - b * _divide(a, b), "neg": operator.neg, "not": operator.not_,
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq,
-    "!=": operator.ne, "abs": abs, "exp": math.exp, "expf": math.exp,
+    "!=": operator.ne, "min": min, "max": max, "abs": abs, "exp": math.exp, "expf": math.exp,
 }  # fmt: skip
 
 

@@ -51,10 +51,11 @@ class Schedule:
     def read(cls, path: Path) -> "Schedule":
         try:
             document = json.loads(read_text(path))
-            version, text = (
-                document["version"],
-                ";".join(document["actions"]) if document["version"] == VERSION else "",
-            )
+            version = document["version"]
+            steps = document["actions"] if version == VERSION else []
+            if type(version) is not int or version < 1 or not isinstance(steps, list):
+                raise ValueError(version)
+            text = ";".join(steps)
         except (ValueError, KeyError, TypeError, RecursionError):
             raise HotloopError(
                 f"{path}: not a schedule. Name a schedule.json that `hotloop tune` wrote."

@@ -9,7 +9,7 @@ from dace.sdfg.utils import dfs_topological_sort, get_view_edge
 
 from hotloop.tree.affine import add, constant, mul
 from hotloop.tree.blocks import element_at, nest
-from hotloop.tree.expr import ZERO, Expr, Name, UnsupportedError, op
+from hotloop.tree.expr import ONE, ZERO, Expr, Name, UnsupportedError, op
 from hotloop.tree.lift.memlets import block, edge_block, end_subset, like, whole
 from hotloop.tree.lift.scope import Scope
 from hotloop.tree.lift.tasklets import lift_tasklet, store
@@ -172,7 +172,7 @@ class StateLifter:
                 after.append(store(scope, found.first, value, edge.data.wcr))
                 found = replace(found, element=value, shape=())
             operands.append(Operand(connector, found.element, found.shape, is_write))
-            if is_write and not overwrites:
+            if is_write and not (overwrites or _is_returned(node, edge, found.shape)):
                 operands.append(Operand("", found.element, found.shape))
         if isinstance(node, nodes.NestedSDFG):
             symbols = tuple((name, scope.index(value)) for name, value in node.symbol_mapping.items())
@@ -182,6 +182,13 @@ class StateLifter:
         implementation = getattr(node, "implementation", None)
         label = scope.tables.numbered(kind.lower())
         return (Call(kind, tuple(operands), node, symbols, implementation, label), *after)
+
+
+def _is_returned(node: nodes.CodeNode, edge: Any, shape: tuple[Expr, ...]) -> bool:
+    """Whether a tasklet gives this output by value, so that DaCe always stores it."""
+    if not isinstance(node, nodes.Tasklet) or edge.data.dynamic or any(size != ONE for size in shape):
+        return False
+    return not isinstance(node.out_connectors.get(edge.src_conn), dtypes.pointer)
 
 
 def _header(variable: str, begin: Expr, end: Expr, step: Expr) -> tuple[Loop, Expr]:

@@ -1,0 +1,52 @@
+import dace
+import numpy as np
+import pytest
+
+from hotloop.schedule.action import IllegalError
+from hotloop.tree.emit import emit
+from hotloop.tree.lift import lift
+from hotloop.tree.text import show_tree
+from tests.schedule.checks import applied
+from tests.tree.notation import tidy
+
+N = dace.symbol("N")
+
+
+@dace.program
+def scaled(s: dace.float64, a: dace.float64[N, N], x: dace.float64[N], y: dace.float64[N]):
+    y[:] = s * a @ x
+
+
+@dace.program
+def source_changes(s: dace.float64, a: dace.float64[N, N], x: dace.float64[N], y: dace.float64[N]):
+    t = s * a
+    a[0, 0] = 0
+    x[0] = a[0, 0]
+    y[:] = t @ x
+
+
+@dace.program
+def copy_is_used_again(s: dace.float64, a: dace.float64[N, N], x: dace.float64[N], y: dace.float64[N]):
+    t = s * a
+    y[:] = t @ x
+    x[:] = t[0]
+
+
+def test_the_result_is_scaled_instead(run_sdfg):
+    tree = applied("factor_out(matmul0)", lift(scaled.to_sdfg()))
+    assert show_tree(tree) == tidy("""
+        y[_d0]<N> = matmul0(x[_d0]<N>, a[_d0, _d1]<N, N>)
+        for matmul0_i in 0:N
+          y[matmul0_i] = s * y[matmul0_i]
+        """)
+    a, x = np.arange(9.0).reshape(3, 3), np.arange(3.0)
+    found = run_sdfg(
+        emit(applied("library(matmul0, pure)", tree)), {"s": 2.0, "a": a, "x": x, "y": x}, {"N": 3}
+    )
+    assert found["y"].tolist() == (2 * a @ x).tolist()
+
+
+@pytest.mark.parametrize("program", [source_changes, copy_is_used_again], ids=lambda program: program.name)
+def test_refusals(program):
+    with pytest.raises(IllegalError, match="not a product with a scaled copy"):
+        applied("factor_out(matmul0)", lift(program.to_sdfg()))

@@ -1,0 +1,88 @@
+from tests.schedule.checks import assert_becomes, assert_refused
+
+
+def test_a_sum_and_a_maximum():
+    assert_becomes(
+        "lanes(i, 4)",
+        """
+        for i in 0:N
+          b[0] = b[0] + a[i]
+          c[0] = max(c[0], a[i])
+        """,
+        """
+        if N >= 4
+          for i_lane in 0:4
+            b_lanes[i_lane] = dace.float64(0)
+            c_lanes[i_lane] = c[0]
+          for i in 0:N - 3:4
+            for i_lane_1 in 0:4
+              b_lanes[i_lane_1] = b_lanes[i_lane_1] + a[i + i_lane_1]
+              c_lanes[i_lane_1] = max(c_lanes[i_lane_1], a[i + i_lane_1])
+          for i_lane_2 in 0:4
+            b[0] = b[0] + b_lanes[i_lane_2]
+            c[0] = max(c[0], c_lanes[i_lane_2])
+        for i_1 in N - (N % 4):N
+          b[0] = b[0] + a[i_1]
+          c[0] = max(c[0], a[i_1])
+        """,
+    )
+
+
+def test_refuses_a_running_sum():
+    assert_refused(
+        "lanes(i, 4)",
+        "no reduction",
+        """
+        for i in 0:N
+          s = s + a[i]
+          b[i] = s
+        """,
+    )
+
+
+def test_refuses_a_target_among_its_own_terms():
+    assert_refused(
+        "lanes(i, 4)",
+        "no reduction",
+        """
+        for i in 0:N
+          a[0] = a[0] + a[i]
+        """,
+    )
+
+
+def test_refuses_an_integer_sum_of_floats():
+    assert_refused(
+        "lanes(i, 4)",
+        "no reduction",
+        """
+        for i in 0:N
+          n[0] = n[0] + a[i]
+        """,
+        n="int64[N]",
+    )
+
+
+def test_refuses_a_guard_that_keeps_other_threads_away():
+    assert_refused(
+        "lanes(j, 4)",
+        "no reduction",
+        """
+        map i in 0:N
+          for j in 0:N
+            if i == 0
+              b[0] = b[0] + a[j]
+        """,
+    )
+
+
+def test_refuses_an_outer_loop():
+    assert_refused(
+        "lanes(i, 4)",
+        "not innermost",
+        """
+        for i in 0:N
+          for j in 0:N
+            s = s + a[i, j]
+        """,
+    )
