@@ -49,7 +49,7 @@ def reads_a_neighbour_in_the_previous_row(a: Matrix, x: Vector, y: Vector, at: I
 
 
 def totals(a, x, y, at):
-    y[:] = np.bincount(at, x, len(x)) * 2
+    y[:] = x / np.bincount(at, x)[at]
 
 
 @shape("auto_optimize", totals)
@@ -58,7 +58,7 @@ def reads_totals_after_a_scatter(a: Matrix, x: Vector, y: Vector, at: Indices):
     for i in range(N):
         total[at[i]] += x[i]
     for i in range(N):
-        y[i] = total[i] * 2
+        y[i] = x[i] / total[at[i]]
 
 
 def all_but_the_last(a, x, y, at):

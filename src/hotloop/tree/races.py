@@ -2,8 +2,8 @@
 
 from hotloop.tree.dependences import marked_private, meetings, starts_fresh
 from hotloop.tree.expr import Op, loads
-from hotloop.tree.nodes import Assign, Loop, Tree
-from hotloop.tree.polyhedra import Site
+from hotloop.tree.nodes import Assign, Call, Loop, Tree
+from hotloop.tree.polyhedra import Site, sites
 from hotloop.tree.walk import walk
 
 
@@ -15,6 +15,12 @@ def _atomic_operator(site: Site) -> str | None:
     if site.element != node.target or loads(node.value).count(node.target) != 1:
         return None
     return "+" if node.value.op == "-" else node.value.op
+
+
+def _is_read_first(tree: Tree, loop: Loop, name: str) -> bool:
+    """A call counts as reading what it may only partly write, which says nothing here."""
+    first = next(sites(tree, loop.body, {name}), None)
+    return first is not None and not first.is_write and not isinstance(first.node, Call)
 
 
 def races(tree: Tree) -> dict[str, bool]:
@@ -29,7 +35,8 @@ def races(tree: Tree) -> dict[str, bool]:
             if _atomic_operator(one) is None or _atomic_operator(one) != _atomic_operator(other):
                 found[one.storage] = found.get(one.storage, False) or certain
         for name in loop.private:
-            # A symbol that a sequential loop carried along is read here before it has a value.
-            if name in tree.symbols and not starts_fresh(tree, (*around, loop), loop.body, name):
+            # What a sequential loop carried along, or all threads shared, is read before it has a value.
+            doubtful = name in tree.symbols or _is_read_first(tree, loop, name)
+            if doubtful and not starts_fresh(tree, (*around, loop), loop.body, name):
                 found.setdefault(name, False)
     return found
