@@ -77,9 +77,9 @@ class _Legalizer:
             case Let():
                 return Let(node.name, self.on_edge(node.value, before))
             case Loop():
-                node = _ascending(node) if node.parallel and node.step < 0 else node
+                loop = _ascending(node) if node.parallel and node.step < 0 else node
                 return replace(
-                    node, start=self.symbolic(node.start, before), stop=self.symbolic(node.stop, before)
+                    loop, start=self.symbolic(loop.start, before), stop=self.symbolic(loop.stop, before)
                 )
             case Call():
                 operands = tuple(
@@ -146,8 +146,8 @@ class _Legalizer:
             return Op(expr.op, tuple(self.on_edge(arg, before) for arg in expr.args))
         value = self.scalar(dtype_of(expr, self.tree) or self.widest(expr))
         if isinstance(expr, Op) and expr.op == "if":
-            test = self.on_edge(expr.args[0], before)
-            before.append(If(test, guarded(value, expr.args[1]), guarded(value, expr.args[2])))
+            choice = self.on_edge(expr.args[0], before)
+            before.append(If(choice, guarded(value, expr.args[1]), guarded(value, expr.args[2])))
         else:
             before.append(Assign(value, expr))
         return value
