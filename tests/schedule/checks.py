@@ -2,10 +2,12 @@
 
 import pytest
 
+from hotloop.measure.call import call
 from hotloop.schedule.action import IllegalError
 from hotloop.schedule.schedule import Schedule
+from hotloop.tree.emit import emit
 from hotloop.tree.text import show_tree
-from tests.tree.interpreter import SIZES, assert_close, interpret
+from tests.tree.interpreter import SIZES, assert_close, inputs_for, interpret
 from tests.tree.notation import tidy, tree_of
 
 
@@ -15,14 +17,27 @@ def applied(steps, tree):
     return tree
 
 
-def assert_becomes(steps, before, after, **declarations):
-    """The tree reads as `after`, and still computes the same, in bounds and without a race. Returns it."""
-    tree = tree_of(before, **declarations)
+def assert_same(steps, text, **declarations):
+    """The changed tree computes the same, in bounds and without a race. Returns it."""
+    tree = tree_of(text, **declarations)
     changed = applied(steps, tree)
-    assert show_tree(changed) == tidy(after)
     for size in SIZES:
         assert_close(interpret(changed, size), interpret(tree, size))
     return changed
+
+
+def assert_becomes(steps, before, after, **declarations):
+    """As `assert_same`, and the tree reads as `after`."""
+    changed = assert_same(steps, before, **declarations)
+    assert show_tree(changed) == tidy(after)
+    return changed
+
+
+def assert_same_when_built(build_sdfgs, tree, changed, sizes=SIZES):
+    """For what the interpreter does not run: calls, and the versions of a specialised tree."""
+    (binary,) = build_sdfgs([emit(changed)])
+    for size in sizes:
+        assert_close(call(binary, inputs_for(tree, size), {"N": size}), interpret(tree, size))
 
 
 def assert_refused(steps, reason, text, **declarations):

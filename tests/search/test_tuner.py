@@ -14,6 +14,7 @@ from hotloop.schedule.actions.clean import Clean
 from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Candidate, Space
 from hotloop.search import baselines
+from hotloop.tree.emit import versions
 from hotloop.tree.expr import Const, op
 from hotloop.tree.nodes import Assign
 from hotloop.tree.walk import transform
@@ -101,6 +102,18 @@ def test_a_wrong_candidate_never_wins(kernel, run_sdfg, monkeypatch):
     monkeypatch.setattr(plan, "PASSES", (*plan.PASSES, sabotage))
     result = hotloop.tune(kernel, max_candidates=2, **SMALL)
     assert [each["status"] for each in result.candidates] == ["wrong"] * 2
+    assert result.winner != "hotloop" and is_right(result.sdfg, run_sdfg)
+
+
+def test_a_wrong_version_for_other_sizes_never_wins(kernel, run_sdfg, monkeypatch):
+    def versioned(tree, general):
+        tree = versions.versioned(tree, general)
+        (branch,) = tree.body
+        return replace(tree, body=(replace(branch, orelse=branch.orelse[:1]),))
+
+    monkeypatch.setattr("hotloop.tree.emit.versioned", versioned)
+    result = hotloop.tune(kernel, max_candidates=1, **SMALL)
+    assert "in the version for other sizes" in result.candidates[0]["reason"]
     assert result.winner != "hotloop" and is_right(result.sdfg, run_sdfg)
 
 

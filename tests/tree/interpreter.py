@@ -20,6 +20,7 @@ OPERATORS = {
     "%": lambda a, b: a - b * _divide(a, b), "neg": operator.neg, "not": operator.not_,
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq,
     "!=": operator.ne, "min": min, "max": max, "abs": abs, "exp": math.exp, "expf": math.exp,
+    "PyMod": operator.mod,
 }  # fmt: skip
 
 

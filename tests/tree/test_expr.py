@@ -27,7 +27,7 @@ def test_text_round_trips(text):
     assert parse(show(parse(text))) == parse(text)
 
 
-@pytest.mark.parametrize("text", ["a < b < c", "f(x=1)", "'text'", "a[1:2]"])
+@pytest.mark.parametrize("text", ["a < b < c", "f(a, x=1)", "'text'", "a[1:2]"])
 def test_what_the_tree_cannot_say_is_unsupported(text):
     with pytest.raises(UnsupportedError):
         parse(text)

@@ -62,7 +62,10 @@ def test_a_broken_file_is_named(tmp_path, data, message):
 
 
 def test_numbers_may_come_as_text(schema):
-    given = {"model": {"learning_rate": "1e-3"}, "generator": {"programs": "1e2", "fit": "false", "file": "7"}}
+    given = {
+        "model": {"learning_rate": "1e-3"},
+        "generator": {"programs": "1e2", "fit": "false", "file": "7"},
+    }
     config = complete(given, schema, "my.yaml")
     assert config["model"]["learning_rate"] == 0.001
     assert repr(config["generator"]) == "{'programs': 100, 'fit': False, 'file': '7', 'settings': {}}"

@@ -108,7 +108,7 @@ def _generate(row: Row, candidate: Candidate, seen: set[str]) -> Iterator[Row]:
     row = row | {"schedule": str(candidate.schedule)}
     yield _pending(row, "codegen_error", "generating code")
     try:
-        source = generate_source(candidate.sdfg(), consume=True)
+        source = generate_source(candidate.sdfg(general=False), consume=True)
     except Exception as error:
         yield _failed(row, "codegen_error", error)
         return

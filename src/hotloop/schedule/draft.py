@@ -62,6 +62,11 @@ class Draft:
             return False
         return True
 
+    def allows(self, action: Action) -> bool:
+        before, allowed = self.candidate, self.attempt(action)
+        self.candidate = before
+        return allowed
+
     @contextmanager
     def all_or_nothing(self) -> Iterator[None]:
         """Takes back what the block did if it raises IllegalError."""
@@ -89,6 +94,10 @@ class Draft:
     def cost(self, node: Node, around: Body) -> float:
         """About how many operations one execution of the node takes."""
         return _cost(node, self.values(around))
+
+    @staticmethod
+    def cost_at(body: Body, values: Mapping[str, int]) -> float:
+        return sum(_cost(node, values) for node in body)
 
     def share(self, node: Node, around: Body) -> float:
         runs = (

@@ -23,6 +23,8 @@ class _Contraction:
     result: tuple[Operand, str]
     update: Callable[[Load, Sequence[Expr]], Expr]
     start: Expr | None
+    converts: bool = True
+    """Whether the inputs first take the result's type."""
 
 
 _LETTERS = "abcdefghlopqrstuvwxyz"
@@ -93,7 +95,19 @@ def _transpose(call: Call, inputs: Sequence[Operand], result: Operand) -> _Contr
     )
 
 
+def _merge(call: Call, inputs: Sequence[Operand], result: Operand) -> _Contraction:
+    """`np.where`. An input's axes line up with the result's last ones, and one of length 1 is repeated."""
+    axes = _LETTERS[: len(result.shape)]
+    by_name = {operand.connector: operand for operand in inputs}
+    spelled = []
+    for operand in (by_name[f"_mrg_{name}"] for name in ("mask", "t", "f")):
+        own = zip(axes[::-1], operand.shape[::-1], strict=False)
+        spelled.append((_squeezed(operand), "".join(axis for axis, size in own if size != ONE)[::-1]))
+    return _Contraction(axes, spelled, (result, axes), lambda _, new: op("if", *new), None, converts=False)
+
+
 LOWERINGS = {
+    "MergeLibraryNode": _merge,
     "MatMul": _product,
     "Dot": _product,
     "Reduce": _reduce,
@@ -139,7 +153,9 @@ def _loops(place: Place, call: Call, contraction: _Contraction) -> Body:
         return nest([names[axis] for axis in axes], [extents[axis] for axis in axes], body)
 
     target = element(*contraction.result, variables)
-    values = [converted(element(*each, variables), dtype, place.tree) for each in contraction.inputs]
+    values: list[Expr] = [element(*each, variables) for each in contraction.inputs]
+    if contraction.converts:
+        values = [converted(value, dtype, place.tree) for value in values]
     update = Assign(target, contraction.update(target, values))
     # The result starts just outside the first reduced axis, where its producer and consumer can fuse with it.
     kept = contraction.result[1]

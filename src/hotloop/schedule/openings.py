@@ -57,6 +57,7 @@ class Transform(Opening):
     def run(self, sdfg: Any) -> None:
         from dace.transformation import PatternTransformation, dataflow, interstate
 
+        require(self.transformation != "Vectorization", "it is wrong at some sizes; use lanes")
         kind = getattr(dataflow, self.transformation, None) or getattr(interstate, self.transformation, None)
         require(
             isinstance(kind, type) and issubclass(kind, PatternTransformation),
@@ -75,11 +76,12 @@ OPENINGS: dict[str, type[Step]] = {kind.name: kind for kind in (Simplify, AutoOp
 
 def stock_auto_optimize(sdfg: Any) -> None:
     """What a DaCe user gets: the frontend simplifies, then `auto_optimize` runs for the CPU."""
-    from dace import DeviceType
+    from dace import DeviceType, config
     from dace.transformation.auto.auto_optimize import auto_optimize
 
-    sdfg.simplify(validate=False)
-    auto_optimize(sdfg, DeviceType.CPU, validate=False)
+    with config.set_temporary("progress", value=False):
+        sdfg.simplify(validate=False)
+        auto_optimize(sdfg, DeviceType.CPU, validate=False)
 
 
 def make_resizable(sdfg: Any) -> bool:

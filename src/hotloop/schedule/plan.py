@@ -5,21 +5,31 @@ from dataclasses import dataclass
 from random import Random
 
 from hotloop.schedule.draft import Decision, Draft, Target
+from hotloop.schedule.passes.branches import remove_branches
 from hotloop.schedule.passes.fusion import fuse_loops
-from hotloop.schedule.passes.libraries import choose_libraries
+from hotloop.schedule.passes.layouts import choose_layouts
+from hotloop.schedule.passes.libraries import choose_products, open_calls
 from hotloop.schedule.passes.normalize import normalize
 from hotloop.schedule.passes.order import order_loops
 from hotloop.schedule.passes.registers import fill_registers
-from hotloop.schedule.passes.threads import use_threads
+from hotloop.schedule.passes.sizes import specialize_sizes
+from hotloop.schedule.passes.sweeps import slide_sweeps
+from hotloop.schedule.passes.threads import balance_threads, use_threads
 from hotloop.schedule.space import Candidate
 
 PASSES: tuple[Callable[[Draft], None], ...] = (
     normalize,
-    choose_libraries,
+    open_calls,
+    choose_products,
     fuse_loops,
     order_loops,
+    choose_layouts,
+    remove_branches,
+    slide_sweeps,
     use_threads,
     fill_registers,
+    balance_threads,
+    specialize_sizes,
 )
 
 

@@ -6,7 +6,7 @@ import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
-from dace import SDFG, nodes
+from dace import SDFG, config, nodes
 
 from hotloop.measure.results import brief
 from hotloop.programs.program import Program
@@ -39,9 +39,9 @@ class Candidate:
             f"{opening}{self.tree.prelude}{show_tree(self.tree)}{self.tree.arrays}".encode()
         ).hexdigest()
 
-    def sdfg(self) -> SDFG:
-        """A fresh SDFG, which the caller may modify."""
-        return emit(self.transformed) if self.transformed else copy.deepcopy(self.opened)
+    def sdfg(self, general: bool = True) -> SDFG:
+        """A fresh SDFG, which the caller may modify. `general` is that of `emit`."""
+        return emit(self.transformed, general) if self.transformed else copy.deepcopy(self.opened)
 
     def then(self, action: Action) -> "Candidate":
         try:
@@ -81,7 +81,11 @@ class Space:
 
     def _run(self, opening: Opening, sdfg: SDFG) -> SDFG:
         try:
-            with time_limit(self.opening_seconds), warnings.catch_warnings(action="ignore"):
+            with (
+                time_limit(self.opening_seconds),
+                warnings.catch_warnings(action="ignore"),
+                config.set_temporary("progress", value=False),
+            ):
                 opening.run(sdfg)
         except IllegalError:
             raise

@@ -71,7 +71,7 @@ def prepare(space: Space, *, rivals: bool = True, returnable: bool = True) -> Ba
             notes.append(f"auto_optimize's program could be compared with, but not returned: {saved.reason}.")
         else:
             schedule = Schedule((*start.schedule.openings, AutoOptimize()))
-            trial = Trial(schedule, lambda: SDFG.from_json(json.loads(saved)), binary=auto)
+            trial = Trial(schedule, lambda _: SDFG.from_json(json.loads(saved)), binary=auto)
     return Baselines(reference, start, original, auto, trial, tuple(notes))
 
 

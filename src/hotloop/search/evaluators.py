@@ -85,4 +85,4 @@ class Bench:
 
 
 def _source(trial: Trial) -> Iterator[Source]:
-    yield generate_source(trial.sdfg(), consume=True)
+    yield generate_source(trial.sdfg(False), consume=True)

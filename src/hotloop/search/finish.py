@@ -9,11 +9,14 @@ from statistics import median
 from typing import Any
 
 from dace import SDFG
+from dace.properties import CodeBlock
+from dace.sdfg.state import ConditionalBlock
 
 from hotloop.measure.binary import Binary
 from hotloop.measure.results import Failure
 from hotloop.measure.session import Session
 from hotloop.measure.source import generate_source
+from hotloop.schedule.actions.specialize import Specialize
 from hotloop.search.baselines import BUILD_SECONDS
 from hotloop.search.forks import build_all, run_tasks
 from hotloop.search.trial import Trial
@@ -45,9 +48,32 @@ def export(trials: Sequence[Trial]) -> list[Finalist]:
 
 
 def _saved(trial: Trial) -> Iterator[Any]:
-    sdfg = trial.sdfg()
+    sdfg = trial.sdfg(True)
     yield (text := json.dumps(sdfg.to_json()))
     yield generate_source(SDFG.from_json(json.loads(text)), consume=True, validate=True)
+
+
+def general_version(finalist: Finalist) -> Binary | Failure | None:
+    """What a specialised finalist runs at other sizes, made to run at these so that it can be verified."""
+
+    def source() -> Iterator[Any]:
+        sdfg = SDFG.from_json(json.loads(finalist.text))
+        (versions,) = (block for block in sdfg.nodes() if isinstance(block, ConditionalBlock))
+        versions.remove_branch(versions.branches[0][1])
+        versions.branches[0] = CodeBlock("1"), versions.branches[0][1]
+        yield generate_source(sdfg, consume=True)
+
+    if not any(isinstance(action, Specialize) for action in finalist.trial.schedule.actions):
+        return None
+    return build_all(run_tasks([source], BUILD_SECONDS)[0][:1], timeout=BUILD_SECONDS, alone=True)[0]
+
+
+def verify(session: Session, finalist: Finalist) -> Failure | None:
+    if failure := session.verify(finalist.binary, seeds=(0, 1, 2, 3)):
+        return failure
+    general = general_version(finalist)
+    failure = session.verify(general, seeds=(1,)) if isinstance(general, Binary) else general
+    return failure and Failure(failure.status, f"{failure.reason} (in the version for other sizes)")
 
 
 def by_race(session: Session, finalists: list[Finalist], seconds: float) -> list[Finalist]:

@@ -46,7 +46,7 @@ class Rounds:
 
     @property
     def spare(self) -> float:
-        return self.clock.left - self.race_s - self.export_s * waves(self.finalists) - self.verify_s
+        return self.clock.left - self.race_s - self.export_s * (waves(self.finalists) + 0.5) - self.verify_s
 
     def run(self, strategy: Strategy) -> None:
         wave_s = 0.0
@@ -77,8 +77,8 @@ class Rounds:
         is_first = not self.best
         judged = bench.run(batch, max(self.spare, 0.001))
         self.trials += judged
-        # Saving, loading and validating cost about twice what generating code does.
-        self.export_s = 2.5 * bench.generate_s + bench.build_s + 0.3
+        # A finalist has a second version for other sizes, and is saved, loaded and validated.
+        self.export_s = 2 * (2 * bench.generate_s + bench.build_s) + 0.3
         if is_first and (best := self.best) and best[0].binary:
             # The reference's outputs for the other seeds are the part of the finish that is hard to foresee.
             begin = time.monotonic()

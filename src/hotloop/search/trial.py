@@ -17,8 +17,8 @@ from hotloop.schedule.space import Candidate
 @dataclass(eq=False)
 class Trial:
     schedule: Schedule
-    sdfg: Callable[[], SDFG]
-    """Makes a fresh SDFG."""
+    sdfg: Callable[[bool], SDFG]
+    """Makes a fresh SDFG: for all sizes, or else only for those that are timed, which is quicker."""
     status: str = "predicted"
     """Until it has been built; then that of a measurement."""
     reason: str = ""

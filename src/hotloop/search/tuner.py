@@ -26,7 +26,7 @@ from hotloop.search.beam import Beam
 from hotloop.search.chance import Chance
 from hotloop.search.clock import Clock, duration
 from hotloop.search.evaluators import Bench, Predictor
-from hotloop.search.finish import Finalist, by_race, export
+from hotloop.search.finish import Finalist, by_race, export, verify
 from hotloop.search.options import Options
 from hotloop.search.result import Gain, TuneResult, check_writable
 from hotloop.search.rounds import Rounds
@@ -186,7 +186,7 @@ class _Tuning:
         self.fallbacks[given] = "original"
         for trials in [*self._heats(rounds), [given]]:
             for finalist in by_race(self.session, export(trials), self.race_s):
-                outcome = self.session.verify(finalist.binary, seeds=(0, 1, 2, 3)) or self._evidence(finalist)
+                outcome = verify(self.session, finalist) or self._evidence(finalist)
                 if not isinstance(outcome, Failure):
                     finalist.trial.status = "ok"
                     return finalist, *outcome

@@ -179,6 +179,13 @@ def parse(source: str | ast.expr) -> Expr:
             return op("if", parse(test), parse(body), parse(orelse))
         case ast.Call(func=ast.Name() | ast.Attribute() as function, args=args, keywords=[]):
             return op(ast.unparse(function), *map(parse, args))
+        # Structs, which only the lift sees: `.field(value)` and `{type field ...(values)`.
+        case ast.Call(func=ast.Name(id=name), args=[], keywords=keywords):
+            return op(
+                " ".join([f"{{{name}", *(str(k.arg) for k in keywords)]), *(parse(k.value) for k in keywords)
+            )
+        case ast.Attribute(value=ast.Name() | ast.Subscript() as value, attr=field):
+            return op(f".{field}", parse(value))
         case ast.Subscript(value=ast.Name(id=array), slice=index):
             return Load(array, tuple(map(parse, index.elts if isinstance(index, ast.Tuple) else [index])))
     raise UnsupportedError(f"expression {ast.unparse(node)}")

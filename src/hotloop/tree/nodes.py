@@ -58,6 +58,8 @@ class Loop:
     """Emitted as a map. Threads share out the outermost such loop."""
     private: tuple[str, ...] = ()
     """Temporaries and symbols that are used only in this body, and of which each iteration has its own."""
+    chunk: int = 0
+    """If parallel: a free thread takes this many iterations at a time. With 0, each gets an equal range."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,6 +121,8 @@ class Tree:
     """The SDFG that was lifted, if any, for its free symbols and its global code."""
     prelude: str = ""
     """C++ declarations that go before the program."""
+    specialized: tuple[tuple[str, int], ...] = ()
+    """Where these symbols have these values, the program runs a version in which they are constants."""
 
     @property
     def is_opaque(self) -> bool:

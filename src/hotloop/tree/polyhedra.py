@@ -10,13 +10,14 @@ from functools import lru_cache
 
 import islpy
 
-from hotloop.tree.affine import terms
+from hotloop.tree.affine import add, constant, from_terms, mul, terms
 from hotloop.tree.expr import ONE, Expr, Load, Name, Op, mentioned, names
 from hotloop.tree.nodes import Body, Call, If, Let, Loop, Node, Tree, While
 from hotloop.tree.types import dtype_of, is_integer
 from hotloop.tree.walk import accesses, expressions, shape_names, spellings, storage, touches
 
 _COMPARISONS = {"<": "<", "<=": "<=", ">": ">", ">=": ">=", "==": "="}
+_DIVISIONS = {"//": "floor({0}/{1})", "PyMod": "({0} mod {1})"}
 _OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "!=": "=="}
 
 
@@ -72,6 +73,8 @@ class Instances:
     constraints: list[str] = field(default_factory=list)
     index: list[str | None] = field(default_factory=list)
     """None where the index is not affine."""
+    blocks: dict[int, tuple[Expr, str, str]] = field(default_factory=dict)
+    """For an index `length * block + offset` with an offset below that length: these three."""
     exact: bool = True
 
 
@@ -101,6 +104,9 @@ class Polyhedra:
             elif isinstance(atom, Op) and atom.op in ("min", "max"):
                 args = [self.affine(arg, variables) for arg in atom.args]
                 text = None if None in args else f"{atom.op}({', '.join(map(str, args))})"
+            elif isinstance(atom, Op) and atom.op in _DIVISIONS and not inside.isdisjoint(variables):
+                dividend, divisor = self.affine(atom.args[0], variables), constant(atom.args[1]) or 0
+                text = _DIVISIONS[atom.op].format(dividend, divisor) if dividend and divisor > 0 else None
             elif any(name in variables or storage(self.tree, name) in self.moving for name in inside):
                 text = None
             else:
@@ -157,7 +163,32 @@ class Polyhedra:
             self._require(found, variable, ">=", "0")
             self._require(found, variable, "<", self.affine(size, found.variables))
         found.index = [self.affine(part, found.variables) for part in site.element.index]
+        for axis, part in enumerate(site.element.index):
+            if found.index[axis] is None and (split := self._blocked(part, found)):
+                found.blocks[axis] = split
         return found
+
+    def _blocked(self, index: Expr, found: Instances) -> tuple[Expr, str, str] | None:
+        summands = terms(index)
+        products = [
+            (atom, *factors)
+            for atom in summands
+            if isinstance(atom, Op) and atom.op == "*" and not mentioned(atom).isdisjoint(found.variables)
+            for factors in (atom.args, atom.args[::-1])
+            if mentioned(factors[0]).isdisjoint(found.variables)
+        ]
+        if len(products) != 1:
+            return None
+        atom, length, number = products[0]
+        number = add(mul(number, summands.pop(atom)), summands.pop(length, 0))
+        size, block, offset = (
+            self.affine(e, found.variables) for e in (length, number, from_terms(summands))
+        )
+        if size is None or block is None or offset is None:
+            return None
+        variables, within = found.variables.values(), [f"0 <= {offset}", f"{offset} < {size}"]
+        fits = is_subset(self.set(variables, found.constraints), self.set(variables, within))
+        return (length, block, offset) if fits else None
 
     def set(self, variables: Collection[str], constraints: list[str]) -> str:
         head = f"[{', '.join(self.parameters.values())}] -> {{ [{', '.join(variables)}]"
@@ -165,7 +196,11 @@ class Polyhedra:
 
 
 def same_element(first: Instances, second: Instances) -> list[str]:
-    return [f"{a} = {b}" for a, b in zip(first.index, second.index, strict=True) if a and b]
+    pairs = list(zip(first.index, second.index, strict=True))
+    for axis, (length, *parts) in first.blocks.items():
+        if axis in second.blocks and second.blocks[axis][0] == length:
+            pairs += zip(parts, second.blocks[axis][1:], strict=True)
+    return [f"{a} = {b}" for a, b in pairs if a and b]
 
 
 @lru_cache(maxsize=65536)

@@ -7,7 +7,7 @@ from hotloop.tree.nodes import Assign, Body, Call, If, Let, Loop, Operand, Tree,
 
 
 def show_tree(tree: Tree) -> str:
-    return "\n".join(_lines(tree.body, ""))
+    return "\n".join([*(f"specialized {name} = {n}" for name, n in tree.specialized), *_lines(tree.body, "")])
 
 
 def _block(operand: Operand) -> str:
@@ -30,7 +30,8 @@ def _lines(body: Body, indent: str) -> Iterator[str]:
             case Loop():
                 span = f"{bare(node.start)}:{bare(node.stop)}" + (f":{node.step}" if node.step != 1 else "")
                 private = f" private({', '.join(node.private)})" if node.private else ""
-                yield f"{indent}{'map' if node.parallel else 'for'} {node.var} in {span}{private}"
+                chunk = f" by {node.chunk}" if node.parallel and node.chunk else ""
+                yield f"{indent}{'map' if node.parallel else 'for'} {node.var} in {span}{chunk}{private}"
                 yield from _lines(node.body, deeper)
             case While():
                 yield f"{indent}while {bare(node.condition)}"

@@ -43,8 +43,14 @@ def dtype_of(expr: Expr, tables: Declarations) -> str | None:
         if expr.op == "abs":
             return found.pop()
         # A bare name is C's function, which computes in double; one that ends in `f` is its float twin.
-        if expr.op.removesuffix("f") in _FLOAT_FUNCTIONS:
-            return "float64" if expr.op in _FLOAT_FUNCTIONS else "float32"
+        if (name := expr.op.removeprefix("simd_")).removesuffix("f") in _FLOAT_FUNCTIONS:
+            return "float64" if name in _FLOAT_FUNCTIONS else "float32"
+    if (
+        expr.op == "**"
+        and dtype_of(expr.args[0], tables) in found & {"float32", "float64"}
+        and len(found) == 1
+    ):
+        return found.pop()
     if expr.op in _PROMOTING or expr.op == "if":
         ranks = ("int32", "int64", "float32", "float64")
         if found <= set(ranks):

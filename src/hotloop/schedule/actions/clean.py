@@ -11,7 +11,7 @@ from hotloop.schedule.place import sequential
 from hotloop.tree.affine import constant, simplify, sub
 from hotloop.tree.dependences import marked_private
 from hotloop.tree.emit.legalize import is_symbolic
-from hotloop.tree.expr import ONE, Const, Expr, Load, Name, Op, mentioned, substitute
+from hotloop.tree.expr import ONE, Const, Expr, Load, Name, Op, loads, mentioned, subexpressions, substitute
 from hotloop.tree.nodes import Assign, Body, Call, If, Let, Loop, Node, Tree
 from hotloop.tree.types import converted, dtype_of
 from hotloop.tree.walk import (
@@ -168,6 +168,10 @@ class _Forwarder:
         (name,) = written((node,))
         if is_index:
             return True
+        # An edge skips the reads that a test rules out, but a tasklet is handed all its inputs.
+        lazy = (p for p in subexpressions(value) if isinstance(p, Op) and p.op in ("if", "and", "or"))
+        if isinstance(node, Let) and any(load.index for part in lazy for load in loads(part)):
+            return False
         inner = value.args[0] if isinstance(value, Op) and value.op.startswith("dace.") else value
         cheap = isinstance(inner, Const | Name) or (isinstance(inner, Load) and not inner.index)
         holders = [n for n, _ in walk(tuple(users)) if name in set().union(*map(mentioned, expressions(n)))]

@@ -28,26 +28,21 @@ class Fuse(Action):
 
     def apply(self, tree: Tree) -> Tree:
         place = find_loop(tree, self.first)
-        later = place.siblings[place.position + 1 :]
-        gap = next(
-            (n for n, node in enumerate(later) if isinstance(node, Loop) and node.var == self.second), None
-        )
-        if gap is None or not isinstance(other := later[gap], Loop):
-            raise IllegalError(f"{self.second} is not a later sibling of {self.first}")
+        between, other = sibling(place, self.second)
         require(same_length(place.loop, other), f"{self.first} and {self.second} differ in length")
         first, second = place.movable(), aligned(place.loop, place.movable(other))
         changed = {storage(tree, name) for name in written((first, second))}
         bounds = {name for loop in (first, other) for name in mentioned(loop.start) | mentioned(loop.stop)}
         require_none(
-            {storage(tree, name) for name in bounds} & (changed | written(later[:gap])), "the bounds read"
+            {storage(tree, name) for name in bounds} & (changed | written(between)), "the bounds read"
         )
         require_none(
             conflicts(tree, place.around, (first,), (second,), [(first, 1)]),
             "that would reverse a dependence through",
         )
-        before, after = _cleared(place, later[:gap], other)
+        before, after = stepped_aside(place, between, other)
         fused = replace(first, body=first.body + second.body)
-        tree = place.replaced((*before, fused, *after), gap + 2)
+        tree = place.replaced((*before, fused, *after), len(between) + 2)
         tree = privatized(
             find_loop(tree, self.first), written((first,)) & read((second,)), shrinking_only=True
         )
@@ -59,6 +54,15 @@ class Fuse(Action):
             yield from (
                 cls(node.var, n.var) for n in after[:4] if isinstance(n, Loop) and same_length(node, n)
             )
+
+
+def sibling(place: Place, var: str) -> tuple[Body, Loop]:
+    """What stands between the loop at `place` and a later one, and that one."""
+    later = place.siblings[place.position + 1 :]
+    for gap, node in enumerate(later):
+        if isinstance(node, Loop) and node.var == var:
+            return later[:gap], node
+    raise IllegalError(f"{var} is not a later sibling of {place.loop.var}")
 
 
 def same_length(first: Loop, second: Loop) -> bool:
@@ -73,7 +77,7 @@ def aligned(first: Loop, second: Loop) -> Loop:
     )
 
 
-def _cleared(place: Place, between: Body, second: Loop) -> tuple[Body, Body]:
+def stepped_aside(place: Place, between: Body, second: Loop) -> tuple[Body, Body]:
     """Splits the statements between the loops into those that go before both and those that go after."""
     before: list[Node] = []
     after: list[Node] = []

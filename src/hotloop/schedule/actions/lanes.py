@@ -55,13 +55,24 @@ class Lanes(Action):
         def finish(target: Load) -> Assign:
             return Assign(target, op(found[target].operator, target, Load(lanes[target], (Name(last),))))
 
+        def fold(target: Load, at: Expr, half: int) -> Assign:
+            low, high = (Load(lanes[target], (index,)) for index in (at, add(at, half)))
+            return Assign(low, op(found[target].operator, low, high))
+
         body = bind(
             map_expressions(main.body, redirect), {loop.var: add(Name(loop.var), mul(Name(lane), loop.step))}
         )
+        # Adding one half of the lanes to the other takes SIMD steps, where a sum from left to right cannot.
+        left = self.width
+        folds: Body = ()
+        while left % 2 == 0 and left > 4:
+            left, var = left // 2, place.fresh(f"{self.loop}_fold")
+            folds += nest([var], [Const(left)], tuple(fold(target, Name(var), left) for target in found))
         wide = (
             *nest([first], [width], tuple(map(start, found))),
             replace(main, body=nest([lane], [width], body)),
-            *nest([last], [width], tuple(map(finish, found))),
+            *folds,
+            *nest([last], [Const(left)], tuple(map(finish, found))),
         )
         is_long = op(">=", mul(sub(loop.stop, loop.start), loop.step), width)
         return place.replaced((If(is_long, wide), *rest))

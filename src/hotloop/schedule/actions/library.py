@@ -9,10 +9,9 @@ from typing import Self
 
 from hotloop.schedule.action import Action, require
 from hotloop.schedule.lowering import LOWERINGS, lowered
+from hotloop.schedule.matrices import BLAS_TYPES
 from hotloop.schedule.place import find_call
 from hotloop.tree.nodes import Body, Call, Node, Tree
-
-_BLAS_TYPES = ("float32", "float64", "complex64", "complex128")
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Library(Action):
         if self.implementation == "OpenBLAS":
             dtypes = {tree.arrays[operand.element.array].dtype for operand in call.operands}
             require(
-                len(dtypes) == 1 and dtypes <= set(_BLAS_TYPES), "BLAS needs operands of one floating type"
+                len(dtypes) == 1 and dtypes <= set(BLAS_TYPES), "BLAS needs operands of one floating type"
             )
         require(self.implementation != call.implementation, f"{self.call} already uses {self.implementation}")
         return place.replaced((replace(call, implementation=self.implementation),))

@@ -34,6 +34,14 @@ _SINCE_GLIBC = {"exp": 22, "log": 22, "sin": 22, "cos": 22, "pow": 22} | dict.fr
     ),
     35,
 )
+_COSINES = [
+    f'{_SIMD} __attribute__((const, nothrow)) double simd_cos(double) __asm__("cos");',
+    f'{_SIMD} __attribute__((const, nothrow)) float simd_cosf(float) __asm__("cosf");',
+    "#else",
+    "#define simd_cos cos",
+    "#define simd_cosf cosf",
+    "#endif",
+]
 
 
 @dataclass(frozen=True)
@@ -51,6 +59,7 @@ class VectorMath(Action):
                 parameters = ", ".join([ctype] * (2 if name in ("pow", "atan2") else 1))
                 lines.append(f"{_SIMD} {ctype} {name}{suffix}({parameters}) noexcept;")
             lines.append("#endif")
+        apart = {"sin", "cos"} <= set(called)
 
         def single(part: Expr) -> Expr:
             """DaCe computes a float32 function in double and rounds, which halves the SIMD width."""
@@ -60,13 +69,21 @@ class VectorMath(Action):
                         return Op(part.op, (Op(f"{name}f", args),))
             return part
 
+        def unmerged(part: Expr) -> Expr:
+            """GCC merges the sine and cosine of one value into a call that has no SIMD version."""
+            match part:
+                case Op("cos" | "cosf" as name, (angle,)) if dtype_of(angle, tree) in ("float32", "float64"):
+                    return Op(f"simd_{name}", (angle,))
+            return part
+
         def narrowed(node: Node) -> Body:
             if isinstance(node, Assign) and _functions(node) and not node.atomic:
-                value = converted(node.value, tree.arrays[node.target.array].dtype, tree)
-                return (Assign(node.target, rewrite(value, single)),)
+                value = rewrite(converted(node.value, tree.arrays[node.target.array].dtype, tree), single)
+                return (Assign(node.target, rewrite(value, unmerged) if apart else value),)
             return (node,)
 
-        return replace(tree, body=transform(tree.body, narrowed), prelude="\n".join([*lines, "#endif", ""]))
+        lines += _COSINES if apart else ["#endif"]
+        return replace(tree, body=transform(tree.body, narrowed), prelude="\n".join([*lines, ""]))
 
     @classmethod
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:

@@ -2,6 +2,7 @@
 
 from hotloop.schedule.actions.clean import Clean
 from hotloop.schedule.actions.hoist import Hoist, varying_temporaries
+from hotloop.schedule.actions.powers import Powers
 from hotloop.schedule.actions.serialize import Serialize
 from hotloop.schedule.draft import Draft
 from hotloop.schedule.passes.threads import THRESHOLDS
@@ -13,6 +14,7 @@ from hotloop.tree.walk import walk
 
 def normalize(draft: Draft) -> None:
     draft.attempt(Clean())
+    draft.attempt(Powers())
     tree = draft.tree
     for loop, around in walk(tree.body):
         if isinstance(loop, Loop) and loop.parallel:

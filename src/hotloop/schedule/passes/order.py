@@ -1,66 +1,106 @@
-"""Makes the loop innermost that walks memory best and that SIMD can use."""
+"""Makes the loop innermost that walks memory best, and moves repeated updates of a large array inside."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 
-from hotloop.schedule.action import require
-from hotloop.schedule.actions.fission import Fission
-from hotloop.schedule.actions.interchange import Interchange
 from hotloop.schedule.draft import Draft
+from hotloop.schedule.nests import is_innermost
 from hotloop.schedule.passes.fusion import fuse_loops
-from hotloop.schedule.place import find_loop
-from hotloop.tree.expr import Load, names
-from hotloop.tree.nodes import Assign, Loop, Tree
+from hotloop.schedule.passes.layouts import packing_loop
+from hotloop.schedule.passes.splitting import sink
+from hotloop.schedule.place import Place, find_loop
+from hotloop.tree.expr import Load, loads, mentioned, names
+from hotloop.tree.nodes import Assign, Body, Loop
 from hotloop.tree.reductions import update_operator
 from hotloop.tree.sizes import stride, trips
-from hotloop.tree.walk import accesses, loops, walk
+from hotloop.tree.walk import accesses, loops, usage, walk, written
 
-_REACH = 4
+_REACH = 5
 """How many loops around an innermost one may take its place."""
 _WORTH_IT = 0.75
 _NEGLIGIBLE = 0.005
+_STRIDED, _SCATTERED, _PACKED = 3.0, 7.0, 1.3
+"""The cost of a load that skips elements, whole cache lines, or would do so without a transposed copy."""
+_IN_CACHE = 4096
+"""Elements."""
 
 
 def order_loops(draft: Draft) -> None:
     before = draft.candidate
-    eagerness = draft.pick("loop order", (_WORTH_IT, 0.0), 0.8)
-    for var in [loop.var for loop in loops(draft.tree.body) if not loops(loop.body)]:
+    eagerness = draft.pick("loop order", (_WORTH_IT, 0.0), 0.7)
+    for place, band, share in _nests(draft):
+        values = draft.values((*place.around, place.loop))
+        costs = {loop.var: _cost_as_innermost(draft, place, loop, values) for loop in band}
+        costs[place.loop.var] *= eagerness
+        ranked = sorted(costs, key=costs.__getitem__)
+        for choice in (draft.pick(f"innermost loop at {place.loop.var}", ranked[:3], share * 0.7), *ranked):
+            if choice == place.loop.var or sink(draft, choice, place.loop.var):
+                break
+    for place, band, share in _nests(draft):
+        _sink_updates(draft, place, band, share, bool(eagerness))
+    if draft.candidate is not before:
+        fuse_loops(draft)
+
+
+def _nests(draft: Draft) -> Iterator[tuple[Place, list[Loop], float]]:
+    """Each innermost loop that matters, the loops from it outwards, and its share of the work."""
+    for var in [loop.var for loop in loops(draft.tree.body) if is_innermost(loop)]:
         place = find_loop(draft.tree, var)
         band = [place.loop]
         for outer in place.around[::-1][:_REACH]:
             if not isinstance(outer, Loop) or outer.parallel:
                 break
             band.append(outer)
-        share = draft.share(place.loop, place.around)
-        if len(band) == 1 or share < _NEGLIGIBLE:
-            continue
-        values = draft.values((*place.around, place.loop))
-        costs = {loop.var: _cost_as_innermost(draft.tree, place.loop, loop, values) for loop in band}
-        costs[var] *= eagerness
-        ranked = sorted(costs, key=costs.__getitem__)
-        for choice in (draft.pick(f"innermost loop at {var}", ranked[:3], share * 0.7), *ranked):
-            if choice == var or _sunk(draft, choice, var):
-                break
-    if draft.candidate is not before:
-        fuse_loops(draft)
+        if len(band) > 1 and (share := draft.share(place.loop, place.around)) >= _NEGLIGIBLE:
+            yield place, band, share
 
 
-def _cost_as_innermost(tree: Tree, nest: Loop, loop: Loop, values: Mapping[str, int]) -> float:
-    """The relative cost of one execution of the body of `nest`, were `loop` the loop right around it."""
+def _cost_as_innermost(draft: Draft, place: Place, loop: Loop, values: Mapping[str, int]) -> float:
+    """The relative cost of one execution of the innermost body, were `loop` the loop right around it."""
+    tree, nest = place.tree, place.loop
     statements = [node for node, _ in walk(nest.body)]
-    elements = {load for node in statements for load, _ in accesses(node) if load.index}
-    steps = [stride(load, tree.arrays[load.array], loop.var, values) for load in elements]
-    cost = 1.0 + sum(4 if step is None or abs(step) > 1 else abs(step) for step in steps)
+    elements = {load for node in statements for load, _ in accesses(node)}
+    outside = written(loop.body) - written(nest.body)
+    cost, start_up = 1.0, 8
+    for load in elements:
+        step = stride(load, tree.arrays[load.array], loop.var, values)
+        if step == 0 and loop is not nest and _needs_a_copy(place, loop, load):
+            # Splitting the loop gives it a dimension, in front.
+            cost += _SCATTERED if load.index else load.array in outside
+        elif step is None or abs(step) > 1:
+            packable = step and packing_loop(draft, (*place.around, nest), load)
+            cost += _PACKED if packable else _SCATTERED if step and abs(step) >= 8 else _STRIDED
+        else:
+            cost += abs(step)
     for node in statements:
         if not isinstance(node, Assign):
             continue
-        if any(_follows(load, node.target, loop.var) for load in elements):
-            cost += 3 * len(elements) + 6
-        elif update_operator(tree, node) and (loop is nest or node.target.index):
-            cost += 0 if any(loop.var in names(index) for index in node.target.index) else 1
-    return cost * (1 + 8 / trips(loop, values))
+        if any(follows(load, node.target, loop.var) for load in elements):
+            cost += 2 * sum(bool(load.index) for load in elements) + draft.cost(node, ()) / 4
+        elif not any(loop.var in names(index) for index in node.target.index) and node.target in loads(
+            node.value
+        ):
+            if loop is not nest and _needs_a_copy(place, loop, node.target):
+                cost += 1
+            elif update_operator(tree, node):
+                start_up = 24  # For adding up the lanes.
+            else:
+                cost += 2 * draft.cost(node, ())
+    return cost * (1 + start_up / trips(loop, values))
 
 
-def _follows(load: Load, target: Load, var: str) -> bool:
+def _reads(body: Body) -> list[Load]:
+    return [load for node, _ in walk(body) for load, is_write in accesses(node) if not is_write]
+
+
+def _needs_a_copy(place: Place, loop: Loop, load: Load) -> bool:
+    """Whether each iteration of `loop` passes new values of the array to or from the innermost loop."""
+    inside, everywhere = (sum(counts[load.array] for counts in usage((each,))) for each in (place.loop, loop))
+    is_temporary = place.tree.arrays[load.array].role == "temporary"
+    return is_temporary and everywhere > inside and load.array in written((loop,))
+
+
+def follows(load: Load, target: Load, var: str) -> bool:
     """Whether `load` reads what a neighbouring iteration of `var` stores to `target`."""
     if load.array != target.array:
         return False
@@ -68,22 +108,18 @@ def _follows(load: Load, target: Load, var: str) -> bool:
     return bool(differing) and all(var in names(a) and var in names(b) for a, b in differing)
 
 
-def _sunk(draft: Draft, var: str, innermost: str) -> bool:
-    """Moves the loop `var` inside `innermost`, splitting off whatever is in the way."""
-    before = draft.candidate
-    with draft.all_or_nothing():
-        while True:
-            loop = find_loop(draft.tree, var).loop
-            holds = [any(inner.var == innermost for inner in loops((node,))) for node in loop.body]
-            if not any(holds):
-                break
-            at = holds.index(True)
-            require(isinstance(loop.body[at], Loop), "a branch is in the way")
-            if at + 1 < len(loop.body):
-                draft.apply(Fission(var, at + 1))
-            if at:
-                draft.apply(Fission(var, at))
-                place = find_loop(draft.tree, var)
-                var = place.siblings[place.position + 1].var  # type: ignore[union-attr]
-            draft.apply(Interchange(var))
-    return draft.candidate is not before
+def _sink_updates(draft: Draft, place: Place, band: list[Loop], share: float, usual: bool) -> None:
+    """A loop that goes over the same large result again and again belongs just outside the innermost one."""
+    targets = [n.target for n, _ in walk(place.loop.body) if isinstance(n, Assign) and n.target.index]
+    walked = {name for target in targets for name in mentioned(target)}
+    if not all(target in _reads(place.loop.body) for target in targets):
+        return
+    values = draft.values((*place.around, place.loop))
+    for depth in range(2, len(band)):
+        loop, rows = band[depth], [each for each in band[1:depth] if each.var in walked]
+        if not rows or loop.var in walked or any(_needs_a_copy(place, loop, target) for target in targets):
+            continue
+        large = math.prod(trips(each, values) for each in (*rows, band[0])) > _IN_CACHE
+        default = usual and large
+        if draft.pick(f"sink {loop.var}", (default, not default), share * (0.5 if large else 0.1)):
+            sink(draft, loop.var, rows[0].var)

@@ -1,66 +1,129 @@
 """Shapes the innermost loops for the processor: interleaved rows, SIMD accumulators and SIMD maths."""
 
+import math
+
 import numpy as np
 
 from hotloop.schedule.actions.lanes import Lanes, accumulated
+from hotloop.schedule.actions.register_tile import RegisterTile
 from hotloop.schedule.actions.unroll import UnrollAndJam
 from hotloop.schedule.actions.vector_math import VectorMath
 from hotloop.schedule.draft import Draft
-from hotloop.schedule.place import find_loop
-from hotloop.tree.nodes import Loop
-from hotloop.tree.sizes import trips
-from hotloop.tree.walk import walk
+from hotloop.schedule.nests import is_innermost
+from hotloop.schedule.passes.order import follows
+from hotloop.schedule.place import Place, find_loop
+from hotloop.tree.expr import Load, mentioned
+from hotloop.tree.nodes import Assign, Let, Loop
+from hotloop.tree.sizes import elements, trips
+from hotloop.tree.walk import accesses, loops, walk, written
 
-_HOT = 0.03
+_HOT = 0.02
 """Smaller shares of the work are not worth the code."""
+_TILE_BYTES = 1024
+"""Half the vector registers of AVX-512, and twice those of AVX2, which then spills to the nearest cache."""
+_CACHED_BYTES = 2**22
 
 
 def fill_registers(draft: Draft) -> None:
-    _jam(draft)
-    _lanes(draft)
+    jam = draft.pick("unroll and jam", (True, False), 0.6)
+    tiled = {var for var in _hot(draft) if _wants_a_tile(draft, var)}
+    seen: set[str] = set()
+    for var in _hot(draft):
+        _jam(draft, var, var in tiled, jam, seen)
+    for var in _hot(draft):
+        if not (var in tiled and _tile(draft, var)):
+            _lanes(draft, var)
     draft.attempt(VectorMath())
 
 
-def _hot_loops(draft: Draft, height: int) -> list[tuple[str, float, int]]:
-    """The variable, share of the work and trip count of the hot loops with `height` levels of loops inside."""
-
-    def levels(loop: Loop) -> int:
-        return max(
-            (
-                1 + sum(isinstance(n, Loop) for n in around)
-                for node, around in walk(loop.body)
-                if isinstance(node, Loop)
-            ),
-            default=0,
-        )
-
-    return [
-        (node.var, share, trips(node, draft.values(around)))
-        for node, around in walk(draft.tree.body)
-        if isinstance(node, Loop) and levels(node) == height and (share := draft.share(node, around)) >= _HOT
-    ]
+def _hot(draft: Draft) -> list[str]:
+    found = ((node, around) for node, around in walk(draft.tree.body) if isinstance(node, Loop))
+    return [node.var for node, around in found if is_innermost(node) and draft.share(node, around) >= _HOT]
 
 
-def _jam(draft: Draft) -> None:
-    for height in (2, 1):
-        hot = [found for found in _hot_loops(draft, height) if found[2] >= 8]
-        usual = draft.pick(f"unroll and jam at height {height}", (1, 4), 0.85 / height) if hot else 1
-        for var, share, _ in hot:
-            if (factor := draft.pick(f"jam {var}", (usual, 4, 2, 8, 1), share * 0.5 / height)) > 1:
-                draft.attempt(UnrollAndJam(var, factor))
+def _elements(loop: Loop) -> set[Load]:
+    return {load for node, _ in walk(loop.body) for load, _ in accesses(node) if load.index}
 
 
-def _lanes(draft: Draft) -> None:
-    for var, share, count in _hot_loops(draft, 0):
-        place = find_loop(draft.tree, var)
-        dtypes = [np.dtype(draft.tree.arrays[target.array].dtype) for target in accumulated(place)]
-        # The compiler reorders integer sums by itself.
-        if count < 8 or not any(dtype.kind in "fc" for dtype in dtypes):
+def _targets(loop: Loop) -> set[Load]:
+    return {node.target for node, _ in walk(loop.body) if isinstance(node, Assign)}
+
+
+def _repeating(place: Place) -> list[Loop]:
+    """The loops right around an innermost one that make it update the same row, outermost first."""
+    walked = {name for target in _targets(place.loop) if target.index for name in mentioned(target)}
+    found: list[Loop] = []
+    for outer in place.around[::-1] if place.loop.var in walked else ():
+        if not isinstance(outer, Loop) or outer.parallel or sum(map(is_innermost, loops(outer.body))) > 1:
+            break
+        if walked & ({outer.var} | {n.name for n, _ in walk(outer.body) if isinstance(n, Let)}):
+            break
+        found.insert(0, outer)
+    return found
+
+
+def _wants_a_tile(draft: Draft, var: str) -> bool:
+    place = find_loop(draft.tree, var)
+    values = draft.values((*place.around, place.loop))
+    repeats = math.prod(trips(loop, values) for loop in _repeating(place))
+    if repeats < 3 or trips(place.loop, values) < 4:
+        return False
+    arrays = [draft.tree.arrays[load.array] for load in _elements(place.loop)]
+    size = max(elements(array.shape, values) * np.dtype(array.dtype).itemsize for array in arrays)
+    # A tile walks down the columns of what it reads, which is slow for many rows that come from memory.
+    usual = repeats <= 32 or size <= _CACHED_BYTES
+    return draft.pick(
+        f"register tile at {var}", (usual, not usual), draft.share(place.loop, place.around) * 0.6
+    )
+
+
+def _tile(draft: Draft, var: str) -> bool:
+    place = find_loop(draft.tree, var)
+    count = trips(place.loop, draft.values(place.around))
+    sizes = [np.dtype(draft.tree.arrays[t.array].dtype).itemsize for t in _targets(place.loop) if t.index]
+    width = 2 ** int(math.log2(max(min(256 / max(sizes), _TILE_BYTES / sum(sizes)), 2)))
+    while width > 4 and count % width > count / 6:
+        width //= 2
+    share = draft.share(place.loop, place.around)
+    width = draft.pick(f"tile width at {var}", (width, max(width // 2, 2), width * 2), share * 0.3)
+    return any(draft.attempt(RegisterTile(outer.var, width)) for outer in _repeating(place))
+
+
+def _jam(draft: Draft, var: str, tiled: bool, wanted: bool, seen: set[str]) -> None:
+    """Interleaves iterations of a loop around `var` that share loads or each wait for a recurrence."""
+    place = find_loop(draft.tree, var)
+    outers = place.around[: len(place.around) - len(_repeating(place)) * tiled][::-1][: 1 if tiled else 2]
+    share, found = draft.share(place.loop, place.around), _elements(place.loop)
+    recurs = any(follows(load, target, var) for load in found for target in _targets(place.loop))
+    for level, outer in enumerate(outers):
+        if not isinstance(outer, Loop) or outer.var in seen or trips(outer, draft.values(place.around)) < 8:
             continue
-        width = 128 // max(dtype.itemsize for dtype in dtypes)
-        while width > 4 and (width * 6 > count or width * len(dtypes) > 64):
-            width //= 2
-        if (
-            width := draft.pick(f"lanes of {var}", (width, max(width // 2, 2), width * 2, 1), share * 0.6)
-        ) > 1:
-            draft.attempt(Lanes(var, width))
+        seen.add(outer.var)
+        moving = {outer.var} | written(outer.body) - {load.array for load in found}
+        shared = [load for load in found if var in mentioned(load) and not mentioned(load) & moving]
+        shared = [load for load in shared if load.array not in outer.private]
+        light = draft.cost(place.loop, place.around) / trips(place.loop, draft.values(place.around)) < 20
+        pays = level == 0 and (recurs or (light and 3 * len(shared) >= len(found) > 0))
+        options = (4 if pays and wanted else 1, 4, 8, 2, 1)
+        if (factor := draft.pick(f"jam {outer.var}", options, share * (0.5 if level == 0 else 0.25))) > 1:
+            draft.attempt(UnrollAndJam(outer.var, factor))
+
+
+def _lanes(draft: Draft, var: str) -> None:
+    place = find_loop(draft.tree, var)
+    count = trips(place.loop, draft.values(place.around))
+    dtypes = [np.dtype(draft.tree.arrays[target.array].dtype) for target in accumulated(place)]
+    # The compiler reorders integer sums by itself.
+    if count < 8 or not any(dtype.kind in "fc" for dtype in dtypes):
+        return
+    size = max(dtype.itemsize for dtype in dtypes)
+    width = 256 // size
+    while width > 4 and (
+        width * size * len(dtypes) > _TILE_BYTES
+        or (width * 4 > count and width * size > 64)
+        or count % width > count / 8
+    ):
+        width //= 2
+    options = (width, max(width // 2, 2), width * 2, 1)
+    if (width := draft.pick(f"lanes of {var}", options, draft.share(place.loop, place.around) * 0.5)) > 1:
+        draft.attempt(Lanes(var, width))

@@ -197,6 +197,8 @@ class Builder:
         ranges = [(to_sympy(n.start, tree), to_sympy(add(n.stop, -1), tree), n.step) for n in band]
         schedule = dtypes.ScheduleType.Sequential if self.threaded else dtypes.ScheduleType.CPU_Multicore
         scope = nodes.Map(self.label("map"), [each.var for each in band], subsets.Range(ranges), schedule)
+        if loop.chunk and not self.threaded:
+            scope.omp_schedule, scope.omp_chunk_size = dtypes.OMPScheduleType.Dynamic, loop.chunk
         entry, leave = nodes.MapEntry(scope), nodes.MapExit(scope)
         state.add_nodes_from([entry, leave])
         atomic = {

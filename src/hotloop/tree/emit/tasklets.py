@@ -36,6 +36,8 @@ class _Writer:
             else:
                 tests = args if expr.op == "and" else [op("not", a) for a in args] if expr.op == "or" else []
             args.append(self.connected(arg, (*guards, *tests)))
+        if expr.op == "**" and isinstance(args[1], Op) and args[1].op == "neg":
+            args[1] = op("-", ZERO, *args[1].args)  # DaCe takes any exponent with a sign for a number.
         return Op(expr.op, tuple(args))
 
     def connector(self, read: Load | str) -> str:

@@ -9,6 +9,7 @@ from dace.transformation.passes.simplification.control_flow_raising import Contr
 from hotloop.tree.expr import UnsupportedError
 from hotloop.tree.lift.control import lift_sdfg
 from hotloop.tree.lift.scope import EscapingVariableError, Scope, Tables
+from hotloop.tree.lift.structs import without_structs
 from hotloop.tree.nodes import Call, Tree
 
 
@@ -19,7 +20,7 @@ def lift(sdfg: SDFG) -> Tree:
     while True:
         tables = Tables(escaping)
         try:
-            body = lift_sdfg(Scope.outermost(structured, tables))
+            body = without_structs(tables, lift_sdfg(Scope.outermost(structured, tables)))
         except EscapingVariableError as error:
             escaping.add(error.name)
             continue

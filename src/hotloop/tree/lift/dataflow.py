@@ -26,6 +26,7 @@ _OVERWRITING = (
     "TensorTranspose",
     "Cholesky",
     "Solve",
+    "MergeLibraryNode",
 )
 
 

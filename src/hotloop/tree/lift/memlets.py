@@ -1,17 +1,23 @@
 """The blocks of arrays that memlets name, seen through any views."""
 
+import math
 from dataclasses import dataclass, replace
+from random import Random
 from typing import Any
 
 from dace import SDFGState, data, nodes, subsets
 from dace.sdfg.utils import get_view_edge
 
-from hotloop.tree.affine import add, mul
+from hotloop.tree.affine import add, evaluate, mul
 from hotloop.tree.blocks import element_at, offset, position
-from hotloop.tree.expr import ONE, ZERO, Expr, Load, UnsupportedError, op
+from hotloop.tree.expr import ONE, ZERO, Expr, Load, Op, UnsupportedError, mentioned, op, subexpressions
 from hotloop.tree.lift.scope import Scope
 from hotloop.tree.nodes import Array
 from hotloop.tree.sizes import strides
+
+_PERIODIC = ("+", "-", "*", "neg", "/", "int_ceil")
+_SAMPLES = 64
+"""Enough to tell a slice from a reshape, whose extents and strides differ at nearly every size."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +97,10 @@ def _view(scope: Scope, view: Array, viewed: Block) -> Load:
         free[axis] = viewed.shape[axis], offset(steps, base)
     index: list[Expr] = [ZERO] * rank
     for name, size, stride in zip(position(len(view.shape)), view.shape, strides(view), strict=True):
-        match = next((axis for axis, found in free.items() if found == (size, stride)), None)
+        fitting = (
+            axis for axis, found in free.items() if _agree(found[0], size) and _agree(found[1], stride)
+        )
+        match = next(fitting, None)
         if match is not None:
             index[match] = name
             del free[match]
@@ -100,6 +109,16 @@ def _view(scope: Scope, view: Array, viewed: Block) -> Load:
     else:
         return element_at(viewed.element, index)
     return reshaped(scope, viewed.element.array, view, origin)
+
+
+def _agree(first: Expr, second: Expr) -> bool:
+    """A slice with a step has its extent in one form in the view and in another in the memlet."""
+    if first == second:
+        return True
+    symbols, rng = sorted(mentioned(first) | mentioned(second)), Random(0)
+    samples = ({name: rng.randrange(1000, 100_000) for name in symbols} for _ in range(_SAMPLES))
+    plain = all(p.op in _PERIODIC for e in (first, second) for p in subexpressions(e) if isinstance(p, Op))
+    return plain and all(evaluate(first, at) == (evaluate(second, at) or math.nan) for at in samples)
 
 
 def reshaped(scope: Scope, name: str, view: Array, origin: Expr) -> Load:

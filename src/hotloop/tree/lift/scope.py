@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import sympy
 from dace import SDFG, data, dtypes, symbolic
 from dace.sdfg.type_inference import infer_expr_type
 
@@ -48,6 +49,8 @@ class Tables:
     counts: Counter[str] = field(default_factory=Counter)
     maps: dict[str, set[str | None]] = field(default_factory=lambda: defaultdict(set))
     """For each temporary and symbol, the parallel loops in which the SDFG declares it, or None."""
+    structs: dict[str, dict[str, str]] = field(default_factory=dict)
+    """The dtype of each field, by the name that stands for a struct's dtype."""
 
     def fresh(self, stem: str) -> str:
         name = fresh_name(stem, self.taken)
@@ -86,7 +89,16 @@ def _from_sympy(value: Any) -> Expr:
         # Symbolic `//` is compiled to C's `/`.
         return Op("/" if part.op == "//" else _SPELLINGS.get(part.op, part.op), part.args)
 
+    if isinstance(value, sympy.Basic):
+        value = value.replace(sympy.ceiling, _int_ceil)
     return rewrite(parse(symbolic.symstr(value)), respell)
+
+
+def _int_ceil(quotient: Any) -> Any:
+    """A slice with a step has an extent such as `ceiling(N/2 - 1/2)`."""
+    numerator, denominator = sympy.together(quotient).as_numer_denom()
+    is_plain = denominator.is_Integer and denominator > 1
+    return symbolic.int_ceil(numerator, denominator) if is_plain else sympy.ceiling(quotient)
 
 
 @dataclass(frozen=True)
@@ -125,11 +137,18 @@ class Scope:
             raise UnsupportedError(f"container {type(descriptor).__name__}")
         if not any(descriptor.storage == getattr(dtypes.StorageType, name) for name in _HOST_STORAGE):
             raise UnsupportedError(f"storage {descriptor.storage}")
+        if type(descriptor.dtype) is dtypes.struct and descriptor.transient:
+            dtype = descriptor.dtype.name
+            fields = {name: dtype_name(each) for name, each in descriptor.dtype.fields.items()}
+            if self.tables.structs.setdefault(dtype, fields) != fields:
+                raise UnsupportedError(f"two structs called {dtype}")
+        else:
+            dtype = dtype_name(descriptor.dtype)
         if isinstance(descriptor, data.Scalar):
-            return Array(dtype_name(descriptor.dtype), ())
+            return Array(dtype, ())
         if descriptor.may_alias or descriptor.start_offset or any(shift != 0 for shift in descriptor.offset):
             raise UnsupportedError("an array that may alias or has an offset")
-        dense = Array(dtype_name(descriptor.dtype), tuple(map(self.index, descriptor.shape)))
+        dense = Array(dtype, tuple(map(self.index, descriptor.shape)))
         steps = tuple(map(self.index, descriptor.strides))
         expected = data.Array(descriptor.dtype, descriptor.shape).strides
         is_dense = steps == strides(dense) or tuple(descriptor.strides) == tuple(expected)
@@ -205,6 +224,7 @@ class Scope:
         return element_at(element, index or (ZERO,) * rank)
 
     def resolve(self, part: Expr) -> Expr:
+        structs = self.tables.structs
         match part:
             case Name(name):
                 return self.lookup(name)
@@ -212,6 +232,10 @@ class Scope:
                 return self.load(array, index)
             case Op("Min" | "Max" | "Abs" | "int_floor" | "CMod" | "Mod", args):
                 return Op(_SPELLINGS[part.op], args)
+            case Op(name, (Load(array, _),)) if name[0] == "." and self.tables.arrays[array].dtype in structs:
+                pass
+            case Op(name, _) if name[0] == "." or (name[0] == "{" and name[1:].split()[0] not in structs):
+                raise UnsupportedError(f"expression {name}")
         return part
 
     def code(self, source: str | ast.expr) -> Expr:

@@ -51,7 +51,8 @@ def reduce_identity(node: Any) -> Expr | None:
 def store(scope: Scope, target: Load, value: Expr, wcr: str | None) -> Assign:
     if wcr is None:
         return Assign(target, value)
-    value = combine(wcr, target, cast(scope.tables.arrays[target.array].dtype, value))
+    dtype = scope.tables.arrays[target.array].dtype
+    value = combine(wcr, target, value if dtype in scope.tables.structs else cast(dtype, value))
     return Assign(target, value, atomic=scope.parallel is not None)
 
 

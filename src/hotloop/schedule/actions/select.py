@@ -1,0 +1,104 @@
+"""Replaces the branches in an innermost loop by computing both sides and selecting, which SIMD can do.
+
+Legal when whatever a branch reads and writes is in bounds without its condition, and nothing in it can trap.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+from hotloop.schedule.action import Action, IllegalError, require
+from hotloop.schedule.nests import is_innermost
+from hotloop.schedule.place import Place, find_loop
+from hotloop.tree.bounds import in_bounds
+from hotloop.tree.dependences import starts_fresh
+from hotloop.tree.expr import Const, Expr, Load, Op, cast, mentioned, op, subexpressions
+from hotloop.tree.nodes import Array, Assign, Body, If, Loop, Node, Tree
+from hotloop.tree.reductions import update_operator
+from hotloop.tree.types import converted, dtype_of
+from hotloop.tree.walk import accesses, expressions, usage, written
+
+_TRAPPING = ("/", "//", "%", "PyMod", "int_ceil", "**")
+_NEUTRAL = {"+": 0, "-": 0, "*": 1, "min": math.inf, "max": -math.inf}
+
+
+@dataclass(frozen=True)
+class Select(Action):
+    name = "select"
+    summary = "took the branches out of {n} loop{s}"
+    loop: str
+
+    def apply(self, tree: Tree) -> Tree:
+        place = find_loop(tree, self.loop)
+        loop = place.loop
+        require(
+            is_innermost(loop) and any(isinstance(n, If) for n in loop.body), f"{self.loop} has no branch"
+        )
+        require(not (place.in_parallel or loop.parallel), "a branch may be what keeps other threads away")
+        changing = written(loop.body)
+        always = {load for node in loop.body if isinstance(node, Assign) for load, _ in accesses(node)}
+        flat = _Flattener(
+            place, {load for load in always if not any(mentioned(i) & changing for i in load.index)}
+        )
+        return place.replaced((replace(loop, body=flat.body(loop.body, None, (*place.around, loop))),))
+
+    @classmethod
+    def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:
+        if isinstance(node, Loop) and is_innermost(node) and any(isinstance(n, If) for n in node.body):
+            yield cls(node.var)
+
+
+@dataclass
+class _Flattener:
+    place: Place
+    always: set[Load]
+    """What every iteration touches anyway."""
+
+    def body(self, body: Body, guard: Expr | None, around: Body) -> Body:
+        result: list[Node] = []
+        for node in body:
+            if guard is not None or isinstance(node, If):
+                self.check(node, around)
+            if isinstance(node, If):
+                taken = Load(self.place.declare("taken", Array("bool", ())))
+                result.append(Assign(taken, cast("bool", node.condition)))
+                for branch, test in ((node.body, taken), (node.orelse, op("not", taken))):
+                    result += self.body(
+                        branch, test if guard is None else op("and", guard, test), (*around, node)
+                    )
+            elif guard is None:
+                result.append(node)
+            else:
+                assert isinstance(node, Assign)
+                result.append(self.guarded(node, guard, around, body))
+        return tuple(result)
+
+    def check(self, node: Node, around: Body) -> None:
+        tree = self.place.tree
+        if not isinstance(node, Assign | If):
+            raise IllegalError("a branch holds more than plain statements")
+        for part in (part for expr in expressions(node) for part in subexpressions(expr)):
+            if isinstance(part, Op) and part.op in _TRAPPING:
+                require(
+                    (dtype_of(part.args[0], tree) or "").startswith("float"), "an integer division may trap"
+                )
+            if isinstance(part, Load):
+                known = part in self.always or in_bounds(tree, around, part)
+                require(known, f"a guard may keep {part.array} in bounds")
+
+    def guarded(self, node: Assign, guard: Expr, around: Body, branch: Body) -> Assign:
+        tree, target, value = self.place.tree, node.target, node.value
+        array = tree.arrays[target.array]
+        is_local = (
+            array.role == "temporary" and not array.shape and starts_fresh(tree, around, branch, target.array)
+        )
+        if is_local and usage(branch)[0][target.array] == usage(tree.body)[0][target.array]:
+            return node
+        if update_operator(tree, node) and isinstance(value, Op) and value.args[0] == target:
+            dtype = dtype_of(value.args[-1], tree) or ""
+            known = dtype.startswith("float") or ("int" in dtype and value.op in "+-*")
+            if value.op in _NEUTRAL and len(value.args) == 2 and known:
+                term = op("if", guard, value.args[1], cast(dtype, Const(_NEUTRAL[value.op])))
+                return Assign(target, op(value.op, target, term))
+        return Assign(target, op("if", guard, converted(value, array.dtype, tree), target))

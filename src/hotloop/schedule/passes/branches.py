@@ -1,0 +1,22 @@
+"""Takes the branches out of hot innermost loops where they keep the compiler from using SIMD."""
+
+from hotloop.schedule.actions.select import Select
+from hotloop.schedule.draft import Draft
+from hotloop.schedule.nests import is_innermost
+from hotloop.tree.nodes import Assign, If, Loop
+from hotloop.tree.walk import walk
+
+_HOT = 0.02
+
+
+def remove_branches(draft: Draft) -> None:
+    for loop, around in list(walk(draft.tree.body)):
+        if not (isinstance(loop, Loop) and is_innermost(loop) and any(isinstance(n, If) for n in loop.body)):
+            continue
+        if (share := draft.share(loop, around)) >= _HOT and draft.allows(Select(loop.var)):
+            dtypes = {
+                draft.tree.arrays[n.target.array].dtype for n, _ in walk(loop.body) if isinstance(n, Assign)
+            }
+            usual = not any(dtype.startswith("complex") for dtype in dtypes)
+            if draft.pick(f"select in {loop.var}", (usual, not usual), share * 0.5):
+                draft.apply(Select(loop.var))

@@ -1,0 +1,36 @@
+"""Loop moves that first split off whatever is in their way."""
+
+from hotloop.schedule.action import require
+from hotloop.schedule.actions.fission import Fission
+from hotloop.schedule.actions.interchange import Interchange
+from hotloop.schedule.draft import Draft
+from hotloop.schedule.place import find_loop
+from hotloop.tree.nodes import Loop
+from hotloop.tree.walk import loops
+
+
+def isolate(draft: Draft, var: str, inner: str) -> str:
+    """Splits the loop until the part that holds `inner` holds nothing else; returns that part's variable."""
+    loop = find_loop(draft.tree, var).loop
+    holds = [any(each.var == inner for each in loops((node,))) for node in loop.body]
+    require(any(holds) and isinstance(loop.body[holds.index(True)], Loop), "a branch is in the way")
+    at = holds.index(True)
+    if at + 1 < len(loop.body):
+        draft.apply(Fission(var, at + 1))
+    if not at:
+        return var
+    draft.apply(Fission(var, at))
+    place = find_loop(draft.tree, var)
+    second = place.siblings[place.position + 1]
+    assert isinstance(second, Loop)
+    return second.var
+
+
+def sink(draft: Draft, var: str, past: str) -> bool:
+    """Moves the loop `var` inside the loop `past`, or changes nothing."""
+    before = draft.candidate
+    with draft.all_or_nothing():
+        while any(inner.var == past for inner in loops(find_loop(draft.tree, var).loop.body)):
+            var = isolate(draft, var, past)
+            draft.apply(Interchange(var))
+    return draft.candidate is not before

@@ -1,0 +1,51 @@
+import pytest
+
+from hotloop.measure.toolchain import find_openblas
+from hotloop.tree.text import show_tree
+from tests.schedule.checks import applied, assert_refused, assert_same_when_built
+from tests.tree.notation import tidy, tree_of
+
+NEST = """
+for i in 0:N
+  for j in 1:N
+    for k in 0:N - 1
+      {}
+"""
+
+
+def test_three_loops_become_a_call():
+    changed = applied("product(i)", tree_of(NEST.format("c[i, j] = c[i, j] + a[i, k] * b[k, j]")))
+    assert show_tree(changed) == tidy("""
+        if (N > 0) and ((N - 1) > 0) and ((N - 1) > 0)
+          product_result[_d0, _d1]<N, N - 1> = product(a[_d0, _d1]<N, N - 1>, b[_d0, _d1 + 1]<N - 1, N - 1>)
+          for i in 0:N
+            for j in 0:N - 1
+              c[i, j + 1] = c[i, j + 1] + product_result[i, j]
+        """)
+
+
+@pytest.mark.parametrize("implementation", ["OpenBLAS", "loops"])
+@pytest.mark.parametrize(
+    "statement",
+    ["c[i, j] = c[i, j] - 0.5 * a[k, i] * b[j, k + 1]", "c[j, i] = a[i, k] * b[0, k, j] + c[j, i]"],
+)
+def test_transposed_and_shifted_operands_keep_the_result(statement, implementation, build_sdfgs):
+    if implementation == "OpenBLAS" and not find_openblas():
+        pytest.skip("needs OpenBLAS: apt-get install libopenblas-openmp-dev liblapacke-dev")
+    tree = tree_of(NEST.format(statement))
+    assert_same_when_built(
+        build_sdfgs, tree, applied(f"product(i); library(product, {implementation})", tree)
+    )
+
+
+@pytest.mark.parametrize(
+    "statement, reason",
+    [
+        ("c[i, j] = c[i, j] + c[i, k] * b[k, j]", "overlaps an input"),
+        ("c[i, j] = a[i, k] * b[k, j] - c[i, j]", "not a matrix product"),
+        ("c[i, j] = c[i, j] + a[i, k] * b[k, j] * x[k]", "not a matrix product"),
+        ("c[i, j] = c[i, j] + a[i, k] * b[k + i, j]", "not a matrix product"),
+    ],
+)
+def test_refuses(statement, reason):
+    assert_refused("product(i)", reason, NEST.format(statement))

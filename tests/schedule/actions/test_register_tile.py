@@ -1,0 +1,64 @@
+from tests.schedule.checks import assert_becomes, assert_refused, assert_same
+
+
+def test_a_row_of_sums_stays_in_a_tile():
+    assert_becomes(
+        "register_tile(k, 2)",
+        """
+        for k in 0:N
+          for j in 0:N
+            y[j] = y[j] + a[k, j]
+        """,
+        """
+        if N > 0
+          for j_block in 0:N - 1:2
+            for j_load in 0:2
+              y_tile[j_load] = y[j_block + j_load]
+            for k in 0:N
+              for j in 0:2
+                y_tile[j] = y_tile[j] + a[k, j + j_block]
+            for j_store in 0:2
+              y[j_block + j_store] = y_tile[j_store]
+        if (N % 2) > 0
+          for k_1 in 0:N
+            for j_1 in N - (N % 2):N
+              y[j_1] = y[j_1] + a[k_1, j_1]
+        """,
+    )
+
+
+def test_rows_that_data_picks():
+    assert_same(
+        "register_tile(k, 4)",
+        """
+        for k in 0:N
+          let r = at[k]
+          for j in 0:N
+            y[j] = y[j] * 0.5 + a[r, j]
+        """,
+        at="int64[N]",
+    )
+
+
+def test_an_empty_loop_touches_nothing():
+    assert_same(
+        "register_tile(k, 2)",
+        """
+        for i in 0:N + 1
+          for k in i:N
+            for j in 0:N
+              b[i, j] = b[i, j] + a[k, j]
+        """,
+    )
+
+
+def test_refuses_a_row_that_moves():
+    assert_refused(
+        "register_tile(k, 2)",
+        "updates no row",
+        """
+        for k in 0:N
+          for j in 0:N
+            a[k, j] = y[j]
+        """,
+    )

@@ -1,0 +1,64 @@
+from tests.schedule.checks import assert_becomes, assert_refused
+
+
+def test_a_guarded_sum_adds_zero():
+    assert_becomes(
+        "select(j)",
+        """
+        for j in 0:N
+          if x[j] > 1
+            s = x[j] * 2
+            y[0] = y[0] + s
+        """,
+        """
+        for j in 0:N
+          taken = dace.bool_((x[j] > 1))
+          s = x[j] * 2
+          y[0] = y[0] + (s if taken else dace.float64(0))
+        """,
+        y="[1]",
+    )
+
+
+def test_a_condition_is_read_before_its_branches_change_it():
+    assert_becomes(
+        "select(j)",
+        """
+        for j in 0:N
+          if x[j] > 1
+            x[j] = 0
+          else
+            y[j] = x[j]
+        """,
+        """
+        for j in 0:N
+          taken = dace.bool_((x[j] > 1))
+          x[j] = dace.float64(0) if taken else x[j]
+          y[j] = x[j] if (not taken) else y[j]
+        """,
+    )
+
+
+def test_refuses_a_guard_that_keeps_a_read_in_bounds():
+    assert_refused(
+        "select(j)",
+        "keep x in bounds",
+        """
+        for j in 0:N
+          if j > 0
+            y[j] = x[j - 1]
+        """,
+    )
+
+
+def test_refuses_an_integer_division():
+    assert_refused(
+        "select(j)",
+        "may trap",
+        """
+        for j in 0:N
+          if at[j] > 0
+            y[j] = j / at[j]
+        """,
+        at="int64[N]",
+    )

@@ -1,0 +1,39 @@
+from hotloop.tree.emit.versions import versioned
+from hotloop.tree.text import show_tree
+from tests.schedule.checks import applied, assert_refused, assert_same_when_built
+from tests.tree.notation import tidy, tree_of
+
+ROWS = """
+map i in 0:N private(t)
+  for j in 0:N
+    t[j] = a[i, N - j - 1]
+  for k in 0:N
+    a[i, k] = t[k] / N
+"""
+
+
+def test_the_general_version_stays():
+    tree = applied("specialize(N, 7)", tree_of(ROWS, t="temporary [N]"))
+    assert show_tree(versioned(tree)) == tidy("""
+        if N == 7
+          map i in 0:7 private(t_fixed)
+            for j in 0:7
+              t_fixed[j] = a_fixed[i, 6 - j]
+            for k in 0:7
+              a_fixed[i, k] = t_fixed[k] / N
+        else
+          map i in 0:N private(t)
+            for j in 0:N
+              t[j] = a[i, (N - j) - 1]
+            for k in 0:N
+              a[i, k] = t[k] / N
+        """)
+
+
+def test_every_size_is_right(build_sdfgs):
+    tree = tree_of(ROWS, t="temporary [N]")
+    assert_same_when_built(build_sdfgs, tree, applied("specialize(N, 7)", tree), sizes=(1, 2, 7, 13))
+
+
+def test_refuses_a_symbol_that_the_program_sets():
+    assert_refused("specialize(k, 1)", "not a free symbol", "let k = 0\na[k] = 1")

@@ -1,0 +1,93 @@
+"""The passes' first schedule: which actions ordinary kernels get, and that it is right at other sizes."""
+
+import dace
+import numpy as np
+import pytest
+
+from hotloop.measure.call import call
+from hotloop.programs.load import load_program
+from hotloop.programs.suite import open_suite
+from hotloop.schedule.draft import Target
+from hotloop.schedule.openings import Simplify
+from hotloop.schedule.plan import Planner
+from hotloop.schedule.space import Space
+
+N, M = dace.symbol("N"), dace.symbol("M")
+
+
+def planned(program, choices=None, sizes=None):
+    start = Space(program).opened(Simplify())
+    return Planner(start, Target(sizes or program.symbols, 2)).plan(choices or {})
+
+
+def names(plan):
+    return {action.name for action in plan.candidate.schedule.actions}
+
+
+@pytest.mark.parametrize(
+    "kernel, expected",
+    [
+        ("layer_norm", {"fuse", "lanes", "parallelize", "specialize"}),
+        ("column_moments", {"split_reduction", "unroll_and_jam"}),
+        ("wave_2d", {"inline", "slide"}),
+        ("max_drawdown", {"strips"}),
+        ("pairwise_distances", {"pack", "register_tile"}),
+        ("ema_filter", {"interchange", "unroll_and_jam"}),
+        ("kepler", {"vector_math"}),
+        ("kronecker", {"parallelize"}),
+    ],
+)
+def test_a_schedule_for_large_sizes_is_right_at_small_ones(kernel, expected, build_sdfgs):
+    suite = open_suite()
+    program = suite.load(kernel, "tiny")
+    plan = planned(program, sizes=suite.load(kernel, "S").symbols)
+    assert names(plan) >= expected
+    binaries = build_sdfgs([program.sdfg, plan.candidate.sdfg()])
+    before, after = (call(binary, program.inputs(0), program.symbols) for binary in binaries)
+    for name, values in before.items():
+        np.testing.assert_allclose(after[name], values, rtol=1e-4, atol=1e-5)
+
+
+@dace.program
+def triple_loop(a: dace.float64[N, M], c: dace.float64[N, N]):
+    for i in range(N):
+        for j in range(N):
+            total = 0.0
+            for k in range(M):
+                total += a[i, k] * a[j, k]
+            c[i, j] = total
+
+
+@dace.program
+def nearest(a: dace.float64[N, M], c: dace.int32[N]):
+    c[:] = np.argmin(np.where(a > 0.5, a, 1 - a), axis=1) + np.argmax(a)
+
+
+@dace.program
+def prolong(a: dace.float64[N, M], c: dace.float64[2 * N, 2 * M]):
+    c[:] = 0
+    c[1::2, ::2] = a
+
+
+@pytest.mark.parametrize(
+    "function, action, expected",
+    [
+        (triple_loop, "product", lambda a: a @ a.T),
+        (nearest, "library", lambda a: np.argmin(np.where(a > 0.5, a, 1 - a), axis=1) + np.argmax(a)),
+        (prolong, "parallelize", lambda a: np.kron(a, [[0, 0], [1, 0]])),
+    ],
+)
+def test_common_idioms_are_understood(function, action, expected, build_sdfgs):
+    plan = planned(load_program(function, {"N": 200, "M": 150}))
+    assert action in names(plan)
+    (binary,) = build_sdfgs([plan.candidate.sdfg()])
+    for n, m in ((200, 150), (1, 2), (7, 1)):
+        a = np.random.default_rng(n).random((n, m))
+        c = np.zeros(expected(a).shape, np.int32 if function is nearest else float)
+        np.testing.assert_allclose(call(binary, {"a": a, "c": c}, {"N": n, "M": m})["c"], expected(a))
+
+
+def test_a_choice_overrides_the_default():
+    program = load_program(triple_loop, {"N": 200, "M": 150})
+    key = next(key for key in planned(program).decisions if key.startswith("product at"))
+    assert "product" not in names(planned(program, {key: False}))
