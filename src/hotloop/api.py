@@ -23,6 +23,7 @@ def tune(
     budget: float = Options.budget,
     threads: int | None = None,
     seed: int = Options.seed,
+    cache: bool = True,
     progress: bool = True,
 ) -> TuneResult:
     """Searches for a faster version of a program, and returns the fastest one that it has verified.
@@ -40,6 +41,7 @@ def tune(
         budget=budget,
         threads=available_cpus() if threads is None else threads,
         seed=seed,
+        cache=cache,
     )
     clock = Clock(budget, progress)
 

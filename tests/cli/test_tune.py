@@ -4,11 +4,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import dace
 import numpy as np
 import pytest
 
-from hotloop.cli.tune import parse_symbols
+from hotloop.cli.arguments import parse_symbols
 from hotloop.errors import HotloopError
+from hotloop.measure.source import generate_source
 
 KERNEL = """
 import dace
@@ -33,7 +35,7 @@ def hotloop(tmp_path):
     return run
 
 
-def test_tune_writes_three_files_and_nothing_else(hotloop, tmp_path):
+def test_tune_writes_three_files_and_apply_repeats_it(hotloop, tmp_path):
     done = hotloop(
         "tune", "--symbols", "M=64", "N=100", "my kernel.py:scale", "-o", "out", "--max-candidates", "2"
     )
@@ -43,6 +45,19 @@ def test_tune_writes_three_files_and_nothing_else(hotloop, tmp_path):
     assert sorted(path.name for path in tmp_path.rglob("*")) == [
         "my kernel.py", "out", "result.json", "schedule.json", "tuned.sdfg",
     ]  # fmt: skip
+
+    sizes = ["--symbols", "M=3", "N=5"]
+    done = hotloop("apply", "my kernel.py:scale", "out/schedule.json", "-o", "again", *sizes)
+    assert done.returncode == 0, done.stderr
+    first, second = (dace.SDFG.from_file(str(tmp_path / name / "tuned.sdfg")) for name in ("out", "again"))
+    assert generate_source(first).key == generate_source(second).key
+
+
+def test_apply_refuses_a_schedule_of_another_program(hotloop, tmp_path):
+    (tmp_path / "other.json").write_text('{"version": 1, "actions": ["interchange(i99)"]}')
+    done = hotloop("apply", "my kernel.py:scale", "other.json", "-o", "out", "--symbols", "M=3", "N=5")
+    assert done.returncode == 1 and not (tmp_path / "out").exists()
+    assert done.stderr.startswith("Error: other.json: does not fit scale (interchange(i99): there is no loop")
 
 
 @pytest.mark.parametrize(

@@ -89,5 +89,5 @@ def test_common_idioms_are_understood(function, action, expected, build_sdfgs):
 
 def test_a_choice_overrides_the_default():
     program = load_program(triple_loop, {"N": 200, "M": 150})
-    key = next(key for key in planned(program).decisions if key.startswith("product at"))
+    key = next(key for key in planned(program).decisions if key.startswith("product @"))
     assert "product" not in names(planned(program, {key: False}))

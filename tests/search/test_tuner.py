@@ -19,7 +19,7 @@ from hotloop.tree.expr import Const, op
 from hotloop.tree.nodes import Assign
 from hotloop.tree.walk import transform
 
-SMALL = {"symbols": {"N": 300}, "budget": 120, "threads": 2, "progress": False}
+SMALL = {"symbols": {"N": 300}, "budget": 120, "threads": 2, "cache": False, "progress": False}
 PLAIN_DACE = """
 import sys, dace, numpy as np
 compiled = dace.SDFG.from_file("tuned.sdfg").compile()

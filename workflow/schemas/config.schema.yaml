@@ -103,5 +103,6 @@ properties:
       budget: {type: number, exclusiveMinimum: 0, maximum: 1000000, default: 20}
       beam_width: {type: [integer, "null"], minimum: 1, default: null}
       depth: {type: [integer, "null"], minimum: 1, default: null}
+      cache: {type: boolean, default: false}
       max_candidates: {type: [integer, "null"], minimum: 1, default: null}
       timeout: {type: number, exclusiveMinimum: 0, maximum: 1000000, default: 600}

@@ -6,13 +6,14 @@ from typing import Annotated
 
 import typer
 
-from hotloop.cli import tune, workflow
+from hotloop.cli import apply, arguments, tune, workflow
 from hotloop.errors import HotloopError
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-app.command(cls=tune.Command)(tune.tune)
+app.command(cls=arguments.Command)(tune.tune)
+app.command(cls=arguments.Command)(apply.apply)
 app.command(context_settings=workflow.PASS_THROUGH)(workflow.run)
 app.command()(workflow.init)
 

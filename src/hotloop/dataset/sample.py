@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from hotloop.dataset.isolation import Outcome, run_isolated
 from hotloop.dataset.origin import digest, open_program
 from hotloop.dataset.table import SAMPLES, Row, dump_source, write_rows
 from hotloop.errors import HotloopError
+from hotloop.measure.isolation import Outcome, run_isolated
 from hotloop.measure.results import Status, brief
 from hotloop.measure.source import generate_source
 from hotloop.schedule.sampling import sample_schedules

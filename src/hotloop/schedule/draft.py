@@ -8,13 +8,17 @@ from random import Random
 from typing import TypeVar
 
 from hotloop.schedule.action import Action, IllegalError
+from hotloop.schedule.place import Place
 from hotloop.schedule.space import Candidate
 from hotloop.tree.expr import Load, Op, subexpressions
 from hotloop.tree.nodes import Assign, Body, Call, Loop, Node, Tree
+from hotloop.tree.signature import signature
 from hotloop.tree.sizes import inside, trips, work
 from hotloop.tree.walk import children
 
 T = TypeVar("T")
+NEST = " @"
+"""In the key of a decision, what comes before the signature of the nest that it is about."""
 
 _COSTS = {"/": 4, "sqrt": 6, "**": 10} | dict.fromkeys(
     ("exp", "log", "sin", "cos", "tan", "tanh", "atan2", "erf"), 20
@@ -79,8 +83,14 @@ class Draft:
     def apply(self, action: Action) -> None:
         self.candidate = self.candidate.then(action)
 
-    def pick(self, key: str, options: Sequence[T], weight: float = 1.0) -> T:
-        """The first option, unless the search asks for another."""
+    def pick(self, key: str, options: Sequence[T], weight: float = 1.0, at: Place | None = None) -> T:
+        """The first option, unless the search asks for another.
+
+        Nests that differ only in their names share a decision `at` them, and so are tuned once.
+        """
+        if at is not None:
+            key += NEST + signature(at.tree, (at.node,), at.around, self.target.sizes)
+            weight += self.decisions[key].weight if key in self.decisions else 0
         unique = tuple(dict.fromkeys(options))
         chosen = next((option for option in unique if option == self.choices.get(key)), unique[0])
         if self.rng and self.rng.random() < 0.3:

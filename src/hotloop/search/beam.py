@@ -38,8 +38,13 @@ class _Node:
 class Beam:
     """`propose` and `learn` alternate. Whatever judges the trials in between guides the search."""
 
-    def __init__(self, planner: Planner, options: Options, predictor: Predictor | None) -> None:
-        self.planner, self.options, self.predictor = planner, options, predictor
+    def __init__(
+        self, planner: Planner, options: Options, predictor: Predictor | None, hints: tuple[Move, ...] = ()
+    ) -> None:
+        """`hints` lead from the first point to a second one, which is judged with it."""
+        self.planner, self.options, self.predictor, self.hints = planner, options, predictor, hints
+        self.hinted = False
+        """Whether they changed anything."""
         self.rng = Random(options.seed)
         self._judged: list[_Node] = []
         self._waiting: list[_Node] = []
@@ -52,9 +57,13 @@ class Beam:
         if not self._seen:
             first = Point.first(self.planner)
             self._seen.add(first.candidate.fingerprint)
-            self._waiting = [self._root] = [_Node(first, self._trial(first), promise=math.inf)]
+            self._root = _Node(first, self._trial(first), promise=math.inf)
+            self._waiting = [self._root]
+            with suppress(IllegalError):
+                self._enqueue(self._root, self.hints, math.inf)
+            self.hinted = len(self._waiting) > 1
         beam = self._beam()
-        self._waiting = [node for node in self._waiting if node.parent in (None, *beam)]
+        self._waiting = [node for node in self._waiting if node.parent in beam or node.promise == math.inf]
         wanted = count * (_SHORTLIST if self.predictor and self.options.mode == "hybrid" else 1)
         for parent, moves, promise in self._options(beam):
             if len(self._waiting) >= wanted and promise < math.inf:
@@ -72,6 +81,9 @@ class Beam:
         for node in self._batch:
             if len(node.moves) == 1 and not math.isnan(node.gain):
                 self._gains[node.moves[0]].append(node.gain)
+
+    def point_of(self, trial: Trial) -> Point | None:
+        return next((node.point for node in self._judged if node.trial is trial), None)
 
     def _beam(self) -> list[_Node]:
         alive = [node for node in self._judged if node.trial.seconds < math.inf] or [self._root]

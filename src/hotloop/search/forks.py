@@ -5,10 +5,10 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from hotloop.dataset.isolation import run_isolated
 from hotloop.errors import HotloopError
 from hotloop.measure.binary import Binary
 from hotloop.measure.build import build
+from hotloop.measure.isolation import run_isolated
 from hotloop.measure.results import Failure, brief
 from hotloop.measure.source import Source
 from hotloop.programs.sdfgfile import elsewhere

@@ -26,6 +26,7 @@ class Options:
     budget: float = 60.0
     threads: int = field(default_factory=available_cpus)
     seed: int = 0
+    cache: bool = True
 
     def __post_init__(self) -> None:
         if self.mode not in MODES:

@@ -97,12 +97,16 @@ class TuneResult:
             "schedule.json": Schedule.parse(self.schedule).to_json(self.program),
             "result.json": json.dumps(record, indent=1, default=str) + "\n",
         }
-        try:
-            with ExitStack() as stack:
-                for name, text in reversed(files.items()):
-                    stack.enter_context(atomic(Path(folder, name))).write_text(text, encoding="utf-8")
-        except OSError as error:
-            raise HotloopError(f"{folder}: {error.strerror}. Name a folder that you can write to.") from None
+        write_all(Path(folder), files)
+
+
+def write_all(folder: Path, files: dict[str, str]) -> None:
+    try:
+        with ExitStack() as stack:
+            for name, text in reversed(files.items()):
+                stack.enter_context(atomic(folder / name)).write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise HotloopError(f"{folder}: {error.strerror}. Name a folder that you can write to.") from None
 
 
 def check_writable(folder: Path) -> None:

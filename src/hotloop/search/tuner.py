@@ -27,6 +27,7 @@ from hotloop.search.chance import Chance
 from hotloop.search.clock import Clock, duration
 from hotloop.search.evaluators import Bench, Predictor
 from hotloop.search.finish import Finalist, by_race, export, verify
+from hotloop.search.memory import Memory
 from hotloop.search.options import Options
 from hotloop.search.result import Gain, TuneResult, check_writable
 from hotloop.search.rounds import Rounds
@@ -99,6 +100,7 @@ class _Tuning:
             export_s=prepare_s / 3,
             verify_s=3 * self.session.reference_s,
         )
+        beam, memory = None, None
         if rounds.spare <= 0:
             self.notes.append(
                 f"Set-up took {clock.elapsed:.1f} s, and verification is never cut, so the budget of "
@@ -107,9 +109,17 @@ class _Tuning:
         elif options.mode == "random":
             rounds.run(Chance(self.space, options.seed))
         else:
-            rounds.run(Beam(Planner(self.start, target), options, self.predictor))
+            planner = Planner(self.start, target)
+            memory = Memory.of(planner, machine) if options.cache and self.bench else None
+            rounds.run(beam := Beam(planner, options, self.predictor, memory.recall() if memory else ()))
+            if beam.hinted:
+                self.notes.append(
+                    "The search began with choices that won earlier ones; --no-cache prevents that."
+                )
         clock.say("verifying the best candidates")
         winner, median_s, gains = self._finish(rounds)
+        if beam and memory and (point := beam.point_of(winner.trial)):
+            memory.keep(point)
         original = next(trial for trial, name in self.fallbacks.items() if name == "original")
         predictions = original.predicted_s, winner.trial.predicted_s
         return TuneResult(

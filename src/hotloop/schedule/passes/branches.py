@@ -3,6 +3,7 @@
 from hotloop.schedule.actions.select import Select
 from hotloop.schedule.draft import Draft
 from hotloop.schedule.nests import is_innermost
+from hotloop.schedule.place import find_loop
 from hotloop.tree.nodes import Assign, If, Loop
 from hotloop.tree.walk import walk
 
@@ -18,5 +19,5 @@ def remove_branches(draft: Draft) -> None:
                 draft.tree.arrays[n.target.array].dtype for n, _ in walk(loop.body) if isinstance(n, Assign)
             }
             usual = not any(dtype.startswith("complex") for dtype in dtypes)
-            if draft.pick(f"select in {loop.var}", (usual, not usual), share * 0.5):
+            if draft.pick("select", (usual, not usual), share * 0.5, find_loop(draft.tree, loop.var)):
                 draft.apply(Select(loop.var))

@@ -8,6 +8,7 @@ from hotloop.schedule.actions.product import Product
 from hotloop.schedule.draft import Draft
 from hotloop.schedule.passes.splitting import isolate
 from hotloop.schedule.passes.temporaries import inline_temporaries
+from hotloop.schedule.place import find_call, find_loop
 from hotloop.tree.expr import ONE, loads
 from hotloop.tree.nodes import Assign, Body, Call, Loop
 from hotloop.tree.reductions import update_operator
@@ -48,7 +49,10 @@ def choose_products(draft: Draft) -> None:
             kind, usual = ("large", known) if is_large else ("small and vector", known[::-1])
             default = draft.pick(f"{kind} products", usual, 0.4)
             weight = draft.share(call, around) / 2
-            known = [draft.pick(f"implementation of {call.label}", [default, *known], weight), *known]
+            known = [
+                draft.pick("implementation", [default, *known], weight, find_call(draft.tree, call.label)[0]),
+                *known,
+            ]
         if known[0] == "OpenBLAS":
             while draft.attempt(FactorOut(call.label)):
                 pass
@@ -73,12 +77,12 @@ def _recognise(draft: Draft) -> None:
             continue
         matrices = [load for load in loads(node.value) if len(load.index) > 1 and load != node.target]
         if len(matrices) == 2 and update_operator(draft.tree, node) == "+" and _is_large(draft, band, around):
-            before = draft.candidate
+            before, place = draft.candidate, find_loop(draft.tree, band[2].var)
             with draft.all_or_nothing():
                 isolate(draft, band[1].var, band[2].var)
                 outer = isolate(draft, band[0].var, band[2].var)
                 draft.apply(Product(outer))
-                require(draft.pick(f"product at {band[2].var}", (True, False), 0.3), "loops were asked for")
+                require(draft.pick("product", (True, False), 0.3, place), "loops were asked for")
             if draft.candidate is not before:
                 draft.attempt(Clean())
 

@@ -30,11 +30,11 @@ def order_loops(draft: Draft) -> None:
     eagerness = draft.pick("loop order", (_WORTH_IT, 0.0), 0.7)
     for place, band, share in _nests(draft):
         values = draft.values((*place.around, place.loop))
-        costs = {loop.var: _cost_as_innermost(draft, place, loop, values) for loop in band}
-        costs[place.loop.var] *= eagerness
-        ranked = sorted(costs, key=costs.__getitem__)
-        for choice in (draft.pick(f"innermost loop at {place.loop.var}", ranked[:3], share * 0.7), *ranked):
-            if choice == place.loop.var or sink(draft, choice, place.loop.var):
+        costs = [_cost_as_innermost(draft, place, loop, values) for loop in band]
+        costs[0] *= eagerness
+        ranked = sorted(range(len(band)), key=costs.__getitem__)
+        for depth in (draft.pick("innermost loop", ranked[:3], share * 0.7, place), *ranked):
+            if depth == 0 or sink(draft, band[depth].var, place.loop.var):
                 break
     for place, band, share in _nests(draft):
         _sink_updates(draft, place, band, share, bool(eagerness))
@@ -59,7 +59,7 @@ def _cost_as_innermost(draft: Draft, place: Place, loop: Loop, values: Mapping[s
     """The relative cost of one execution of the innermost body, were `loop` the loop right around it."""
     tree, nest = place.tree, place.loop
     statements = [node for node, _ in walk(nest.body)]
-    elements = {load for node in statements for load, _ in accesses(node)}
+    elements = dict.fromkeys(load for node in statements for load, _ in accesses(node))
     outside = written(loop.body) - written(nest.body)
     cost, start_up = 1.0, 8
     for load in elements:
@@ -121,5 +121,5 @@ def _sink_updates(draft: Draft, place: Place, band: list[Loop], share: float, us
             continue
         large = math.prod(trips(each, values) for each in (*rows, band[0])) > _IN_CACHE
         default = usual and large
-        if draft.pick(f"sink {loop.var}", (default, not default), share * (0.5 if large else 0.1)):
+        if draft.pick(f"sink loop {depth}", (default, not default), share * (0.5 if large else 0.1), place):
             sink(draft, loop.var, rows[0].var)

@@ -72,9 +72,7 @@ def _wants_a_tile(draft: Draft, var: str) -> bool:
     size = max(elements(array.shape, values) * np.dtype(array.dtype).itemsize for array in arrays)
     # A tile walks down the columns of what it reads, which is slow for many rows that come from memory.
     usual = repeats <= 32 or size <= _CACHED_BYTES
-    return draft.pick(
-        f"register tile at {var}", (usual, not usual), draft.share(place.loop, place.around) * 0.6
-    )
+    return draft.pick("register tile", (usual, not usual), draft.share(place.loop, place.around) * 0.6, place)
 
 
 def _tile(draft: Draft, var: str) -> bool:
@@ -85,7 +83,7 @@ def _tile(draft: Draft, var: str) -> bool:
     while width > 4 and count % width > count / 6:
         width //= 2
     share = draft.share(place.loop, place.around)
-    width = draft.pick(f"tile width at {var}", (width, max(width // 2, 2), width * 2), share * 0.3)
+    width = draft.pick("tile width", (width, max(width // 2, 2), width * 2), share * 0.3, place)
     return any(draft.attempt(RegisterTile(outer.var, width)) for outer in _repeating(place))
 
 
@@ -105,7 +103,7 @@ def _jam(draft: Draft, var: str, tiled: bool, wanted: bool, seen: set[str]) -> N
         light = draft.cost(place.loop, place.around) / trips(place.loop, draft.values(place.around)) < 20
         pays = level == 0 and (recurs or (light and 3 * len(shared) >= len(found) > 0))
         options = (4 if pays and wanted else 1, 4, 8, 2, 1)
-        if (factor := draft.pick(f"jam {outer.var}", options, share * (0.5 if level == 0 else 0.25))) > 1:
+        if (factor := draft.pick(f"jam loop {level}", options, share * 0.5 / (1 + level), place)) > 1:
             draft.attempt(UnrollAndJam(outer.var, factor))
 
 
@@ -125,5 +123,5 @@ def _lanes(draft: Draft, var: str) -> None:
     ):
         width //= 2
     options = (width, max(width // 2, 2), width * 2, 1)
-    if (width := draft.pick(f"lanes of {var}", options, draft.share(place.loop, place.around) * 0.5)) > 1:
+    if (width := draft.pick("lanes", options, draft.share(place.loop, place.around) * 0.5, place)) > 1:
         draft.attempt(Lanes(var, width))

@@ -48,9 +48,10 @@ def _slide(draft: Draft, first: Loop, users: list[Loop], around: Body) -> set[st
     arrays = [tree.arrays[name] for name in used((first, second, *joined)) if name in tree.arrays]
     size = sum(elements(array.shape, values) * np.dtype(array.dtype).itemsize for array in arrays)
     usual = size > _CACHE_BYTES * draft.target.threads
-    weight = draft.share(find_loop(draft.tree, first.var).loop, around)
+    place = find_loop(draft.tree, first.var)
+    weight = draft.share(first, around)
     slid = any(draft.attempt(Slide(first.var, second.var, shift, rows)) for shift in range(MAX_SHIFT - 1))
-    if slid and draft.pick(f"slide {first.var}", (usual, not usual), min(2 * weight, 1) * 0.7):
+    if slid and draft.pick("slide", (usual, not usual), min(2 * weight, 1) * 0.7, place):
         return {loop.var for loop in (first, second, *joined)}
     draft.candidate = before
     return set()

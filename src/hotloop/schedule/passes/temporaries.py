@@ -78,7 +78,7 @@ def _pays(draft: Draft, var: str, recompute: bool) -> bool:
     )
     usual = (is_stencil or cost < 4) and (times - 1) * (cost - 1) <= _RECOMPUTED
     return draft.pick(
-        f"recompute {name}", (usual, not usual), min(3 * draft.share(place.loop, place.around), 1) / 2
+        "recompute", (usual, not usual), min(3 * draft.share(place.loop, place.around), 1) / 2, place
     )
 
 

@@ -39,13 +39,13 @@ def _visit(draft: Draft, body: Body, around: Body, threshold: float) -> None:
 
 
 def _share_out(draft: Draft, loop: Loop, around: Body) -> bool:
-    before, share = draft.candidate, draft.share(loop, around)
+    before, share, place = draft.candidate, draft.share(loop, around), find_loop(draft.tree, loop.var)
     if draft.attempt(Parallelize(loop.var)):
         count, threads = trips(loop, draft.values(around)), draft.target.threads
         # A few iterations leave threads idle, where a loop inside has many.
         idle = count % threads and count < 3 * threads and draft.cost(loop, around) > 100 * THRESHOLDS[0]
         usual = not (idle and loops(loop.body))
-        if draft.pick(f"parallel {loop.var}", (usual, not usual), share * 0.25):
+        if draft.pick("parallel", (usual, not usual), share * 0.25, place):
             return True
         draft.candidate = before
         return False
@@ -57,7 +57,7 @@ def _share_out(draft: Draft, loop: Loop, around: Body) -> bool:
     if outcomes:
         outcomes["inside"] = 0.5, before
         ranked = sorted(outcomes, key=lambda name: -outcomes[name][0])
-        draft.candidate = outcomes[draft.pick(f"threads for {loop.var}", ranked, share * 0.6)][1]
+        draft.candidate = outcomes[draft.pick("threads", ranked, share * 0.6, place)][1]
     return draft.candidate is not before
 
 
@@ -101,7 +101,8 @@ def balance_threads(draft: Draft) -> None:
         large = draft.cost(loop, around) > 5000 * count / chunk
         if count > 2 * threads and large:
             usual = _is_uneven(draft, loop, around)
-            if draft.pick(f"balance {loop.var}", (usual, not usual), draft.share(loop, around) * 0.3):
+            place = find_loop(draft.tree, loop.var)
+            if draft.pick("balance", (usual, not usual), draft.share(loop, around) * 0.3, place):
                 draft.attempt(Balance(loop.var, chunk))
 
 

@@ -1,7 +1,7 @@
 import os
 import signal
 
-from hotloop.dataset.isolation import run_isolated
+from hotloop.measure.isolation import run_isolated
 
 
 def work(item):

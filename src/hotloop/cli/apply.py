@@ -1,0 +1,33 @@
+"""`hotloop apply`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hotloop.cli.arguments import Inputs, ProgramName, Symbols, Threads, parse_symbols
+from hotloop.search.options import Options, available_cpus
+from hotloop.search.result import check_writable, write_all
+
+
+def apply(
+    program: ProgramName,
+    schedule: Annotated[Path, typer.Argument(metavar="SCHEDULE", help="A schedule.json.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="For tuned.sdfg.")],
+    symbols: Symbols = None,
+    inputs: Inputs = None,
+    threads: Threads = None,
+) -> None:
+    """Replay a schedule on a program, and verify the result. Nothing is searched or timed."""
+    values = parse_symbols(symbols or [])
+    options = Options(threads=available_cpus() if threads is None else threads)
+    check_writable(output)
+
+    from hotloop.programs.load import load_program
+    from hotloop.schedule.schedule import Schedule
+    from hotloop.search.replay import replay
+
+    steps = Schedule.read(schedule)
+    text = replay(load_program(program, values, inputs), steps, schedule, options.threads)
+    write_all(output, {"tuned.sdfg": text})
+    print(f"Applied {len(steps.steps)} steps, verified the result and wrote {output / 'tuned.sdfg'}.")
