@@ -1,5 +1,6 @@
 """Fixtures for all tests: caches of their own, and a quick way to run an SDFG."""
 
+import json
 import os
 
 import pytest
@@ -24,9 +25,15 @@ def cache_home(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def build_sdfgs(cache_home):
-    """`build_sdfgs(sdfgs)` validates them and gives their binaries, built in batches."""
+    """`build_sdfgs(sdfgs)` validates them and gives their binaries, built in batches.
 
-    def run(sdfgs):
+    With `saved`, each is first saved and loaded, as a user gets it.
+    """
+
+    def run(sdfgs, saved=False):
+        sdfgs = [
+            type(sdfg).from_json(json.loads(json.dumps(sdfg.to_json()))) if saved else sdfg for sdfg in sdfgs
+        ]
         sources = [generate_source(sdfg, validate=True) for sdfg in sdfgs]
         binaries = build(sources, jobs=min(2, len(os.sched_getaffinity(0))))
         assert all(isinstance(binary, Binary) for binary in binaries), binaries

@@ -35,7 +35,7 @@ def assert_becomes(steps, before, after, **declarations):
 
 def assert_same_when_built(build_sdfgs, tree, changed, sizes=SIZES):
     """For what the interpreter does not run: calls, and the versions of a specialised tree."""
-    (binary,) = build_sdfgs([emit(changed)])
+    (binary,) = build_sdfgs([emit(changed)], saved=True)
     for size in sizes:
         assert_close(call(binary, inputs_for(tree, size), {"N": size}), interpret(tree, size))
 

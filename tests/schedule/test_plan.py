@@ -42,7 +42,7 @@ def test_a_schedule_for_large_sizes_is_right_at_small_ones(kernel, expected, bui
     program = suite.load(kernel, "tiny")
     plan = planned(program, sizes=suite.load(kernel, "S").symbols)
     assert names(plan) >= expected
-    binaries = build_sdfgs([program.sdfg, plan.candidate.sdfg()])
+    binaries = build_sdfgs([program.sdfg, plan.candidate.sdfg()], saved=True)
     before, after = (call(binary, program.inputs(0), program.symbols) for binary in binaries)
     for name, values in before.items():
         np.testing.assert_allclose(after[name], values, rtol=1e-4, atol=1e-5)
@@ -80,7 +80,7 @@ def prolong(a: dace.float64[N, M], c: dace.float64[2 * N, 2 * M]):
 def test_common_idioms_are_understood(function, action, expected, build_sdfgs):
     plan = planned(load_program(function, {"N": 200, "M": 150}))
     assert action in names(plan)
-    (binary,) = build_sdfgs([plan.candidate.sdfg()])
+    (binary,) = build_sdfgs([plan.candidate.sdfg()], saved=True)
     for n, m in ((200, 150), (1, 2), (7, 1)):
         a = np.random.default_rng(n).random((n, m))
         c = np.zeros(expected(a).shape, np.int32 if function is nearest else float)

@@ -91,7 +91,7 @@ def test_results_stay_the_same(seed):
 @pytest.mark.parametrize("first", range(0, WALKS // 10, 12))
 def test_results_stay_the_same_when_built(first, build_sdfgs):
     walks = [walk_from(seed) for seed in range(first, first + 12)]
-    binaries = build_sdfgs([emit(candidate.tree) for _, candidate in walks])
+    binaries = build_sdfgs([emit(candidate.tree) for _, candidate in walks], saved=True)
     for (tree, candidate), binary in zip(walks, binaries, strict=True):
         print(candidate.schedule, show_tree(candidate.tree), sep="\n")
         for size in SIZES:

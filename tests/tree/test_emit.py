@@ -12,6 +12,7 @@ from hotloop.tree.expr import Const
 from hotloop.tree.lift import lift
 from hotloop.tree.nodes import Array, Call
 from hotloop.tree.walk import walk
+from tests.schedule.checks import assert_same_when_built
 from tests.tree.interpreter import SIZES, assert_close, inputs_for, interpret
 from tests.tree.notation import tree_of
 
@@ -120,3 +121,14 @@ def test_a_table_of_bools_survives_saving(run_sdfg):
     mask = Array("bool", (Const(3),), "constant", value=np.array([True, False, True]))
     saved = SDFG.from_json(emit(replace(tree, arrays={**tree.arrays, "mask": mask})).to_json())
     assert run_sdfg(emit(lift(saved)), {"a": np.zeros(3)})["a"].tolist() == [5, 7, 5]
+
+
+def test_symbols_keep_their_values_when_the_sdfg_is_saved(build_sdfgs):
+    tree = tree_of("""
+        for i in 0:N
+          let k = 2 * (i / 4) + (i - 3) % 2
+          let m = x[i - 1] * 3 if i > 0 else 7 / 2
+          y[i] = k + 100 * m
+          z[2 * (i / 4)] = i
+        """)
+    assert_same_when_built(build_sdfgs, tree, tree)

@@ -40,6 +40,7 @@ class _Legalizer:
         self.tree = replace(tree, arrays=self.arrays, symbols=self.symbols)
         self.taken = declared(tree)
         self.new: list[str] = []
+        self.staging_reads = False
         self.known: dict[tuple[Expr, str], Name] = {}
 
     def run(self) -> Tree:
@@ -75,7 +76,7 @@ class _Legalizer:
                 value = rewrite(node.value, lambda part: target if part == node.target else part)
                 return Assign(target, value, node.atomic)
             case Let():
-                return Let(node.name, self.on_edge(node.value, before))
+                return Let(node.name, self.assigned(node.value, self.symbols[node.name], before))
             case Loop():
                 loop = _ascending(node) if node.parallel and node.step < 0 else node
                 return replace(
@@ -112,16 +113,37 @@ class _Legalizer:
     def let(self, expr: Expr, dtype: str, before: list[Node]) -> Name:
         # A library node compares its operands' sizes, so equal expressions must get one name.
         if (expr, dtype) not in self.known:
-            value = self.on_edge(expr, before)
+            value = self.assigned(expr, dtype, before)
             name = self.fresh("index")
             self.symbols[name], self.known[expr, dtype] = dtype, Name(name)
             before.append(Let(name, value))
         return self.known[expr, dtype]
 
+    def assigned(self, expr: Expr, dtype: str, before: list[Node]) -> Expr:
+        """DaCe saves an edge's assignment through SymPy, which reorders floats and makes `/` exact."""
+        if all(map(self.survives_saving, subexpressions(expr))):
+            return self.on_edge(expr, before)
+        # A tasklet is handed all its inputs, so a read that a test may rule out needs a branch.
+        self.staging_reads = any(
+            isinstance(p, Op) and p.op in ("if", "and", "or") for p in subexpressions(expr)
+        )
+        value = self.on_edge(expr, before) if self.staging_reads else expr
+        self.staging_reads, result = False, self.scalar(dtype)
+        before.append(Assign(result, value))
+        return result
+
+    def survives_saving(self, part: Expr) -> bool:
+        if isinstance(part, Op):
+            signed = all(dtype_of(arg, self.tree) in ("int32", "int64") for arg in part.args)
+            return signed and part.op in ("+", "-", "*", "neg", "min", "max")
+        return not isinstance(part, Const) or type(part.value) is int
+
     def needs_tasklet(self, part: Expr) -> bool:
         """An edge can neither cast nor read through a view or through another read."""
         if isinstance(part, Load):
             is_alias = self.arrays[part.array].role == "alias"
+            if self.staging_reads and part.index:
+                return True
             return is_alias or not all(is_symbolic(index, self.tree) for index in part.index)
         return isinstance(part, Op) and part.op.startswith("dace.")
 
