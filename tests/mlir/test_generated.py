@@ -11,8 +11,6 @@ import pytest
 
 from hotloop.forge.config import parse_config
 from hotloop.forge.generate import generate
-from hotloop.measure.build import build
-from hotloop.measure.cautious import cautious
 from hotloop.mlir.convert import mlir_to_sdfg
 
 FULL_RUN = os.environ.get("HOTLOOP_TEST_PROGRAMS")
@@ -47,7 +45,7 @@ def program(build_sdfgs):
     def get(seed):
         if seed not in batch:
             texts = {n: generate(CONFIG, n) for n in range(seed, min(seed + BATCH, COUNT))}
-            binaries = build_sdfgs([mlir_to_sdfg(text, f"seed {n}") for n, text in texts.items()])
+            binaries = build_sdfgs([mlir_to_sdfg(text, f"seed {n}") for n, text in texts.items()], saved=True)
             batch.clear()
             batch.update(zip(texts, zip(texts.values(), binaries, strict=True), strict=True))
         return batch[seed]
@@ -65,7 +63,4 @@ def test_agrees_with_mlir_runner(seed, program, mlir_runner, run_converted):
     assert outputs
     assert all(np.isfinite(array).all() for array in expected.values())
     assert any(np.count_nonzero(expected[name]) > expected[name].size / 2 for name in outputs)
-    if differing(ours, expected) and (source := cautious(binary.source)):
-        assert not differing(run_converted(build([source])[0], inputs), expected)
-        pytest.xfail("agrees, but only where the C++ compiler does not vectorise branches")
     assert not differing(ours, expected)

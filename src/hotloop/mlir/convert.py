@@ -1,19 +1,24 @@
 """The converter's entry points."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from iree.compiler import ir
 
 from hotloop.errors import HotloopError
+from hotloop.measure.cautious import PRAGMA
 from hotloop.mlir.isolation import ChildDiedError, isolated
 from hotloop.mlir.parsing import Document
 from hotloop.mlir.program import translate
-from hotloop.tree.nodes import Tree
+from hotloop.tree.affine import constant, sub
+from hotloop.tree.nodes import If, Loop, Tree
+from hotloop.tree.walk import accesses, walk
 
 if TYPE_CHECKING:
     from dace import SDFG
 
 TIMEOUT_S = 120
+_UNROLLED_TRIPS = 17
 
 
 def mlir_to_sdfg(text: str, origin: str, function: str | None = None) -> "SDFG":
@@ -23,7 +28,19 @@ def mlir_to_sdfg(text: str, origin: str, function: str | None = None) -> "SDFG":
     """
     from hotloop.tree.emit import emit  # Loads DaCe, which a caller with a bad file need not wait for.
 
-    return emit(mlir_to_tree(text, origin, function))
+    tree = mlir_to_tree(text, origin, function)
+    return emit(replace(tree, prelude=PRAGMA) if _trips_gcc(tree) else tree)
+
+
+def _trips_gcc(tree: Tree) -> bool:
+    """Whether a branch touches an array in a loop that GCC unrolls before it vectorises the loop around."""
+    for node, around in walk(tree.body):
+        loops = [outer for outer in around if isinstance(outer, Loop)]
+        if len(loops) > 1 and isinstance(around[-1], If) and any(load.index for load, _ in accesses(node)):
+            length = constant(sub(loops[-1].stop, loops[-1].start))
+            if length is not None and length / loops[-1].step <= _UNROLLED_TRIPS:
+                return True
+    return False
 
 
 def mlir_to_tree(text: str, origin: str, function: str | None = None) -> Tree:
