@@ -102,7 +102,7 @@ def test_choosing_a_function():
 
 
 def test_a_child_that_hangs_or_is_killed_is_reported():
-    with pytest.raises(ChildDiedError, match="not done after 1 s"):
+    with pytest.raises(ChildDiedError, match="more than 1 s"):
         isolated(lambda: time.sleep(60), 1)
-    with pytest.raises(ChildDiedError, match="SIGKILL"):
+    with pytest.raises(ChildDiedError, match="status -9"):
         isolated(lambda: os.kill(os.getpid(), signal.SIGKILL), 60)

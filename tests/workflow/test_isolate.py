@@ -21,7 +21,7 @@ def refuse():
         (lambda: "x" * 10**6, "x" * 10**6),
         (refuse, Failure("load_error", "why")),
         (lambda: {}["key"], Failure("crash", "KeyError: 'key'")),
-        (lambda: os.kill(os.getpid(), signal.SIGKILL), Failure("crash", "the process ended with code -9")),
+        (lambda: os.kill(os.getpid(), signal.SIGKILL), Failure("crash", "its process died with status -9")),
     ],
     ids=["value", "refusal", "exception", "death"],
 )

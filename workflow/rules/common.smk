@@ -8,7 +8,7 @@ from hotloop.workflow.locks import claim_folder
 ENVIRONMENT = "../../envs/toolchain.yaml"
 
 # The code behind the stages. None of these holds the model, so editing it measures nothing again.
-LOADING = ("programs", "mlir", "tree")
+LOADING = ("programs", "mlir", "tree", "measure/cautious.py")
 SCHEDULING = (*LOADING, "schedule")
 SEARCHING = (*SCHEDULING, "measure", "search", "workflow/kernels.py")
 

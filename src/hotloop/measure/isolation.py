@@ -1,13 +1,19 @@
 """Forked processes for work that can hang or crash, such as DaCe's transformations."""
 
-import multiprocessing
+import contextlib
 import os
+import signal
+import sys
 import time
+import traceback
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from multiprocessing.connection import wait
+from multiprocessing.connection import Pipe, wait
 from typing import Any, cast
+
+import psutil
 
 from hotloop.measure.lifetime import die_with
 
@@ -17,30 +23,43 @@ class Outcome:
     values: list[Any] = field(default_factory=list)
     interruption: str | None = None
     """Why the work ended early, if it did. `values` holds what came before."""
+    timed_out: bool = False
 
 
 class _Process:
+    """A plain fork, which unlike a process of `multiprocessing` can be started from anywhere."""
+
     def __init__(self, work: Callable[[Any], Iterable[Any]], items: Sequence[Any]) -> None:
-        self.connection, theirs = multiprocessing.Pipe()
-        parent = os.getpid()
-
-        def serve() -> None:
-            die_with(parent)
-            while True:
-                for value in work(items[theirs.recv()]):
-                    theirs.send([value])
-                theirs.send([])
-
-        self.process = multiprocessing.get_context("fork").Process(target=serve, daemon=True)
-        self.process.start()
-        theirs.close()
+        self.connection, theirs = Pipe()
         self.index: int | None = None
         self.deadline = 0.0
+        parent = os.getpid()
+        sys.stdout.flush()
+        # Python warns of forking beside threads; the child takes no lock that one of them could hold.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            self.pid = os.fork()
+        if self.pid == 0:
+            try:
+                die_with(parent)
+                signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent cleans up.
+                while True:
+                    for value in work(items[theirs.recv()]):
+                        theirs.send([value])
+                    theirs.send([])
+            except Exception:
+                traceback.print_exc()
+            finally:
+                os._exit(1)
+        theirs.close()
 
-    def end(self) -> None:
-        self.process.kill()
-        self.process.join()
+    def end(self) -> int:
+        """Kills it and all that it started, which would disturb a timing. Returns its exit code."""
+        process = psutil.Process(self.pid)
+        for member in [process, *(process.children(recursive=True) if self.index is not None else ())]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                member.kill()
         self.connection.close()
+        return os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
 
 
 def run_isolated(
@@ -65,24 +84,26 @@ def run_isolated(
             wait([process.connection for process in busy], patience)
             for process in busy:
                 outcome = outcomes[cast(int, process.index)]
-                outcome.interruption = _collect(process, outcome, timeout)
-                if outcome.interruption:
-                    process.end()
+                alive = _collect(process, outcome)
+                outcome.timed_out = (
+                    alive and process.index is not None and time.monotonic() >= process.deadline
+                )
+                if outcome.timed_out or not alive:
                     processes.remove(process)
+                    died = f"its process died with status {process.end()}"
+                    outcome.interruption = f"it took more than {timeout:g} s" if alive else died
     finally:
         for process in processes:
             process.end()
 
 
-def _collect(process: _Process, outcome: Outcome, timeout: float) -> str | None:
+def _collect(process: _Process, outcome: Outcome) -> bool:
+    """Takes what the process has sent, and says whether it is still there."""
     try:
-        if process.connection.poll():
+        while process.index is not None and process.connection.poll():
             message = process.connection.recv()
             outcome.values += message
-            if not message:
-                process.index = None
-                return None
+            process.index = process.index if message else None
     except (EOFError, OSError):
-        process.process.join()
-        return f"its process died with status {process.process.exitcode}"
-    return f"it took more than {timeout:g} s" if time.monotonic() >= process.deadline else None
+        return False
+    return True

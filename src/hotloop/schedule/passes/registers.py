@@ -8,10 +8,12 @@ from hotloop.schedule.actions.lanes import Lanes, accumulated
 from hotloop.schedule.actions.register_tile import RegisterTile
 from hotloop.schedule.actions.unroll import UnrollAndJam
 from hotloop.schedule.actions.vector_math import VectorMath
+from hotloop.schedule.actions.wavefront import Wavefront
 from hotloop.schedule.draft import Draft
 from hotloop.schedule.nests import is_innermost
 from hotloop.schedule.passes.order import follows
 from hotloop.schedule.place import Place, find_loop
+from hotloop.tree.dependences import starts_fresh
 from hotloop.tree.expr import Load, mentioned
 from hotloop.tree.nodes import Assign, Let, Loop
 from hotloop.tree.sizes import elements, trips
@@ -92,7 +94,7 @@ def _jam(draft: Draft, var: str, tiled: bool, wanted: bool, seen: set[str]) -> N
     place = find_loop(draft.tree, var)
     outers = place.around[: len(place.around) - len(_repeating(place)) * tiled][::-1][: 1 if tiled else 2]
     share, found = draft.share(place.loop, place.around), _elements(place.loop)
-    recurs = any(follows(load, target, var) for load in found for target in _targets(place.loop))
+    recurs = _recurs(place)
     for level, outer in enumerate(outers):
         if not isinstance(outer, Loop) or outer.var in seen or trips(outer, draft.values(place.around)) < 8:
             continue
@@ -104,7 +106,21 @@ def _jam(draft: Draft, var: str, tiled: bool, wanted: bool, seen: set[str]) -> N
         pays = level == 0 and (recurs or (light and 3 * len(shared) >= len(found) > 0))
         options = (4 if pays and wanted else 1, 4, 8, 2, 1)
         if (factor := draft.pick(f"jam loop {level}", options, share * 0.5 / (1 + level), place)) > 1:
-            draft.attempt(UnrollAndJam(outer.var, factor))
+            jammed = draft.attempt(UnrollAndJam(outer.var, factor))
+            if recurs and level == 0 and not jammed:
+                any(draft.attempt(Wavefront(outer.var, factor, skew)) for skew in (2, 3))
+
+
+def _recurs(place: Place) -> bool:
+    """Whether an iteration waits for the one before it, other than to add to a reduction."""
+    var, targets = place.loop.var, _targets(place.loop)
+    if any(follows(load, target, var) for load in _elements(place.loop) for target in targets):
+        return True
+    fixed = {target.array for target in targets if var not in mentioned(target)}
+    fixed -= {target.array for target in accumulated(place)}
+    return any(
+        not starts_fresh(place.tree, (*place.around, place.loop), place.loop.body, name) for name in fixed
+    )
 
 
 def _lanes(draft: Draft, var: str) -> None:
