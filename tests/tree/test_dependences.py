@@ -43,7 +43,7 @@ def test_an_index_is_no_parameter_once_the_loop_changes_it():
         ("t[0] = 1\n  a[i] = t[0]", True),
         ("a[i] = t[0]\n  t[0] = 1", False),
         ("t[0] = 1\n  for j in 1:N\n    t[j] = t[j - 1]", True),
-        ("t[0] = 1\n  for j in 1:N\n    t[j] = t[j - 2]", False),
+        ("t[0] = 1\n  for j in 2:N\n    t[j] = t[j - 2]", False),
         ("for j in 0:N:2\n    t[j] = 1\n  a[i] = t[i]", False),
         ("t[at[i]] = 1\n  a[i] = t[0]", False),
         ("if a[i] > 0\n    t[0] = 1\n  a[i] = t[0]", False),
@@ -60,3 +60,8 @@ def test_what_can_be_private(text, is_private):
 def test_an_argument_is_never_private():
     tree = tree_of("for i in 0:N\n  a[0] = i")
     assert not can_be_private(tree, (), tree.body[0], "a")
+
+
+def test_an_array_that_is_read_has_that_element():
+    tree = tree_of("for i in 0:N\n  for j in 0:M\n    t[j] = a[i]\n  b[i] = t[0]", t="temporary [M]")
+    assert can_be_private(tree, (), tree.body[0], "t")

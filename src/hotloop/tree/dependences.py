@@ -151,9 +151,13 @@ def _is_covered(polyhedra: Polyhedra, found: list[Site], position: int) -> bool:
             facts = [*write.constraints, *same_element(read, write), *_ordered(write, read, order)]
             bound = ", ".join(write.variables.values())
             options.append(f"({f'exists {bound} : ' * bool(bound)}{' and '.join(facts) or 'true'})")
+    # A program that reads outside an array has no result to keep.
+    array = polyhedra.tree.arrays.get(found[position].element.array)
+    sizes = [polyhedra.affine(size, read.variables) for size in (array.shape if array else ())]
+    valid = [f"0 <= {at} and {at} < {size}" for at, size in zip(read.index, sizes, strict=True) if size]
     variables = read.variables.values()
     covered = polyhedra.set(variables, [f"({' or '.join(options) or 'false'})"])
-    return is_subset(polyhedra.set(variables, read.constraints), covered)
+    return is_subset(polyhedra.set(variables, read.constraints + valid), covered)
 
 
 def is_dead_after(tree: Tree, path: Body, name: str) -> bool:
