@@ -39,6 +39,7 @@ if [ "$(cat .venv/.installed 2>/dev/null)" != "$wanted" ]; then
     .venv/bin/python -m pip install -r envs/requirements.txt -c envs/cuda-constraints.txt &&
         .venv/bin/python -m pip install --no-deps --no-build-isolation -e . ||
         fail "pip could not install the packages; its message is above. Run make again once that is mended."
+    case $here in *" "*) echo "hotloop: this path has a space, so DaCe's own compile() fails with BLAS." >&2 ;; esac
     echo "$here" >.venv/.home
     echo "$wanted" >.venv/.installed
     rm -f .venv/.unfinished .venv/.openblas

@@ -61,3 +61,10 @@ def test_a_run_in_which_nothing_worked_still_has_a_page(make_run):
 
 def test_the_same_run_gives_the_same_page(make_run):
     assert render(make_run({"a": (8, 4, 2, 1)})) == render(make_run({"a": (8, 4, 2, 1)}))
+
+
+def test_a_busy_machine_is_named_at_the_top(make_run):
+    assert "machine was busy" not in render(make_run({"quiet": (4, 2, 3, 1)}))
+    assert "busy</strong> while crowded ran" in render(
+        make_run({"quiet": (4, 2, 3, 1), "crowded": (4, 2, 3, 1)})
+    )

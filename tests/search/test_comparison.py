@@ -1,8 +1,12 @@
+import subprocess
+
 import dace
 import pytest
 
+from hotloop.measure.race import BUSY
 from hotloop.programs.suite import open_suite
 from hotloop.search.comparison import compare_kernel
+from hotloop.search.options import available_cpus
 
 
 @pytest.fixture(scope="module")
@@ -28,3 +32,14 @@ def test_a_wrong_tuned_program_gets_no_time(program, tmp_path):
         compare_kernel(program, tmp_path / "tuned.sdfg", 1, seconds=0.2).set_index("contender").loc["hotloop"]
     )
     assert row["status"] == "wrong" and row[["median_ms", "speedup"]].isna().all()
+
+
+def test_a_race_notices_other_work(program):
+    spinners = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in range(2 * available_cpus())]
+    try:
+        rows = compare_kernel(program, None, 1, seconds=0.5)
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+            spinner.wait()
+    assert (rows["waiting"] > BUSY).all()

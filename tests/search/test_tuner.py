@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import hotloop
+from hotloop.measure.session import Session
 from hotloop.programs.load import load_program
 from hotloop.schedule import plan
 from hotloop.schedule.actions.clean import Clean
@@ -143,3 +144,16 @@ def test_the_original_is_the_baseline_where_auto_optimize_is_wrong(kernel, run_s
 def test_bad_options_are_named(kernel, options, message):
     with pytest.raises(hotloop.HotloopError, match=message):
         hotloop.tune(kernel, **SMALL | options)
+
+
+def test_a_winner_that_loses_the_last_race_gives_way(kernel, monkeypatch):
+    def race(self, contenders, seconds, min_rounds=5):
+        """Our schedule wins the choice of finalists, and then loses to its rivals."""
+        lost = "winner" in contenders and "_fixed" in contenders["winner"].source.body
+        return {
+            name: [2.0 if lost and name == "winner" else 0.5 if name == "0" else 1.0] for name in contenders
+        }
+
+    monkeypatch.setattr(Session, "race", race)
+    result = hotloop.tune(kernel, max_candidates=1, **SMALL | {"symbols": {"N": 40}})
+    assert result.winner != "hotloop" and result.speedup == 1

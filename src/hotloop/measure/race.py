@@ -13,6 +13,8 @@ from hotloop.measure.worker import Worker
 TURN = Limits(min_repeats=1, seconds=0.01)
 HEATS = 3
 """Where memory and threads happen to lie differs between processes, so a race starts over with new ones."""
+BUSY = 0.1
+"""Above this `waiting`, other work on the machine has distorted a race."""
 
 
 class Race:
@@ -29,6 +31,12 @@ class Race:
         self._failures: dict[str, Failure] = {}
         self._spent = dict.fromkeys(names, 0.0)
         self._rounds = 0
+        self._waiting: dict[str, list[float]] = {name: [] for name in names}
+
+    @property
+    def waiting(self) -> float:
+        """The share of a typical turn for which the unluckiest contender's threads had no CPU."""
+        return max((median(shares) for shares in self._waiting.values() if shares), default=0.0)
 
     def run(self, seconds: float, min_rounds: int) -> dict[str, list[float] | Failure]:
         begin = time.monotonic()
@@ -71,10 +79,12 @@ class Race:
                     self._turn(name, workers[name])
 
     def _turn(self, name: str, worker: Worker) -> None:
-        begin = time.monotonic()
+        begin, before = time.monotonic(), worker.scheduling()
         worker.resume()
         samples = worker.ask("sample", TURN, math.inf)
         worker.pause()
+        ran, waited = (now - then for now, then in zip(worker.scheduling(), before, strict=True))
+        self._waiting[name].append(max(waited, 0) / max(ran + waited, 1))
         self._spent[name] += time.monotonic() - begin
         if isinstance(samples, Failure):
             self._failures[name] = samples

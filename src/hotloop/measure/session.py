@@ -66,6 +66,8 @@ class Session:
         self._cases: dict[int, Case] = {}
         self._failures: dict[int, Failure] = {}
         self._steady = self._compiler_checked = False
+        self.waiting = 0.0
+        """That of the last race."""
 
     def __enter__(self) -> Self:
         try:
@@ -154,7 +156,10 @@ class Session:
             started = self._start(contenders[name], case, max(self._timeout(case), 60.0))
             return started if isinstance(started, Failure) else started[0]
 
-        return Race(list(contenders), start, self._check_again).run(seconds, max(min_rounds, 1))
+        race = Race(list(contenders), start, self._check_again)
+        samples = race.run(seconds, max(min_rounds, 1))
+        self.waiting = race.waiting
+        return samples
 
     def _inputs(self, seed: int) -> Case:
         if seed not in self._cases:

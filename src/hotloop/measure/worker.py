@@ -137,6 +137,15 @@ class Worker:
         cause = f"{signal.strsignal(-code)} (signal {-code})" if code < 0 else f"it exited with status {code}"
         return Failure("crash", f"{cause}: {message}" if message else cause)
 
+    def scheduling(self) -> tuple[int, int]:
+        """The nanoseconds that its threads have run, and have waited for a CPU."""
+        ran = waited = 0
+        for file in Path(f"/proc/{self._pid}/task").glob("*/schedstat"):
+            with contextlib.suppress(OSError, ValueError):
+                running, waiting = map(int, file.read_text().split()[:2])
+                ran, waited = ran + running, waited + waiting
+        return ran, waited
+
     def pause(self) -> None:
         """Idle OpenMP and BLAS threads spin, and would slow down whoever is timed next."""
         self._signal(signal.SIGSTOP)

@@ -8,6 +8,7 @@ import jinja2
 import pandas as pd
 import yaml
 
+from hotloop.measure.race import BUSY
 from hotloop.report import plots
 from hotloop.report.run import Run
 from hotloop.report.table import CONTENDERS, KERNEL, mean_speedup
@@ -50,6 +51,7 @@ def render(run: Run) -> str:
         programs=run.dataset.loc[run.dataset["status"] == "ok", "program_id"].nunique(),
         profile_plot=plots.profiles(run.kernel_profile["histograms"], run.dataset_profile["histograms"]),
         machines=machines,
+        busy=list(dict.fromkeys(rows.loc[rows["waiting"] > BUSY, "label"])),
         no_blas=any(machine["blas"] == "none" for machine in machines),
         config=yaml.safe_dump(dict(run.config), sort_keys=False, allow_unicode=True),
         version=version("hotloop"),

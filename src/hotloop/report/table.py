@@ -35,7 +35,9 @@ class Mean:
 def failed_rows(failure: Failure, threads: int) -> pd.DataFrame:
     """The rows of a kernel that could not be compared at all."""
     rows = {"contender": list(CONTENDERS), "status": failure.status, "reason": failure.reason, "baseline": ""}
-    return pd.DataFrame(rows | {"threads": threads} | dict.fromkeys(["median_ms", *_RATIOS], np.nan))
+    return pd.DataFrame(
+        rows | {"threads": threads} | dict.fromkeys(["median_ms", *_RATIOS, "waiting"], np.nan)
+    )
 
 
 def read_comparisons(paths: Sequence[Path]) -> pd.DataFrame:

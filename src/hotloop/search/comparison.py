@@ -41,7 +41,8 @@ def compare_kernel(program: Program, tuned: Path | None, threads: int, seconds: 
         failures = {name: entry for name, entry in entries.items() if isinstance(entry, Failure)}
         results = failures | session.race(contenders, seconds)
     baseline = "original" if isinstance(results["auto_optimize"], Failure) else "auto_optimize"
-    common = {"kernel": program.name, "baseline": baseline, **asdict(describe_machine(threads))}
+    common = {"kernel": program.name, "baseline": baseline, "waiting": session.waiting}
+    common |= asdict(describe_machine(threads))
     return pd.DataFrame([{"contender": name, **_row(results, name, baseline), **common} for name in entries])
 
 

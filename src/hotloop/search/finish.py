@@ -1,90 +1,102 @@
-"""The best few trials as the user would get them: saved, loaded again and built by themselves."""
+"""The end of a search: choosing the program to return, and the evidence for it."""
 
-import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from statistics import median
-from typing import Any
+from typing import NamedTuple
 
-from dace import SDFG
-from dace.properties import CodeBlock
-from dace.sdfg.state import ConditionalBlock
-
-from hotloop.measure.binary import Binary
 from hotloop.measure.results import Failure
 from hotloop.measure.session import Session
-from hotloop.measure.source import generate_source
-from hotloop.schedule.actions.specialize import Specialize
-from hotloop.search.baselines import BUILD_SECONDS
-from hotloop.search.forks import build_all, run_tasks
+from hotloop.measure.statistics import speedup
+from hotloop.search.finalists import Finalist, by_race, export, verify
+from hotloop.search.result import Gain
+from hotloop.search.rivals import Rivals
 from hotloop.search.trial import Trial
 
-_MARGIN = 1.02
-"""A schedule has to be this much faster to replace a program that DaCe made."""
+_CLOSE = 1.2
+"""Trials within this factor of the best may yet turn out to be the fastest."""
+
+
+class Outcome(NamedTuple):
+    winner: Finalist
+    median_s: float | None
+    gains: dict[str, Gain]
+    waiting: float
 
 
 @dataclass(frozen=True)
-class Finalist:
-    trial: Trial
-    text: str
-    """The contents of `tuned.sdfg`."""
-    binary: Binary
-    """Built from `text`, by itself, as plain DaCe would."""
+class Finish:
+    session: Session
+    rivals: Rivals
+    race_s: float
 
+    def choose(self, trials: Sequence[Trial], at_once: int) -> Outcome:
+        """The fastest program that passes every check. The one that the user gave is the last resort."""
+        given = Trial.of(self.rivals.space.root)
+        self.rivals.fallbacks[given] = "original"
+        for heat in [*self._heats(trials, at_once), [given]]:
+            finalists = by_race(self.session, export(heat), self.race_s)
+            for finalist in finalists:
+                if outcome := self._examine(finalist):
+                    return self._unless_beaten(outcome, finalists)
+        raise self.rivals.unverifiable(given)
 
-def export(trials: Sequence[Trial]) -> list[Finalist]:
-    """A trial that does not survive saving and loading becomes a failure."""
-    results = run_tasks([partial(_saved, trial) for trial in trials], BUILD_SECONDS)
-    binaries = build_all([values[-1] for values in results], timeout=BUILD_SECONDS, alone=True)
-    finalists = []
-    for trial, values, binary in zip(trials, results, binaries, strict=True):
-        if isinstance(binary, Failure):
-            trial.note(Failure(binary.status, f"{binary.reason} (after saving and loading)"))
-        else:
-            finalists.append(Finalist(trial, values[0], binary))
-    return finalists
+    def _heats(self, trials: Sequence[Trial], at_once: int) -> Iterator[list[Trial]]:
+        """The trials in groups, best first. A later group is needed only if all before it fail."""
+        fallbacks = self.rivals.fallbacks
+        waiting = sorted((t for t in (*fallbacks, *trials) if t.seconds < math.inf), key=lambda t: t.seconds)
+        while waiting:
+            close = [trial for trial in waiting if trial.seconds <= _CLOSE * waiting[0].seconds]
+            # Our best always takes part: the time of auto_optimize's program is that of the stock one so far.
+            ours = [trial for trial in waiting if trial not in fallbacks][:1]
+            theirs = [trial for trial in close if trial in fallbacks][:1]
+            heat = list(dict.fromkeys(ours + theirs + close))[:at_once] if self.rivals.timed else waiting[:1]
+            yield heat
+            waiting = [trial for trial in waiting if trial not in heat]
 
+    def _examine(self, finalist: Finalist) -> Outcome | None:
+        outcome = verify(self.session, finalist) or self._race(finalist)
+        if isinstance(outcome, Failure):
+            finalist.trial.note(outcome)
+            return None
+        finalist.trial.status = "ok"
+        return outcome
 
-def _saved(trial: Trial) -> Iterator[Any]:
-    sdfg = trial.sdfg(True)
-    yield (text := json.dumps(sdfg.to_json()))
-    yield generate_source(SDFG.from_json(json.loads(text)), consume=True, validate=True)
+    def _race(self, winner: Finalist) -> Outcome | Failure:
+        """A new one, so that having picked the luckiest sample does not count as a gain."""
+        timed, baseline = self.rivals.timed, self.rivals.baseline
+        if baseline is None:
+            return Outcome(winner, None, {}, 0.0)
+        cheap = max(2 * timed[baseline].seconds, self.race_s / 20)
+        entered = {
+            name: trial.binary for name, trial in timed.items() if trial.binary and trial.seconds <= cheap
+        }
+        others = {name: binary for name, binary in entered.items() if binary.key != winner.binary.key}
+        if self.rivals.fallbacks.get(winner.trial) == "original":
+            others.pop("original", None)
+        samples = self.session.race({"winner": winner.binary, **others}, self.race_s)
+        if isinstance(ours := samples["winner"], Failure):
+            return ours
+        if isinstance(failure := samples.get("auto_optimize"), Failure):
+            self.rivals.disown_auto_optimize(failure)
+            return self._race(winner)
+        gains = {name: Gain(median(ours), 1.0, 1.0, 1.0) for name in entered if name not in others}
+        for name in others:
+            if not isinstance(theirs := samples[name], Failure):
+                gains[name] = Gain(median(theirs), *speedup(theirs, ours))
+        return Outcome(winner, median(ours), gains, self.session.waiting)
 
-
-def general_version(finalist: Finalist) -> Binary | Failure | None:
-    """What a specialised finalist runs at other sizes, made to run at these so that it can be verified."""
-
-    def source() -> Iterator[Any]:
-        sdfg = SDFG.from_json(json.loads(finalist.text))
-        (versions,) = (block for block in sdfg.nodes() if isinstance(block, ConditionalBlock))
-        versions.remove_branch(versions.branches[0][1])
-        versions.branches[0] = CodeBlock("1"), versions.branches[0][1]
-        yield generate_source(sdfg, consume=True)
-
-    if not any(isinstance(action, Specialize) for action in finalist.trial.schedule.actions):
-        return None
-    return build_all(run_tasks([source], BUILD_SECONDS)[0][:1], timeout=BUILD_SECONDS, alone=True)[0]
-
-
-def verify(session: Session, finalist: Finalist) -> Failure | None:
-    if failure := session.verify(finalist.binary, seeds=(0, 1, 2, 3)):
-        return failure
-    general = general_version(finalist)
-    failure = session.verify(general, seeds=(1,)) if isinstance(general, Binary) else general
-    return failure and Failure(failure.status, f"{failure.reason} (in the version for other sizes)")
-
-
-def by_race(session: Session, finalists: list[Finalist], seconds: float) -> list[Finalist]:
-    """Fastest first. Their times so far come from different moments, and the lucky ones are among them."""
-    if len(finalists) < 2:
-        return finalists
-    samples = session.race({str(n): each.binary for n, each in enumerate(finalists)}, seconds, min_rounds=3)
-    times = {}
-    for finalist, result in zip(finalists, samples.values(), strict=True):
-        if isinstance(result, Failure):
-            finalist.trial.note(result)
-        else:
-            times[finalist.trial] = median(result) * (_MARGIN if finalist.trial.schedule.actions else 1)
-    return sorted(finalists, key=lambda each: times.get(each.trial, math.inf))[: len(times)]
+    def _unless_beaten(self, outcome: Outcome, finalists: list[Finalist]) -> Outcome:
+        """A winner that loses the last race gives way to the rival that beat it."""
+        gains, fallbacks = outcome.gains, self.rivals.fallbacks
+        name = min(gains, key=lambda each: gains[each].speedup, default=None)
+        if name is None or gains[name].speedup >= 1 or fallbacks.get(outcome.winner.trial) == name:
+            return outcome
+        better = [trial for trial in fallbacks if fallbacks[trial] == name and trial.seconds < math.inf][:1]
+        for finalist in [each for each in finalists if each.trial in better] or export(better):
+            other = self._examine(finalist)
+            # auto_optimize's program can lose speed by being made right for every size.
+            if other and name in other.gains and other.gains[name].speedup > gains[name].speedup:
+                return other
+        return outcome

@@ -10,7 +10,7 @@ from hotloop.schedule.action import IllegalError
 from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Space
 from hotloop.search.baselines import BUILD_SECONDS, prepare
-from hotloop.search.finish import export, verify
+from hotloop.search.finalists import export, verify
 from hotloop.search.trial import Trial
 
 

@@ -43,6 +43,8 @@ class TuneResult:
     gains: Mapping[str, Gain]
     predicted_speedup: float | None
     """Over the original."""
+    waiting: float
+    """The share of the last race for which threads had no CPU."""
     notes: list[str]
     seconds: float
     symbols: Mapping[str, int]
@@ -72,7 +74,7 @@ class TuneResult:
             "original": "No schedule beat the original, so that is returned. It",
         }[self.winner]
         if self.median_s is None:
-            predicted = f"the model predicts {self.predicted_speedup:.3g}x the speed of the original"
+            predicted = f"the model predicts {self.predicted_speedup or 1:.3g}x the speed of the original"
             return f"{verdict} is verified but was not timed; {predicted}."
         gains = [
             f"{gain.speedup:.2f}x the speed of {_CALLED[name]} "

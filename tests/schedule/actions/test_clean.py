@@ -74,3 +74,7 @@ def test_refuses_to_move_a_read_into_a_loop_that_changes_it():
         """,
         x="float64",
     )
+
+
+def test_a_variable_that_gives_way_to_a_constant_stays_64_bits_wide():
+    assert_becomes("clean", "for i in 5:6\n  y[0] = i * 2000000000", "y[0] = dace.int64(5) * 2000000000")

@@ -1,4 +1,7 @@
-from tests.schedule.checks import assert_becomes, assert_refused
+import pytest
+
+from tests.schedule.checks import applied, assert_becomes, assert_refused, assert_same_when_built
+from tests.tree.notation import tree_of
 
 
 def test_a_stencil_computes_its_producer_again():
@@ -93,3 +96,10 @@ def test_refuses_elements_left_by_an_earlier_iteration():
         """,
         t="temporary [N]",
     )
+
+
+@pytest.mark.parametrize("dtype", ["uint32", "int32"])
+def test_a_loop_variable_stays_64_bits_wide(dtype, build_sdfgs):
+    fill = "for i in 0:N\n  t[i] = (i - 3) * 2000000000 + x[(i - 3) / 4]\n"
+    tree = tree_of(fill + "for j in 0:N\n  y[j] = t[at[j]] + t[0]", t="temporary [N]", at=f"{dtype}[N]")
+    assert_same_when_built(build_sdfgs, tree, applied("inline(i)", tree))

@@ -62,3 +62,13 @@ def test_refuses_an_integer_division():
         """,
         at="int64[N]",
     )
+
+
+def test_refuses_a_function_that_may_divide():
+    text = "for j in 0:N\n  if at[j] != 0\n    y[j] = py_floor(j, at[j]) * 0.5"
+    assert_refused("select(j)", "`py_floor` may trap", text, at="int64[N]")
+
+
+def test_a_read_that_a_test_can_skip_proves_no_bounds():
+    text = "for j in 0:N\n  y[j] = x[j + 1] if j < N - 1 else 0.0\n  if j < N - 1\n    x[j + 1] = 2.0"
+    assert_refused("select(j)", "keep x in bounds", text)

@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
-from tests.schedule.checks import assert_becomes, assert_refused, assert_same
+from tests.schedule.checks import applied, assert_becomes, assert_refused, assert_same, assert_same_when_built
+from tests.tree.notation import tree_of
 
 SWEEP = """
 for i in 1:N + 1
@@ -47,3 +50,9 @@ def test_a_sweep_that_reads_ahead_keeps_its_result(factor, skew):
 
 def test_refuses_too_small_a_skew():
     assert_refused("wavefront(i, 2, 0)", "reverse a dependence through a", SWEEP)
+
+
+def test_guards_do_not_wrap_for_an_unsigned_size(build_sdfgs):
+    text = "for i in 1:5\n  for j in 1:N - 2\n    a[i, j] = a[i - 1, j] + a[i, j - 1]"
+    tree = replace(tree_of(text, a="[5, N + 9]"), symbols={"N": "uint32"})
+    assert_same_when_built(build_sdfgs, tree, applied("wavefront(i, 4, 2)", tree))

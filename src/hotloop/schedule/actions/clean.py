@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 from hotloop.schedule.action import Action, require
 from hotloop.schedule.place import sequential
 from hotloop.tree.affine import constant, simplify, sub
+from hotloop.tree.binding import bound_body
 from hotloop.tree.dependences import marked_private
 from hotloop.tree.emit.legalize import is_symbolic
 from hotloop.tree.expr import ONE, Const, Expr, Load, Name, Op, loads, mentioned, subexpressions, substitute
 from hotloop.tree.nodes import Assign, Body, Call, If, Let, Loop, Node, Tree
 from hotloop.tree.types import converted, dtype_of
 from hotloop.tree.walk import (
-    bind,
     children,
     expressions,
     loops,
@@ -97,7 +97,7 @@ def _pruned(tree: Tree) -> Tree:
             and constant(sub(node.stop, node.start)) == node.step
             and node.var not in layout
         ):
-            return bind(sequential(node, in_parallel=True).body, {node.var: node.start})
+            return bound_body(sequential(node, in_parallel=True).body, {node.var: node.start}, tree)
         if isinstance(node, If) and isinstance(node.condition, Const):
             return node.body if node.condition.value else node.orelse
         return (node,)
@@ -158,6 +158,9 @@ class _Forwarder:
         if users and sources & {storage(tree, each) for each in written((*later[: users[-1]], *last))}:
             return None
         for position in users:
+            if is_index and dtype == "int64":
+                (later[position],) = bound_body((later[position],), {name: value}, tree)
+                continue
             (later[position],) = map_expressions((later[position],), lambda p: value if p == variable else p)
         for each, count in usage((If(value, ()),))[0].items():
             self.reads[each] += count * (self.reads[name] - 1)

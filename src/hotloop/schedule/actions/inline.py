@@ -14,8 +14,10 @@ from hotloop.schedule.matrices import is_matrix
 from hotloop.schedule.nests import perfect_nest
 from hotloop.schedule.place import find_loop
 from hotloop.tree.affine import add, coefficient, simplify, sub
+from hotloop.tree.binding import bound
 from hotloop.tree.dependences import conflicts, starts_fresh
-from hotloop.tree.expr import ZERO, Expr, Load, Name, loads, mentioned, rewrite, subexpressions, substitute
+from hotloop.tree.emit.legalize import is_symbolic
+from hotloop.tree.expr import ZERO, Expr, Load, Name, loads, mentioned, subexpressions
 from hotloop.tree.nodes import Assign, Body, Call, If, Loop, Node, Tree
 from hotloop.tree.types import converted, dtype_of
 from hotloop.tree.walk import accesses, map_expressions, shape_names, storage, touches, usage, walk, written
@@ -52,8 +54,8 @@ class Inline(Action):
             if not (isinstance(part, Load) and part.array == name):
                 return part
             own = statement.target.index
-            at = {var: add(Name(var), sub(part.index[axis], own[axis])) for var, axis in axes.items()}
-            return rewrite(substitute(value, at), _canonical)
+            at = {var: _index(part.index[axis], own[axis], var, tree) for var, axis in axes.items()}
+            return bound(value, at, tree)
 
         sources = mentioned(value) | mentioned(statement.target) - {name}
         sources = {storage(tree, each) for each in sources | shape_names(tree, sources)}
@@ -87,8 +89,9 @@ def producer(tree: Tree, loop: Loop) -> tuple[list[Loop], Assign]:
     return band, statement
 
 
-def _canonical(part: Expr) -> Expr:
-    return Load(part.array, tuple(map(simplify, part.index))) if isinstance(part, Load) else part
+def _index(read: Expr, written: Expr, var: str, tree: Tree) -> Expr:
+    """The value of `var` at which the index `written` is `read`."""
+    return add(Name(var), sub(read if is_symbolic(read, tree) else converted(read, "int64", tree), written))
 
 
 def _axes(band: list[Loop], target: Load) -> dict[str, int]:

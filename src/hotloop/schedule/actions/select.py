@@ -13,13 +13,26 @@ from hotloop.schedule.nests import is_innermost
 from hotloop.schedule.place import Place, find_loop
 from hotloop.tree.bounds import in_bounds
 from hotloop.tree.dependences import starts_fresh
-from hotloop.tree.expr import Const, Expr, Load, Op, cast, mentioned, op, subexpressions
+from hotloop.tree.expr import (
+    BINARY,
+    UNARY,
+    Const,
+    Expr,
+    Load,
+    Op,
+    cast,
+    mentioned,
+    op,
+    operands,
+    subexpressions,
+)
 from hotloop.tree.nodes import Array, Assign, Body, If, Loop, Node, Tree
 from hotloop.tree.reductions import update_operator
 from hotloop.tree.types import converted, dtype_of
-from hotloop.tree.walk import accesses, expressions, usage, written
+from hotloop.tree.walk import expressions, usage, written
 
-_TRAPPING = ("/", "//", "%", "PyMod", "int_ceil", "**")
+_HARMLESS = frozenset((*BINARY.values(), *UNARY.values(), "if", "min", "max", "abs")) - {"/", "//", "%", "**"}
+"""For integers. Anything else may divide."""
 _NEUTRAL = {"+": 0, "-": 0, "*": 1, "min": math.inf, "max": -math.inf}
 
 
@@ -37,7 +50,8 @@ class Select(Action):
         )
         require(not (place.in_parallel or loop.parallel), "a branch may be what keeps other threads away")
         changing = written(loop.body)
-        always = {load for node in loop.body if isinstance(node, Assign) for load, _ in accesses(node)}
+        statements = [node for node in loop.body if isinstance(node, Assign)]
+        always = {load for node in statements for part in expressions(node) for load in _certain(part)}
         flat = _Flattener(
             place, {load for load in always if not any(mentioned(i) & changing for i in load.index)}
         )
@@ -47,6 +61,15 @@ class Select(Action):
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:
         if isinstance(node, Loop) and is_innermost(node) and any(isinstance(n, If) for n in node.body):
             yield cls(node.var)
+
+
+def _certain(expr: Expr) -> Iterator[Load]:
+    """The loads that no test inside the expression can rule out."""
+    if isinstance(expr, Load):
+        yield expr
+    lazy = isinstance(expr, Op) and expr.op in ("if", "and", "or")
+    for part in operands(expr)[: 1 if lazy else None]:
+        yield from _certain(part)
 
 
 @dataclass
@@ -79,10 +102,9 @@ class _Flattener:
         if not isinstance(node, Assign | If):
             raise IllegalError("a branch holds more than plain statements")
         for part in (part for expr in expressions(node) for part in subexpressions(expr)):
-            if isinstance(part, Op) and part.op in _TRAPPING:
-                require(
-                    (dtype_of(part.args[0], tree) or "").startswith("float"), "an integer division may trap"
-                )
+            if isinstance(part, Op) and part.op not in _HARMLESS and not part.op.startswith("dace."):
+                real = any((dtype_of(arg, tree) or "").startswith("float") for arg in part.args)
+                require(real, f"`{part.op}` may trap on integers")
             if isinstance(part, Load):
                 known = part in self.always or in_bounds(tree, around, part)
                 require(known, f"a guard may keep {part.array} in bounds")

@@ -3,12 +3,26 @@
 from dataclasses import replace
 
 from hotloop.tree.affine import add, from_terms, sub, terms
-from hotloop.tree.expr import ZERO, Const, Expr, Load, Name, Op, op, rewrite, subexpressions
+from hotloop.tree.expr import (
+    ZERO,
+    Const,
+    Expr,
+    Load,
+    Name,
+    Op,
+    cast,
+    names,
+    op,
+    rewrite,
+    subexpressions,
+    substitute,
+)
 from hotloop.tree.nodes import Array, Assign, Body, Call, If, Let, Loop, Node, Tree, While
 from hotloop.tree.types import dtype_of, is_integer
-from hotloop.tree.walk import declared, fresh_name, map_bodies
+from hotloop.tree.walk import declared, fresh_name, map_bodies, written
 
 SYMBOLIC = frozenset(("+", "-", "*", "/", "%", "**", "neg", "min", "max", "PyMod", "int_ceil"))
+_ON_SIZES = SYMBOLIC | {"<", "<=", ">", ">=", "and"}
 _WRAPPING = ("uint32", "uint64")
 
 
@@ -41,6 +55,7 @@ class _Legalizer:
         self.taken = declared(tree)
         self.new: list[str] = []
         self.staging_reads = False
+        self.set = written(tree.body)
         self.known: dict[tuple[Expr, str], Name] = {}
 
     def run(self) -> Tree:
@@ -76,7 +91,9 @@ class _Legalizer:
                 value = rewrite(node.value, lambda part: target if part == node.target else part)
                 return Assign(target, value, node.atomic)
             case Let():
-                return Let(node.name, self.assigned(node.value, self.symbols[node.name], before))
+                dtype = self.symbols[node.name]
+                value = self.on_sizes(node.value) if dtype == "int64" else node.value
+                return Let(node.name, self.assigned(value, dtype, before))
             case Loop():
                 loop = _ascending(node) if node.parallel and node.step < 0 else node
                 return replace(
@@ -93,7 +110,17 @@ class _Legalizer:
                 )
                 symbols = tuple((name, self.named(value, before)) for name, value in node.symbols)
                 return replace(node, operands=operands, symbols=symbols)
-        return replace(node, condition=self.on_edge(node.condition, before))
+        return replace(node, condition=self.on_edge(self.on_sizes(node.condition), before))
+
+    def on_sizes(self, expr: Expr) -> Expr:
+        """Arithmetic on sizes alone does not wrap, as in the loop bounds from which actions derive it."""
+        parts = list(subexpressions(expr))
+        if not all(p.op in _ON_SIZES if isinstance(p, Op) else not isinstance(p, Load) for p in parts):
+            return expr
+        unsigned = {name for name in names(expr) if self.symbols.get(name) in _WRAPPING}
+        return (
+            expr if unsigned & self.set else substitute(expr, {n: cast("int64", Name(n)) for n in unsigned})
+        )
 
     def element(self, load: Load, before: list[Node]) -> Load:
         return Load(load.array, tuple(self.symbolic(part, before) for part in load.index))
