@@ -10,8 +10,9 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 run: setup
 	.venv/bin/hotloop run $(ARGS)
 
+# Idle OpenMP threads would spin on the core that the other process needs.
 test: setup
-	.venv/bin/pytest $(ARGS)
+	OMP_WAIT_POLICY=passive .venv/bin/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: setup
 	.venv/bin/ruff check .

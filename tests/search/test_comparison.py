@@ -37,7 +37,7 @@ def test_a_wrong_tuned_program_gets_no_time(program, tmp_path):
 def test_a_race_notices_other_work(program):
     spinners = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in range(2 * available_cpus())]
     try:
-        rows = compare_kernel(program, None, 1, seconds=0.5)
+        rows = compare_kernel(program, None, 2, seconds=0.5)
     finally:
         for spinner in spinners:
             spinner.kill()

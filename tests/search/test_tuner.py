@@ -149,7 +149,7 @@ def test_bad_options_are_named(kernel, options, message):
 def test_a_winner_that_loses_the_last_race_gives_way(kernel, monkeypatch):
     def race(self, contenders, seconds, min_rounds=5):
         """Our schedule wins the choice of finalists, and then loses to its rivals."""
-        lost = "winner" in contenders and "_fixed" in contenders["winner"].source.body
+        lost = "winner" in contenders and "N == 40" in contenders["winner"].source.body
         return {
             name: [2.0 if lost and name == "winner" else 0.5 if name == "0" else 1.0] for name in contenders
         }
