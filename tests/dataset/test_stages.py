@@ -94,7 +94,9 @@ def test_a_row_replays_to_the_code_that_was_measured(shard):
     row = rows_of(shard / "samples", "row_sums")[-1]
     assert json.loads(row["symbols"]) == {"N": 96}
     space = Space(load_program(row["path"], json.loads(row["symbols"])))
-    assert generate_source(space.replay(Schedule.parse(row["schedule"])).sdfg(general=False)).key == row["code"]
+    assert (
+        generate_source(space.replay(Schedule.parse(row["schedule"])).sdfg(general=False)).key == row["code"]
+    )
 
 
 def test_more_programs_in_another_process_measure_nothing_twice(folder, shard, tmp_path):

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from hotloop.measure.call import call
+from hotloop.measure.toolchain import find_openblas
 from hotloop.programs.load import load_program
 from hotloop.programs.suite import open_suite
 from hotloop.schedule.draft import Target
@@ -91,3 +92,19 @@ def test_a_choice_overrides_the_default():
     program = load_program(triple_loop, {"N": 200, "M": 150})
     key = next(key for key in planned(program).decisions if key.startswith("product @"))
     assert "product" not in names(planned(program, {key: False}))
+
+
+@dace.program
+def factor(a: dace.float64[N, N]):
+    a[:] = np.linalg.cholesky(a)
+
+
+def test_a_specialised_lapack_call_allocates_nothing(build_sdfgs):
+    if not find_openblas():
+        pytest.skip("needs OpenBLAS: apt-get install libopenblas-openmp-dev liblapacke-dev")
+    (binary,) = build_sdfgs(
+        [planned(load_program(factor, {"N": 100})).candidate.sdfg(general=False)], saved=True
+    )
+    assert "new_array" not in binary.source.body.partition("__dace_init_")[0]
+    a = np.eye(100) * 50 + 0.25
+    np.testing.assert_allclose(call(binary, {"a": a}, {"N": 100})["a"], np.linalg.cholesky(a))

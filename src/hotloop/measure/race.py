@@ -47,7 +47,8 @@ class Race:
                 workers = self._line_up(stack)
                 now = time.monotonic()
                 heats = heats - 1 if now - before < seconds / (4 * HEATS) else 0
-                end = now + (begin + seconds - now) / (heats + 1)
+                # Starting and checking a slow contender must not leave the others without time.
+                end = now + max(begin + seconds - now, seconds / 2) / (heats + 1)
                 self._heat(workers, end, 1 if heats else min_rounds)
                 for name, worker in workers.items():
                     if name not in self._failures and (failure := self._check(worker)):
@@ -76,7 +77,15 @@ class Race:
             first = self._rounds % len(names)
             for name in names[first:] + names[:first]:
                 if name in short or self._spent[name] <= allowance:
+                    begin = time.monotonic()
                     self._turn(name, workers[name])
+                    # Nor do the turns that it is owed use up their time.
+                    if name in short and self._is_far_behind(name):
+                        end += time.monotonic() - begin
+
+    def _is_far_behind(self, name: str) -> bool:
+        latest = [samples[-1] for samples in self._samples.values() if samples]
+        return bool(self._samples[name]) and self._samples[name][-1] > 4 * min(latest)
 
     def _turn(self, name: str, worker: Worker) -> None:
         begin, before = time.monotonic(), worker.scheduling()

@@ -1,6 +1,7 @@
 """Beam search: the best few points propose moves, and the most promising of these are judged in batches."""
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,6 +20,8 @@ _GAIN = 1.03
 """Smaller differences are taken for noise."""
 _SHORTLIST = 3
 """In hybrid mode the model sees this many candidates for each one that is built."""
+_SHORTLIST_S = 0.2
+"""Unless planning them takes longer than this, by when building would have told more."""
 
 
 @dataclass(eq=False)
@@ -65,8 +68,12 @@ class Beam:
         beam = self._beam()
         self._waiting = [node for node in self._waiting if node.parent in beam or node.promise == math.inf]
         wanted = count * (_SHORTLIST if self.predictor and self.options.mode == "hybrid" else 1)
+        patience = time.monotonic() + _SHORTLIST_S * count
         for parent, moves, promise in self._options(beam):
-            if len(self._waiting) >= wanted and promise < math.inf:
+            if (
+                len(self._waiting) >= (wanted if time.monotonic() < patience else count)
+                and promise < math.inf
+            ):
                 break
             parent.tried.update(moves if len(moves) == 1 else ())
             with suppress(IllegalError):

@@ -88,15 +88,17 @@ class Finish:
         return Outcome(winner, median(ours), gains, self.session.waiting)
 
     def _unless_beaten(self, outcome: Outcome, finalists: list[Finalist]) -> Outcome:
-        """A winner that loses the last race gives way to the rival that beat it."""
+        """A winner that does not clearly win the last race gives way to the rival."""
         gains, fallbacks = outcome.gains, self.rivals.fallbacks
         name = min(gains, key=lambda each: gains[each].speedup, default=None)
-        if name is None or gains[name].speedup >= 1 or fallbacks.get(outcome.winner.trial) == name:
+        if outcome.winner.trial in fallbacks and name and gains[name].high >= 1:
+            return outcome
+        if name is None or gains[name].low > 1 or fallbacks.get(outcome.winner.trial) == name:
             return outcome
         better = [trial for trial in fallbacks if fallbacks[trial] == name and trial.seconds < math.inf][:1]
         for finalist in [each for each in finalists if each.trial in better] or export(better):
             other = self._examine(finalist)
             # auto_optimize's program can lose speed by being made right for every size.
-            if other and name in other.gains and other.gains[name].speedup > gains[name].speedup:
+            if other and name in other.gains and other.gains[name].high >= min(gains[name].speedup, 1):
                 return other
         return outcome

@@ -1,3 +1,5 @@
+from hotloop.measure.source import generate_source
+from hotloop.tree.emit import emit
 from hotloop.tree.emit.versions import versioned
 from hotloop.tree.text import show_tree
 from tests.schedule.checks import applied, assert_refused, assert_same_when_built
@@ -33,6 +35,13 @@ def test_the_general_version_stays():
 def test_every_size_is_right(build_sdfgs):
     tree = tree_of(ROWS, t="temporary [N]")
     assert_same_when_built(build_sdfgs, tree, applied("specialize(N, 7)", tree), sizes=(1, 2, 7, 13))
+
+
+def test_only_the_general_version_allocates():
+    text = "for i in 0:N\n  t[i] = a[i]\nfor j in 0:N\n  a[j] = t[N - j - 1]"
+    code = generate_source(emit(applied("specialize(N, 7)", tree_of(text, t="temporary [N]")))).body
+    fast, general = code.partition("__dace_init_")[0].split("} else {")
+    assert "new_array" not in fast and "new_array" in general and "delete_array" in general
 
 
 def test_refuses_a_symbol_that_the_program_sets():

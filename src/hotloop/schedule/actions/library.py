@@ -40,7 +40,11 @@ class Library(Action):
     @classmethod
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:
         if isinstance(node, Call):
-            yield from (cls(node.label, name) for name in implementations(node))
+            yield from (
+                cls(node.label, name)
+                for name in implementations(node)
+                if name != "pure" or node.kind != "MatMul"
+            )
 
 
 def implementations(call: Call) -> list[str]:

@@ -134,7 +134,9 @@ class Builder:
             case Assign():
                 StateWriter(self.tree, self.sdfg, chain.state(self.label("s"))).assign(node)
             case Call():
-                StateWriter(self.tree, self.sdfg, chain.state(self.label("call"))).call(node)
+                StateWriter(self.tree, self.sdfg, chain.state(self.label("call"))).call(
+                    node, not self.threaded
+                )
             case Let():
                 if chain.last is None or chain.assignment:
                     chain.state(self.label("let"))

@@ -61,10 +61,16 @@ def descriptor(array: Array, tree: Tree, outermost: bool) -> data.Data:
     if array.strides is not None:
         total = 1 + sum((size - 1) * step for size, step in zip(shape, steps, strict=True))
     result = data.Array(dtype, shape, strides=steps, transient=owned, total_size=total)
-    if array.role == "temporary" and all(constant(size) is not None for size in array.shape):
-        if total * dtype.bytes <= STACK_BYTES:
-            result.storage = dtypes.StorageType.Register
-        elif outermost:
-            # Only a constant size is safe here: a persistent array keeps the size of the first call.
-            result.lifetime = dtypes.AllocationLifetime.Persistent
+    if array.role == "temporary":
+        allocate_once(result, outermost)
     return result
+
+
+def allocate_once(array: data.Data, outermost: bool) -> None:
+    """Only a constant size is safe here: a persistent array keeps the size of the first call."""
+    if symbolic.issymbolic(array.total_size):
+        return
+    if array.total_size * array.dtype.bytes <= STACK_BYTES:
+        array.storage = dtypes.StorageType.Register
+    elif outermost:
+        array.lifetime = dtypes.AllocationLifetime.Persistent

@@ -4,15 +4,17 @@ import copy
 from dataclasses import dataclass
 from typing import Any
 
-from dace import SDFG, Memlet, SDFGState, nodes, subsets
+from dace import SDFG, Memlet, SDFGState, data, nodes, subsets
 from dace.sdfg.replace import replace_properties_dict
 
 from hotloop.tree.affine import add, mul, sub
 from hotloop.tree.blocks import element_at, offset, position
-from hotloop.tree.emit.descriptors import descriptor, span, to_sympy
+from hotloop.tree.emit.descriptors import allocate_once, descriptor, span, to_sympy
 from hotloop.tree.emit.tasklets import tasklet_code
 from hotloop.tree.expr import ONE, ZERO, Expr, Name, Op, bare, show
 from hotloop.tree.nodes import Array, Assign, Call, Operand, Tree
+
+_LAPACK = ("Cholesky", "Solve", "Inv")
 
 
 def conflict_resolution(assign: Assign) -> tuple[str, Expr]:
@@ -68,7 +70,7 @@ class StateWriter:
         )
         self.state.add_edge(tasklet, "__out", self.access(assign.target.array, written=True), None, memlet)
 
-    def call(self, call: Call) -> None:
+    def call(self, call: Call, outermost: bool) -> None:
         node = copy.deepcopy(call.node)
         self.state.add_node(node)
         if isinstance(node, nodes.NestedSDFG):
@@ -93,6 +95,13 @@ class StateWriter:
             (node,) = (n for n in self.state.nodes() if isinstance(n, nodes.LibraryNode))
         if isinstance(node, nodes.LibraryNode):
             node.implementation = call.implementation
+        if call.kind in _LAPACK and call.implementation == "OpenBLAS":
+            # Their work arrays would come from the heap in every call, at a cost that depends on its history.
+            node.expand(self.state, call.implementation)
+            for nested in (n.sdfg for n in self.state.nodes() if isinstance(n, nodes.NestedSDFG)):
+                for array in (each for each in nested.arrays.values() if type(each) is data.Array):
+                    if array.transient:
+                        allocate_once(array, outermost)
 
     @staticmethod
     def _is_dynamic(call: Call, operand: Operand) -> bool:

@@ -4,8 +4,18 @@ from dataclasses import replace
 
 from hotloop.tree.affine import constant, simplify
 from hotloop.tree.expr import Const, Expr, Load, Name, loads, names, op, substitute
-from hotloop.tree.nodes import Body, Call, If, Loop, Node, Tree
-from hotloop.tree.walk import declared, fresh_name, map_expressions, needs, transform, used, walk
+from hotloop.tree.nodes import Body, Call, If, Let, Loop, Node, Tree
+from hotloop.tree.walk import (
+    declared,
+    fresh_name,
+    loops,
+    map_expressions,
+    needs,
+    shape_names,
+    transform,
+    used,
+    walk,
+)
 
 _SHORT_ROW = 64
 """A constant stride matters only where rows are this short."""
@@ -61,8 +71,31 @@ def versioned(tree: Tree, general: bool = True) -> Tree:
 
     fast = transform(map_expressions(tree.body, element), header)
     tests = [op("==", Name(name), value) for name, value in values.items()]
-    branch = If(op("and", *tests) if len(tests) > 1 else tests[0], fast, tree.body if general else ())
-    return replace(tree, arrays=arrays, body=(branch,), specialized=())
+    tree = replace(tree, arrays=arrays, specialized=())
+    tree = _allocating_late(tree, set(twins), set(values)) if general else replace(tree, body=())
+    return replace(tree, body=(If(op("and", *tests) if len(tests) > 1 else tests[0], fast, tree.body),))
+
+
+def _allocating_late(tree: Tree, names: set[str], symbols: set[str]) -> Tree:
+    """DaCe allocates on entry whatever it can, so these temporaries get sizes that are set in the branch.
+
+    Otherwise the other version would pay for them in every call.
+    """
+    opaque = (n for n, _ in walk(tree.body) if isinstance(n, Call) and n.kind in ("NestedSDFG", "Tasklet"))
+    names = names - used(tuple(opaque)) - {name for loop in loops(tree.body) for name in loop.private}
+    taken = declared(tree)
+    late = {name: fresh_name(f"{name}_general", taken) for name in sorted(symbols)}
+    values = {name: Name(own) for name, own in late.items()}
+    arrays = {
+        name: replace(array, shape=tuple(simplify(substitute(size, values)) for size in array.shape))
+        if name in names and array.role == "temporary" and array.strides is None
+        else array
+        for name, array in tree.arrays.items()
+    }
+    needed = shape_names(replace(tree, arrays=arrays), names)
+    lets = tuple(Let(own, Name(name)) for name, own in late.items() if own in needed)
+    types = {own: tree.symbols[name] for name, own in late.items()}
+    return replace(tree, arrays=arrays, symbols={**tree.symbols, **types}, body=lets + tree.body)
 
 
 def _owns(tree: Tree, name: str | None) -> bool:
