@@ -47,3 +47,4 @@ rule model:
 rule tune:
     input:
         "results/comparison.csv",
+        modes_table(),

@@ -1,6 +1,6 @@
 # A small real run: minutes on two cores. README.md in this folder describes every key.
 version: 1
-seed: 0
+seed: 1 # The shipped model was trained on programs of seed 0.
 threads: null # every CPU
 
 suites:
@@ -24,6 +24,7 @@ dataset:
   folders: [] # Your own .sdfg and .mlir files: [{name: mine, path: ~/programs, symbols: {N: 512}}]
 
 model:
+  fine_tune: true # Adapts the shipped model to this machine.
   epochs: 60
 
 tune:

@@ -13,17 +13,29 @@ suites:
   #   preset: S
 
 generator:
-  programs: 1200
+  programs: 1100
+  profile: config/npbench_profile.json
   settings:
     limit.maxBytes: 67108864
     limit.work: 40000000
+    # Chains of two nests on average, where NPBench has five. A program's time is the sum of its nests', and
+    # short programs teach more per second of compiling.
+    _gen.geometricProb: 0.5
+    _gen.blockLengthLimit: 5
 
 dataset:
-  schedules: 20
-  shard_size: 20
+  schedules: 18
+  shard_size: 50
+  fewer_threads_share: 0.15
   folders: []
 
+measure:
+  seconds: 0.01
+  max_seconds: 0.5
+  timeout: 1
+
 model:
+  fine_tune: false
   epochs: 100
   width: 64
   learning_rate: 0.002
@@ -31,3 +43,7 @@ model:
 tune:
   mode: hybrid
   budget: 120
+
+compare:
+  peers: [] # With the optional extras: [numba, docc]
+  modes: [] # An hour more for every ten kernels: [model, hybrid, measure, random]

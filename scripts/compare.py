@@ -6,4 +6,4 @@ from hotloop.workflow.kernels import Kernel, compare_tuned
 with job(snakemake):
     params = snakemake.params
     folder, output = Path(snakemake.input[0]), Path(snakemake.output[0])
-    compare_tuned(Kernel(**params.kernel), folder, output, params.threads, params.timeout)
+    compare_tuned(Kernel(**params.kernel), folder, output, params.threads, params.timeout, params.peers)

@@ -4,4 +4,5 @@ from hotloop.dataset.merge import merge_shards
 from hotloop.workflow.job import job
 
 with job(snakemake):
-    merge_shards([Path(path) for path in snakemake.input], Path(snakemake.output[0]))
+    shards, mlir = ([Path(path) for path in snakemake.input[name]] for name in ("shards", "mlir"))
+    merge_shards(shards, Path(snakemake.output[0]), mlir)

@@ -3,14 +3,14 @@ from pathlib import Path
 
 import pandas as pd
 
+from hotloop.dataset.origin import program_of
 from hotloop.dataset.table import read_table
 from hotloop.files import write_text
-from hotloop.programs.load import load_program
 from hotloop.programs.profile import profile_programs
 from hotloop.workflow.job import job
 
 with job(snakemake):
     rows = pd.concat(read_table(Path(path)) for path in snakemake.input)
     rows = rows[rows["baseline"] & (rows["status"] == "ok")]
-    profile = profile_programs(load_program(row.path, json.loads(row.symbols)) for row in rows.itertuples())
+    profile = profile_programs(map(program_of, rows.to_dict("records")))
     write_text(Path(snakemake.output[0]), json.dumps(profile, indent=2))

@@ -24,5 +24,6 @@ with job(snakemake):
         predictions=pd.read_parquet(files.predictions),
         kernel_profile=json.loads(read_text(Path(files.kernel_profile))),
         dataset_profile=json.loads(read_text(Path(files.dataset_profile))),
+        modes=pd.read_csv(files.modes[0]) if files.modes else None,
     )
     write_text(Path(snakemake.output[0]), render(run))

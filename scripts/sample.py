@@ -1,6 +1,7 @@
 from pathlib import Path
 
 from hotloop.dataset.sample import find_programs, sample_programs
+from hotloop.search.visits import visited_schedules
 from hotloop.workflow.job import job
 
 with job(snakemake):
@@ -13,4 +14,6 @@ with job(snakemake):
         symbols=params.symbols,
         jobs=snakemake.threads,
         timeout=params.timeout,
+        search=visited_schedules,
+        searched=params.searched,
     )

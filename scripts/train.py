@@ -4,6 +4,7 @@ from pathlib import Path
 from hotloop.files import atomic, write_text
 from hotloop.model.evaluate import predictions, summary
 from hotloop.model.examples import read_examples
+from hotloop.model.predict import CostModel
 from hotloop.model.split import split_of
 from hotloop.model.train import Settings, train
 from hotloop.workflow.job import job
@@ -12,14 +13,21 @@ with job(snakemake):
     settings, seed, output = dict(snakemake.params.settings), snakemake.params.seed, snakemake.output
     shares = settings.pop("validation_share"), settings.pop("test_share")
     splits = {"train": [], "validation": [], "test": []}
-    for example in read_examples([Path(path) for path in snakemake.input]):
+    for example in read_examples([Path(path) for path in snakemake.input.dataset]):
         splits[split_of(example.program, seed, *shares)].append(example)
+    splits["kernels"] = read_examples([Path(path) for path in snakemake.input.kernels])
 
-    model, curve = train(splits["train"], splits["validation"], Settings(seed=seed, **settings))
+    shipped = CostModel.load()
+    continues = settings.pop("fine_tune") and settings["architecture"] == shipped.design.architecture
+    model, curve = train(
+        splits["train"], splits["validation"], Settings(seed=seed, **settings), shipped if continues else None
+    )
     predicted = predictions(model, splits, seed)
 
     model.save(Path(output.model))
     write_text(Path(output.curve), curve.to_csv(index=False))
-    write_text(Path(output.metrics), json.dumps(summary(predicted, splits), indent=2))
+    write_text(
+        Path(output.metrics), json.dumps(summary(predicted, splits) | {"fine_tuned": continues}, indent=2)
+    )
     with atomic(Path(output.predictions)) as scratch:
         predicted.to_parquet(scratch)

@@ -6,7 +6,7 @@ from hotloop.workflow.kernels import Kernel, tune_kernel
 with job(snakemake):
     params = snakemake.params
     # A null in the config leaves the choice to the tuner.
-    options = {key: value for key, value in params.settings.items() if value is not None}
+    options = {key: value for key, value in params.settings.items() if value is not None and key != "model"}
     tune_kernel(
         Kernel(**params.kernel),
         Path(snakemake.output[0]),

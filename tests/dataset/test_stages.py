@@ -11,11 +11,13 @@ import pytest
 
 from hotloop.dataset.build import build_samples
 from hotloop.dataset.measure import measure_builds
+from hotloop.dataset.merge import merge_shards, stored_programs, unpack_shard
 from hotloop.dataset.sample import find_programs, sample_programs
 from hotloop.dataset.table import SAMPLES, dump_source, load_source, read_rows, read_table, write_rows
 from hotloop.errors import HotloopError
 from hotloop.measure.limits import Limits
 from hotloop.measure.source import generate_source
+from hotloop.model.replay import replay_examples
 from hotloop.programs.load import load_program
 from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Space
@@ -94,9 +96,8 @@ def test_a_row_replays_to_the_code_that_was_measured(shard):
     row = rows_of(shard / "samples", "row_sums")[-1]
     assert json.loads(row["symbols"]) == {"N": 96}
     space = Space(load_program(row["path"], json.loads(row["symbols"])))
-    assert (
-        generate_source(space.replay(Schedule.parse(row["schedule"])).sdfg(general=False)).key == row["code"]
-    )
+    sdfg = space.replay(Schedule.parse(row["schedule"])).sdfg(general=False)
+    assert generate_source(sdfg, draft=True).key == row["code"]
 
 
 def test_more_programs_in_another_process_measure_nothing_twice(folder, shard, tmp_path):
@@ -121,7 +122,11 @@ stage.sample_programs(programs, output, **{OPTIONS})
 
 
 def test_a_killed_run_loses_nothing(shard, tmp_path):
-    write_rows(rows_of(shard / "builds", "square"), SAMPLES, tmp_path / "builds")
+    write_rows(
+        rows_of(shard / "builds", "square") + rows_of(shard / "builds", "row_sums"),
+        SAMPLES,
+        tmp_path / "builds",
+    )
     script = """
 import sys, pathlib, hotloop.dataset.measure as stage
 folder = pathlib.Path(sys.argv[1])
@@ -175,3 +180,15 @@ def test_a_folder_without_programs_is_refused(tmp_path):
         find_programs(tmp_path)
     with pytest.raises(HotloopError, match="no such folder"):
         find_programs(tmp_path / "missing")
+
+
+def test_a_merged_table_replays_without_its_files(shard, tmp_path):
+    (mlir := tmp_path / "measured").mkdir()
+    (mlir / "square.mlir").write_text(MLIR)
+    merge_shards([shard / "measured"], tmp_path / "all", [mlir])
+    rows = read_table(tmp_path / "all").query("program == 'square'")
+    assert len(stored_programs(tmp_path / "all")) == 4
+    unpack_shard(tmp_path / "all", [rows["program_id"].iloc[0]], tmp_path / "part")
+    (example,) = replay_examples(read_table(tmp_path / "part").assign(path="gone"))
+    assert example.schedules == list(rows["schedule"])
+    assert example.seconds == pytest.approx(list(rows["median_s"]))

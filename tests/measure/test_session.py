@@ -17,6 +17,7 @@ from hotloop.measure.call import call
 from hotloop.measure.cautious import cautious
 from hotloop.measure.limits import Limits
 from hotloop.measure.session import BadReference, Session
+from hotloop.measure.turns import ROUNDS
 from hotloop.programs.program import Program
 
 QUICK = Limits(memory_mb=256, seconds=0.001)
@@ -109,7 +110,7 @@ def test_timing_stops_early_above_the_cutoff(cpp, program_of, binaries, server):
     with Session(program_of(cpp(RIGHT)), binaries["right"], 2, limits, server=server) as session:
         whole, cut = session.measure(binaries["slow"]), session.measure(binaries["slow"], cutoff_s=0.001)
     assert (whole.repeats, whole.cut_off) == (30, False)
-    assert cut.cut_off and cut.repeats <= 5 and cut.median_s >= 0.002
+    assert cut.cut_off and cut.repeats == 2 * 30 / ROUNDS and cut.median_s >= 0.002
 
 
 def test_verification_uses_fresh_inputs(session, binaries):
@@ -299,3 +300,24 @@ sys.stdin.read()
     while any(map(alive, family)) and time.monotonic() < deadline:
         time.sleep(0.02)
     assert not any(map(alive, family))
+
+
+def test_candidates_that_take_turns_keep_their_own_fates(session, binaries):
+    names = ["slow", "late crash", "right", "one element", "late error", "reordered"]
+    results = session.measure_together([binaries[name] for name in names])
+    assert [result.status for result in results] == ["ok", "crash", "ok", "wrong", "wrong", "ok"]
+    assert results[0].median_s == results[2].anchor_s == results[5].anchor_s >= 0.002
+    assert min(results[n].repeats for n in (0, 2, 5)) >= 5
+
+
+def test_the_anchor_takes_turns_in_every_group(session, binaries, monkeypatch):
+    monkeypatch.setattr("hotloop.measure.session.GROUP_BYTES", 1)
+    anchor, first, second = session.measure_together([binaries[n] for n in ("slow", "right", "reordered")])
+    assert anchor.median_s == first.anchor_s != second.anchor_s >= 0.002
+
+
+def test_a_failed_anchor_gives_no_ratio(session, binaries):
+    for anchor in ("segfault", "late crash"):
+        failed, result = session.measure_together([binaries[anchor], binaries["right"]])
+        assert (failed.status, result.status, result.anchor_s) == ("crash", "ok", None)
+    assert len(session.measure_together([binaries["right"]] * 4, deadline=0)) == 2

@@ -8,8 +8,7 @@ import pytest
 
 from hotloop.model.examples import Example
 from hotloop.model.features import featurise
-from hotloop.model.network import Network
-from hotloop.model.predict import CostModel
+from hotloop.model.hardware import Hardware
 from hotloop.model.train import Settings, train
 from hotloop.tree.expr import parse
 from hotloop.tree.nodes import Array, Assign, Loop, Tree
@@ -58,16 +57,23 @@ def examples():
             * math.exp(generator.gauss(0, 0.02))
             for order, parallel in variants
         ]
-        features = [featurise(tree, {"N": size}, 2) for tree in trees]
-        result.append(Example(f"p{number:02}", list(map(str, variants)), features, seconds))
+        features = [featurise(tree, {"N": size}, Hardware(2)) for tree in trees]
+        result.append(Example(f"p{number:02}", Hardware(2), list(map(str, variants)), features, seconds))
     return result
 
 
 @pytest.fixture(scope="session")
 def trained(examples):
-    return train(examples[:28], examples[28:32], Settings(epochs=80, width=16, learning_rate=0.01))[0]
+    return train(
+        examples[:28], examples[28:32], Settings(epochs=80, width=16, members=2, learning_rate=0.01)
+    )[0]
 
 
 @pytest.fixture(scope="session")
-def untrained():
-    return CostModel(Network(4))
+def recursive(examples):
+    return train(examples[:28], [], Settings("tiramisu", epochs=80, width=16, learning_rate=0.01))[0]
+
+
+@pytest.fixture(params=["trained", "recursive"])
+def either(request):
+    return request.getfixturevalue(request.param)

@@ -1,15 +1,17 @@
-import json
 import math
-from dataclasses import replace
+from dataclasses import astuple, replace
 
+import numpy as np
 import pytest
 
-from hotloop.model.features import featurise
+from hotloop.model.baselines import estimate
+from hotloop.model.features import feature_names, featurise
+from hotloop.model.hardware import Hardware
 from hotloop.model.memory import Memory
 from hotloop.model.position import IRREGULAR, Position
-from hotloop.model.statements import describe, mark_chains
 from hotloop.tree.expr import parse
 from hotloop.tree.nodes import Call, If, Let, Loop, Operand, While
+from tests.tree.notation import tree_of
 
 
 def inside(*loops, size):
@@ -47,7 +49,7 @@ def test_strides_follow_tiles_symbols_and_index_arrays(make):
 def l1_misses(make, loops, *loads, size=2048):
     at, memory = inside(*loops, size=size), Memory(make.tree(), {"N": size})
     accesses = [memory.touch(parse(load), False, at) for load in loads]
-    return sum(memory.misses(access, at)[0] for access in accesses)
+    return sum(memory.misses(access, at, [2**15])[0] for access in accesses)
 
 
 def test_misses_know_order_tiles_stencils_and_size(make):
@@ -57,6 +59,14 @@ def test_misses_know_order_tiles_stencils_and_size(make):
     assert l1_misses(make, tiled, "A[j, i]") == pytest.approx(1 / 8)
     assert l1_misses(make, [I, J], "A[i, j]", "A[i - 1, j]", "A[i, j + 1]") == pytest.approx(1 / 8)
     assert l1_misses(make, [I, J], "A[j, i]", size=32) == 0
+
+
+def innermost(body, *names, hardware=None, size=100):
+    lines = "".join(f"\n    {line}" for line in body)
+    features = featurise(
+        tree_of(f"for i in 0:N\n  for j in 0:N{lines}"), {"N": size}, hardware or Hardware(2)
+    )
+    return [features.loops[-1, feature_names()["loops"].index(name)] for name in names]
 
 
 @pytest.mark.parametrize(
@@ -71,16 +81,26 @@ def test_misses_know_order_tiles_stencils_and_size(make):
         (["A[i, j] = exp(B[i, j])"], (False, False, False)),
     ],
 )
-def test_finds_reductions_and_recurrences(make, body, flags):
-    at, memory = inside(I, J, size=100), Memory(make.tree(), {"N": 100})
-    # Scalars are loads without an index.
-    nodes = [
-        make.assign(text.replace("t =", "t[()] =").replace("s ", "s[()] ").replace("= t", "= t[()]"))
-        for text in body
-    ]
-    statements = [describe(node, at, memory) for node in nodes]
-    mark_chains(statements, innermost=True)
-    assert (statements[0].reduction, statements[0].recurrence, statements[0].vectorisable) == flags
+def test_finds_reductions_and_recurrences(body, flags):
+    assert tuple(map(bool, innermost(body, "reduction", "recurrence", "vectorised"))) == flags
+
+
+def test_work_that_the_compiler_merges_or_hoists_counts_once_or_never():
+    names = ("multiply", "divide", "reads_next")
+    once = innermost(["A[i, j] = B[i, j] * B[i, j] + x[i]"], *names)
+    assert (
+        innermost(["A[i, j] = B[i, j] * B[i, j] + x[i] / y[i]", "C[i, j] = B[i, j] * B[i, j]"], *names)
+        == once
+    )
+
+
+def test_misses_follow_the_machines_caches():
+    def misses(l2_bytes):
+        return innermost(
+            ["A[i, j] = B[i, j]"], "misses_l2", hardware=Hardware(2, l2_bytes=l2_bytes), size=256
+        )[0]
+
+    assert misses(2**19) > 0 == misses(2**21)
 
 
 def product(implementation):
@@ -89,9 +109,9 @@ def product(implementation):
     return Call("MatMul", operands, None, implementation=implementation)
 
 
-def test_the_estimate_ranks_the_usual_choices(make, untrained):
+def test_the_estimate_ranks_the_usual_choices(make):
     def faster(first, second, size):
-        times = untrained.predict([make.tree(*first), make.tree(*second)], {"N": size}, 2)
+        times = estimate([featurise(make.tree(*body), {"N": size}, Hardware(2)) for body in (first, second)])
         return times[0] < times[1] - 0.1
 
     copy = "A[i, j] = B[i, j]"
@@ -105,13 +125,12 @@ def test_the_estimate_ranks_the_usual_choices(make, untrained):
     assert faster([product("OpenBLAS")], [product("pure")], 500)
 
 
-def test_every_kind_of_node_gives_plain_finite_numbers(make, trained):
+def test_every_kind_of_node_gives_plain_finite_numbers(make, either):
     branch = If(
         parse("x[i] > 0"), (make.assign("x[index[i]] = x[index[i]] + 1", atomic=True),), (product(None),)
     )
     sparse = Loop("k", parse("index[i]"), parse("index[i + 1]"), (make.assign("x[i] = x[k // 2] ** 2"),))
     empty = replace(make.nest("j", "x[j] = 0"), stop=parse("0"))
     tree = make.tree(While(parse("x[0] < 1"), (make.nest("i", Let("m", parse("i")), branch, sparse, empty),)))
-    features = featurise(tree, {"N": 64}, 2)
-    assert json.loads(json.dumps(features, allow_nan=False)) == features
-    assert all(map(math.isfinite, trained.predict([tree, make.tree()], {}, 2)))
+    assert all(np.isfinite(table).all() for table in astuple(featurise(tree, {"N": 64}, Hardware(2))))
+    assert all(map(math.isfinite, either.predict([tree, make.tree()], {}, Hardware(2))))

@@ -1,24 +1,29 @@
 import math
 from collections import Counter
+from dataclasses import astuple, replace
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from hotloop.errors import HotloopError
 from hotloop.model.evaluate import predictions, summary
 from hotloop.model.examples import read_examples, write_examples
+from hotloop.model.hardware import Hardware
 from hotloop.model.metrics import score
+from hotloop.model.predict import CostModel
 from hotloop.model.split import split_of
 from hotloop.model.train import Settings, train
 
 
-def test_learns_what_the_estimate_does_not_know(trained, examples):
+def test_learns_what_the_estimate_does_not_know(either, examples):
     splits = {"train": examples[:28], "validation": [], "test": examples[32:]}
-    result = summary(predictions(trained, splits, seed=0), splits)["splits"]
+    result = summary(predictions(either, splits, seed=0), splits)["splits"]
     metrics = result["test"]["metrics"]
     assert (result["test"]["programs"], result["test"]["rows"]) == (8, 32)
     assert result["validation"]["metrics"] is None
     assert metrics["model"]["mape"] < 0.2 < 1 < metrics["estimate"]["mape"]
+    assert metrics["boosted"]["mape"] < metrics["estimate"]["mape"] / 2
     assert metrics["model"]["spearman"] == pytest.approx(1)
     assert metrics["model"]["ndcg_at_1"] == 1
     assert metrics["linear"]["spearman"] > metrics["random"]["spearman"]
@@ -32,14 +37,23 @@ def test_the_seed_decides_the_model(examples, tmp_path):
     assert file(1) == file(1) != file(2)
 
 
-def test_keeps_the_estimate_when_training_only_hurts(examples, untrained):
-    expected = untrained.predict_features(examples[0].trees)
-    check = type(examples[0])(
-        "check", examples[0].schedules, examples[0].trees, [math.exp(t) for t in expected]
-    )
-    model, curve = train(examples[:8], [check], Settings(epochs=3, width=4))
+def test_keeps_the_start_when_training_only_hurts(examples):
+    shipped = CostModel.load()
+    expected = shipped.predict_features(examples[0].features)
+    check = replace(examples[0], seconds=[math.exp(time) for time in expected])
+    elsewhere = [replace(example, hardware=Hardware(64)) for example in examples[:8]]
+    model, curve = train(elsewhere, [check], Settings(epochs=3), shipped)
     assert list(curve["chosen"]) == [True, False, False, False]
-    assert model.predict_features(check.trees) == expected
+    assert model.predict_features(check.features) == expected and model.trained_on == shipped.trained_on
+
+
+def test_fine_tuning_adapts_the_shipped_model_to_another_machine(examples):
+    elsewhere = [replace(example, hardware=Hardware(64)) for example in examples]
+    splits = {"train": elsewhere[:28], "test": elsewhere[32:]}
+    model, _ = train(splits["train"], elsewhere[28:32], Settings(ranking_weight=0.5), CostModel.load())
+    metrics = summary(predictions(model, splits, 0), splits)["splits"]["test"]["metrics"]
+    assert metrics["model"]["mape"] < metrics["shipped"]["mape"] / 2
+    assert model.trained_on["threads"][1] == 64
 
 
 def test_nothing_to_train_on_names_the_remedy():
@@ -68,7 +82,7 @@ def test_examples_come_back_whatever_the_shards(examples, tmp_path):
     shards = {tmp_path / "a": examples[3:6], tmp_path / "b": [], tmp_path / "c": examples[:4]}
     for path, shard in shards.items():
         write_examples(shard, path)
-    assert read_examples(list(shards)) == examples[:6]
-    pd.read_parquet(tmp_path / "a").assign(version=99).to_parquet(tmp_path / "a")
+    np.testing.assert_equal(list(map(astuple, read_examples(list(shards)))), list(map(astuple, examples[:6])))
+    pd.read_parquet(tmp_path / "a").assign(names="others").to_parquet(tmp_path / "a")
     with pytest.raises(HotloopError, match="another hotloop release"):
         read_examples(list(shards))

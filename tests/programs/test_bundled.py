@@ -3,7 +3,7 @@ import pytest
 
 from hotloop.errors import HotloopError
 from hotloop.measure.call import call
-from hotloop.programs.plain import run_as_numpy
+from hotloop.measure.python import PythonKernel
 from hotloop.programs.suite import open_suite
 
 SUITE = open_suite(None)
@@ -17,8 +17,9 @@ def built(build_sdfgs):
 
 
 def numpy_outputs(program, inputs):
-    known = {**program.numpy.constants, **inputs}
-    results = run_as_numpy(*(known[name] for name in program.numpy.arguments))
+    kernel = PythonKernel(program.numpy, inputs)
+    kernel()
+    results = kernel.returned
     if isinstance(results, tuple):
         return inputs | {f"__return_{position}": result for position, result in enumerate(results)}
     return inputs if results is None else inputs | {"__return": results}

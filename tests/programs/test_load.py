@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from hotloop.errors import HotloopError
+from hotloop.measure.python import PythonKernel
 from hotloop.programs.load import load_program
-from hotloop.programs.plain import run_as_numpy
+from hotloop.programs.program import NumpyReference
 from hotloop.programs.pyfile import import_file
 
 DATA = Path(__file__).parent / "data"
@@ -196,8 +197,12 @@ def test_sdfgs_saved_by_dace_1(run_sdfg, file):
     program = load_program(DATA / file, {"N": 9})
     module, name = import_file(DATA / "saved_by_dace_1.py"), program.name.removesuffix("_unsimplified")
     expected = program.inputs(0)
-    arguments = [expected[argument] for argument in getattr(module, name).argnames]
-    expected["__return"] = run_as_numpy(f"{module.__name__}:{name}", program.symbols, *arguments)
+    arguments = tuple(getattr(module, name).argnames)
+    kernel = PythonKernel(
+        NumpyReference(module.__file__, name, arguments, {}, symbols=program.symbols), expected
+    )
+    kernel()
+    expected["__return"] = kernel.returned
     for key, array in run_sdfg(program.sdfg, program.inputs(0), program.symbols).items():
         np.testing.assert_allclose(array, expected[key])
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from hotloop.model.evaluate import PREDICTORS
 from hotloop.report.run import Run
 from hotloop.report.table import count_failures
 
@@ -43,7 +44,7 @@ def make_run():
     def make(kernels, rows=30):
         candidates = [{"status": "ok", "reason": "", "median_s": 0.002, "predicted_s": 0.003}]
         scores = {"mape": 0.25, "spearman": 0.81, "ndcg_at_1": 0.93}
-        metrics = dict.fromkeys(("model", "estimate", "linear", "random"), scores)
+        metrics = dict.fromkeys(PREDICTORS, scores)
         split = {"programs": 3, "rows": 9, "metrics": None}
         profile = {"histograms": {"Nest depth": {"1": 0.25, "2": 0.75}}}
         dataset = {"program_id": "p", "status": ["ok"] * rows + ["wrong"] * 7, "reason": "differs"}
@@ -63,7 +64,7 @@ def make_run():
         return Run(
             config={
                 "tune": {"budget": 60, "mode": "hybrid"},
-                "generator": {"fit": True},
+                "generator": {"fit": True, "profile": None},
                 "dataset": {"folders": []},
             },
             comparison=comparison(kernels),
@@ -79,7 +80,15 @@ def make_run():
                 for kernel, times in kernels.items()
             },
             dataset=pd.DataFrame(dataset | MACHINE),
-            metrics={"splits": {"train": split, "validation": split, "test": split | {"metrics": metrics}}},
+            metrics={
+                "splits": {
+                    "train": split,
+                    "validation": split,
+                    "test": split | {"metrics": metrics},
+                    "kernels": split,
+                },
+                "fine_tuned": True,
+            },
             curve=pd.DataFrame(curve),
             predictions=pd.DataFrame(predictions),
             kernel_profile=profile,

@@ -29,7 +29,7 @@ def test_a_small_run_with_failures_says_so(make_run):
     assert "auto_optimize failed on 1 kernel (c)" in page.text
     assert "Tiled a" in page.text and "Tuning failed (crash): b broke" in page.text
     assert "dataset rows 37 30 0 7" in page.text
-    assert "Recursive network 25% 0.81 0.93" in page.text
+    assert "After fine-tuning here 25% 0.81 0.93" in page.text
     assert "no BLAS" not in page.text
     assert page.tags.count("svg") == 6
     assert all(link.startswith(("#", "data:")) for link in page.links)
@@ -54,7 +54,7 @@ def test_names_stay_text_in_tables_and_plots(make_run):
 def test_a_run_in_which_nothing_worked_still_has_a_page(make_run):
     run = make_run({"a": (None,) * 4})
     splits = dict.fromkeys(run.metrics["splits"], run.metrics["splits"]["train"])
-    page = Page(replace(run, metrics={"splits": splits}, predictions=run.predictions.iloc[:0]))
+    page = Page(replace(run, metrics=run.metrics | {"splits": splits}, predictions=run.predictions.iloc[:0]))
     assert "There are no metrics" in page.text
     assert "nan" not in page.words
 

@@ -1,9 +1,17 @@
 import csv
 
+import pandas as pd
 import pytest
 
 from hotloop.measure.results import Failure
-from hotloop.report.table import count_failures, failed_rows, mean_speedup, write_csv
+from hotloop.report.table import (
+    count_failures,
+    failed_rows,
+    mean_by_mode,
+    mean_speedup,
+    where_it_ran,
+    write_csv,
+)
 
 
 @pytest.mark.parametrize(
@@ -46,3 +54,18 @@ def test_csv_keeps_names_as_text(make_comparison, tmp_path):
         "4",
         "32768",
     )
+
+
+def test_a_failed_peer_counts_at_numpys_time(make_comparison):
+    rows = make_comparison({"a": (8, 4, 16, 1), "b": (8, 4, 8, 1)})
+    peer = make_comparison({"a": (8, 4, 2, 1), "b": (8, 4, None, 1)}).query("contender == 'numpy'")
+    rows = count_failures(pd.concat([rows, peer.assign(contender="docc")], ignore_index=True))
+    assert mean_speedup(rows, "hotloop", over="docc").value == pytest.approx((2 * 8) ** 0.5)
+    assert mean_speedup(where_it_ran(rows, "docc"), "hotloop", over="docc").value == pytest.approx(2)
+
+
+def test_a_leader_that_failed_counts_as_the_baseline():
+    rows = pd.DataFrame(
+        {"mode": "model", "seconds": 5, "candidates": [1, 3], "built": 1, "speedup": [9, None]}
+    )
+    assert list(mean_by_mode(rows).iloc[0]) == ["model", 5, pytest.approx(3), 2, 1]

@@ -1,7 +1,8 @@
-"""The strategy by itself, judged by the cost model's estimate so that nothing is timed."""
+"""The strategy by itself, judged by the cost model so that nothing is timed."""
 
 import pytest
 
+from hotloop.model.hardware import Hardware
 from hotloop.model.predict import CostModel
 from hotloop.programs.load import load_program
 from hotloop.schedule.draft import Target
@@ -10,6 +11,7 @@ from hotloop.schedule.space import Space
 from hotloop.search.beam import Beam
 from hotloop.search.evaluators import Predictor
 from hotloop.search.options import Options
+from hotloop.search.visits import visited_schedules
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +19,7 @@ def search(kernel):
     root, sizes = Space(load_program(kernel, {"N": 500})).root, {"N": 500}
 
     def run(rounds, judge=lambda trial: None, **options):
-        predictor = Predictor(CostModel.untrained(), sizes, 2)
+        predictor = Predictor(CostModel.load(), sizes, Hardware(2))
         beam = Beam(Planner(root, Target(sizes, 2)), Options(mode="model", **options), predictor)
         trials = []
         while len(trials) < rounds * 4 and (batch := beam.propose(4)):
@@ -47,3 +49,12 @@ def test_the_search_builds_on_what_is_judged_best(search):
 
 def test_depth_ends_the_search(search):
     assert 4 < len(search(1000, depth=1)) < 200
+
+
+def test_the_datasets_visits_start_at_the_first_plan_and_follow_the_seed(kernel):
+    planner = Planner(Space(load_program(kernel, {"N": 500})).root, Target({"N": 500}, 2))
+    first, again, other = (
+        [str(each.schedule) for each in visited_schedules(planner, 10, seed)] for seed in (1, 1, 2)
+    )
+    assert first == again != other and len(set(first)) == 10
+    assert first[0] == other[0] == str(planner.plan({}).candidate.schedule)

@@ -77,6 +77,17 @@ def test_model_mode_times_nothing_and_still_verifies(kernel, run_sdfg):
     assert result.predicted_speedup > 1 and is_right(result.sdfg, run_sdfg)
 
 
+def test_the_shipped_model_needs_no_torch_and_warns_of_unseen_machines(kernel, tmp_path):
+    kernel.to_sdfg().save(str(tmp_path / "kernel.sdfg"))
+    script = """
+import sys, hotloop
+result = hotloop.tune("kernel.sdfg", symbols={"N": 30}, mode="model", max_candidates=1, threads=5)
+assert "torch" not in sys.modules
+assert any("has not seen 5 threads (trained on 1 to 2)" in note for note in result.notes), result.notes
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
 def test_random_mode_follows_the_seed(kernel):
     first, second = (hotloop.tune(kernel, mode="random", max_candidates=2, seed=5, **SMALL) for _ in range(2))
     schedules = [[each["schedule"] for each in result.candidates] for result in (first, second)]

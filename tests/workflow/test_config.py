@@ -33,6 +33,9 @@ def plan(schema):
         ("model: {epochs: many}", "model.epochs: 'many' is not of type 'integer'"),
         ("model: {test_share: 0.9}", "nothing to train on"),
         ("measure: {max_repeats: 2}", "min_repeats is above"),
+        ("compare: {peers: [jax]}", "not one of ['numba', 'docc']"),
+        ("generator: {profile: README.md}", "README.md: not a workload profile"),
+        ("dataset: {stored: README.md}", "README.md: cut off, unreadable or not Parquet"),
         ("threads: 0", "threads: 0 is less than the minimum"),
         ("{version: 2, novel: 1}", "newer hotloop"),
         ("suites: [{name: ../up}]", "It names a folder"),
@@ -68,7 +71,10 @@ def test_numbers_may_come_as_text(schema):
     }
     config = complete(given, schema, "my.yaml")
     assert config["model"]["learning_rate"] == 0.001
-    assert repr(config["generator"]) == "{'programs': 100, 'fit': False, 'file': '7', 'settings': {}}"
+    assert (
+        repr(config["generator"])
+        == "{'programs': 100, 'fit': False, 'profile': None, 'file': '7', 'settings': {}}"
+    )
 
 
 def test_selects_every_nth_kernel(plan):
@@ -132,3 +138,9 @@ def test_the_reference_gives_every_key_with_its_default(root, schema):
                 assert f"| `{key}` | {default} |" in reference
 
     check(yaml.safe_load(schema.read_text()))
+
+
+def test_a_share_of_the_shards_takes_fewer_threads(plan):
+    text = "{threads: %d, generator: {programs: 12}, dataset: {shard_size: 1, fewer_threads_share: 0.34}}"
+    assert list(plan(text % 6).fewer_threads.values()) == [1, 2, 4, 1]
+    assert plan(text % 1).fewer_threads == {}

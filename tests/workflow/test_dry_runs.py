@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
@@ -38,6 +39,7 @@ def test_timing_jobs_take_every_core_and_all_jobs_have_logs(study):
 
 
 def test_the_thesis_model_sees_kernels_only_through_their_profile(study, root):
+    init(study.folder)
     planned = jobs(study.run("model", "-n", "--configfile", root / "config" / "thesis.yaml"))
     stages = {
         "configure_generator",
@@ -49,8 +51,23 @@ def test_the_thesis_model_sees_kernels_only_through_their_profile(study, root):
         "featurise",
         "train",
     }
-    assert {rule for rule, _ in planned} == stages | {"profile_kernels", "model"}
-    assert sum(rule == "measure" for rule, _ in planned) == 60
+    assert {rule for rule, _ in planned} == stages | {"model"}
+    assert sum(rule == "measure" for rule, _ in planned) == 22
+
+
+def test_the_reference_dataset_trains_without_measuring(study, root):
+    study.configure(
+        generator={"programs": 0}, dataset={"stored": str(root / "results/reference/dataset.parquet")}
+    )
+    assert {rule for rule, _ in jobs(study.run("model", "-n"))} == {"unpack", "featurise", "train", "model"}
+
+
+def test_each_compared_mode_searches_once_and_alone(study):
+    study.configure(tune={"model": "shipped"}, compare={"modes": ["model", "hybrid", "random"]})
+    planned = jobs(study.run("tune", "-n", "--cores", "5"))
+    alone = Counter(rule for rule, text in planned if "threads: 5\n" in text)
+    assert alone == {"tune_kernel": 4, "search_kernel": 8, "race_leaders": 4, "compare": 4}
+    assert {rule for rule, _ in planned} - set(alone) == {"tabulate", "tabulate_modes", "tune"}
 
 
 def test_works_as_a_module_and_measured_search_needs_no_model(tmp_path, root):

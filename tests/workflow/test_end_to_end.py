@@ -43,7 +43,12 @@ def test_a_killed_run_resumes_and_ends_in_the_report(study, write_suite, tmp_pat
             {"name": "bad", "path": "my suite", "kernels": ["fatal"], "profile": False},
         ],
         "generator": {"programs": 2, "settings": {"limit.maxBytes": 200_000, "_gen.blockLengthLimit": 2}},
-        "dataset": {"schedules": 2, "folders": [{"name": "mine", "path": "my programs"}]},
+        "compare": {"modes": ["hybrid", "model"]},
+        "dataset": {
+            "schedules": 2,
+            "kernel_schedules": 2,
+            "folders": [{"name": "mine", "path": "my programs"}],
+        },
         "model": {"epochs": 2, "validation_share": 0, "test_share": 0},
         "tune": {"budget": 6, "max_candidates": 3},
     }
@@ -73,14 +78,19 @@ def test_a_killed_run_resumes_and_ends_in_the_report(study, write_suite, tmp_pat
     }  # fmt: skip
     metrics = json.loads((study.results / "model" / "metrics.json").read_text())
     assert metrics["splits"]["train"]["rows"] == (dataset["status"] == "ok").sum() > 3
+    assert metrics["fine_tuned"] and metrics["splits"]["kernels"]["programs"] == 1
+    assert {"none", "search", "random"} == set(dataset["sampler"])
     CostModel.load(study.results / "model" / "model.npz")
 
     table = pd.read_csv(study.results / "comparison.csv").set_index(["kernel", "contender"])
     assert list(table.loc["columns", "status"]) == ["ok"] * 4
     assert list(table.loc["fatal", "status"]) == ["crash"] * 4
     assert (study.results / "tune" / "good" / "columns" / "tuned.sdfg").is_file()
+    modes = pd.read_csv(study.results / "modes.csv")
+    assert set(modes["mode"]) == {"hybrid", "model"} and (modes["speedup"] > 0).all()
     page = (study.results / "report.html").read_text()
     assert "This is a small run" in page and "hotloop has no result for 1 kernel" in page
+    assert "Before: the shipped model" in page and "Speedup against search time" in page
     assert not [*study.folder.rglob(".dacecache"), *study.folder.rglob("_dacegraphs")]
 
     assert "Nothing to be done" in study.run("--cores", "1")

@@ -10,6 +10,7 @@ ENVIRONMENT = "../../envs/toolchain.yaml"
 # The code behind the stages. None of these holds the model, so editing it measures nothing again.
 LOADING = ("programs", "mlir", "tree", "measure/cautious.py")
 SCHEDULING = (*LOADING, "schedule")
+VISITING = ("search/beam.py", "search/moves.py", "search/visits.py")
 SEARCHING = (*SCHEDULING, "measure", "search", "workflow/kernels.py")
 
 # Snakemake puts the interpreter's path into a shell command unquoted.
@@ -41,7 +42,29 @@ def minutes(seconds):
 def shard_programs(wildcards):
     if wildcards.shard in plan.folders:
         return plan.folders[wildcards.shard].files
-    return [f"results/programs/sdfg/{wildcards.shard}"]
+    return [f"results/programs/{'kernels' if wildcards.shard in plan.judged else 'sdfg'}/{wildcards.shard}"]
+
+
+def shard_schedules(wildcards):
+    return settings["dataset"]["kernel_schedules" if wildcards.shard in plan.judged else "schedules"]
+
+
+def shard_sample_timeout(wildcards):
+    return (
+        settings["tune"]["timeout"]
+        if wildcards.shard in plan.judged
+        else settings["dataset"]["sample_timeout"]
+    )
+
+
+def shard_limits(wildcards):
+    """A real kernel can take seconds before it is transformed."""
+    limits = settings["measure"]
+    return limits | {"timeout": max(limits["timeout"], 20)} if wildcards.shard in plan.judged else limits
+
+
+def stored_dataset(wildcards):
+    return str(Path(settings["dataset"]["stored"]).expanduser())
 
 
 def shard_symbols(wildcards):
@@ -57,6 +80,12 @@ def profiled_shards():
     return plan.shards[:: max(len(plan.shards) * settings["dataset"]["shard_size"] // 200, 1)]
 
 
+def fitted_profile(wildcards):
+    if not settings["generator"]["fit"]:
+        return []
+    return [plan.profile or "results/profile/kernels.json"]
+
+
 def generator_file(wildcards):
     file = settings["generator"]["file"]
     return [str(Path(file).expanduser().resolve())] if file else []
@@ -70,5 +99,28 @@ def per_kernel(pattern):
     return [pattern.format(suite=suite, kernel=kernel) for suite, kernel in plan.tuned]
 
 
-def uses_model():
-    return settings["tune"]["mode"] in ("hybrid", "model")
+def mode_of(wildcards):
+    return wildcards.get("mode", settings["tune"]["mode"])
+
+
+def model_for(wildcards):
+    """Without one, the tuner takes the shipped model if it needs any."""
+    trained = settings["tune"]["model"] == "trained" and mode_of(wildcards) in ("hybrid", "model")
+    return ["results/model/model.npz"] if trained else []
+
+
+def search_code(wildcards):
+    return code_hash(*SEARCHING, *["model"] * (mode_of(wildcards) in ("hybrid", "model")))
+
+
+def searches(wildcards):
+    """The folder of each compared mode's search. The tuning itself is one of them."""
+    roots = [
+        "results/tune" if mode == settings["tune"]["mode"] else f"results/modes/{mode}"
+        for mode in settings["compare"]["modes"]
+    ]
+    return [f"{root}/{wildcards.suite}/{wildcards.kernel}" for root in roots]
+
+
+def modes_table():
+    return ["results/modes.csv"] if settings["compare"]["modes"] else []

@@ -15,11 +15,12 @@ rule sample:
         mem_mb=1500,
         runtime=minutes(settings["dataset"]["shard_size"] * settings["dataset"]["sample_timeout"]),
     params:
-        schedules=settings["dataset"]["schedules"],
+        schedules=shard_schedules,
+        searched=settings["dataset"]["searched_share"],
         seed=settings["seed"],
         symbols=shard_symbols,
-        timeout=settings["dataset"]["sample_timeout"],
-        code=code_hash(*SCHEDULING, "measure", "dataset"),
+        timeout=shard_sample_timeout,
+        code=code_hash(*SCHEDULING, *VISITING, "measure", "dataset"),
     script:
         "../../scripts/sample.py"
 
@@ -51,6 +52,8 @@ rule measure:
         "results/dataset/measured/{shard}.parquet",
     log:
         "results/logs/measure/{shard}.log",
+    wildcard_constraints:
+        shard=r"(?!stored-\d+\.parquet)[\w.-]+-\d+",
     # Finished shards are what a killed run keeps, so measure as soon as one is built.
     priority: 1
     conda:
@@ -60,16 +63,38 @@ rule measure:
         mem_mb=1000 + settings["measure"]["memory_mb"],
         runtime=minutes(ROWS_PER_SHARD * settings["measure"]["timeout"]),
     params:
-        threads=plan.threads,
-        limits=settings["measure"],
+        threads=lambda wildcards: plan.fewer_threads.get(wildcards.shard, plan.threads),
+        limits=shard_limits,
         code=code_hash(*LOADING, "measure", "dataset"),
     script:
         "../../scripts/measure.py"
 
 
+rule unpack:
+    input:
+        stored_dataset,
+    output:
+        "results/dataset/measured/{shard}.parquet",
+    log:
+        "results/logs/unpack/{shard}.log",
+    wildcard_constraints:
+        shard=r"stored-\d+",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=1000,
+        runtime=5,
+    params:
+        programs=lambda wildcards: plan.stored[wildcards.shard],
+    script:
+        "../../scripts/unpack.py"
+
+
 rule merge:
     input:
-        per_shard("results/dataset/measured/{shard}.parquet"),
+        shards=per_shard("results/dataset/measured/{shard}.parquet"),
+        mlir=expand("results/programs/mlir/{shard}", shard=plan.generated),
     output:
         "results/dataset.parquet",
     log:

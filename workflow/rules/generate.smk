@@ -1,6 +1,6 @@
 rule configure_generator:
     input:
-        profile=["results/profile/kernels.json"] if settings["generator"]["fit"] else [],
+        profile=fitted_profile,
         file=generator_file,
     output:
         "results/programs/generator.cfg",
@@ -56,3 +56,24 @@ rule convert:
         code=code_hash("mlir", "tree", "workflow/generation.py"),
     script:
         "../../scripts/convert.py"
+
+
+rule export_kernels:
+    input:
+        lambda wildcards: [file for kernel in plan.judged[wildcards.shard] for file in kernel.files],
+    output:
+        directory("results/programs/kernels/{shard}"),
+    log:
+        "results/logs/export_kernels/{shard}.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=3000,
+        runtime=30,
+    params:
+        kernels=lambda wildcards: [asdict(kernel) for kernel in plan.judged[wildcards.shard]],
+        timeout=settings["tune"]["timeout"],
+        code=code_hash(*LOADING, "workflow/kernels.py"),
+    script:
+        "../../scripts/export_kernels.py"

@@ -19,7 +19,8 @@ rule featurise:
 
 rule train:
     input:
-        per_shard("results/model/features/{shard}.parquet"),
+        dataset=per_shard("results/model/features/{shard}.parquet"),
+        kernels=expand("results/model/features/{shard}.parquet", shard=plan.judged),
     output:
         model="results/model/model.npz",
         curve="results/model/curve.csv",

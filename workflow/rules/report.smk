@@ -17,10 +17,31 @@ rule tabulate:
         "../../scripts/tabulate_comparison.py"
 
 
+rule tabulate_modes:
+    input:
+        per_kernel("results/leaders/{suite}/{kernel}.parquet"),
+    output:
+        table="results/modes.csv",
+        plot="results/modes.svg",
+    log:
+        "results/logs/tabulate_modes.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=500,
+        runtime=5,
+    params:
+        code=code_hash("report"),
+    script:
+        "../../scripts/tabulate_modes.py"
+
+
 rule render_report:
     input:
         comparisons=per_kernel("results/compare/{suite}/{kernel}.parquet"),
         tunings=per_kernel("results/tune/{suite}/{kernel}"),
+        modes=modes_table(),
         dataset="results/dataset.parquet",
         metrics="results/model/metrics.json",
         curve="results/model/curve.csv",

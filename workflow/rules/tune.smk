@@ -1,7 +1,7 @@
 rule tune_kernel:
     input:
         sources=lambda wildcards: list(kernel_of(wildcards).files),
-        model=["results/model/model.npz"] if uses_model() else [],
+        model=model_for,
     output:
         directory("results/tune/{suite}/{kernel}"),
     log:
@@ -14,12 +14,42 @@ rule tune_kernel:
         runtime=minutes(settings["tune"]["budget"] + settings["tune"]["timeout"]),
     params:
         kernel=lambda wildcards: asdict(kernel_of(wildcards)),
-        settings=settings["tune"],
+        settings=lambda wildcards: settings["tune"] | {"mode": mode_of(wildcards)},
         threads=plan.threads,
         seed=settings["seed"],
-        code=code_hash(*SEARCHING, *["model"] * uses_model()),
+        code=search_code,
     script:
         "../../scripts/tune_kernel.py"
+
+
+use rule tune_kernel as search_kernel with:
+    output:
+        directory("results/modes/{mode}/{suite}/{kernel}"),
+    log:
+        "results/logs/modes/{mode}/{suite}/{kernel}.log",
+
+
+rule race_leaders:
+    input:
+        searches,
+    output:
+        "results/leaders/{suite}/{kernel}.parquet",
+    log:
+        "results/logs/leaders/{suite}/{kernel}.log",
+    conda:
+        ENVIRONMENT
+    threads: every_core
+    resources:
+        mem_mb=3000,
+        runtime=minutes(settings["tune"]["timeout"]),
+    params:
+        kernel=lambda wildcards: asdict(kernel_of(wildcards)),
+        modes=settings["compare"]["modes"],
+        threads=plan.threads,
+        timeout=settings["tune"]["timeout"],
+        code=code_hash(*SEARCHING),
+    script:
+        "../../scripts/race_leaders.py"
 
 
 rule compare:
@@ -39,6 +69,7 @@ rule compare:
         kernel=lambda wildcards: asdict(kernel_of(wildcards)),
         threads=plan.threads,
         timeout=settings["tune"]["timeout"],
+        peers=settings["compare"]["peers"],
         code=code_hash(*SEARCHING),
     script:
         "../../scripts/compare.py"

@@ -47,6 +47,7 @@ properties:
     properties:
       programs: {type: integer, minimum: 0, maximum: 1000000, default: 40}
       fit: {type: boolean, default: true}
+      profile: {type: [string, "null"], minLength: 1, default: null}
       file: {type: [string, "null"], minLength: 1, default: null}
       settings:
         type: object
@@ -58,9 +59,13 @@ properties:
     additionalProperties: false
     properties:
       schedules: {type: integer, minimum: 1, maximum: 10000, default: 8}
+      searched_share: {type: number, minimum: 0, maximum: 1, default: 0.5}
+      fewer_threads_share: {type: number, minimum: 0, maximum: 1, default: 0}
       shard_size: {type: integer, minimum: 1, default: 10}
+      kernel_schedules: {type: integer, minimum: 0, maximum: 10000, default: 0}
       sample_timeout: {type: number, exclusiveMinimum: 0, maximum: 1000000, default: 120}
       build_timeout: {type: number, exclusiveMinimum: 0, maximum: 1000000, default: 120}
+      stored: {type: [string, "null"], minLength: 1, default: null}
       folders:
         type: array
         default: []
@@ -77,7 +82,7 @@ properties:
     type: object
     additionalProperties: false
     properties:
-      seconds: {type: number, exclusiveMinimum: 0, default: 0.05}
+      seconds: {type: number, exclusiveMinimum: 0, default: 0.015}
       max_seconds: {type: number, exclusiveMinimum: 0, default: 1}
       min_repeats: {type: integer, minimum: 1, default: 5}
       max_repeats: {type: integer, minimum: 1, default: 1000}
@@ -88,8 +93,12 @@ properties:
     type: object
     additionalProperties: false
     properties:
+      architecture: {enum: [additive, tiramisu], type: string, default: additive}
+      fine_tune: {type: boolean, default: true}
       epochs: {type: integer, minimum: 1, default: 60}
       width: {type: integer, minimum: 1, maximum: 1024, default: 32}
+      members: {type: integer, minimum: 1, maximum: 16, default: 1}
+      ranking_weight: {type: number, minimum: 0, maximum: 1000, default: 0}
       learning_rate: {type: number, exclusiveMinimum: 0, maximum: 1, default: 0.004}
       dropout: {type: number, minimum: 0, exclusiveMaximum: 1, default: 0.1}
       validation_share: {type: number, minimum: 0, exclusiveMaximum: 1, default: 0.15}
@@ -100,9 +109,25 @@ properties:
     additionalProperties: false
     properties:
       mode: {enum: [hybrid, model, measure, random], type: string, default: hybrid}
+      model: {enum: [trained, shipped], type: string, default: trained}
       budget: {type: number, exclusiveMinimum: 0, maximum: 1000000, default: 20}
       beam_width: {type: [integer, "null"], minimum: 1, default: null}
       depth: {type: [integer, "null"], minimum: 1, default: null}
       cache: {type: boolean, default: false}
       max_candidates: {type: [integer, "null"], minimum: 1, default: null}
       timeout: {type: number, exclusiveMinimum: 0, maximum: 1000000, default: 600}
+
+  compare:
+    type: object
+    additionalProperties: false
+    properties:
+      peers:
+        type: array
+        items: {enum: [numba, docc], type: string}
+        uniqueItems: true
+        default: []
+      modes:
+        type: array
+        items: {enum: [hybrid, model, measure, random], type: string}
+        uniqueItems: true
+        default: []

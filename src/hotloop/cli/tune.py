@@ -21,7 +21,9 @@ def tune(
     mode: Annotated[
         str, typer.Option(metavar="|".join(MODES), help="What guides the search.")
     ] = Options.mode,
-    model: Annotated[Path | None, typer.Option(metavar="FILE", help="A trained cost model.")] = None,
+    model: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A cost model to use instead of the shipped one.")
+    ] = None,
     beam_width: Annotated[int, typer.Option(metavar="N", help="Schedules kept.")] = Options.beam_width,
     depth: Annotated[int, typer.Option(metavar="N", help="Moves from the first schedule.")] = Options.depth,
     max_candidates: Annotated[int | None, typer.Option(metavar="N", help="Stop after this many.")] = None,

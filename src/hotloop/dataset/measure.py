@@ -34,8 +34,8 @@ def measure_builds(
         for group in by_program(rows):
             if built := [row for row in group if row["status"] == "ok"]:
                 stage.measure(built, group[0]["reference"])
-            baseline = group[0].get("median_s")
             for row in group:
+                baseline = row.get("anchor_s") or group[0].get("median_s")
                 row["speedup"] = baseline / row["median_s"] if baseline and row.get("median_s") else None
     write_rows(
         ({"repeats": 0, "cut_off": False} | row | asdict(machine) for row in rows), MEASUREMENTS, output
@@ -62,13 +62,16 @@ class _Stage:
         except HotloopError as error:
             return _fail(rows, Failure("load_error", str(error)))
         store = Store(self._folder, self._conditions, reference.key, digest)
-        for row, binary in zip(rows, binaries, strict=True):
-            if isinstance(binary, Failure):
-                _fail([row], binary)
-                continue
-            if binary.key not in store.records:
-                store.add(binary.key, _measure(session, binary))
-            row.update(store.records[binary.key])
+        built = {binary.key: binary for binary in binaries if isinstance(binary, Binary)}
+        if missing := [binary for key, binary in built.items() if key not in store.records]:
+            # The untransformed program always takes part, so that every speedup is from the same moments.
+            anchor = binaries[0] if rows[0]["baseline"] and isinstance(binaries[0], Binary) else reference
+            together = [anchor, *(binary for binary in missing if binary is not anchor)]
+            for binary, measurement in zip(together, _measure(session, together), strict=True):
+                if binary.key not in store.records:
+                    store.add(binary.key, measurement)
+        for row, result in zip(rows, binaries, strict=True):
+            row.update(asdict(result) if isinstance(result, Failure) else store.records[result.key])
         session.close()
 
 
@@ -84,11 +87,12 @@ def _reopen(row: Row) -> Program | Failure:
     return program
 
 
-def _measure(session: Session, binary: Binary) -> Measurement:
+def _measure(session: Session, binaries: list[Binary]) -> list[Measurement]:
     try:
-        return session.measure(binary)
+        return session.measure_together(binaries)
     except BadReference as error:
-        return Measurement("unverifiable", f"in the untransformed program, {error.failure.reason}")
+        reason = f"in the untransformed program, {error.failure.reason}"
+        return [Measurement("unverifiable", reason)] * len(binaries)
 
 
 def _fail(rows: list[Row], failure: Failure) -> None:

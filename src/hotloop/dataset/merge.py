@@ -1,15 +1,33 @@
-"""The last stage: one table from all shards."""
+"""The last stage: one table from all shards, and shards from such a table."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from hotloop.dataset.table import MACHINE, MEASUREMENTS, Row, read_rows, write_rows
+from hotloop.dataset.table import DATASET, MACHINE, MEASUREMENTS, Row, read_rows, write_rows
+from hotloop.files import read_text
 
 
-def merge_shards(shards: Sequence[Path], output: Path) -> None:
-    """Keeps the order of the rows. A program that was given twice counts once for each machine."""
+def merge_shards(shards: Sequence[Path], output: Path, mlir: Sequence[Path] = ()) -> None:
+    """Keeps the order of the rows. A program that was given twice counts once for each machine.
+
+    `mlir` are the folders of the generated shards. With their text, the table needs no other file.
+    """
+    texts = {(folder.name, file.stem): file for folder in mlir for file in folder.glob("*.mlir")}
     rows: dict[tuple[object, ...], Row] = {}
     for shard in shards:
         for row in read_rows(shard, MEASUREMENTS):
+            if row["baseline"] and (file := texts.get((shard.stem, row["program"]))):
+                row["mlir"] = read_text(file)
             rows.setdefault(tuple(row[name] for name in ("program_id", "schedule", *MACHINE)), row)
-    write_rows(rows.values(), MEASUREMENTS, output)
+    write_rows(rows.values(), DATASET, output)
+
+
+def stored_programs(dataset: Path) -> list[str]:
+    """The ids of the programs in a merged table."""
+    return list(dict.fromkeys(row["program_id"] for row in read_rows(dataset, DATASET)))
+
+
+def unpack_shard(dataset: Path, programs: Sequence[str], output: Path) -> None:
+    """Some programs of a merged table, as the measure stage would have left them."""
+    wanted = set(programs)
+    write_rows((row for row in read_rows(dataset, DATASET) if row["program_id"] in wanted), DATASET, output)

@@ -4,22 +4,41 @@ import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+from dace import SDFG
 from dace.data import Scalar
 
 from hotloop.files import read_text
-from hotloop.programs.load import load_program
+from hotloop.programs.load import bind, load_program
 from hotloop.programs.program import Program
 
 
 def open_program(path: Path, symbols: Mapping[str, int]) -> tuple[Program, str, str]:
     """The program, its id, and as JSON those of `symbols` that it takes."""
-    program = load_program(path, symbols, ignore_unknown_symbols=True)
+    program = _load(path, symbols)
     taken = {
         name: value for name, value in symbols.items() if name in program.symbols or _takes(program, name)
     }
     text = json.dumps(taken, sort_keys=True)
     return program, digest(f"{read_text(path)}\0{text}"), text
+
+
+def program_of(row: Mapping[str, Any]) -> Program:
+    """That of a measured row, from the row's own text if it has one."""
+    if not isinstance(text := row.get("mlir"), str):
+        return _load(Path(row["path"]), json.loads(row["symbols"]))
+
+    from hotloop.mlir.convert import mlir_to_sdfg  # Loads MLIR's bindings.
+
+    # Schedules name the loops of the converted file, which was saved and loaded.
+    sdfg = SDFG.from_json(json.loads(json.dumps(mlir_to_sdfg(text, row["program"]).to_json())))
+    return bind(row["program"], sdfg, row["program"], {}, None)
+
+
+def _load(path: Path, symbols: Mapping[str, int]) -> Program:
+    inputs = path.with_suffix(".npz")
+    return load_program(path, symbols, inputs if inputs.exists() else None, ignore_unknown_symbols=True)
 
 
 def digest(text: str) -> str:

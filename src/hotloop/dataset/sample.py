@@ -2,7 +2,8 @@
 
 import importlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -12,11 +13,30 @@ from hotloop.errors import HotloopError
 from hotloop.measure.isolation import Outcome, run_isolated
 from hotloop.measure.results import Status, brief
 from hotloop.measure.source import generate_source
-from hotloop.schedule.sampling import sample_schedules
+from hotloop.schedule.plan import Planner
+from hotloop.schedule.sampling import planner_for, sample_schedules
 from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Candidate, Space
+from hotloop.tree.nodes import Assign, Call
+from hotloop.tree.pruning import prune
+from hotloop.tree.walk import walk
 
 SUFFIXES = (".mlir", ".sdfg", ".sdfgz")
+
+_STATEMENTS, _GROWTH = 50, 8
+"""A schedule may have so many statements, or so many times its program's. More take too long to build."""
+
+Search = Callable[[Planner, int, int], list[Candidate]]
+"""Gives a number of the schedules that a search visits, from a seed."""
+
+
+@dataclass(frozen=True)
+class _Order:
+    schedules: int
+    visits: int
+    search: Search | None
+    seed: int
+    symbols: Mapping[str, int]
 
 
 def find_programs(folder: Path) -> list[Path]:
@@ -44,14 +64,18 @@ def sample_programs(
     symbols: Mapping[str, int] | None = None,
     jobs: int = 1,
     timeout: float = 120.0,
+    search: Search | None = None,
+    searched: float = 0.5,
 ) -> None:
     """Gives each program a row for the empty schedule, and up to `schedules` more with distinct code.
 
     They depend on `seed` and on the program's text, not on its name or shard. `timeout` is per program.
+    With a `search`, the share `searched` of them are its own, and the others random.
     """
     paths = list(dict.fromkeys(map(Path, programs)))
     importlib.import_module("dace.codegen.codegen")  # Once here, instead of once in every fork.
-    work = partial(_sample, count=schedules, seed=seed, symbols=dict(symbols or {}))
+    visits = round(schedules * searched) if search else 0
+    work = partial(_sample, _Order(schedules, visits, search, seed, dict(symbols or {})))
     outcomes = run_isolated(work, paths, max(jobs, 1), timeout)
     write_rows((row for item in zip(paths, outcomes, strict=True) for row in _rows(*item)), SAMPLES, output)
 
@@ -72,7 +96,7 @@ def _unloaded(path: Path) -> Row:
         "path": str(path),
         "symbols": json.dumps({}),
     }
-    return row | {"schedule": str(Schedule()), "baseline": True}
+    return row | {"schedule": str(Schedule()), "baseline": True, "sampler": "none"}
 
 
 def _failed(row: Row, status: Status, reason: str | Exception) -> Row:
@@ -84,11 +108,11 @@ def _pending(row: Row, status: Status, activity: str) -> Row:
     return _failed(row, status, activity) | {"pending": True}
 
 
-def _sample(path: Path, count: int, seed: int, symbols: Mapping[str, int]) -> Iterator[Row]:
+def _sample(order: _Order, path: Path) -> Iterator[Row]:
     row = _unloaded(path)
     status: Status = "load_error"
     try:
-        program, program_id, taken = open_program(path, symbols)
+        program, program_id, taken = open_program(path, order.symbols)
         row |= {"program_id": program_id, "symbols": taken}
         yield _pending(row, status := "codegen_error", "generating code")
         reference = dump_source(generate_source(program.sdfg))
@@ -98,17 +122,31 @@ def _sample(path: Path, count: int, seed: int, symbols: Mapping[str, int]) -> It
         yield from _generate(row | {"reference": reference}, space.root, seen)
         row |= {"schedule": None, "baseline": False}
         yield _pending(row, status, "sampling")
-        for candidate in sample_schedules(space, count, int(digest(f"{seed} {program_id}")[:8], 16)):
-            yield from _generate(row, candidate, seen)
+        planner, seed = planner_for(space), int(digest(f"{order.seed} {program_id}")[:8], 16)
+        largest = max(_STATEMENTS, _GROWTH * _statements(planner.start))
+        visits = order.search(planner, order.visits, seed) if order.search else ()
+        for candidate in (each for each in visits if _statements(each) <= largest):
+            yield from _generate(row | {"sampler": "search"}, candidate, seen)
+        yield _pending(row, status, "sampling")
+        # A small program has few schedules worth a search, and random ones make up for them.
+        wanted = order.schedules + 1
+        for candidate in sample_schedules(space, wanted - len(seen) + order.schedules // 6, seed, planner):
+            if len(seen) < wanted and _statements(candidate) <= largest:
+                yield from _generate(row | {"sampler": "random"}, candidate, seen)
     except Exception as error:  # One program must never stop its shard.
         yield _failed(row, status, error)
+
+
+def _statements(candidate: Candidate) -> int:
+    tree = candidate.tree
+    return sum(isinstance(node, Assign | Call) for node, _ in walk(prune(tree.body, dict(tree.specialized))))
 
 
 def _generate(row: Row, candidate: Candidate, seen: set[str]) -> Iterator[Row]:
     row = row | {"schedule": str(candidate.schedule)}
     yield _pending(row, "codegen_error", "generating code")
     try:
-        source = generate_source(candidate.sdfg(general=False), consume=True)
+        source = generate_source(candidate.sdfg(general=False), consume=True, draft=True)
     except Exception as error:
         yield _failed(row, "codegen_error", error)
         return

@@ -24,7 +24,7 @@ Row = dict[str, Any]
 _TEXT, _INTEGER, _FLOAT = pa.string(), pa.int64(), pa.float64()
 _CANDIDATE = {
     "version": _INTEGER,
-    **dict.fromkeys(["program", "program_id", "path", "symbols", "schedule"], _TEXT),
+    **dict.fromkeys(["program", "program_id", "path", "symbols", "schedule", "sampler"], _TEXT),
     "baseline": pa.bool_(),
     **dict.fromkeys(["code", "status", "reason"], _TEXT),
 }
@@ -42,13 +42,15 @@ MEASUREMENTS = pa.schema(
     | {"repeats": _INTEGER, "cut_off": pa.bool_(), "speedup": _FLOAT, "measured_at": _TEXT}
     | MACHINE
 )
+DATASET = MEASUREMENTS.append(pa.field("mlir", _TEXT))
+"""Of the merge stage. The baseline's row of a generated program carries its text."""
 
 
 def write_rows(rows: Iterable[Mapping[str, Any]], schema: pa.Schema, path: Path) -> None:
     """Writes the schema's columns and ignores any others."""
     table = pa.Table.from_pylist([{**row, "version": VERSION} for row in rows], schema)
     with atomic(path) as scratch, scratch.open("wb") as file:
-        pq.write_table(table, file, compression="zstd")
+        pq.write_table(table, file, compression="zstd", compression_level=9)
 
 
 def read_rows(path: Path, schema: pa.Schema) -> list[Row]:

@@ -1,6 +1,7 @@
 """Forked processes for work that can hang or crash, such as DaCe's transformations."""
 
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -42,6 +43,9 @@ class _Process:
             try:
                 die_with(parent)
                 signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent cleans up.
+                # Collections over all that the parent imported would take a tenth of DaCe's time.
+                gc.freeze()
+                gc.set_threshold(50_000)
                 while True:
                     for value in work(items[theirs.recv()]):
                         theirs.send([value])

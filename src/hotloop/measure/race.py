@@ -1,6 +1,5 @@
 """The fair comparison: contenders take turns on the same inputs, each in a process of its own."""
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -90,7 +89,7 @@ class Race:
     def _turn(self, name: str, worker: Worker) -> None:
         begin, before = time.monotonic(), worker.scheduling()
         worker.resume()
-        samples = worker.ask("sample", TURN, math.inf)
+        samples = worker.ask("sample", TURN)
         worker.pause()
         ran, waited = (now - then for now, then in zip(worker.scheduling(), before, strict=True))
         self._waiting[name].append(max(waited, 0) / max(ran + waited, 1))

@@ -35,6 +35,8 @@ class Measurement:
     repeats: int = 0
     cut_off: bool = False
     """Whether timing stopped early because the candidate was slower than the cutoff."""
+    anchor_s: float | None = None
+    """The time of the program that it took turns with, at the same moments."""
 
 
 def brief(error: BaseException) -> str:

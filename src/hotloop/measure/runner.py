@@ -6,7 +6,6 @@ import signal
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,10 +16,10 @@ from hotloop.measure.compare import Checker, Expected, Inexact, bits
 from hotloop.measure.layout import Layout, is_result
 from hotloop.measure.limits import Limits
 from hotloop.measure.memory import Guarded, limit_growth, poisoned_heap, same_bytes
+from hotloop.measure.python import PythonKernel
 from hotloop.measure.results import Failure
 from hotloop.measure.shared import Shared
 from hotloop.programs.program import NumpyReference
-from hotloop.programs.pyfile import import_file
 
 Contender = Binary | NumpyReference
 
@@ -31,9 +30,14 @@ ROUNDING = {
 }.get(platform.machine(), {})
 """The arguments of C's fesetround."""
 
-WARM_UP_S = 0.003
-LONG_CALL_S = 0.1
-"""A call this long warms itself up."""
+WARM_UP = 0.3
+"""As a share of the time for which calls are timed."""
+LONG_CALL = 10
+"""A call of this many times that time warms itself up."""
+
+
+def is_peer(contender: Contender) -> bool:
+    return isinstance(contender, NumpyReference) and contender.compiler is not None
 
 
 @dataclass(frozen=True)
@@ -52,20 +56,6 @@ class Job:
     expected: Mapping[str, Expected] = field(default_factory=dict)
 
 
-class NumpyKernel:
-    def __init__(self, reference: NumpyReference, values: Mapping[str, Any]) -> None:
-        self._function = getattr(import_file(Path(reference.file)), reference.function)
-        known = {**reference.constants, **values}
-        self._arguments = [known[name] for name in reference.arguments]
-        self.returned: Any = None
-
-    def __call__(self) -> float:
-        self.returned = None  # Freeing the last result is not part of this call.
-        start = time.perf_counter()
-        self.returned = self._function(*self._arguments)
-        return time.perf_counter() - start
-
-
 class Runner:
     """The parent calls these methods by name. Each returns its result or a Failure."""
 
@@ -76,7 +66,9 @@ class Runner:
         self.checkers = self._checkers(job.expected)
         self.changed = list(self.inputs)
         self.last_s = 0.0
-        self.kernel: Kernel | NumpyKernel
+        # Peers reorder arithmetic more freely than we do, and must not lose a comparison for that.
+        self.precision = 32 if is_peer(job.contender) else 64
+        self.kernel: Kernel | PythonKernel
 
     def first_call(self) -> float | Failure:
         """Loads the contender and runs it on poisoned memory."""
@@ -98,7 +90,7 @@ class Runner:
         if job.rounding:
             ctypes.CDLL("libm.so.6").fesetround(job.rounding)  # Before any thread starts, as they inherit it.
         if isinstance(job.contender, NumpyReference):
-            self.kernel = NumpyKernel(job.contender, values)
+            self.kernel = PythonKernel(job.contender, values)
             self._call()
         else:
             with poisoned_heap(job.poison):
@@ -121,10 +113,10 @@ class Runner:
                 return Failure("wrong", f"it writes outside {name}")
         inexact = None
         for name, checker in self.checkers.items():
-            if isinstance(self.kernel, NumpyKernel) and is_result(name):
+            if isinstance(self.kernel, PythonKernel) and is_result(name):
                 failure = self._check_returned(checker, self.kernel.returned)
             else:
-                failure = checker.check(self.buffers[name].flat)
+                failure = checker.check(self.buffers[name].flat, self.precision)
             if failure and not isinstance(failure, Inexact):
                 return failure
             inexact = inexact or failure
@@ -137,22 +129,21 @@ class Runner:
             targets[name].write(self.buffers[name].flat)
         return names
 
-    def sample(self, limits: Limits, cutoff_s: float) -> list[float]:
+    def sample(self, limits: Limits) -> list[float]:
         """Warms up, then times calls on restored inputs."""
-        begin = time.perf_counter()
-        while self.last_s < LONG_CALL_S and time.perf_counter() - begin < WARM_UP_S:
+        warm = time.perf_counter() + WARM_UP * limits.seconds
+        while self.last_s < LONG_CALL * limits.seconds and time.perf_counter() < warm:
             self._restore()
             self._call()
         samples: list[float] = []
-        begin, fastest = time.perf_counter(), float("inf")
+        begin = time.perf_counter()
         while len(samples) < limits.max_repeats:
             self._restore()
             samples.append(self._call())
-            spent, fastest = time.perf_counter() - begin, min(fastest, samples[-1])
-            enough = len(samples) >= limits.min_repeats
-            # One interruption must not condemn a candidate, so the cutoff needs several calls or a long one.
-            hopeless = fastest > cutoff_s and (enough or spent >= LONG_CALL_S)
-            if hopeless or spent >= limits.max_seconds or (enough and spent >= limits.seconds):
+            spent = time.perf_counter() - begin
+            if spent >= limits.max_seconds or (
+                len(samples) >= limits.min_repeats and spent >= limits.seconds
+            ):
                 break
         return samples
 
@@ -191,4 +182,4 @@ class Runner:
         layout.view(flat)[...] = value.reshape(layout.shape)
         if flat.dtype.kind not in "fc" and not np.array_equal(layout.view(flat).ravel(), value.ravel()):
             return Failure("wrong", f"{checker.name} has values that do not fit the reference's {flat.dtype}")
-        return checker.check(flat, bits(value.dtype) if value.dtype.kind in "fc" else 64)
+        return checker.check(flat, min(bits(value.dtype) if value.dtype.kind in "fc" else 64, self.precision))

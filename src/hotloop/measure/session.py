@@ -1,9 +1,10 @@
 """Measuring, verifying and comparing the candidates of one program."""
 
 import math
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
-from statistics import median
 from typing import Self
 
 from hotloop.errors import HotloopError
@@ -16,8 +17,8 @@ from hotloop.measure.layout import layouts_of
 from hotloop.measure.limits import Limits
 from hotloop.measure.race import Race
 from hotloop.measure.results import Failure, Measurement
-from hotloop.measure.runner import Contender
-from hotloop.measure.statistics import noise
+from hotloop.measure.runner import Contender, is_peer
+from hotloop.measure.turns import Entrant, take_turns
 from hotloop.measure.worker import Server, Worker
 from hotloop.programs.program import Program
 
@@ -25,6 +26,10 @@ POISONS = (0xFF, 0x7F, 0xFE)
 """As floats: NaN, huge, and hugely negative. A sum, a maximum and a minimum each notice one of them."""
 KEPT_BYTES = 2**28
 """Inputs up to this size are kept for every seed, with the reference's outputs; larger ones are made anew."""
+_COMPILING_S = 180.0
+"""A peer compiles in its first call."""
+GROUP_BYTES = 2**29
+"""Candidates take turns in groups, which are closed once their workers hold this much memory."""
 
 
 class BadReference(HotloopError):
@@ -111,20 +116,55 @@ class Session:
 
         Timing stops early above `cutoff_s`, and a call far above it is ended as a timeout.
         """
+        return self.measure_together([binary], cutoff_s, timeout_s)[0]
+
+    def measure_together(
+        self,
+        binaries: Sequence[Binary],
+        cutoff_s: float | None = None,
+        timeout_s: float | None = None,
+        deadline: float = math.inf,
+    ) -> list[Measurement]:
+        """As `measure`, for binaries that take turns with the first, so that their ratios to it hold.
+
+        After `deadline` none is started beyond the first two, and the list ends early.
+        """
         case, cutoff = self._main_case(), cutoff_s or math.inf
-        started = self._start(binary, case, timeout_s or min(self._timeout(case), 10 * cutoff + 1))
-        if isinstance(started, Failure):
-            return Measurement(started.status, started.reason)
-        worker, first_s = started
-        with worker:
-            if first_s > max(4 * cutoff, 0.25):
-                return Measurement("ok", median_s=first_s, min_s=first_s, repeats=1, cut_off=True)
-            samples = worker.ask("sample", self.limits, cutoff, seconds=self.limits.max_seconds)
-            failure = samples if isinstance(samples, Failure) else self._check_again(worker)
-        if failure:
-            return Measurement(failure.status, failure.reason)
-        cut_off = min(samples) > cutoff or len(samples) < self.limits.min_repeats
-        return Measurement("ok", "", median(samples), min(samples), noise(samples), len(samples), cut_off)
+        timeout_s = timeout_s or min(self._timeout(case), 10 * cutoff + 1)
+        results: dict[int, Measurement] = {}
+        group: dict[int, Entrant] = {}
+
+        def finish() -> None:
+            timed = take_turns(list(group.values()), self.limits, cutoff)
+            anchored = 0 in group
+            for (number, entrant), result in zip(list(group.items()), timed, strict=True):
+                if failure := entrant.failure or self._check_again(entrant.worker):
+                    result = Measurement(failure.status, failure.reason)
+                if number not in results or failure:
+                    results[number] = result if anchored else replace(result, anchor_s=None)
+                if number or failure:
+                    group.pop(number).worker.close()
+
+        with ExitStack() as stack:
+            for number, binary in enumerate(binaries):
+                if number > 1 and time.monotonic() > deadline:
+                    break
+                started = self._start(binary, case, timeout_s)
+                if isinstance(started, Failure):
+                    results[number] = Measurement(started.status, started.reason)
+                    continue
+                worker, first_s = stack.enter_context(started[0]), started[1]
+                if first_s > max(4 * cutoff, 0.25):
+                    worker.close()
+                    results[number] = Measurement("ok", "", first_s, first_s, repeats=1, cut_off=True)
+                    continue
+                worker.pause()
+                group[number] = Entrant(worker)
+                if len(group) > 1 and sum(each.worker.memory() for each in group.values()) > GROUP_BYTES:
+                    finish()
+            if group.keys() - results.keys():
+                finish()
+        return [results[number] for number in range(len(results))]
 
     def verify(self, binary: Contender, seeds: Iterable[int] = (1, 2, 3)) -> Failure | None:
         """Compares with the reference on the inputs of each seed, without timing."""
@@ -153,7 +193,8 @@ class Session:
 
         def start(name: str) -> Worker | Failure:
             # Giving up on a slow rival would flatter the others.
-            started = self._start(contenders[name], case, max(self._timeout(case), 60.0))
+            patience = _COMPILING_S if is_peer(contenders[name]) else 60.0
+            started = self._start(contenders[name], case, max(self._timeout(case), patience))
             return started if isinstance(started, Failure) else started[0]
 
         race = Race(list(contenders), start, self._check_again)

@@ -6,7 +6,7 @@ import hashlib
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -51,10 +51,13 @@ class Source:
     """DaCe's library environments, by name. The toolchain turns them into flags."""
 
 
-def generate_source(sdfg: "SDFG", *, consume: bool = False, validate: bool = False) -> Source:
+def generate_source(
+    sdfg: "SDFG", *, consume: bool = False, validate: bool = False, draft: bool = False
+) -> Source:
     """The code that `sdfg.compile()` would build. Raises HotloopError where DaCe cannot generate it.
 
     Code generation rewrites the SDFG, so it works on a copy unless the caller gives it up with `consume`.
+    A `draft` keeps two functions where DaCe would take the time to find them equal and keep one.
     """
     from dace.codegen.codegen import generate_code
 
@@ -62,7 +65,7 @@ def generate_source(sdfg: "SDFG", *, consume: bool = False, validate: bool = Fal
     if not consume:
         sdfg = copy.deepcopy(sdfg)
     try:
-        with _no_debug_dump():
+        with _no_debug_dump(), _shortcuts(sdfg, draft):
             sdfg.name = NAME
             for _ in sdfg.all_sdfgs_recursive(load_ext=True):
                 pass
@@ -88,6 +91,24 @@ def generate_source(sdfg: "SDFG", *, consume: bool = False, validate: bool = Fal
     text = f"{prelude}{_COMMENT.sub('', body)}{arguments}"
     key = hashlib.sha256(text.encode()).hexdigest()[:24]
     return Source(key, prelude, body, shareable, arguments, tuple(sorted(frame.environments)))
+
+
+@contextmanager
+def _shortcuts(sdfg: "SDFG", draft: bool) -> Iterator[None]:
+    from dace.config import set_temporary
+
+    # DaCe's search for loops and branches among states takes a tenth of the time, also where there is none.
+    chains = all(
+        region.number_of_edges() == max(region.number_of_nodes() - 1, 0)
+        and all(region.out_degree(edge.src) == 1 and edge.data.is_unconditional() for edge in region.edges())
+        for region in sdfg.all_control_flow_regions(recursive=True)
+    )
+    with ExitStack() as stack:
+        if chains and draft:
+            stack.enter_context(set_temporary("optimizer", "detect_control_flow", value=False))
+        if draft:
+            stack.enter_context(set_temporary("compiler", "unique_functions", value="none"))
+        yield
 
 
 @contextmanager

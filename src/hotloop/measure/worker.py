@@ -18,7 +18,7 @@ from hotloop.measure.shared import nameless_file
 KILLED = "it was killed from outside, perhaps because the machine ran out of memory"
 """The one failure that says nothing lasting about the candidate."""
 
-_THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 _GRACE_S = 30.0
 """Workers end their own overlong calls. The parent steps in only if one hangs elsewhere."""
 
@@ -145,6 +145,14 @@ class Worker:
                 running, waiting = map(int, file.read_text().split()[:2])
                 ran, waited = ran + running, waited + waiting
         return ran, waited
+
+    def memory(self) -> int:
+        """The bytes that it holds and shares with no file."""
+        try:
+            resident, shared = map(int, Path(f"/proc/{self._pid}/statm").read_text().split()[1:3])
+        except (OSError, ValueError):
+            return 0
+        return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
 
     def pause(self) -> None:
         """Idle OpenMP and BLAS threads spin, and would slow down whoever is timed next."""

@@ -1,45 +1,64 @@
-"""Simple predictors that the network has to beat. Each gives log seconds up to a constant per program."""
+"""Simpler predictors that the network has to beat. Each gives log seconds up to a constant per program."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from hotloop.model.examples import Example
-from hotloop.model.features import ACCESS_WIDTH, STATEMENT_WIDTH, Block, Leaf
+from hotloop.model.features import Features
 
 _RIDGE = 1.0
 
 
-def _leaves(block: Block) -> Iterator[Leaf]:
-    yield from block["statements"]
-    for inner in block["blocks"]:
-        yield from _leaves(inner)
+def estimate(trees: Sequence[Features]) -> list[float]:
+    return [float(np.log(tree.seconds.sum())) for tree in trees]
 
 
-def _flat(tree: Block) -> np.ndarray:
-    """The statements' features, averaged by estimated time, and that time. The tree's shape is lost."""
-    leaves = list(_leaves(tree))
-    if not leaves:
-        return np.zeros(STATEMENT_WIDTH + ACCESS_WIDTH + 1)
-    times = np.exp([leaf["estimate"] for leaf in leaves])
-    vectors = [
-        [*leaf["features"], *np.mean(leaf["accesses"] or [[0.0] * ACCESS_WIDTH], axis=0)] for leaf in leaves
-    ]
-    return np.append(np.average(vectors, axis=0, weights=times), np.log(times.sum()))
+def _flat(trees: Sequence[Features]) -> np.ndarray:
+    """The loops' features averaged by estimated time, and those of the hottest loop."""
+    times = [tree.seconds.sum(axis=1) for tree in trees]
+    return np.array(
+        [
+            [*np.average(tree.loops, axis=0, weights=own), *tree.loops[own.argmax()], own.max() / own.sum()]
+            for tree, own in zip(trees, times, strict=True)
+        ]
+    )
+
+
+def _errors(example: Example) -> np.ndarray:
+    return np.log(example.seconds) - estimate(example.features)
 
 
 class Linear:
-    """Ridge regression on flat features."""
+    """Ridge regression from flat features to the estimate's error."""
 
     def __init__(self, training: Sequence[Example]) -> None:
-        inputs = [np.array([_flat(tree) for tree in example.trees]) for example in training]
-        outputs = [np.log(example.seconds) for example in training]
-        x = np.concatenate([rows - rows.mean(axis=0) for rows in inputs])
-        y = np.concatenate([rows - rows.mean() for rows in outputs])
+        x = np.concatenate([rows - rows.mean(axis=0) for rows in (_flat(each.features) for each in training)])
+        y = np.concatenate([rows - rows.mean() for rows in map(_errors, training)])
         self.weights = np.linalg.solve(x.T @ x + _RIDGE * np.eye(x.shape[1]), x.T @ y)
 
-    def __call__(self, trees: Sequence[Block]) -> list[float]:
-        return [float(_flat(tree) @ self.weights) for tree in trees]
+    def __call__(self, trees: Sequence[Features]) -> list[float]:
+        return (_flat(trees) @ self.weights + estimate(trees)).tolist()
+
+
+class Boosted:
+    """Gradient-boosted trees from flat features to the estimate's error."""
+
+    def __init__(self, training: Sequence[Example], seed: int) -> None:
+        from sklearn.ensemble import HistGradientBoostingRegressor
+
+        x = _flat([features for each in training for features in each.features])
+        rounds = min(100 + len(x) // 20, 800)
+        self.trees = HistGradientBoostingRegressor(
+            learning_rate=0.05, max_iter=rounds, max_features=0.3, early_stopping=False, random_state=seed
+        )
+        with threadpool_limits(1):
+            self.trees.fit(x, np.concatenate(list(map(_errors, training))))
+
+    def __call__(self, trees: Sequence[Features]) -> list[float]:
+        with threadpool_limits(1):
+            return (self.trees.predict(_flat(trees)) + estimate(trees)).tolist()
 
 
 class Random:
@@ -50,5 +69,5 @@ class Random:
         self.choices = np.log(ratios or [1.0])
         self.generator = np.random.default_rng(seed)
 
-    def __call__(self, trees: Sequence[Block]) -> list[float]:
+    def __call__(self, trees: Sequence[Features]) -> list[float]:
         return [0.0, *self.generator.choice(self.choices, len(trees) - 1).tolist()]

@@ -1,13 +1,14 @@
-"""Feature trees of any shapes as a few tensors, so that the network runs level by level."""
+"""Trees of any shapes as a few tensors, so that the recursive network runs level by level."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hotloop.model.features import ACCESS_WIDTH, BLOCK_WIDTH, STATEMENT_WIDTH, Block, Leaf
+from hotloop.model.features import Features
 
 
 @dataclass(frozen=True)
@@ -19,77 +20,72 @@ class Children:
 
 @dataclass(frozen=True)
 class Group:
-    """Blocks whose children are all in earlier groups."""
+    """Loops whose children are all in earlier groups."""
 
     features: Tensor
-    estimates: Tensor
     statements: Children
-    blocks: Children
+    loops: Children
 
 
 @dataclass(frozen=True)
 class Batch:
     statements: Tensor
-    estimates: Tensor
     accesses: Tensor
     owners: Tensor
     """The statement of each access."""
     groups: list[Group]
-    roots: Group
+    roots: Tensor
+    estimates: Tensor
+    """Log seconds of each tree."""
 
 
-@dataclass
-class _Pending:
-    block: Block
-    statements: range
-    blocks: list["_Pending"]
-    height: int
-    row: int = 0
+def make_batch(trees: Sequence[Features], columns: Mapping[str, list[int]]) -> Batch:
+    def table(name: str) -> Tensor:
+        parts = [getattr(tree, name)[:, columns[name]] for tree in trees if len(getattr(tree, name))]
+        return torch.from_numpy(np.concatenate([np.zeros((0, len(columns[name])), "f4"), *parts]))
 
+    def pointers(name: str, target: str) -> np.ndarray:
+        starts = np.cumsum([0, *(len(getattr(tree, target)) for tree in trees)])
+        own = [getattr(tree, name) for tree in trees]
+        return np.concatenate(
+            [np.where(rows < 0, -1, rows + at) for rows, at in zip(own, starts, strict=False)]
+        )
 
-def make_batch(trees: Sequence[Block]) -> Batch:
-    leaves: list[Leaf] = []
-    levels: dict[tuple[int, int], list[_Pending]] = {}
-
-    def visit(block: Block) -> _Pending:
-        inner = [visit(child) for child in block["blocks"]]
-        for child in inner:
-            # Long bodies get groups of their own, so that the many short ones are not padded to match.
-            width = max(len(child.statements), len(child.blocks)).bit_length() // 4
-            levels.setdefault((child.height, width), []).append(child)
-        rows = range(len(leaves) + 1, len(leaves) + 1 + len(block["statements"]))
-        leaves.extend(block["statements"])
-        return _Pending(block, rows, inner, 1 + max((child.height for child in inner), default=0))
-
-    roots = [visit(tree) for tree in trees]
+    features, parents = table("loops"), pointers("parents", "loops")
+    statements: list[list[int]] = [[] for _ in parents]
+    for row, loop in enumerate(pointers("statement_loops", "loops"), start=1):
+        statements[loop].append(row)
+    children: list[list[int]] = [[] for _ in parents]
+    heights = [0] * len(parents)
+    levels: dict[tuple[int, int], list[int]] = defaultdict(list)
+    for loop in reversed(range(len(parents))):
+        # Long bodies get groups of their own, so that the many short ones are not padded to match.
+        levels[heights[loop], max(len(statements[loop]), len(children[loop])).bit_length() // 4].append(loop)
+        if (parent := parents[loop]) >= 0:
+            children[parent].insert(0, loop)
+            heights[parent] = max(heights[parent], heights[loop] + 1)
     ordered = [levels[key] for key in sorted(levels)]
-    for row, pending in enumerate((pending for level in ordered for pending in level), start=1):
-        pending.row = row
+    rows = {loop: row for row, loop in enumerate((loop for level in ordered for loop in level), start=1)}
+    groups = [
+        Group(
+            features[level],
+            _children([statements[loop] for loop in level]),
+            _children([[rows[child] for child in children[loop]] for loop in level]),
+        )
+        for level in ordered
+    ]
     return Batch(
-        _matrix([leaf["features"] for leaf in leaves], STATEMENT_WIDTH),
-        torch.tensor([leaf["estimate"] for leaf in leaves]),
-        _matrix([access for leaf in leaves for access in leaf["accesses"]], ACCESS_WIDTH),
-        torch.tensor([row for row, leaf in enumerate(leaves) for _ in leaf["accesses"]], dtype=torch.long),
-        [_group(level) for level in ordered],
-        _group(roots),
+        table("statements"),
+        table("accesses"),
+        torch.from_numpy(pointers("access_statements", "statements").astype("i8")),
+        groups,
+        torch.tensor([rows[loop] for loop in np.flatnonzero(parents < 0).tolist()]),
+        torch.tensor([float(np.log(tree.seconds.sum())) for tree in trees]),
     )
 
 
-def _matrix(rows: list[list[float]], width: int) -> Tensor:
-    return torch.from_numpy(np.array(rows, dtype=np.float32).reshape(len(rows), width))
-
-
-def _children(lists: list[Sequence[int]]) -> Children:
+def _children(lists: list[list[int]]) -> Children:
     rows = np.zeros((len(lists), max(map(len, lists))), dtype=np.int64)
     for line, children in zip(rows, lists, strict=True):
         line[: len(children)] = children
     return Children(torch.from_numpy(rows), torch.tensor([len(children) for children in lists]))
-
-
-def _group(level: list[_Pending]) -> Group:
-    return Group(
-        _matrix([pending.block["features"] for pending in level], BLOCK_WIDTH),
-        torch.tensor([pending.block["estimate"] for pending in level]),
-        _children([pending.statements for pending in level]),
-        _children([[child.row for child in pending.blocks] for pending in level]),
-    )

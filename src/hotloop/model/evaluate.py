@@ -1,4 +1,4 @@
-"""Judges a model on held-out programs, beside the baselines."""
+"""Judges a model on held-out programs and on real kernels, beside the baselines."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -6,43 +6,42 @@ from typing import Any
 
 import pandas as pd
 
-from hotloop.model.baselines import Linear, Random
+from hotloop.model.baselines import Boosted, Linear, Random, estimate
 from hotloop.model.examples import Example
-from hotloop.model.features import Block
+from hotloop.model.features import Features
 from hotloop.model.metrics import score
-from hotloop.model.network import Network
 from hotloop.model.predict import CostModel
-from hotloop.model.split import Split
 
 VERSION = 1
-PREDICTORS = ("model", "estimate", "linear", "random")
+PREDICTORS = ("model", "shipped", "boosted", "linear", "estimate", "random")
+Splits = Mapping[str, Sequence[Example]]
+"""`train`, `validation`, `test`, and `kernels` where schedules of the suites were measured."""
 
 
-def predictions(model: CostModel, splits: Mapping[Split, Sequence[Example]], seed: int) -> pd.DataFrame:
+def predictions(model: CostModel, splits: Splits, seed: int) -> pd.DataFrame:
     """The measured speedup of each held-out row, and each predictor's."""
-    predictors: list[Callable[[Sequence[Block]], list[float]]] = [
+    predictors: list[Callable[[Sequence[Features]], list[float]]] = [
         model.predict_features,
-        CostModel(Network(width=1)).predict_features,
+        CostModel.load().predict_features,
+        Boosted(splits["train"], seed),
         Linear(splits["train"]),
+        estimate,
         Random(splits["train"], seed),
     ]
     rows = []
-    for split in ("test", "validation"):
-        for example in splits[split]:
-            if len(example.trees) < 2:
-                continue
-            times = [predict(example.trees) for predict in predictors]
-            for row, (schedule, seconds) in enumerate(zip(example.schedules, example.seconds, strict=True)):
-                speedups = [math.exp(log_seconds[0] - log_seconds[row]) for log_seconds in times]
-                rows.append(
-                    (split, example.program, schedule, row == 0, example.seconds[0] / seconds, *speedups)
-                )
+    for split, example in ((name, each) for name in splits if name != "train" for each in splits[name]):
+        if len(example.features) < 2:
+            continue
+        times = [predict(example.features) for predict in predictors]
+        for row, (schedule, seconds) in enumerate(zip(example.schedules, example.seconds, strict=True)):
+            speedups = [math.exp(log_seconds[0] - log_seconds[row]) for log_seconds in times]
+            rows.append((split, example.program, schedule, row == 0, example.seconds[0] / seconds, *speedups))
     return pd.DataFrame(
         rows, columns=["split", "program", "schedule", "untransformed", "measured", *PREDICTORS]
     )
 
 
-def summary(predicted: pd.DataFrame, splits: Mapping[Split, Sequence[Example]]) -> dict[str, Any]:
+def summary(predicted: pd.DataFrame, splits: Splits) -> dict[str, Any]:
     """Sizes of the splits and, where one has rows to judge, the metrics of each predictor."""
     result: dict[str, Any] = {}
     for split, examples in splits.items():

@@ -1,17 +1,21 @@
-"""Measured schedules with their feature trees, and the Parquet file that holds them."""
+"""Measured schedules with their features, and the Parquet file that holds them."""
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from hotloop.errors import HotloopError
 from hotloop.files import atomic
-from hotloop.model.features import VERSION, Block
+from hotloop.model.estimate import CAUSES
+from hotloop.model.features import Features, feature_names
+from hotloop.model.hardware import Hardware
 
-_COLUMNS = ["version", "program", "schedule", "seconds", "features"]
+_TABLES = [item.name for item in fields(Features)]
+_COLUMNS = ["names", "program", "hardware", "schedule", "time", *_TABLES]
 
 
 @dataclass(frozen=True)
@@ -19,16 +23,26 @@ class Example:
     """One program's verified schedules. The first is the untransformed program."""
 
     program: str
+    hardware: Hardware
     schedules: list[str]
-    trees: list[Block]
+    features: list[Features]
     seconds: list[float]
 
 
+def _columns() -> dict[str, list[str]]:
+    return feature_names() | {"seconds": list(CAUSES)}
+
+
+def _packed(features: Features) -> list[bytes]:
+    return [getattr(features, table).tobytes() for table in _TABLES]
+
+
 def write_examples(examples: Iterable[Example], path: Path) -> None:
+    names = json.dumps(_columns())
     rows = [
-        (VERSION, example.program, schedule, seconds, json.dumps(tree, separators=(",", ":")))
-        for example in examples
-        for schedule, seconds, tree in zip(example.schedules, example.seconds, example.trees, strict=True)
+        (names, each.program, json.dumps(asdict(each.hardware)), schedule, seconds, *_packed(features))
+        for each in examples
+        for schedule, seconds, features in zip(each.schedules, each.seconds, each.features, strict=True)
     ]
     with atomic(path) as scratch:
         pd.DataFrame(rows, columns=_COLUMNS).to_parquet(scratch, compression="zstd", index=False)
@@ -36,21 +50,31 @@ def write_examples(examples: Iterable[Example], path: Path) -> None:
 
 def read_examples(paths: Sequence[Path]) -> list[Example]:
     """In the order of their names, however they were sharded. A program in two files counts once."""
-    examples: dict[str, Example] = {}
+    examples: dict[tuple[str, str], Example] = {}
+    columns, remedy = _columns(), "Delete it and run the workflow again."
+
+    def array(table: str, data: bytes) -> np.ndarray:
+        return (
+            np.frombuffer(data, "f4").reshape(-1, len(columns[table]))
+            if table in columns
+            else np.frombuffer(data, "i4")
+        )
+
     for path in paths:
         try:
             table = pd.read_parquet(path, columns=_COLUMNS)
         except (OSError, ValueError):
-            raise HotloopError(
-                f"{path}: not a file of features. Delete it and run the workflow again."
-            ) from None
-        if (table["version"] != VERSION).any():
-            raise HotloopError(
-                f"{path}: written by another hotloop release. Delete it and run the workflow again."
+            raise HotloopError(f"{path}: not a file of features. {remedy}") from None
+        if (table["names"] != json.dumps(columns)).any():
+            raise HotloopError(f"{path}: written by another hotloop release. {remedy}")
+        for (program, hardware), rows in table.groupby(["program", "hardware"]):
+            features = [Features(*map(array, _TABLES, row)) for row in rows[_TABLES].itertuples(index=False)]
+            example = Example(
+                program,
+                Hardware(**json.loads(hardware)),
+                list(rows["schedule"]),
+                features,
+                list(rows["time"]),
             )
-        for program, rows in table.groupby("program"):
-            trees = [json.loads(text) for text in rows["features"]]
-            examples.setdefault(
-                program, Example(program, list(rows["schedule"]), trees, list(rows["seconds"]))
-            )
-    return [examples[program] for program in sorted(examples)]
+            examples.setdefault((program, hardware), example)
+    return [examples[key] for key in sorted(examples)]

@@ -1,7 +1,7 @@
 """Strides, footprints and cache misses of the accesses in a loop tree."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -14,12 +14,11 @@ from hotloop.tree.sizes import extent
 from hotloop.tree.walk import storage
 
 LINE = 64
-CAPACITIES = (32 * 2**10, 512 * 2**10, 16 * 2**20)
-"""Typical L1, L2 and L3 sizes in bytes. Fixed, so that a tree's features are the same on every machine."""
 
 
 @dataclass(frozen=True, slots=True)
 class Access:
+    load: Load
     array: str
     written: bool
     itemsize: int
@@ -92,7 +91,7 @@ class Memory:
         size, array_bytes, steps = self.layout(load.array)
         name, depth = storage(self.tree, load.array), len(at.levels)
         if array_bytes == size:
-            return Access(name, written, size, size, 0, (0,) * depth, (), (0,) * (depth + 1))
+            return Access(load, name, written, size, size, 0, (0,) * depth, (), (0,) * (depth + 1))
         if shape:
             axes = {f"_d{axis}": {depth + axis: 1.0} for axis in range(len(shape))}
             at = replace(at, slopes={**at.slopes, **axes})
@@ -124,19 +123,21 @@ class Memory:
             new_lines.append(added)
             inner = before + added
         self.program.iteration_lines[name] = max(self.program.iteration_lines.get(name, 0.0), inner)
-        return Access(name, written, size, array_bytes, address, strides, block, tuple(reversed(new_lines)))
+        return Access(
+            load, name, written, size, array_bytes, address, strides, block, tuple(reversed(new_lines))
+        )
 
     def iteration_bytes(self, level: Level) -> float:
         if level not in self._footprints:
             self._footprints[level] = LINE * sum(level.iteration_lines.values())
         return self._footprints[level]
 
-    def misses(self, access: Access, at: Position) -> list[float]:
-        """Lines fetched per execution into a cache of each capacity."""
-        result = [0.0] * len(CAPACITIES)
+    def misses(self, access: Access, at: Position, capacities: Sequence[float]) -> list[float]:
+        """Lines fetched per execution into a cache of each capacity, from small to large."""
+        result = [0.0] * len(capacities)
         if access.array_bytes == access.itemsize:
             return result
-        for index, capacity in enumerate(CAPACITIES):
+        for index, capacity in enumerate(capacities):
             if self.iteration_bytes(self.program) <= capacity:
                 break
             # Lines are reused across the iterations of the outermost loop whose body fits.

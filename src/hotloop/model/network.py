@@ -1,39 +1,78 @@
-"""Tiramisu's recursive network, with a head on every node instead of one on the root.
+"""Both architectures in torch. Each gives the log seconds of a batch of trees, for each of its members."""
 
-Each head scales the estimated time of its node, and times add up towards the root. An untrained network
-therefore gives the plain estimate, and a program of a hundred nests is no further from the training set
-than its nests are.
-"""
-
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import dropout, silu
 
-from hotloop.model.batch import Batch, Children, Group
-from hotloop.model.features import ACCESS_WIDTH, BLOCK_WIDTH, STATEMENT_WIDTH
+from hotloop.model import additive
+from hotloop.model.additive import Loops
+from hotloop.model.batch import Batch, Children, make_batch
+from hotloop.model.estimate import LEARNT
+from hotloop.model.features import Features
 
-_MAX_CORRECTION = 4.0
-"""In log seconds, per node: bounds the harm of features far outside the training set."""
+Columns = dict[str, list[int]]
+"""For each table of features, the columns that a network takes."""
+
+
+def _bounded(correction: Tensor) -> Tensor:
+    return additive.MAX_CORRECTION * torch.tanh(correction / additive.MAX_CORRECTION)
+
+
+class Additive(nn.Module):
+    """See `hotloop.model.additive`."""
+
+    def __init__(self, columns: Columns, width: int, members: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.columns, self.dropout = columns["loops"], dropout
+        for name, shape in additive.shapes(len(self.columns), width, members).items():
+            values = torch.ones(shape) if name == "scale" else torch.zeros(shape)
+            if len(shape) == 1:
+                self.register_buffer(name, values)
+                continue
+            if name in ("weight0", "weight1"):
+                values.normal_(std=shape[1] ** -0.5)
+            self.register_parameter(name, nn.Parameter(values))
+
+    def meet(self, trees: Sequence[Features], first: bool) -> None:
+        """Widens the range of the inputs to that of `trees`. The first ones also give their scale."""
+        values = torch.from_numpy(Loops.of(trees).features[:, self.columns])
+        low, high = self.get_buffer("low"), self.get_buffer("high")
+        low.copy_(values.amin(0) if first else values.amin(0).minimum(low))
+        high.copy_(values.amax(0) if first else values.amax(0).maximum(high))
+        if first:
+            self.get_buffer("mean").copy_(values.mean(0))
+            self.get_buffer("scale").copy_(values.std(0, correction=0).clamp(min=0.15))
+
+    def batch(self, trees: Sequence[Features]) -> Loops:
+        loops = Loops.of(trees)
+        return replace(loops, features=loops.features[:, self.columns])
+
+    def forward(self, loops: Loops) -> Tensor:
+        values = torch.from_numpy(loops.features).clamp(self.get_buffer("low"), self.get_buffer("high"))
+        values = (values - self.get_buffer("mean")) / self.get_buffer("scale")
+        for n in range(additive.LAYERS):
+            values = values @ self.get_parameter(f"weight{n}") + self.get_parameter(f"bias{n}")
+            if n < additive.LAYERS - 1:
+                values = silu(values)
+            if n == additive.LAYERS - 2:
+                values = dropout(values, self.dropout, self.training)
+        seconds = torch.from_numpy(loops.seconds)
+        times = (_bounded(values).exp() * seconds[:, :LEARNT]).sum(2)
+        times = times + (self.get_parameter("factors").exp() * seconds[:, LEARNT:]).sum(2)
+        return (
+            times.new_zeros(len(times), loops.count).index_add(1, torch.from_numpy(loops.owners), times).log()
+        )
 
 
 def _mlp(inputs: int, width: int, dropout: float) -> nn.Sequential:
     return nn.Sequential(
         nn.Linear(inputs, 2 * width), nn.ELU(), nn.Dropout(dropout), nn.Linear(2 * width, width), nn.ELU()
     )
-
-
-def _head(inputs: int, outputs: int) -> nn.Linear:
-    head = nn.Linear(inputs, outputs)
-    nn.init.zeros_(head.weight)
-    nn.init.zeros_(head.bias)
-    return head
-
-
-def _bounded(correction: Tensor) -> Tensor:
-    return _MAX_CORRECTION * torch.tanh(correction / _MAX_CORRECTION)
 
 
 def _summarise(lstm: nn.LSTM, embeddings: Tensor, children: Children) -> Tensor:
@@ -45,47 +84,46 @@ def _summarise(lstm: nn.LSTM, embeddings: Tensor, children: Children) -> Tensor:
     return states[torch.arange(parents), children.counts - 1] * (children.counts > 0)[:, None]
 
 
-class Network(nn.Module):
-    def __init__(self, width: int, dropout: float = 0.0) -> None:
-        super().__init__()
-        self.width = width
-        self.access = _mlp(ACCESS_WIDTH, width, dropout)
-        self.statement = _mlp(STATEMENT_WIDTH + width, width, dropout)
-        self.over_statements = nn.LSTM(width, width, batch_first=True)
-        self.over_blocks = nn.LSTM(width, width, batch_first=True)
-        self.block = _mlp(BLOCK_WIDTH + 2 * width, width, dropout)
-        self.statement_head = _head(width, 1)
-        self.block_head = _head(width, 2)
-        self.call_correction = nn.Parameter(torch.zeros(()))
+class Recursive(nn.Module):
+    """Tiramisu's network. Its one head, on the root, scales the whole program's estimate."""
 
-    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Log seconds of each tree, and the mean square of the corrections behind them."""
-        count = len(batch.statements)
+    def __init__(self, columns: Columns, width: int, members: int = 1, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.columns, self.width = columns, width
+        self.access = _mlp(len(columns["accesses"]), width, dropout)
+        self.statement = _mlp(len(columns["statements"]) + width, width, dropout)
+        self.over_statements = nn.LSTM(width, width, batch_first=True)
+        self.over_loops = nn.LSTM(width, width, batch_first=True)
+        self.loop = _mlp(len(columns["loops"]) + 2 * width, width, dropout)
+        self.head = nn.Linear(width, 1)
+        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.head.bias)
+
+    def meet(self, trees: Sequence[Features], first: bool) -> None:
+        """It takes the features as they are."""
+
+    def batch(self, trees: Sequence[Features]) -> Batch:
+        return make_batch(trees, self.columns)
+
+    def forward(self, batch: Batch) -> Tensor:
+        count, nothing = len(batch.statements), torch.zeros(1, self.width)
         pooled = torch.zeros(count, self.width).index_add(0, batch.owners, self.access(batch.accesses))
         pooled = pooled / torch.bincount(batch.owners, minlength=count).clamp(min=1).sqrt()[:, None]
-        embedded = self.statement(torch.cat([batch.statements, pooled], dim=1))
-        corrections = [_bounded(self.statement_head(embedded))[:, 0]]
-
-        blocks, block_times = torch.zeros(1, self.width), torch.tensor([-math.inf])
-        statements = torch.cat([blocks, embedded])
-        statement_times = torch.cat([block_times, batch.estimates + corrections[0]])
-
-        def total(group: Group, overhead: Tensor) -> Tensor:
-            own = (group.estimates + overhead)[:, None]
-            parts = own, statement_times[group.statements.rows], block_times[group.blocks.rows]
-            return torch.cat(parts, dim=1).logsumexp(dim=1)
-
+        statements = torch.cat([nothing, self.statement(torch.cat([batch.statements, pooled], dim=1))])
+        loops = nothing
         for group in batch.groups:
             own = _summarise(self.over_statements, statements, group.statements)
-            inner = _summarise(self.over_blocks, blocks, group.blocks)
-            embedded = self.block(torch.cat([group.features, own, inner], dim=1))
-            overhead, scale = _bounded(self.block_head(embedded)).unbind(dim=1)
-            # Scales multiply down a nest, so each is kept small.
-            block_times = torch.cat([block_times, total(group, overhead) + scale / 4])
-            blocks = torch.cat([blocks, embedded])
-            corrections.append(scale)
-        squares = torch.cat(corrections).square()
-        return total(batch.roots, self.call_correction), squares.sum() / max(len(squares), 1)
+            inner = _summarise(self.over_loops, loops, group.loops)
+            loops = torch.cat([loops, self.loop(torch.cat([group.features, own, inner], dim=1))])
+        return (batch.estimates + _bounded(self.head(loops[batch.roots]))[:, 0])[None]
+
+
+Network = Additive | Recursive
+ARCHITECTURES: dict[str, type[Network]] = {"additive": Additive, "tiramisu": Recursive}
+
+
+def weights_of(network: Network) -> dict[str, np.ndarray]:
+    return {name: value.numpy().copy() for name, value in network.state_dict().items()}
 
 
 @contextmanager

@@ -1,11 +1,13 @@
 """Where in its loops a node sits: how often it runs, and how each index moves with each loop."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from hotloop.tree.affine import evaluate
 from hotloop.tree.expr import Const, Expr, Name, Op, loads, names
 from hotloop.tree.nodes import Let, Loop
+from hotloop.tree.pruning import truth
 from hotloop.tree.sizes import UNKNOWN_EXTENT
 
 Slopes = Mapping[int, float]
@@ -26,6 +28,9 @@ class Level:
     """How often the loop starts, over the whole program."""
     parallel: bool = False
     """Threads share out this loop."""
+    spread: float = 1.0
+    """Its longest run over its mean one."""
+    chunk: int = 0
     lines: dict[str, dict[int, float]] = field(default_factory=dict)
     """Cache lines that the whole loop touches, per array and per distinct part of it."""
     anchors: dict[str, float] = field(default_factory=dict)
@@ -61,13 +66,27 @@ class Position:
         shared = loop.parallel and threads > 1 and not any(level.parallel for level in self.levels)
         # A loop inside a tile moves with the tile, although its own variable does not say so.
         slopes = {**self.linear(loop.start)[1], len(self.levels): float(loop.step)}
-        levels = (*self.levels, Level(trips, self.runs, shared))
+        levels = (*self.levels, Level(trips, self.runs, shared, max(max(counts) / trips, 1.0), loop.chunk))
         return Position(tuple(samples), {**self.slopes, loop.var: slopes}, levels, self.runs * trips)
 
     def repeat(self) -> "Position":
         """Inside a while loop."""
         levels = (*self.levels, Level(UNKNOWN_EXTENT, self.runs))
         return replace(self, levels=levels, runs=self.runs * UNKNOWN_EXTENT)
+
+    def chance(self, condition: Expr) -> float | None:
+        """How often a condition holds here; None where data decides it."""
+        answers = [truth(condition, values) for values in self.samples]
+        if None in answers:
+            return None
+        return min(max(sum(map(bool, answers)) / len(answers), _NEVER_RUNS), 1 - _NEVER_RUNS)
+
+    def sharing(self, threads: int) -> float:
+        """By how much threads divide the time spent here."""
+        for level in self.levels:
+            if level.parallel:
+                return max(level.trips / math.ceil(level.trips / threads), 1.0)
+        return 1.0
 
     def after(self, let: Let) -> "Position":
         samples = []

@@ -1,26 +1,29 @@
-"""The statements of a loop tree with their accesses and operations, and what holds their loop back."""
+"""The loops of a tree with the statements directly in each, and what those read, write and compute."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 from hotloop.model.memory import Access, Memory
-from hotloop.model.position import IRREGULAR, Position
-from hotloop.tree.expr import Expr, Load, Op
-from hotloop.tree.nodes import Assign, Call, Loop, Node
+from hotloop.model.position import Position
+from hotloop.tree.expr import Const, Expr, Load, Op
+from hotloop.tree.nodes import Assign, Body, Call, If, Let, Loop, Node, While
 from hotloop.tree.walk import expressions
 
-OPERATIONS = ("add", "multiply", "divide", "select", "bitwise", "convert", "function", "index_division")
-_CLASSES = {
-    name: kind
-    for kind, members in {
-        "add": "+ - neg abs fabs",
-        "multiply": "*",
-        "divide": "/ // % PyMod int_ceil sqrt",
-        "select": "if min max fmin fmax < <= > >= == != and or not",
-        "bitwise": "<< >> & | ^ ~",
-    }.items()
-    for name in members.split()
+_MEMBERS = {
+    "add": "+ -",
+    "multiply": "*",
+    "divide": "/",
+    "root": "sqrt",
+    "remainder": "// % PyMod int_ceil",
+    "extreme": "min max fmin fmax",
+    "compare": "< <= > >= == !=",
+    "select": "if",
+    "bitwise": "<< >> & | ^ ~ and or not neg abs fabs",
+    "exponential": "exp log exp2 log2",
+    "trigonometric": "sin cos",
 }
+OPERATIONS = (*_MEMBERS, "convert", "power", "function", "index_division")
+_CLASSES = {name: kind for kind, members in _MEMBERS.items() for name in members.split()}
 
 
 @dataclass
@@ -31,25 +34,74 @@ class Statement:
     at: Position
     dtype: str
     accesses: list[Access] = field(default_factory=list)
-    operations: Counter[str] = field(default_factory=Counter)
-    reduction: bool = False
-    """It reads an element that the previous iteration of the innermost loop updated."""
-    recurrence: bool = False
-    """It reads a neighbouring element that an earlier iteration of the innermost loop wrote."""
-    vectorisable: bool = False
+    operations: list[tuple[str, Op]] = field(default_factory=list)
+    """Each with its class."""
+    guarded: bool = False
+    """It is in a branch inside its loop."""
 
     @property
     def atomic(self) -> bool:
-        return isinstance(self.node, Assign) and self.node.atomic
+        threaded = any(level.parallel for level in self.at.levels)
+        return isinstance(self.node, Assign) and self.node.atomic and threaded
 
 
-def _classify(part: Op, in_index: bool) -> str | None:
-    kind = _CLASSES.get(part.op.rpartition(".")[2])
+@dataclass(eq=False)
+class Region:
+    """A loop or the program. Branches are no regions: their statements run less often."""
+
+    node: Loop | While | None
+    inside: Position
+    parent: "Region | None" = None
+    statements: list[Statement] = field(default_factory=list)
+    regions: list["Region"] = field(default_factory=list)
+
+    def walk(self) -> Iterator["Region"]:
+        yield self
+        for inner in self.regions:
+            yield from inner.walk()
+
+
+def collect(body: Body, memory: Memory, threads: int) -> Region:
+    def visit(body: Body, at: Position, region: Region, guarded: bool) -> None:
+        for node in body:
+            if isinstance(node, Loop | While):
+                inner = Region(
+                    node, at.enter(node, threads) if isinstance(node, Loop) else at.repeat(), region
+                )
+                region.regions.append(inner)
+                if isinstance(node, While):
+                    inner.statements.append(describe(node, inner.inside, memory))
+                visit(node.body, inner.inside, inner, False)
+                continue
+            region.statements.append(replace(describe(node, at, memory), guarded=guarded))
+            if isinstance(node, If):
+                chance = at.chance(node.condition) or 0.5
+                for branch, share in ((node.body, chance), (node.orelse, 1 - chance)):
+                    visit(branch, replace(at, runs=at.runs * share), region, True)
+            elif isinstance(node, Let):
+                at = at.after(node)
+
+    root = Region(None, Position.start(memory.symbols))
+    visit(body, root.inside, root, False)
+    return root
+
+
+def classify(part: Op, in_index: bool = False) -> str | None:
+    """None for what costs nothing."""
+    name = part.op.rpartition(".")[2].removeprefix("simd_")
+    kind = _CLASSES.get(name) or _CLASSES.get(name.removesuffix("f"))
     if in_index:  # Compilers reduce sums and products in addresses to increments.
-        return "index_division" if kind == "divide" else None
-    if part.op == "**" and isinstance(getattr(part.args[1], "value", None), int):
+        return "index_division" if kind in ("divide", "remainder") else kind if kind == "extreme" else None
+    if name in ("**", "pow", "powf"):
+        return "multiply" if isinstance(getattr(part.args[1], "value", None), int) else "power"
+    if kind == "divide" and _is_constant(part.args[1]):
         return "multiply"
-    return kind or ("convert" if part.op.startswith("dace.") and part.op.count(".") == 1 else "function")
+    is_cast = part.op.startswith("dace.") and part.op.count(".") == 1
+    return kind or ("convert" if is_cast else "function")
+
+
+def _is_constant(expr: Expr) -> bool:
+    return isinstance(expr, Const) or (isinstance(expr, Op) and all(map(_is_constant, expr.args)))
 
 
 def describe(node: Node, at: Position, memory: Memory) -> Statement:
@@ -58,8 +110,8 @@ def describe(node: Node, at: Position, memory: Memory) -> Statement:
 
     def read(expr: Expr, in_index: bool) -> None:
         if isinstance(expr, Op):
-            if kind := _classify(expr, in_index):
-                statement.operations[kind] += 1
+            if kind := classify(expr, in_index):
+                statement.operations.append((kind, expr))
             for argument in expr.args:
                 read(argument, in_index)
         elif isinstance(expr, Load):
@@ -79,42 +131,5 @@ def describe(node: Node, at: Position, memory: Memory) -> Statement:
         for operand in sorted(node.operands, key=lambda operand: operand.written):
             touch(operand.element, operand.written, operand.shape)
     else:
-        read(expressions(node)[0], False)
+        read(expressions(node)[0], isinstance(node, Let))
     return statement
-
-
-def mark_chains(body: list[Statement], innermost: bool) -> None:
-    """Sets the flags of the statements directly in one loop. A guess for the model, never for legality."""
-    stores: dict[str, list[Access]] = {}
-    for statement in body:
-        for access in statement.accesses:
-            if access.written:
-                stores.setdefault(access.array, []).append(access)
-    fresh: set[tuple[str, float]] = set()
-    for statement in body:
-        for access in statement.accesses:
-            stride = access.strides[-1]
-            if access.written:
-                fresh.add((access.array, access.address))
-            elif (access.array, access.address) not in fresh:
-                for store in stores.get(access.array, ()):
-                    gap = store.address - access.address
-                    if stride == 0:
-                        statement.reduction |= gap == 0 and store.strides[-1] == 0
-                    elif stride < IRREGULAR and store.strides[-1] == stride:
-                        statement.recurrence |= 0 < gap / stride <= 4
-    vectorisable = innermost and not any(map(_stays_scalar, body))
-    for statement in body:
-        statement.vectorisable = vectorisable
-
-
-def _stays_scalar(statement: Statement) -> bool:
-    integer = "int" in statement.dtype
-    return (
-        isinstance(statement.node, Call)
-        or statement.atomic
-        or statement.recurrence
-        or (statement.reduction and not integer)  # g++ does not reorder float sums
-        or bool(statement.operations["function"] or statement.operations["index_division"])
-        or any(abs(access.inner_stride) > 1 for access in statement.accesses)
-    )

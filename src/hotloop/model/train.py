@@ -1,47 +1,57 @@
-"""Fits the network to measured times."""
+"""Fits a network to measured times, from scratch or from a trained model."""
 
-import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 import torch
 from torch import Tensor
-from torch.nn.functional import smooth_l1_loss
+from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
 
 from hotloop.errors import HotloopError
-from hotloop.model.batch import Batch, make_batch
 from hotloop.model.examples import Example
-from hotloop.model.network import Network, one_thread
-from hotloop.model.predict import CostModel
+from hotloop.model.hardware import ranges_of
+from hotloop.model.network import Network, one_thread, weights_of
+from hotloop.model.predict import CostModel, Design
 
-_ROWS_PER_BATCH = 64
+_ROWS_PER_BATCH = 128
 # Search needs the differences between one program's schedules. Absolute times matter less, but they
 # teach which nest of a program is the hot one.
-_ABSOLUTE_WEIGHT = 0.25
-_CORRECTION_WEIGHT = 0.01
+_ABSOLUTE_WEIGHT = 0.5
+_WEIGHT_DECAY = 0.1
+_FINE_TUNING = 0.05
+"""The share of the learning rate with which a trained model goes on."""
+_CLEAR = 0.15
+"""In log seconds: a difference at which the ranking loss starts to trust an order."""
 
 
 @dataclass(frozen=True)
 class Settings:
+    architecture: str = "additive"
     epochs: int = 60
     width: int = 32
+    members: int = 1
     learning_rate: float = 0.004
     dropout: float = 0.1
+    ranking_weight: float = 0.0
     seed: int = 0
 
 
 @dataclass(frozen=True)
 class _Lesson:
-    batch: Batch
+    batch: Any
     log_seconds: Tensor
-    programs: Tensor
-    """For each row, the number of its program within the batch."""
+    pairs: Tensor
+    """Every two rows of one program."""
 
 
 def train(
-    training: Sequence[Example], validation: Sequence[Example], settings: Settings
+    training: Sequence[Example],
+    validation: Sequence[Example],
+    settings: Settings,
+    start: CostModel | None = None,
 ) -> tuple[CostModel, pd.DataFrame]:
     """The model of the epoch with the least validation loss (the last, without validation), and the curve."""
     if not training:
@@ -49,36 +59,45 @@ def train(
             "No training program has a verified measurement. Raise generator.programs in the config, "
             "or look for the cause in the dataset's status and reason columns."
         )
+    members = settings.members if settings.architecture == "additive" else 1
+    design = start.design if start else Design(settings.architecture, settings.width, members)
     with one_thread(), torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
-        network = Network(settings.width, settings.dropout)
-        lessons, checks = _lessons(training), _lessons(validation)
-        optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
-        steps = max(settings.epochs * len(lessons), 10)
-        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, settings.learning_rate, total_steps=steps)
+        network = design.network(start.weights if start else None, settings.dropout)
+        lessons, checks = _lessons(network, training), _lessons(network, validation)
         curve = [(0, _mean_loss(network, lessons), _mean_loss(network, checks))]
-        best_epoch, best = 0, copy.deepcopy(network)
+        best_epoch, best = 0, weights_of(network)
+        network.meet([features for example in training for features in example.features], first=start is None)
+        rate = settings.learning_rate * (_FINE_TUNING if start else 1)
+        optimiser = torch.optim.AdamW(network.parameters(), weight_decay=_WEIGHT_DECAY, fused=True)
+        steps = max(settings.epochs * len(lessons), 10)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=steps)
         for epoch in range(1, settings.epochs + 1):
             network.train()
             total = 0.0
             for index in torch.randperm(len(lessons)).tolist():
-                predicted, corrections = network(lessons[index].batch)
-                loss = _loss(predicted, lessons[index])
+                lesson = lessons[index]
+                loss = _loss(predicted := network(lesson.batch), lesson)
+                total += loss.item() * len(lesson.log_seconds)
+                if settings.ranking_weight:
+                    loss = loss + settings.ranking_weight * _ranking_loss(predicted, lesson)
                 optimiser.zero_grad()
-                (loss + _CORRECTION_WEIGHT * corrections).backward()
+                loss.backward()
                 torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
                 optimiser.step()
                 schedule.step()
-                total += loss.item() * len(predicted)
             rows = sum(len(lesson.log_seconds) for lesson in lessons)
             curve.append((epoch, total / rows, _mean_loss(network, checks)))
             if not checks or curve[epoch][2] < curve[best_epoch][2]:
-                best_epoch, best = epoch, copy.deepcopy(network)
+                best_epoch, best = epoch, weights_of(network)
     table = pd.DataFrame(curve, columns=["epoch", "training_loss", "validation_loss"])
-    return CostModel(best), table.assign(chosen=table["epoch"] == best_epoch)
+    ranges = ranges_of(
+        (example.hardware for example in training if best_epoch), start.trained_on if start else {}
+    )
+    return CostModel(design, best, ranges), table.assign(chosen=table["epoch"] == best_epoch)
 
 
-def _lessons(examples: Sequence[Example]) -> list[_Lesson]:
+def _lessons(network: Network, examples: Sequence[Example]) -> list[_Lesson]:
     """Batches of whole programs, made once: building one costs more than a step on it."""
     groups: list[list[Example]] = []
     rows = _ROWS_PER_BATCH
@@ -88,26 +107,44 @@ def _lessons(examples: Sequence[Example]) -> list[_Lesson]:
             rows = 0
         groups[-1].append(examples[index])
         rows += len(examples[index].seconds)
-    return [
-        _Lesson(
-            make_batch([tree for example in group for tree in example.trees]),
-            torch.tensor([math.log(seconds) for example in group for seconds in example.seconds]),
-            torch.tensor([number for number, example in enumerate(group) for _ in example.seconds]),
-        )
-        for group in groups
-    ]
+    return [_lesson(network, group) for group in groups]
+
+
+def _lesson(network: Network, group: list[Example]) -> _Lesson:
+    programs = torch.tensor([number for number, example in enumerate(group) for _ in example.seconds])
+    return _Lesson(
+        network.batch([features for example in group for features in example.features]),
+        torch.tensor([math.log(seconds) for example in group for seconds in example.seconds]),
+        (programs[:, None] == programs).triu(1).nonzero().T,
+    )
+
+
+def _differences(values: Tensor, lesson: _Lesson) -> Tensor:
+    return values.index_select(-1, lesson.pairs[0]) - values.index_select(-1, lesson.pairs[1])
+
+
+def _huber(errors: Tensor) -> Tensor:
+    return smooth_l1_loss(errors, torch.zeros_like(errors), beta=0.1, reduction="sum") / max(
+        errors.numel(), 1
+    )
 
 
 def _loss(predicted: Tensor, lesson: _Lesson) -> Tensor:
     errors = predicted - lesson.log_seconds
-    counts = torch.bincount(lesson.programs)
-    means = torch.zeros(len(counts)).index_add(0, lesson.programs, errors) / counts
-    relative = smooth_l1_loss(errors, means[lesson.programs], beta=0.1)
-    return relative + _ABSOLUTE_WEIGHT * smooth_l1_loss(predicted, lesson.log_seconds, beta=0.1)
+    return _huber(_differences(errors, lesson)) + _ABSOLUTE_WEIGHT * _huber(errors)
+
+
+def _ranking_loss(predicted: Tensor, lesson: _Lesson) -> Tensor:
+    """RankNet's, with soft labels because close times are in a random order."""
+    logits = _differences(predicted, lesson) / _CLEAR
+    labels = torch.sigmoid(_differences(lesson.log_seconds, lesson) / _CLEAR).expand_as(logits)
+    return binary_cross_entropy_with_logits(logits, labels, reduction="sum") / max(logits.numel(), 1)
 
 
 def _mean_loss(network: Network, lessons: list[_Lesson]) -> float:
     network.eval()
     with torch.no_grad():
-        total = sum(_loss(network(item.batch)[0], item).item() * len(item.programs) for item in lessons)
-    return total / sum(len(item.programs) for item in lessons) if lessons else math.nan
+        total = sum(
+            _loss(network(each.batch).mean(0), each).item() * len(each.log_seconds) for each in lessons
+        )
+    return total / sum(len(each.log_seconds) for each in lessons) if lessons else math.nan

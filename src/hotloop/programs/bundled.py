@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from dace.frontend.python.parser import DaceProgram
 
-from hotloop.programs import frontend, kernels, plain
+from hotloop.programs import frontend, kernels
 from hotloop.programs.given import generator
 from hotloop.programs.load import bind
 from hotloop.programs.program import NumpyReference, Program
@@ -37,9 +37,8 @@ class Kernel:
                 values[argument] = generator(0, argument).uniform(-1, 1, layout.shape)
             values[argument] = np.asarray(values[argument], layout.dtype)
         program = bind(name, sdfg, name, {}, values)
-        arguments = ("__function", "__symbols", *self.function.argnames)
-        constants = {"__function": f"{self.function.f.__module__}:{name}", "__symbols": dict(program.symbols)}
-        reference = NumpyReference(plain.__file__, "run_as_numpy", arguments, constants)
+        file, arguments = self.function.f.__code__.co_filename, tuple(self.function.argnames)
+        reference = NumpyReference(file, name, arguments, {}, symbols=dict(program.symbols))
         return replace(program, numpy=reference, source=frontend.source_of(self.function))
 
 

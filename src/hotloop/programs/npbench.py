@@ -11,11 +11,12 @@ from jsonschema.exceptions import best_match
 
 from hotloop.errors import HotloopError
 from hotloop.files import read_text
-from hotloop.programs import plain
 from hotloop.programs.program import NumpyReference, Program
 from hotloop.programs.pyfile import describe, function_source, import_file
 
 MAX_INFO_BYTES = 2**20
+_NUMBA_VERSIONS = ("n", "np", "npr", "o", "op", "opr")
+"""Nopython or object mode; serial, parallel, or parallel with `prange`."""
 
 
 def _record(optional: dict[str, Any] | None = None, **required: Any) -> dict[str, Any]:
@@ -74,17 +75,21 @@ class Benchmark:
         taken |= {name: np.squeeze(data[name]) for name in columns}
         program = bind(self.path.stem, sdfg, origin, frontend.captured_arrays(function), taken)
         reference, source = None, frontend.source_of(function)
+        numba = {}
         if (file := self.file("_numpy").resolve()).is_file():
             constants = {name: value for name, value in arguments.items() if name not in taken}
-            reference = NumpyReference(str(file), self.info["func_name"], tuple(arguments), constants)
+            reference = NumpyReference(
+                str(file), self.info["func_name"], tuple(arguments), constants, columns
+            )
             self._function(file, reference.function)
             source = function_source(str(file), reference.function) or source
-            if shapes := {at: columns[name] for at, name in enumerate(arguments) if name in columns}:
-                extra = {"__file": reference.file, "__function": reference.function, "__shapes": shapes}
-                reference = NumpyReference(
-                    plain.__file__, "run_reshaped", (*extra, *arguments), constants | extra
-                )
-        return replace(program, numpy=reference, source=source)
+            files = {f"numba_{kind}": self.file(f"_numba_{kind}").resolve() for kind in _NUMBA_VERSIONS}
+            numba = {
+                name: replace(reference, file=str(file), compiler="decorated")
+                for name, file in files.items()
+                if file.is_file()
+            }
+        return replace(program, numpy=reference, source=source, numba=numba)
 
     def _initialise(self, preset: str) -> dict[str, Any]:
         data = dict(self.presets[preset])

@@ -1,7 +1,8 @@
 """A program together with the sizes and inputs at which it is tuned."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -20,6 +21,12 @@ class NumpyReference:
     arguments: tuple[str, ...]
     """In call order. Each is a key of the inputs, of the program's symbols or of `constants`."""
     constants: Mapping[str, Any]
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    """Of the arrays that it wants in another shape than DaCe does."""
+    symbols: Mapping[str, int] | None = None
+    """If the function is a `@dace.program`: the numbers with which its body runs as plain NumPy."""
+    compiler: str | None = None
+    """The peer that compiles it; `decorated` where the file says so itself."""
 
 
 @dataclass(frozen=True)
@@ -37,3 +44,17 @@ class Program:
     """The Python source of the function and of those it calls, where the program came from Python."""
     notes: tuple[str, ...] = ()
     """What the user should be told about values that were chosen for them."""
+    numba: Mapping[str, NumpyReference] = field(default_factory=dict)
+    """The suite's own versions for Numba, by name."""
+
+    def sizes(self) -> dict[str, int]:
+        """The symbols and the integer arguments, either of which can bound a loop."""
+        scalars = [
+            name for name, data in self.sdfg.arrays.items() if data.shape == (1,) and not data.transient
+        ]
+        inputs = (
+            self.inputs(0)
+            if any(self.sdfg.arrays[n].dtype.as_numpy_dtype().kind in "iu" for n in scalars)
+            else {}
+        )
+        return {name: int(v) for name, v in inputs.items() if isinstance(v, Integral)} | dict(self.symbols)

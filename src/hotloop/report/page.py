@@ -11,7 +11,8 @@ import yaml
 from hotloop.measure.race import BUSY
 from hotloop.report import plots
 from hotloop.report.run import Run
-from hotloop.report.table import CONTENDERS, KERNEL, mean_speedup
+from hotloop.report.table import CONTENDERS, KERNEL, mean_by_mode, mean_speedup, where_it_ran
+from hotloop.search.peers import PEERS
 
 _MACHINE = [
     "cpu",
@@ -41,12 +42,17 @@ def render(run: Run) -> str:
     several = rows["suite"].nunique() > 1
     rows = rows.assign(label=rows["suite"] + "/" + rows["kernel"] if several else rows["kernel"])
     machines = _machines(run)
+    contenders = {name: label for name, label in CONTENDERS.items() if name in set(rows["contender"])}
+    peers = [name for name in PEERS if name in contenders]
     return environment.get_template("report.html.j2").render(
         run=run,
-        contenders=CONTENDERS,
+        contenders=contenders,
         kernels=_kernels(run, rows),
-        means={name: mean_speedup(rows, name) for name in CONTENDERS},
-        gains={name: mean_speedup(rows, "hotloop", over=name) for name in ("original", "numpy")},
+        means={name: mean_speedup(rows, name) for name in contenders},
+        gains={name: mean_speedup(rows, "hotloop", over=name) for name in ("original", "numpy", *peers)},
+        peers={name: mean_speedup(where_it_ran(rows, name), "hotloop", over=name) for name in peers},
+        modes_plot=None if run.modes is None else plots.search_time(run.modes),
+        modes=None if run.modes is None else mean_by_mode(run.modes).groupby("mode", sort=False).last(),
         speedup_plot=plots.speedups(rows),
         programs=run.dataset.loc[run.dataset["status"] == "ok", "program_id"].nunique(),
         profile_plot=plots.profiles(run.kernel_profile["histograms"], run.dataset_profile["histograms"]),

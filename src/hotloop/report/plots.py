@@ -15,14 +15,18 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
-from hotloop.report.table import CONTENDERS
+from hotloop.report.table import CONTENDERS, mean_by_mode
 
 P = ParamSpec("P")
 INK, GREY, BLUE, GREEN, ORANGE = "#1f2733", "#8a93a0", "#2f6fb3", "#2a9d78", "#d9480f"
+PURPLE, OCHRE = "#8a5cc2", "#b58900"
+_MODES = {"hybrid": ORANGE, "measure": BLUE, "model": GREEN, "random": GREY}
 _LOOKS = {
     "original": (GREY, "s"),
     "auto_optimize": (BLUE, "|"),
     "numpy": (GREEN, "^"),
+    "numba": (PURPLE, "v"),
+    "docc": (OCHRE, "D"),
     "hotloop": (ORANGE, "o"),
 }
 _MAX_POINTS = 2000
@@ -68,7 +72,8 @@ def speedups(rows: pd.DataFrame) -> Figure:
     axes.axvline(1, color=BLUE, linewidth=1.2, label="auto_optimize (baseline)")
     for line in range(0, len(labels), 2):
         axes.axhspan(line - 0.5, line + 0.5, color="#f5f6f8", zorder=0)
-    for offset, contender in ((-0.2, "original"), (0.2, "numpy"), (0, "hotloop")):
+    offsets = {"original": -0.3, "numpy": 0.3, "numba": -0.15, "docc": 0.15, "hotloop": 0}
+    for contender, offset in (item for item in offsets.items() if item[0] in set(rows["contender"])):
         color, marker = _LOOKS[contender]
         own = rows[(rows["contender"] == contender) & rows["counted_speedup"].notna()]
         lines, ok = own["label"].map(labels.index).astype(float) + offset, own["status"] == "ok"
@@ -85,7 +90,27 @@ def speedups(rows: pd.DataFrame) -> Figure:
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="y", visible=False)
     _log_ticks(axes.xaxis, low, high, "\N{MULTIPLICATION SIGN}")
-    figure.legend(loc="outside upper right", ncols=4)
+    figure.legend(loc="outside upper right", ncols=6)
+    return figure
+
+
+@_svg
+def search_time(rows: pd.DataFrame) -> Figure:
+    figure = Figure(figsize=(6.4, 3.4))
+    axes = figure.subplots()
+    for mode, own in mean_by_mode(rows).groupby("mode", sort=False):
+        axes.plot(
+            [0, *own["seconds"]],
+            [1, *own["speedup"]],
+            "o-",
+            markersize=4,
+            color=_MODES[str(mode)],
+            label=mode,
+        )
+    axes.set(xlabel="search time (s)", ylabel="speedup over auto_optimize", xlim=(0, None), ylim=(0, None))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}\N{MULTIPLICATION SIGN}"))
+    if len(rows):
+        figure.legend(loc="outside upper right", ncols=4)
     return figure
 
 

@@ -26,6 +26,7 @@ class Run:
     predictions: pd.DataFrame
     kernel_profile: Mapping[str, Any]
     dataset_profile: Mapping[str, Any]
+    modes: pd.DataFrame | None = None
 
     @property
     def measurements(self) -> int:

@@ -9,12 +9,15 @@ import pandas as pd
 
 from hotloop.files import write_text
 from hotloop.measure.results import Failure
+from hotloop.search.peers import PEERS
 
 VERSION = 1
 CONTENDERS = {
     "original": "original",
     "auto_optimize": "auto_optimize",
     "numpy": "NumPy",
+    "numba": "Numba",
+    "docc": "docc",
     "hotloop": "hotloop",
 }
 """Each contender's name in tables, and its label."""
@@ -32,9 +35,10 @@ class Mean:
     kernels: int
 
 
-def failed_rows(failure: Failure, threads: int) -> pd.DataFrame:
+def failed_rows(failure: Failure, threads: int, peers: Sequence[str] = ()) -> pd.DataFrame:
     """The rows of a kernel that could not be compared at all."""
-    rows = {"contender": list(CONTENDERS), "status": failure.status, "reason": failure.reason, "baseline": ""}
+    names = [name for name in CONTENDERS if name in peers or name not in PEERS]
+    rows = {"contender": names, "status": failure.status, "reason": failure.reason, "baseline": ""}
     return pd.DataFrame(
         rows | {"threads": threads} | dict.fromkeys(["median_ms", *_RATIOS, "waiting"], np.nan)
     )
@@ -48,13 +52,17 @@ def count_failures(rows: pd.DataFrame) -> pd.DataFrame:
     """Adds the speedups that enter the means, so that no failure drops a kernel from them.
 
     A failed hotloop or auto_optimize counts at the original's time, and at 1 where the original has none.
-    A failed NumPy has nothing to count.
+    A failed peer leaves its user with NumPy, and counts at that time. A failed NumPy has nothing to count.
     """
     rows = rows.astype(dict.fromkeys(["median_ms", *_RATIOS], float))
     ok = rows["status"] == "ok"
-    originals = rows.loc[ok & (rows["contender"] == "original"), KERNEL + _RATIOS]
-    fallback = rows[KERNEL].merge(originals, on=KERNEL, how="left")[_RATIOS].fillna(1.0).to_numpy(copy=True)
-    fallback[rows["contender"] == "numpy"] = np.nan
+
+    def ratios_of(contender: str) -> np.ndarray:
+        own = rows.loc[ok & (rows["contender"] == contender), KERNEL + _RATIOS]
+        return rows[KERNEL].merge(own, on=KERNEL, how="left")[_RATIOS].to_numpy()
+
+    in_python = rows["contender"].isin(("numpy", *PEERS)).to_numpy()
+    fallback = np.where(in_python[:, None], ratios_of("numpy"), np.nan_to_num(ratios_of("original"), nan=1.0))
     timed = (ok & rows["speedup"].notna()).to_numpy()
     rows[_COUNTED] = np.where(timed[:, None], rows[_RATIOS], fallback)
     rows = rows.assign(version=VERSION, reason=rows["reason"].fillna(""))
@@ -78,6 +86,23 @@ def mean_speedup(rows: pd.DataFrame, contender: str, over: str | None = None) ->
         return None
     value, low, high = np.exp(np.log(ratios[_COUNTED]).mean(skipna=False))
     return Mean(value, low, high, len(ratios))
+
+
+def where_it_ran(rows: pd.DataFrame, contender: str) -> pd.DataFrame:
+    """The rows of the kernels on which a contender did not fail."""
+    return rows.merge(rows.loc[(rows["contender"] == contender) & (rows["status"] == "ok"), KERNEL])
+
+
+def read_modes(paths: Sequence[Path]) -> pd.DataFrame:
+    columns = ["version", *KERNEL, "mode", "seconds", "candidates", "built", "speedup"]
+    return pd.concat(map(pd.read_parquet, paths)).assign(version=VERSION).reindex(columns=columns)
+
+
+def mean_by_mode(rows: pd.DataFrame) -> pd.DataFrame:
+    """Over the kernels, for each mode and moment. A leader that failed its race counts as the baseline."""
+    logs = rows.assign(speedup=np.log(rows["speedup"].astype(float).fillna(1.0)))
+    means = logs.groupby(["mode", "seconds"], sort=False)[["speedup", "candidates", "built"]].mean()
+    return means.assign(speedup=np.exp(means["speedup"])).reset_index()
 
 
 def write_csv(rows: pd.DataFrame, path: Path) -> None:

@@ -48,13 +48,16 @@ def random_step(candidate: Candidate, rng: Random) -> Candidate:
     return candidate
 
 
-def sample_schedules(space: Space, count: int, seed: int) -> list[Candidate]:
-    """Up to `count` distinct candidates: random walks, plans with random choices, and DaCe's passes."""
-    rng = Random(seed)
+def planner_for(space: Space) -> Planner:
     start = space.root
     with suppress(IllegalError):
         start = space.opened(Simplify())
-    planner = Planner(start, Target(space.program.symbols, _THREADS))
+    return Planner(start, Target(space.program.sizes(), _THREADS))
+
+
+def sample_schedules(space: Space, count: int, seed: int, planner: Planner | None = None) -> list[Candidate]:
+    """Up to `count` distinct candidates: random walks, plans with random choices, and DaCe's passes."""
+    rng, planner = Random(seed), planner or planner_for(space)
     found: dict[str, Candidate] = {}
     for _ in range(count * _ATTEMPTS):
         with suppress(IllegalError):

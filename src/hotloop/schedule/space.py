@@ -58,11 +58,14 @@ class Space:
         self.program, self.opening_seconds = program, opening_seconds
         self.root = Candidate(Schedule(), program.sdfg)
         self._opened: dict[tuple[Opening, ...], Candidate | IllegalError] = {(): self.root}
+        self._steps: dict[tuple[Candidate, Action], Candidate] = {}
 
     def replay(self, schedule: Schedule) -> Candidate:
         candidate = self.opened(*schedule.openings)
         for action in schedule.actions:
-            candidate = candidate.then(action)
+            if (candidate, action) not in self._steps:
+                self._steps[candidate, action] = candidate.then(action)
+            candidate = self._steps[candidate, action]
         return candidate
 
     def opened(self, *openings: Opening) -> Candidate:

@@ -22,6 +22,8 @@ from hotloop.search.forks import Task, build_all, run_tasks
 from hotloop.search.trial import Trial
 
 BUILD_SECONDS = 600.0
+AUTO_OPTIMIZE_SECONDS = 300.0
+"""In a comparison, which has no budget."""
 
 
 @dataclass(frozen=True)

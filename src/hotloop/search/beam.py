@@ -18,6 +18,8 @@ from hotloop.search.trial import Trial
 _NEXT_IN_BEAM = 0.25
 _GAIN = 1.03
 """Smaller differences are taken for noise."""
+_DOUBT = 1.04
+"""What a move must be predicted to gain."""
 _SHORTLIST = 3
 """In hybrid mode the model sees this many candidates for each one that is built."""
 _SHORTLIST_S = 0.2
@@ -129,4 +131,6 @@ class Beam:
         self._waiting.append(_Node(point, trial, parent, moves, promise))
 
     def _trial(self, point: Point) -> Trial:
-        return self.predictor.trials([point.candidate])[0] if self.predictor else Trial.of(point.candidate)
+        trial = self.predictor.trials([point.candidate])[0] if self.predictor else Trial.of(point.candidate)
+        trial.doubt = _DOUBT**point.depth
+        return trial

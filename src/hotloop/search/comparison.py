@@ -1,6 +1,7 @@
-"""One kernel as written, after `auto_optimize`, in NumPy and tuned, in one race."""
+"""One kernel as written, after `auto_optimize`, in NumPy, with any peers and tuned, in one race."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from statistics import median
@@ -17,20 +18,23 @@ from hotloop.measure.source import Source, generate_source
 from hotloop.measure.statistics import speedup
 from hotloop.programs.program import Program
 from hotloop.schedule.space import Space
-from hotloop.search.baselines import BUILD_SECONDS, prepare
+from hotloop.search.baselines import AUTO_OPTIMIZE_SECONDS, BUILD_SECONDS, prepare
 from hotloop.search.forks import build_all, run_tasks
+from hotloop.search.peers import versions
 
-_AUTO_OPTIMIZE_SECONDS = 300.0
+_NO_NUMPY = Failure("load_error", "the kernel has no NumPy version")
 
 
-def compare_kernel(program: Program, tuned: Path | None, threads: int, seconds: float = 4.0) -> pd.DataFrame:
+def compare_kernel(
+    program: Program, tuned: Path | None, threads: int, seconds: float = 4.0, peers: Sequence[str] = ()
+) -> pd.DataFrame:
     """A row for each contender. The tuned one is built from its file, as plain DaCe would."""
-    baselines = prepare(Space(program, _AUTO_OPTIMIZE_SECONDS), returnable=False)
+    baselines = prepare(Space(program, AUTO_OPTIMIZE_SECONDS), returnable=False)
     assert baselines.original is not None and baselines.auto_optimize is not None
     entries: dict[str, Contender | Failure] = {
         "original": baselines.original,
         "auto_optimize": baselines.auto_optimize,
-        "numpy": program.numpy or Failure("load_error", "the kernel has no NumPy version"),
+        "numpy": program.numpy or _NO_NUMPY,
         "hotloop": _built(tuned.absolute()) if tuned else Failure("load_error", "there is no tuned program"),
     }
     with Session(program, baselines.reference, threads) as session:
@@ -39,11 +43,27 @@ def compare_kernel(program: Program, tuned: Path | None, threads: int, seconds: 
             entries["original"] = baselines.reference
         contenders = {name: entry for name, entry in entries.items() if not isinstance(entry, Failure)}
         failures = {name: entry for name, entry in entries.items() if isinstance(entry, Failure)}
-        results = failures | session.race(contenders, seconds)
+        ways = {peer: versions(program, peer) for peer in peers}
+        contenders |= {f"{peer}/{name}": way for peer in peers for name, way in ways[peer].items()}
+        results = failures | session.race(contenders, seconds * max(len(contenders) / len(entries), 1))
+    chosen = {peer: _fastest({name: results[f"{peer}/{name}"] for name in ways[peer]}) for peer in peers}
+    results |= {peer: samples for peer, (_, samples) in chosen.items()}
     baseline = "original" if isinstance(results["auto_optimize"], Failure) else "auto_optimize"
     common = {"kernel": program.name, "baseline": baseline, "waiting": session.waiting}
     common |= asdict(describe_machine(threads))
-    return pd.DataFrame([{"contender": name, **_row(results, name, baseline), **common} for name in entries])
+    variants = dict.fromkeys(entries, "") | {peer: name for peer, (name, _) in chosen.items()}
+    return pd.DataFrame(
+        {"contender": name, **_row(results, name, baseline), "variant": variant, **common}
+        for name, variant in variants.items()
+    )
+
+
+def _fastest(results: dict[str, list[float] | Failure]) -> tuple[str, list[float] | Failure]:
+    return min(
+        results.items(),
+        key=lambda item: math.inf if isinstance(item[1], Failure) else median(item[1]),
+        default=("", _NO_NUMPY),
+    )
 
 
 def _built(path: Path) -> Contender | Failure:

@@ -5,33 +5,32 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING
 
 from hotloop.measure.binary import Binary
 from hotloop.measure.results import Failure
 from hotloop.measure.session import Session
 from hotloop.measure.source import Source, generate_source
+from hotloop.model.hardware import Hardware
+from hotloop.model.predict import CostModel
 from hotloop.schedule.space import Candidate
 from hotloop.search.clock import Clock
 from hotloop.search.forks import build_all, run_tasks, waves
 from hotloop.search.trial import Trial
 
-if TYPE_CHECKING:
-    from hotloop.model.predict import CostModel
-
 _CUTOFF = 2.0
 """A candidate this many times slower than the best gets few repeats."""
+_CLOSE, _MAX_TIMINGS = 1.25, 7
 
 
 @dataclass(frozen=True)
 class Predictor:
-    model: "CostModel"
+    model: CostModel
     sizes: Mapping[str, int]
-    threads: int
+    hardware: Hardware
 
     def trials(self, candidates: Sequence[Candidate]) -> list[Trial]:
         trials = [Trial.of(candidate) for candidate in candidates]
-        logs = self.model.predict([candidate.tree for candidate in candidates], self.sizes, self.threads)
+        logs = self.model.predict([candidate.tree for candidate in candidates], self.sizes, self.hardware)
         for trial, value in zip(trials, logs, strict=True):
             trial.predicted_s = math.exp(min(value, 50.0))
         return trials
@@ -41,12 +40,20 @@ class Predictor:
 class Bench:
     session: Session
     clock: Clock
-    best_s: float = math.inf
+    timed: list[Trial] = field(default_factory=list)
     generate_s: float = 0.0
     build_s: float = 0.0
     check_s: float = 0.0
     """What one candidate of the last batch took in each step, on a core of its own."""
     _known: dict[str, Trial] = field(default_factory=dict)
+
+    @property
+    def leaders(self) -> list[Trial]:
+        return sorted((t for t in self.timed if t.status == "ok"), key=lambda trial: trial.seconds)[:3]
+
+    @property
+    def best_s(self) -> float:
+        return max(self.leaders[0].times) if self.leaders else math.inf
 
     def run(self, trials: Sequence[Trial], seconds: float) -> list[Trial]:
         """Those of `trials` that were judged within `seconds` and whose code is new."""
@@ -61,28 +68,35 @@ class Bench:
         ]
         binaries = build_all([source for _, source in new], deadline=deadline)
         built = time.monotonic()
-        judged: list[Trial] = []
         for (trial, _), binary in zip(new, binaries, strict=True):
-            # What the budget cut short says nothing about the candidate.
-            if isinstance(binary, Failure) and built < deadline:
-                trial.note(binary)
-            elif isinstance(binary, Binary) and (not judged or time.monotonic() < deadline):
+            if isinstance(binary, Binary):
                 trial.binary = binary
-                self.time(trial)
-            else:
-                continue
+            elif built < deadline:  # What the budget cut short says nothing about the candidate.
+                trial.note(binary)
+        self._time([trial for trial, _ in new if trial.binary], deadline)
+        judged = [trial for trial, _ in new if trial.status != "predicted"]
+        for trial in judged:
             trial.elapsed_s = self.clock.elapsed
-            judged.append(trial)
         self.generate_s, self.build_s = (generated - begin) / rounds, (built - generated) / rounds
-        self.check_s = (time.monotonic() - built) / max(len(judged), 1)
+        self.check_s = (time.monotonic() - built) / (len(judged) + 1)
         return judged
 
-    def time(self, trial: Trial) -> None:
-        """Adds a measurement."""
-        assert trial.binary is not None
-        trial.note(self.session.measure(trial.binary, _CUTOFF * self.best_s))
-        self.best_s = min(self.best_s, trial.seconds)
+    def _time(self, trials: list[Trial], deadline: float) -> None:
+        """They take turns with the leader. So do its close rivals, as it may have been the lucky one."""
+        if not (trials and self.leaders):
+            return
+        leader, *others = self.leaders
+        again = [t for t in others if t.seconds < _CLOSE * leader.seconds and len(t.times) < _MAX_TIMINGS]
+        entered = [*trials, *again]
+        binaries = [trial.binary for trial in (leader, *entered) if trial.binary]
+        own, *results = self.session.measure_together(binaries, _CUTOFF * self.best_s, deadline=deadline)
+        for trial, result in zip(entered, results, strict=False):
+            trial.note(result, leader)
+        # One slow call says nothing against a program that has been timed.
+        if own.status not in ("ok", "timeout"):
+            leader.note(own)
+        self.timed += trials[: len(results)]
 
 
 def _source(trial: Trial) -> Iterator[Source]:
-    yield generate_source(trial.sdfg(False), consume=True)
+    yield generate_source(trial.sdfg(False), consume=True, draft=True)

@@ -41,6 +41,8 @@ class TuneResult:
     baseline: str | None
     """`auto_optimize`, or `original` where that fails or is wrong."""
     gains: Mapping[str, Gain]
+    baseline_score_s: float | None
+    """What a candidate's `score_s` had to beat."""
     predicted_speedup: float | None
     """Over the original."""
     waiting: float

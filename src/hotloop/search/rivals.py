@@ -35,7 +35,7 @@ class Rivals:
             if isinstance(binary, Binary):
                 result.binary = binary
                 result.note(bench.session.measure(binary, bench.best_s, timeout_s=600.0))
-                bench.best_s = min(bench.best_s, result.seconds)
+                bench.timed.append(result)
             elif binary:
                 result.note(binary)
             return result
@@ -52,7 +52,7 @@ class Rivals:
         else:
             self.timed["auto_optimize"] = auto
             if returnable := baselines.returnable:
-                returnable.status, returnable.times = "ok", auto.times
+                returnable.status, returnable.times, returnable.scores = "ok", auto.times, auto.scores
                 self.fallbacks[returnable] = "auto_optimize"
         self.timed["original"], self.fallbacks[original] = original, "original"
 

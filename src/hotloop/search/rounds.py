@@ -86,8 +86,4 @@ class Rounds:
                 best[0].note(failure)
             spent = time.monotonic() - begin
             self.verify_s = min(spent, 2 * bench.check_s) if bench.session.keeps_seeds else 1.3 * spent
-        for trial in self.best[:2]:
-            # The machine's speed drifts, and the leaders are the lucky ones as well as the fast ones.
-            if len(trial.times) < 7 and self.spare > bench.check_s:
-                bench.time(trial)
         return judged

@@ -24,7 +24,11 @@ class Trial:
     reason: str = ""
     times: list[float] = field(default_factory=list)
     """The median of each measurement."""
+    scores: list[float] = field(default_factory=list)
+    """The same, scaled by how fast the machine then ran the leader. These compare across batches."""
     predicted_s: float | None = None
+    doubt: float = 1.0
+    """Scales a prediction. The more moves the model has chosen, the more of their gain is its error."""
     elapsed_s: float = 0.0
     binary: Binary | None = None
 
@@ -36,13 +40,15 @@ class Trial:
     def seconds(self) -> float:
         """What it is ranked by: measured if it was built, else predicted; infinite for a failure."""
         if self.status == "ok" and self.times:
-            return median(self.times)
-        return (self.predicted_s or math.inf) if self.status in ("ok", "predicted") else math.inf
+            return median(self.scores)
+        return (self.predicted_s or math.inf) * self.doubt if self.status in ("ok", "predicted") else math.inf
 
-    def note(self, outcome: Failure | Measurement) -> None:
+    def note(self, outcome: Failure | Measurement, anchor: "Trial | None" = None) -> None:
         self.status, self.reason = outcome.status, outcome.reason
         if isinstance(outcome, Measurement) and outcome.median_s is not None:
             self.times.append(outcome.median_s)
+            scale = anchor.seconds / outcome.anchor_s if anchor and outcome.anchor_s else 1.0
+            self.scores.append(outcome.median_s * scale)
 
     def record(self) -> dict[str, Any]:
         return {
@@ -50,6 +56,7 @@ class Trial:
             "status": self.status,
             "reason": self.reason,
             "median_s": median(self.times) if self.times and self.status == "ok" else None,
+            "score_s": self.seconds if self.seconds < math.inf else None,
             "predicted_s": self.predicted_s,
             "elapsed_s": round(self.elapsed_s, 2),
         }

@@ -4,13 +4,13 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict
-from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from hotloop.measure.machine import Machine, describe_machine
 from hotloop.measure.race import BUSY
 from hotloop.measure.session import Session
+from hotloop.model.hardware import Hardware
+from hotloop.model.predict import SHIPPED, CostModel
 from hotloop.programs.program import Program
 from hotloop.schedule.draft import Target
 from hotloop.schedule.plan import Planner
@@ -27,9 +27,6 @@ from hotloop.search.result import TuneResult, check_writable
 from hotloop.search.rivals import Rivals
 from hotloop.search.rounds import Rounds
 
-if TYPE_CHECKING:
-    from hotloop.model.predict import CostModel
-
 
 def tune_program(
     load: Callable[[], Program], options: Options, clock: Clock, output: Path | None = None
@@ -37,16 +34,22 @@ def tune_program(
     """Loading is left to this function because it counts towards the budget."""
     if output is not None:
         check_writable(output)
-    machine, model = describe_machine(options.threads), _model(options)
+    machine = describe_machine(options.threads)
+    model = CostModel.load(options.model or SHIPPED) if options.mode in ("hybrid", "model") else None
     program = load()
     clock.say(f"loaded {program.name}; building the baselines")
     space, begin = Space(program, opening_seconds=max(30.0, options.budget / 2)), time.monotonic()
     baselines = prepare(space, rivals=options.mode != "model")
     prepare_s, race_s = time.monotonic() - begin, min(options.budget / 30, 3.0)
-    scalars = {name: int(value) for name, value in program.inputs(0).items() if isinstance(value, Integral)}
-    target = Target({**scalars, **program.symbols}, options.threads, machine.blas != "none")
-    predictor = Predictor(model, target.sizes, options.threads) if model else None
+    target = Target(program.sizes(), options.threads, machine.blas != "none")
+    hardware = Hardware.of(asdict(machine))
+    predictor = Predictor(model, target.sizes, hardware) if model else None
     rivals = Rivals(space, baselines.start, notes=[*program.notes, *baselines.notes])
+    if model and (unknown := hardware.outside(model.trained_on)):
+        rivals.notes.append(
+            f"The cost model has not seen {', '.join(unknown)}, so it may rank worse here. "
+            "`hotloop run model` fine-tunes it for this machine."
+        )
 
     with Session(program, baselines.reference, options.threads) as session:
         bench, races_s = None, 0.0
@@ -85,14 +88,6 @@ def tune_program(
     return result
 
 
-def _model(options: Options) -> "CostModel | None":
-    if options.mode != "model" and not (options.mode == "hybrid" and options.model):
-        return None
-    from hotloop.model.predict import CostModel  # Loads torch.
-
-    return CostModel.load(options.model) if options.model else CostModel.untrained()
-
-
 def _result(
     outcome: Outcome, rivals: Rivals, rounds: Rounds, options: Options, machine: Machine
 ) -> TuneResult:
@@ -109,9 +104,6 @@ def _result(
         f"The machine was busy: threads waited for a CPU during {outcome.waiting:.0%} of the last race. "
         "That stalls parallel programs most, so do not trust the gain.": outcome.waiting > BUSY,
         f"{failed} of {len(rounds.trials)} candidates failed; result.json says why.": failed,
-        "No --model was given, so candidates were ranked by the untrained estimate.": (
-            options.mode == "model" and not options.model
-        ),
         "The loop tree cannot express this program, so only DaCe's own passes were tried.": (
             rivals.start.tree.is_opaque
         ),
@@ -124,6 +116,9 @@ def _result(
         median_s=outcome.median_s,
         baseline=rivals.baseline,
         gains=outcome.gains,
+        baseline_score_s=min(
+            (trial.seconds for trial in rivals.timed.values() if trial.status == "ok"), default=None
+        ),
         predicted_speedup=before / after if before and after else None,
         waiting=round(outcome.waiting, 3),
         notes=rivals.notes + [text for text, applies in caveats.items() if applies],

@@ -7,12 +7,28 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from hotloop.errors import HotloopError
 from hotloop.files import read_text, write_text
 from hotloop.forge.config import MAX_CONFIG_BYTES, parse_config, read_config
 
 _log = logging.getLogger(__name__)
 # These differ from run to run or name this machine's paths, and a program is known by its text.
 _INCIDENTAL = {"guid", "debuginfo", "hash", "source_files"}
+
+
+def fit_generator(profile: Path) -> str:
+    """The generator config that follows from a file with a workload profile."""
+    from hotloop.programs.profile import generator_config
+
+    text = read_text(profile, MAX_CONFIG_BYTES)
+    try:
+        return generator_config(json.loads(text))
+    except HotloopError as error:
+        raise HotloopError(f"{profile}: {error}") from None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):
+        raise HotloopError(
+            f"{profile}: not a workload profile. Name a copy of a run's results/profile/kernels.json."
+        ) from None
 
 
 def generator_text(fitted: str, file: str | Path | None, settings: Mapping[str, float], origin: str) -> str:
@@ -46,12 +62,14 @@ def convert_shard(source: Path, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for path in sorted(source.glob("[!.]*.mlir")):
         try:
-            document = mlir_to_sdfg(read_text(path), path.name).to_json()
+            save_reproducibly(mlir_to_sdfg(read_text(path), path.name), folder / f"{path.stem}.sdfg")
         except Exception:
             _log.exception("%s does not convert", path)
             shutil.copy(path, folder)
-        else:
-            write_text(folder / f"{path.stem}.sdfg", json.dumps(_essential(document), separators=(",", ":")))
+
+
+def save_reproducibly(sdfg: Any, path: Path) -> None:
+    write_text(path, json.dumps(_essential(sdfg.to_json()), separators=(",", ":")))
 
 
 def _essential(value: Any) -> Any:

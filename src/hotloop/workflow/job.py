@@ -1,5 +1,6 @@
 """What every stage script does around its work."""
 
+import gc
 import logging
 import os
 import sys
@@ -25,6 +26,7 @@ def job(snakemake: Any) -> Iterator[None]:
         [str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]
     )
     announce_job()
+    gc.set_threshold(50_000)  # Collecting more often costs DaCe a tenth of its time.
     try:
         yield
     except HotloopError as error:

@@ -2,7 +2,9 @@
 
 import json
 import logging
-from collections.abc import Iterator, Sequence
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from hotloop.programs.program import Program
 from hotloop.programs.suite import open_suite
 from hotloop.search.clock import Clock
 from hotloop.search.options import Options
+from hotloop.workflow.generation import save_reproducibly
 from hotloop.workflow.isolate import isolated
 
 _log = logging.getLogger(__name__)
@@ -48,7 +51,16 @@ def profile_kernels(kernels: Sequence[Kernel]) -> dict[str, Any]:
         if len(skipped) == len(kernels):
             raise HotloopError(f"No kernel of the profile loads. The first: {next(iter(skipped.values()))}")
 
-    return profile_programs(programs()) | {"skipped": skipped}
+    commits = {kernel.suite: _commit(kernel.folder) for kernel in {k.suite: k for k in kernels}.values()}
+    return profile_programs(programs()) | {"commits": commits, "skipped": skipped}
+
+
+def _commit(folder: str | None) -> str | None:
+    """That of a suite which is a git checkout."""
+    if folder is None or not Path(folder, ".git").exists() or not shutil.which("git"):
+        return None
+    answer = subprocess.run(["git", "-C", folder, "rev-parse", "HEAD"], capture_output=True, text=True)
+    return answer.stdout.strip() if answer.returncode == 0 else None
 
 
 def tune_kernel(kernel: Kernel, folder: Path, timeout: float, **options: Any) -> None:
@@ -69,24 +81,68 @@ def tune_kernel(kernel: Kernel, folder: Path, timeout: float, **options: Any) ->
         write_text(folder / "failure.json", json.dumps({"version": _FAILURE_VERSION, **asdict(failure)}))
 
 
-def compare_tuned(kernel: Kernel, folder: Path, output: Path, threads: int, timeout: float) -> None:
+def compare_tuned(
+    kernel: Kernel, folder: Path, output: Path, threads: int, timeout: float, peers: Sequence[str] = ()
+) -> None:
     """Writes one row per contender, whatever happens. `folder` is the one that `tune_kernel` filled."""
     tuned = folder / "tuned.sdfg"
 
     def work() -> Any:
         from hotloop.search.comparison import compare_kernel
 
-        return compare_kernel(kernel.load(), tuned if tuned.exists() else None, threads)
+        return compare_kernel(kernel.load(), tuned if tuned.exists() else None, threads, peers=peers)
 
-    rows = isolated(work, timeout)
+    rows = isolated(work, timeout * (1 + len(peers)))
 
     from hotloop.report.table import failed_rows
+    from hotloop.search.peers import require_working_docc
 
     if isinstance(rows, Failure):
         _log.error("%s: %s: %s", kernel.name, rows.status, rows.reason)
-        rows = failed_rows(rows, threads)
+        rows = failed_rows(rows, threads, peers)
+    elif ((rows["contender"] == "docc") & (rows["status"] != "ok")).any():
+        require_working_docc()
     if not tuned.exists():
         failure = json.loads(read_text(folder / "failure.json"))
         rows.loc[rows["contender"] == "hotloop", ["status", "reason"]] = failure["status"], failure["reason"]
     with atomic(output) as scratch:
         rows.assign(suite=kernel.suite, kernel=kernel.name, preset=kernel.preset).to_parquet(scratch)
+
+
+def compare_modes(
+    kernel: Kernel, folders: Mapping[str, Path], output: Path, threads: int, timeout: float
+) -> None:
+    """Writes the rows of `race_leaders`. A kernel on which any search failed has none."""
+
+    def work() -> Any:
+        from hotloop.search.leaders import race_leaders
+
+        results = {mode: json.loads(read_text(folder / "result.json")) for mode, folder in folders.items()}
+        return race_leaders(kernel.load(), results, threads)
+
+    rows = isolated(work, timeout)
+
+    import pandas as pd
+
+    if isinstance(rows, Failure):
+        _log.error("%s: %s: %s", kernel.name, rows.status, rows.reason)
+        rows = pd.DataFrame()
+    with atomic(output) as scratch:
+        rows.assign(suite=kernel.suite, kernel=kernel.name).to_parquet(scratch)
+
+
+def export_kernel(kernel: Kernel, folder: Path, timeout: float) -> None:
+    """As the files that the dataset's stages take. One that does not load gets a failed row there."""
+    stem = f"{kernel.suite}.{kernel.name}"
+
+    def work() -> None:
+        import numpy as np
+
+        program = kernel.load()
+        np.savez(folder / f"{stem}.npz", **{**program.inputs(0), **program.symbols})
+        save_reproducibly(program.sdfg, folder / f"{stem}.sdfg")
+
+    folder.mkdir(parents=True, exist_ok=True)
+    if failure := isolated(work, timeout):
+        _log.error("%s: %s: %s", kernel.name, failure.status, failure.reason)
+        write_text(folder / f"{stem}.sdfg", "")

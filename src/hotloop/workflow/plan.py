@@ -3,19 +3,26 @@
 import os
 import sys
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
+from typing import TypeVar
 
+from hotloop.dataset.merge import stored_programs
 from hotloop.dataset.sample import find_programs
 from hotloop.errors import HotloopError
 from hotloop.measure.toolchain import find_toolchain
 from hotloop.programs.npbench import read_benchmarks
 from hotloop.programs.suite import open_suite
+from hotloop.search.peers import require_peer
 from hotloop.workflow.config import Config
-from hotloop.workflow.generation import generator_text
+from hotloop.workflow.generation import fit_generator, generator_text
 from hotloop.workflow.kernels import Kernel
 
-GENERATED = "generated"
+T = TypeVar("T")
+GENERATED, STORED, KERNELS = "generated", "stored", "kernels"
+_KERNELS_PER_SHARD = 4
 _SEEDS_PER_RUN = 10**9
 
 
@@ -34,10 +41,18 @@ class Plan:
     generated: dict[str, list[int]]
     """The seeds of each shard's programs."""
     folders: dict[str, FolderShard]
+    fewer_threads: dict[str, int]
+    """The shards that are not measured with `threads`."""
+    profile: str | None
+    """A stored workload profile to fit the generator to."""
+    stored: dict[str, list[str]]
+    """The ids of the programs that each shard takes from a stored dataset."""
+    judged: dict[str, list[Kernel]]
+    """Shards of kernels, whose schedules judge the model and are no part of the dataset."""
 
     @property
     def shards(self) -> list[str]:
-        return [*self.generated, *self.folders]
+        return [*self.generated, *self.folders, *self.stored]
 
 
 def make_plan(config: Config, origin: str) -> Plan:
@@ -45,20 +60,29 @@ def make_plan(config: Config, origin: str) -> Plan:
     find_toolchain()
     _check_names("suites", [suite["name"] for suite in config["suites"]], origin)
     _check_names(
-        "dataset.folders", [GENERATED, *(item["name"] for item in config["dataset"]["folders"])], origin
+        "dataset.folders",
+        [GENERATED, STORED, KERNELS, *(item["name"] for item in config["dataset"]["folders"])],
+        origin,
     )
     suites = [(suite, _select(suite, origin)) for suite in config["suites"]]
+    threads, generated = config["threads"] or len(os.sched_getaffinity(0)), _generated_shards(config)
+    tuned = {(each.suite, each.name): each for suite, kernels in suites if suite["tune"] for each in kernels}
+    judged = list(tuned.values()) if config["dataset"]["kernel_schedules"] else []
+    stored = (
+        stored_programs(Path(config["dataset"]["stored"]).expanduser()) if config["dataset"]["stored"] else []
+    )
+    for peer in config["compare"]["peers"]:
+        require_peer(peer)
     plan = Plan(
-        config["threads"] or len(os.sched_getaffinity(0)),
+        threads,
         [kernel for suite, kernels in suites if suite["profile"] for kernel in kernels],
-        {
-            (kernel.suite, kernel.name): kernel
-            for suite, kernels in suites
-            if suite["tune"]
-            for kernel in kernels
-        },
-        _generated_shards(config),
+        tuned,
+        generated,
         _folder_shards(config, origin),
+        _fewer_threads(list(generated), threads, config["dataset"]["fewer_threads_share"]),
+        _stored_profile(config["generator"]["profile"]),
+        _sharded(STORED, stored, config["dataset"]["shard_size"]),
+        _sharded(KERNELS, judged, _KERNELS_PER_SHARD),
     )
     for key, chosen in (("profile", plan.profiled), ("tune", plan.tuned)):
         if not chosen:
@@ -112,9 +136,26 @@ def _select(entry: Config, origin: str) -> list[Kernel]:
 
 def _generated_shards(config: Config) -> dict[str, list[int]]:
     """More programs leave the full shards as they were."""
-    first, size = config["seed"] * _SEEDS_PER_RUN, config["dataset"]["shard_size"]
+    first = config["seed"] * _SEEDS_PER_RUN
     seeds = range(first, first + config["generator"]["programs"])
-    return {f"{GENERATED}-{n // size:04}": list(seeds[n : n + size]) for n in range(0, len(seeds), size)}
+    return _sharded(GENERATED, seeds, config["dataset"]["shard_size"])
+
+
+def _sharded(name: str, items: Sequence[T], size: int) -> dict[str, list[T]]:
+    return {f"{name}-{n // size:04}": list(items[n : n + size]) for n in range(0, len(items), size)}
+
+
+def _fewer_threads(shards: list[str], threads: int, share: float) -> dict[str, int]:
+    """An evenly spread share of the shards takes the powers of two below `threads` in turn."""
+    chosen = [shard for n, shard in enumerate(shards) if int((n + 1) * share) > int(n * share)]
+    return dict(zip(chosen, cycle(2**n for n in range((threads - 1).bit_length())), strict=False))
+
+
+def _stored_profile(path: str | None) -> str | None:
+    if path is None:
+        return None
+    fit_generator(file := Path(path).expanduser())
+    return str(file)
 
 
 def _folder_shards(config: Config, origin: str) -> dict[str, FolderShard]:
@@ -127,7 +168,6 @@ def _folder_shards(config: Config, origin: str) -> dict[str, FolderShard]:
                 f"{origin}: {inside[0]} is part of a suite, and evaluation kernels must not train the model. "
                 "Keep dataset.folders and the suites apart."
             )
-        for n in range(0, len(files), size):
-            shard = FolderShard(list(map(str, files[n : n + size])), entry["symbols"])
-            shards[f"{entry['name']}-{n // size:04}"] = shard
+        for name, own in _sharded(entry["name"], list(map(str, files)), size).items():
+            shards[name] = FolderShard(own, entry["symbols"])
     return shards

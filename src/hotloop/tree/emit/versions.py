@@ -5,6 +5,7 @@ from dataclasses import replace
 from hotloop.tree.affine import constant, simplify
 from hotloop.tree.expr import Const, Expr, Load, Name, loads, names, op, substitute
 from hotloop.tree.nodes import Body, Call, If, Let, Loop, Node, Tree
+from hotloop.tree.pruning import prune
 from hotloop.tree.walk import (
     declared,
     fresh_name,
@@ -22,6 +23,10 @@ _SHORT_ROW = 64
 
 
 def versioned(tree: Tree, general: bool = True) -> Tree:
+    live = prune(tree.body, {})
+    # A symbol that only dead code reads is still part of the signature.
+    if not (needs(tree, tree.body) - needs(tree, live)) & set(tree.symbols):
+        tree = replace(tree, body=live)
     if not tree.specialized:
         return tree
     values = {name: Const(value) for name, value in tree.specialized}
@@ -69,7 +74,7 @@ def versioned(tree: Tree, general: bool = True) -> Tree:
             return (replace(node, operands=operands, symbols=tuple((k, bound(v)) for k, v in node.symbols)),)
         return (node,)
 
-    fast = transform(map_expressions(tree.body, element), header)
+    fast = transform(map_expressions(prune(tree.body, dict(tree.specialized)), element), header)
     tests = [op("==", Name(name), value) for name, value in values.items()]
     tree = replace(tree, arrays=arrays, specialized=())
     tree = _allocating_late(tree, set(twins), set(values)) if general else replace(tree, body=())
