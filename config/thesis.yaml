@@ -36,9 +36,11 @@ measure:
 
 model:
   fine_tune: false
-  epochs: 100
+  epochs: 50
   width: 64
-  learning_rate: 0.002
+  members: 4
+  ranking_weight: 1
+  learning_rate: 0.004
 
 tune:
   mode: hybrid
