@@ -7,6 +7,7 @@ from statistics import median
 
 from hotloop.measure.limits import Limits
 from hotloop.measure.results import Failure
+from hotloop.measure.turns import undisturbed_turn
 from hotloop.measure.worker import Worker
 
 TURN = Limits(min_repeats=1, seconds=0.01)
@@ -87,12 +88,9 @@ class Race:
         return bool(self._samples[name]) and self._samples[name][-1] > 4 * min(latest)
 
     def _turn(self, name: str, worker: Worker) -> None:
-        begin, before = time.monotonic(), worker.scheduling()
-        worker.resume()
-        samples = worker.ask("sample", TURN)
-        worker.pause()
-        ran, waited = (now - then for now, then in zip(worker.scheduling(), before, strict=True))
-        self._waiting[name].append(max(waited, 0) / max(ran + waited, 1))
+        begin = time.monotonic()
+        samples, waiting = undisturbed_turn(worker, TURN)
+        self._waiting[name].append(waiting)
         self._spent[name] += time.monotonic() - begin
         if isinstance(samples, Failure):
             self._failures[name] = samples

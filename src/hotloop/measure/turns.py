@@ -5,6 +5,7 @@ would differ by as much, so candidates that are to be compared take short turns 
 """
 
 import math
+import time
 from dataclasses import dataclass, field, replace
 from statistics import geometric_mean, median
 
@@ -14,6 +15,7 @@ from hotloop.measure.statistics import noise
 from hotloop.measure.worker import Worker
 
 ROUNDS = 5
+_STALLED, _SETTLING_S = 0.2, 0.1
 _CALLS = 4
 """In a turn, where they are short: the caches take a few calls to fill again."""
 
@@ -67,10 +69,22 @@ def _is_done(entrant: Entrant, limits: Limits, cutoff_s: float) -> bool:
     return bool(entrant.failure) or hopeless or sum(samples) >= limits.max_seconds
 
 
+def undisturbed_turn(worker: Worker, limits: Limits) -> tuple[list[float] | Failure, float]:
+    """As `Worker.sample`, for a paused worker.
+
+    Linux may wake two threads on one CPU. Each call then lasts a time slice, until it moves one of them.
+    """
+    worker.resume()
+    patience = time.monotonic() + _SETTLING_S
+    samples, waiting = worker.sample(limits)
+    while waiting > _STALLED and not isinstance(samples, Failure) and time.monotonic() < patience:
+        samples, waiting = worker.sample(limits)
+    worker.pause()
+    return samples, waiting
+
+
 def _turn(entrant: Entrant, limits: Limits) -> None:
-    entrant.worker.resume()
-    samples = entrant.worker.ask("sample", limits, seconds=limits.max_seconds)
-    entrant.worker.pause()
+    samples, _ = undisturbed_turn(entrant.worker, limits)
     if isinstance(samples, Failure):
         entrant.failure = samples
     else:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from hotloop.errors import HotloopError
+from hotloop.measure.limits import Limits
 from hotloop.measure.results import Failure
 from hotloop.measure.runner import Job
 from hotloop.measure.shared import nameless_file
@@ -137,7 +138,14 @@ class Worker:
         cause = f"{signal.strsignal(-code)} (signal {-code})" if code < 0 else f"it exited with status {code}"
         return Failure("crash", f"{cause}: {message}" if message else cause)
 
-    def scheduling(self) -> tuple[int, int]:
+    def sample(self, limits: Limits) -> tuple[list[float] | Failure, float]:
+        """The seconds of each timed call, and the share of the time for which its threads had no CPU."""
+        before = self._scheduling()
+        samples = self.ask("sample", limits, seconds=limits.max_seconds)
+        ran, waited = (now - then for now, then in zip(self._scheduling(), before, strict=True))
+        return samples, max(waited, 0) / max(ran + waited, 1)
+
+    def _scheduling(self) -> tuple[int, int]:
         """The nanoseconds that its threads have run, and have waited for a CPU."""
         ran = waited = 0
         for file in Path(f"/proc/{self._pid}/task").glob("*/schedstat"):
