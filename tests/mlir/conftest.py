@@ -13,9 +13,10 @@ from iree.compiler import ir
 from hotloop.measure.call import call
 from hotloop.mlir.convert import mlir_to_sdfg
 
+# mlir-opt 22 can crash with copy-before-write. The harness's tensors are read-only, so it copies them anyway.
 TO_LOOPS = (
     "--convert-elementwise-to-linalg",
-    "--one-shot-bufferize=bufferize-function-boundaries allow-return-allocs-from-loops copy-before-write"
+    "--one-shot-bufferize=bufferize-function-boundaries allow-return-allocs-from-loops"
     " function-boundary-type-conversion=identity-layout-map",
     "--convert-linalg-to-loops", "--scf-forall-to-for", "--affine-expand-index-ops", "--lower-affine",
 )  # fmt: skip

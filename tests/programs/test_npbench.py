@@ -1,11 +1,10 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from hotloop.errors import HotloopError
-from hotloop.programs.pyfile import import_file
+from hotloop.measure.python import PythonKernel
 from hotloop.programs.suite import open_suite
 
 INFO = {
@@ -62,8 +61,7 @@ def test_dace_and_numpy_get_the_same_problem(folder, run_sdfg):
     assert (program.name, program.symbols) == ("drag_3d", {"N": 9, "STEPS": 2})
     reference, inputs = program.numpy, program.inputs(2)
     actual = run_sdfg(program.sdfg, inputs, program.symbols)
-    known = {**reference.constants, **program.symbols, **inputs}
-    getattr(import_file(Path(reference.file)), reference.function)(*map(known.get, reference.arguments))
+    PythonKernel(reference, {**program.symbols, **inputs})()
     np.testing.assert_allclose(actual["v"], inputs["v"])
     assert not np.allclose(actual["v"], program.inputs(2)["v"])
 
