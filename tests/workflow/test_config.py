@@ -8,7 +8,7 @@ from hotloop.errors import HotloopError
 from hotloop.forge.config import parse_config
 from hotloop.programs.suite import open_suite
 from hotloop.workflow.config import check_syntax, complete
-from hotloop.workflow.generation import generator_text
+from hotloop.workflow.generation import fit_generator, generator_text
 from hotloop.workflow.plan import make_plan
 
 
@@ -144,3 +144,11 @@ def test_a_share_of_the_shards_takes_fewer_threads(plan):
     text = "{threads: %d, generator: {programs: 12}, dataset: {shard_size: 1, fewer_threads_share: 0.34}}"
     assert list(plan(text % 6).fewer_threads.values()) == [1, 2, 4, 1]
     assert plan(text % 1).fewer_threads == {}
+
+
+def test_a_stored_profile_with_a_number_that_is_none_is_named(root, tmp_path):
+    profile = json.loads((root / "config" / "npbench_profile.json").read_text())
+    profile["histograms"]["access pattern"]["identity"] = float("nan")
+    (tmp_path / "mine.json").write_text(json.dumps(profile))
+    with pytest.raises(HotloopError, match=r"mine\.json: .*access\.identity is 'nan'"):
+        fit_generator(tmp_path / "mine.json")

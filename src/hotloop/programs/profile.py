@@ -77,7 +77,7 @@ def generator_config(profile: Mapping[str, Any]) -> str:
     """Working sets keep their defaults: they decide what a measurement costs, not what programs look like."""
     if profile.get("version") != VERSION:
         raise HotloopError(
-            f"The workload profile has version {profile.get('version')}, and this hotloop reads version "
+            f"The workload profile has version {profile.get('version')!r}, and this hotloop reads version "
             f"{VERSION}. Upgrade hotloop, or make the profile again."
         )
     histograms, means = profile["histograms"], profile["means"]

@@ -22,7 +22,9 @@ def fit_generator(profile: Path) -> str:
 
     text = read_text(profile, MAX_CONFIG_BYTES)
     try:
-        return generator_config(json.loads(text))
+        fitted = generator_config(json.loads(text))
+        parse_config(fitted, "the config that follows from it")
+        return fitted
     except HotloopError as error:
         raise HotloopError(f"{profile}: {error}") from None
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):
