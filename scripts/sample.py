@@ -5,7 +5,7 @@ from hotloop.search.visits import visited_schedules
 from hotloop.workflow.job import job
 
 with job(snakemake):
-    paths, params = [Path(path) for path in snakemake.input], snakemake.params
+    paths, params = [Path(path) for path in snakemake.input.programs], snakemake.params
     sample_programs(
         find_programs(paths[0]) if paths[0].is_dir() else paths,
         Path(snakemake.output[0]),

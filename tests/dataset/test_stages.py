@@ -12,6 +12,7 @@ import pytest
 from hotloop.dataset.build import build_samples
 from hotloop.dataset.measure import measure_builds
 from hotloop.dataset.merge import merge_shards, stored_programs, unpack_shard
+from hotloop.dataset.origin import open_program
 from hotloop.dataset.sample import find_programs, sample_programs
 from hotloop.dataset.table import SAMPLES, dump_source, load_source, read_rows, read_table, write_rows
 from hotloop.errors import HotloopError
@@ -98,6 +99,16 @@ def test_a_row_replays_to_the_code_that_was_measured(shard):
     space = Space(load_program(row["path"], json.loads(row["symbols"])))
     sdfg = space.replay(Schedule.parse(row["schedule"])).sdfg(general=False)
     assert generate_source(sdfg, draft=True).key == row["code"]
+
+
+def test_the_inputs_beside_a_program_are_part_of_its_id(tmp_path):
+    (path := tmp_path / "square.mlir").write_text(MLIR)
+    program, plain, _ = open_program(path, {})
+    ids = []
+    for save, seed in ((np.savez, 1), (np.savez_compressed, 1), (np.savez, 2)):
+        save(tmp_path / "square.npz", **program.inputs(seed))
+        ids.append(open_program(path, {})[1])
+    assert plain != ids[0] == ids[1] != ids[2]
 
 
 def test_more_programs_in_another_process_measure_nothing_twice(folder, shard, tmp_path):

@@ -108,3 +108,22 @@ def test_a_specialised_lapack_call_allocates_nothing(build_sdfgs):
     assert "new_array" not in binary.source.body.partition("__dace_init_")[0]
     a = np.eye(100) * 50 + 0.25
     np.testing.assert_allclose(call(binary, {"a": a}, {"N": 100})["a"], np.linalg.cholesky(a))
+
+
+@dace.program
+def shifted_solves(a: dace.float64[N, N], b: dace.float64[N, M], x: dace.float64[N, M]):
+    for shift in range(1, 3):
+        x += np.linalg.solve(a * shift, b)
+
+
+@pytest.mark.filterwarnings("error:Variable-length array")
+@pytest.mark.parametrize("n", [8, 60, 120])
+def test_the_work_arrays_of_a_solver_exist_at_every_size(build_sdfgs, n):
+    if not find_openblas():
+        pytest.skip("needs OpenBLAS: apt-get install libopenblas-openmp-dev liblapacke-dev")
+    sdfg = planned(load_program(shifted_solves, {"N": n, "M": 50})).candidate.sdfg()
+    sdfg.validate()
+    (binary,) = build_sdfgs([sdfg], saved=True)
+    arrays = {"a": np.eye(n) * 50 + 0.25, "b": np.ones((n, 50)), "x": np.zeros((n, 50))}
+    expected = 1.5 * np.linalg.solve(arrays["a"], arrays["b"])
+    np.testing.assert_allclose(call(binary, arrays, {"N": n, "M": 50})["x"], expected)

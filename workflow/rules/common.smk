@@ -45,6 +45,10 @@ def shard_programs(wildcards):
     return [f"results/programs/{'kernels' if wildcards.shard in plan.judged else 'sdfg'}/{wildcards.shard}"]
 
 
+def shard_inputs(wildcards):
+    return plan.folders[wildcards.shard].inputs if wildcards.shard in plan.folders else []
+
+
 def shard_schedules(wildcards):
     return settings["dataset"]["kernel_schedules" if wildcards.shard in plan.judged else "schedules"]
 

@@ -3,7 +3,8 @@ ROWS_PER_SHARD = settings["dataset"]["shard_size"] * (settings["dataset"]["sched
 
 rule sample:
     input:
-        shard_programs,
+        programs=shard_programs,
+        arrays=shard_inputs,
     output:
         "results/dataset/sampled/{shard}.parquet",
     log:

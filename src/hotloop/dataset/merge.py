@@ -3,7 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from hotloop.dataset.table import DATASET, MACHINE, MEASUREMENTS, Row, read_rows, write_rows
+from hotloop.dataset.table import (
+    DATASET,
+    MACHINE,
+    MEASUREMENTS,
+    Row,
+    read_column,
+    read_rows,
+    read_rows_of,
+    write_rows,
+)
 from hotloop.files import read_text
 
 
@@ -24,10 +33,9 @@ def merge_shards(shards: Sequence[Path], output: Path, mlir: Sequence[Path] = ()
 
 def stored_programs(dataset: Path) -> list[str]:
     """The ids of the programs in a merged table."""
-    return list(dict.fromkeys(row["program_id"] for row in read_rows(dataset, DATASET)))
+    return list(dict.fromkeys(read_column(dataset, DATASET, "program_id")))
 
 
 def unpack_shard(dataset: Path, programs: Sequence[str], output: Path) -> None:
     """Some programs of a merged table, as the measure stage would have left them."""
-    wanted = set(programs)
-    write_rows((row for row in read_rows(dataset, DATASET) if row["program_id"] in wanted), DATASET, output)
+    write_rows(read_rows_of(dataset, DATASET, programs), DATASET, output)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ def open_program(path: Path, symbols: Mapping[str, int]) -> tuple[Program, str, 
         name: value for name, value in symbols.items() if name in program.symbols or _takes(program, name)
     }
     text = json.dumps(taken, sort_keys=True)
-    return program, digest(f"{read_text(path)}\0{text}"), text
+    return program, digest(f"{read_text(path)}\0{text}{_inputs_digest(path)}"), text
 
 
 def program_of(row: Mapping[str, Any]) -> Program:
@@ -36,9 +37,21 @@ def program_of(row: Mapping[str, Any]) -> Program:
     return bind(row["program"], sdfg, row["program"], {}, None)
 
 
-def _load(path: Path, symbols: Mapping[str, int]) -> Program:
+def inputs_beside(path: Path) -> Path | None:
     inputs = path.with_suffix(".npz")
-    return load_program(path, symbols, inputs if inputs.exists() else None, ignore_unknown_symbols=True)
+    return inputs if inputs.exists() else None
+
+
+def _load(path: Path, symbols: Mapping[str, int]) -> Program:
+    return load_program(path, symbols, inputs_beside(path), ignore_unknown_symbols=True)
+
+
+def _inputs_digest(path: Path) -> str:
+    """From the checksums of the arrays, which no way of packing them changes."""
+    if (inputs := inputs_beside(path)) is None:
+        return ""
+    with zipfile.ZipFile(inputs) as archive:
+        return str(sorted((member.filename, member.CRC) for member in archive.infolist()))
 
 
 def digest(text: str) -> str:

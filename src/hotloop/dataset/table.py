@@ -1,13 +1,14 @@
 """The Parquet files between the stages: their columns and their version."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from hotloop.errors import HotloopError
@@ -57,24 +58,37 @@ def read_rows(path: Path, schema: pa.Schema) -> list[Row]:
     return _read(path, schema).to_pylist()
 
 
+def read_column(path: Path, schema: pa.Schema, name: str) -> list[Any]:
+    return _read(path, schema, [name])[name].to_pylist()
+
+
+def read_rows_of(path: Path, schema: pa.Schema, programs: Sequence[str]) -> list[Row]:
+    """The rows of the programs with these ids."""
+    table = _read(path, schema)
+    return table.filter(pc.is_in(table["program_id"], pa.array(programs, _TEXT))).to_pylist()
+
+
 def read_table(path: Path) -> "pd.DataFrame":
     """A file of the measure or merge stage."""
     return _read(path, MEASUREMENTS).to_pandas()
 
 
-def _read(path: Path, schema: pa.Schema) -> pa.Table:
+def _read(path: Path, schema: pa.Schema, columns: Sequence[str] | None = None) -> pa.Table:
     remedy = "Run the stage that writes it again."
     try:
         with open(path, "rb") as file:
-            table = pq.ParquetFile(file).read(use_threads=False)
+            parquet = pq.ParquetFile(file)
+            present = parquet.schema_arrow.names
+            wanted = [name for name in present if columns is None or name in ("version", *columns)]
+            table = parquet.read(wanted, use_threads=False)
     except FileNotFoundError:
         raise HotloopError(f"{path}: no such file. Check the path.") from None
     except (OSError, pa.ArrowException):
         raise HotloopError(f"{path}: cut off, unreadable or not Parquet. {remedy}") from None
-    versions = table["version"].unique().to_pylist() if "version" in table.column_names else []
+    versions = table["version"].unique().to_pylist() if "version" in present else []
     if other := [version for version in versions if version != VERSION]:
         raise HotloopError(f"{path}: has format version {other[0]}, and this is {VERSION}. Upgrade hotloop.")
-    if missing := [name for name in schema.names if name not in table.column_names]:
+    if missing := [name for name in schema.names if name not in present]:
         raise HotloopError(f"{path}: has no column {missing[0]}, so it is another kind of table. {remedy}")
     return table
 

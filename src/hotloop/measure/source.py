@@ -98,13 +98,13 @@ def _shortcuts(sdfg: "SDFG", draft: bool) -> Iterator[None]:
     from dace.config import set_temporary
 
     # DaCe's search for loops and branches among states takes a tenth of the time, also where there is none.
-    chains = all(
+    chains = draft and all(
         region.number_of_edges() == max(region.number_of_nodes() - 1, 0)
         and all(region.out_degree(edge.src) == 1 and edge.data.is_unconditional() for edge in region.edges())
         for region in sdfg.all_control_flow_regions(recursive=True)
     )
     with ExitStack() as stack:
-        if chains and draft:
+        if chains:
             stack.enter_context(set_temporary("optimizer", "detect_control_flow", value=False))
         if draft:
             stack.enter_context(set_temporary("compiler", "unique_functions", value="none"))

@@ -22,7 +22,7 @@ from hotloop.model.memory import LINE, Access, Memory
 from hotloop.model.statements import OPERATIONS, Region, Statement, collect
 from hotloop.tree.affine import sub
 from hotloop.tree.expr import ONE, ZERO, Load, mentioned
-from hotloop.tree.nodes import Array, Assign, Call, Loop, Tree, While
+from hotloop.tree.nodes import STACK_BYTES, Array, Assign, Call, Loop, Tree, While
 from hotloop.tree.pruning import prune
 from hotloop.tree.walk import written
 
@@ -31,7 +31,6 @@ _CAPACITIES = {
     "4_l2": ("l2_bytes", 4), "quarter_l3": ("l3_bytes", 0.25), "l3": ("l3_bytes", 0.6),
 }  # fmt: skip
 """Caches are not ideal, and the last one is shared, so misses are counted at sizes around the real ones."""
-_STACK_BYTES = 16 * 1024
 _PAGE = 4096
 
 
@@ -232,7 +231,7 @@ class _Program:
             )  # They fall on few cache sets.
             lines["falsely_shared"] += access.written and between is not None and between < 4 * LINE
             lines["shared"] += fresh * (between == 0)
-            lines["on_stack"] += access.array_bytes <= _STACK_BYTES and not self._is_argument(access.array)
+            lines["on_stack"] += access.array_bytes <= STACK_BYTES and not self._is_argument(access.array)
             # What one thread wrote moves between the cores' caches. That includes the caller's inputs.
             moves = (
                 len(self.splits[access.array] | ({None} if self._is_argument(access.array) else set())) > 1

@@ -90,9 +90,10 @@ class Bench:
         entered = [*trials, *again]
         binaries = [trial.binary for trial in (leader, *entered) if trial.binary]
         own, *results = self.session.measure_together(binaries, _CUTOFF * self.best_s, deadline=deadline)
-        for trial, result in zip(entered, results, strict=False):
-            trial.note(result, leader)
         # One slow call says nothing against a program that has been timed.
+        for trial, result in zip(entered, results, strict=False):
+            if not (trial.times and result.status == "timeout"):
+                trial.note(result, leader)
         if own.status not in ("ok", "timeout"):
             leader.note(own)
         self.timed += trials[: len(results)]

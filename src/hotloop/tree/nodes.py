@@ -6,6 +6,9 @@ from typing import Any, Literal
 
 from hotloop.tree.expr import Expr, Load, mentioned
 
+STACK_BYTES = 16 * 1024
+"""A temporary array of a constant size up to this lives on the stack."""
+
 
 @dataclass(frozen=True, slots=True)
 class Array:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from hotloop.dataset.merge import stored_programs
+from hotloop.dataset.origin import inputs_beside
 from hotloop.dataset.sample import find_programs
 from hotloop.errors import HotloopError
 from hotloop.measure.toolchain import find_toolchain
@@ -30,6 +31,10 @@ _SEEDS_PER_RUN = 10**9
 class FolderShard:
     files: list[str]
     symbols: dict[str, int]
+
+    @property
+    def inputs(self) -> list[str]:
+        return [str(inputs) for file in self.files if (inputs := inputs_beside(Path(file)))]
 
 
 @dataclass(frozen=True)

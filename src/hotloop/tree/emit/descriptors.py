@@ -10,10 +10,9 @@ from dace import data, dtypes, subsets, symbolic
 
 from hotloop.tree.affine import constant
 from hotloop.tree.expr import Expr, Op, names, rewrite, show
-from hotloop.tree.nodes import Array, Tree
+from hotloop.tree.nodes import STACK_BYTES, Array, Tree
 from hotloop.tree.sizes import strides
 
-STACK_BYTES = 16 * 1024
 _SPELLINGS = {"/": "int_floor", "min": "Min", "max": "Max", "PyMod": "Mod"}
 
 
@@ -68,9 +67,12 @@ def descriptor(array: Array, tree: Tree, outermost: bool) -> data.Data:
 
 def allocate_once(array: data.Data, outermost: bool) -> None:
     """Only a constant size is safe here: a persistent array keeps the size of the first call."""
-    if symbolic.issymbolic(array.total_size):
-        return
-    if array.total_size * array.dtype.bytes <= STACK_BYTES:
-        array.storage = dtypes.StorageType.Register
-    elif outermost:
+    if not symbolic.issymbolic(array.total_size):
+        if array.total_size * array.dtype.bytes <= STACK_BYTES:
+            array.storage = dtypes.StorageType.Register
+            return
+        if not outermost:
+            return
         array.lifetime = dtypes.AllocationLifetime.Persistent
+    # Where DaCe infers the stack, it warns of a symbolic size and never allocates a persistent array.
+    array.storage = dtypes.StorageType.CPU_Heap
