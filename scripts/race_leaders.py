@@ -6,4 +6,11 @@ from hotloop.workflow.kernels import Kernel, compare_modes
 with job(snakemake):
     params = snakemake.params
     folders = dict(zip(params.modes, map(Path, snakemake.input), strict=True))
-    compare_modes(Kernel(**params.kernel), folders, Path(snakemake.output[0]), params.threads, params.timeout)
+    compare_modes(
+        Kernel(**params.kernel),
+        folders,
+        Path(snakemake.output[0]),
+        params.threads,
+        params.timeout,
+        params.budget,
+    )

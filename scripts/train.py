@@ -5,20 +5,20 @@ from hotloop.files import atomic, write_text
 from hotloop.model.evaluate import predictions, summary
 from hotloop.model.examples import read_examples
 from hotloop.model.predict import CostModel
-from hotloop.model.split import split_of
+from hotloop.model.split import SHIPPED_SEED, split_of
 from hotloop.model.train import Settings, train
 from hotloop.workflow.job import job
 
 with job(snakemake):
     settings, seed, output = dict(snakemake.params.settings), snakemake.params.seed, snakemake.output
     shares = settings.pop("validation_share"), settings.pop("test_share")
-    splits = {"train": [], "validation": [], "test": []}
-    for example in read_examples([Path(path) for path in snakemake.input.dataset]):
-        splits[split_of(example.program, seed, *shares)].append(example)
-    splits["kernels"] = read_examples([Path(path) for path in snakemake.input.kernels])
-
     shipped = CostModel.load()
     continues = settings.pop("fine_tune") and settings["architecture"] == shipped.design.architecture
+    splits = {"train": [], "validation": [], "test": []}
+    for example in read_examples([Path(path) for path in snakemake.input.dataset]):
+        splits[split_of(example.program, SHIPPED_SEED if continues else seed, *shares)].append(example)
+    splits["kernels"] = read_examples([Path(path) for path in snakemake.input.kernels])
+
     model, curve = train(
         splits["train"], splits["validation"], Settings(seed=seed, **settings), shipped if continues else None
     )

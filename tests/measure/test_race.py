@@ -8,8 +8,11 @@ from hotloop.programs.program import NumpyReference
 RIGHT = "for (long i = 0; i < N; ++i) { y[i] += x[i]; r[i] = 2 * y[i]; }"
 NUMPY = """
 import os
+import resource
+import time
 from pathlib import Path
 
+import numpy as np
 import psutil
 from threadpoolctl import threadpool_info
 
@@ -29,6 +32,18 @@ def silent(x, y, factor):
 
 def raises(x, y, factor):
     raise ValueError("no such luck")
+
+def logs_process(x, y, factor, log, start_s):
+    if str(os.getpid()) not in Path(log).read_text().split():
+        time.sleep(start_s)
+        Path(log).write_text(f"{Path(log).read_text()} {os.getpid()}")
+    return right(x, y, factor)
+
+def logs_faults(x, y, factor, log):
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    np.ones(5_000_000)
+    Path(log).write_text(str(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before))
+    return right(x, y, factor)
 
 def logs(x, y, factor, name, log):
     others = [other for other in psutil.Process().parent().children() if other.pid != os.getpid()]
@@ -97,3 +112,17 @@ def test_turns_rotate_while_the_others_are_stopped(session, numpy, tmp_path):
     turns = [list(group) for _, group in groupby(calls, lambda call: call[0])]
     assert "".join(turn[0][0] for turn in turns) == "bca" + "cab" + "abc"
     assert any(stopped == "2" for _, stopped in calls)
+
+
+def test_only_a_contender_that_is_slow_to_start_keeps_its_process(session, numpy, tmp_path):
+    starts = {tmp_path / "quick": 0, tmp_path / "slow": 1}
+    for log in starts:
+        log.touch()
+    contenders = {log.name: numpy("logs_process", log=str(log), start_s=s) for log, s in starts.items()}
+    session.race(contenders, seconds=9)
+    assert [len(log.read_text().split()) for log in starts] == [3, 1]
+
+
+def test_numpy_allocates_without_page_faults(session, numpy, tmp_path):
+    session.race({"numpy": numpy("logs_faults", log=str(tmp_path / "log"))}, seconds=1e-6)
+    assert int((tmp_path / "log").read_text()) < 10

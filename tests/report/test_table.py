@@ -64,8 +64,9 @@ def test_a_failed_peer_counts_at_numpys_time(make_comparison):
     assert mean_speedup(where_it_ran(rows, "docc"), "hotloop", over="docc").value == pytest.approx(2)
 
 
-def test_a_leader_that_failed_counts_as_the_baseline():
+def test_a_leader_that_failed_counts_at_the_originals_time():
     rows = pd.DataFrame(
         {"mode": "model", "seconds": 5, "candidates": [1, 3], "built": 1, "speedup": [9, None]}
     )
     assert list(mean_by_mode(rows).iloc[0]) == ["model", 5, pytest.approx(3), 2, 1]
+    assert mean_by_mode(rows.assign(counted_speedup=[9, 1 / 4]))["speedup"].item() == pytest.approx(1.5)

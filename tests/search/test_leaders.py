@@ -1,7 +1,7 @@
 import pytest
 
 from hotloop.programs.load import load_program
-from hotloop.search.leaders import MOMENTS, leader, race_leaders
+from hotloop.search.leaders import MOMENTS, failed_search, leader, race_leaders
 
 
 def result(*candidates, winner="hotloop", baseline_s=10.0):
@@ -9,7 +9,7 @@ def result(*candidates, winner="hotloop", baseline_s=10.0):
     return {
         "options": {"budget": 80},
         "candidates": [dict(zip(keys, each, strict=True)) for each in candidates],
-        "baseline": "auto_optimize",
+        "baseline": baseline_s and "auto_optimize",
         "baseline_score_s": baseline_s,
         "winner": winner,
         "schedule": candidates[-1][0],
@@ -43,10 +43,12 @@ def test_leaders_are_timed_afresh(kernel):
             baseline_s=None,
         ),
         "random": result(("no_such_action", 5, 1.0, "ok")),
+        "measure": failed_search(80),
     }
     rows = race_leaders(load_program(kernel, {"N": 40}), results, 1).set_index(["mode", "seconds"])
     assert list(rows.loc["model", "candidates"]) == [0, 1, 1, 1, 2, 2]
     assert list(rows.loc["model", "built"]) == [0, 0, 0, 0, 1, 1]
     first, second, third = rows.loc["model", "speedup"][:3]
-    assert first == 1 != second == pytest.approx(third)
+    assert 1 != first != second == pytest.approx(third)
     assert rows.loc["random", "speedup"].isna().all()
+    assert set(rows.loc[["random", "measure"], "counted_speedup"]) == {first}

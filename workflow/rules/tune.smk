@@ -45,6 +45,7 @@ rule race_leaders:
     params:
         kernel=lambda wildcards: asdict(kernel_of(wildcards)),
         modes=settings["compare"]["modes"],
+        budget=settings["tune"]["budget"],
         threads=plan.threads,
         timeout=settings["tune"]["timeout"],
         code=code_hash(*SEARCHING),

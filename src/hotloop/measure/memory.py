@@ -13,7 +13,7 @@ import numpy as np
 from hotloop.measure.layout import Layout
 
 _libc = ctypes.CDLL(None)
-_M_PERTURB = -6
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_PERTURB = -1, -4, -6
 _GUARD = 16 * mmap.PAGESIZE
 _CANARY = 0xA5
 _NUMPY_HUGE_PAGES = 4 * 2**20
@@ -60,6 +60,12 @@ def poisoned_heap(byte: int) -> Iterator[None]:
         yield
     finally:
         _libc.mallopt(_M_PERTURB, 0)
+
+
+def keep_heap() -> None:
+    """Freed memory stays with the process, so that allocating it again takes no page fault."""
+    _libc.mallopt(_M_MMAP_MAX, 0)
+    _libc.mallopt(_M_TRIM_THRESHOLD, -1)
 
 
 def limit_growth(megabytes: int) -> None:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from itertools import accumulate
 from statistics import median
 
 from hotloop.measure.limits import Limits
@@ -40,34 +41,36 @@ class Race:
 
     def run(self, seconds: float, min_rounds: int) -> dict[str, list[float] | Failure]:
         begin = time.monotonic()
-        heats = HEATS
-        while heats:
-            with ExitStack() as stack:
-                before = time.monotonic()
-                workers = self._line_up(stack)
+        workers: dict[str, Worker] = {}
+        with ExitStack() as stack:
+            for later in reversed(range(HEATS)):
+                quick = _quickest(self._line_up(workers, stack), seconds / (4 * HEATS))
                 now = time.monotonic()
-                heats = heats - 1 if now - before < seconds / (4 * HEATS) else 0
                 # Starting and checking a slow contender must not leave the others without time.
-                end = now + max(begin + seconds - now, seconds / 2) / (heats + 1)
-                self._heat(workers, end, 1 if heats else min_rounds)
-                for name, worker in workers.items():
-                    if name not in self._failures and (failure := self._check(worker)):
-                        self._failures[name] = failure
+                left = max(begin + seconds - now, seconds / 2 * (later + 1) / HEATS)
+                self._heat(workers, now + left / (later + 1), 1 if later else min_rounds)
+                for name in [name for name in workers if name in quick or not later]:
+                    with workers.pop(name) as worker:
+                        if name not in self._failures and (failure := self._check(worker)):
+                            self._failures[name] = failure
         return {name: self._failures.get(name) or samples for name, samples in self._samples.items()}
 
-    def _line_up(self, stack: ExitStack) -> dict[str, Worker]:
-        workers = {}
-        for name in [name for name in self._samples if name not in self._failures]:
+    def _line_up(self, workers: dict[str, Worker], stack: ExitStack) -> dict[str, float]:
+        """Starts those that are missing, and says how long each took."""
+        seconds = {}
+        for name in [name for name in self._samples if name not in self._failures and name not in workers]:
+            begin = time.monotonic()
             worker = self._start(name)
             if isinstance(worker, Failure):
                 self._failures[name] = worker
             else:
                 workers[name] = stack.enter_context(worker)
                 worker.pause()
-        return workers
+                seconds[name] = time.monotonic() - begin
+        return seconds
 
     def _heat(self, workers: dict[str, Worker], end: float, min_rounds: int) -> None:
-        while names := [name for name in workers if name not in self._failures]:
+        while names := [name for name in self._samples if name in workers and name not in self._failures]:
             short = [name for name in names if len(self._samples[name]) < min_rounds]
             if not short and time.monotonic() >= end:
                 return
@@ -96,3 +99,10 @@ class Race:
             self._failures[name] = samples
         else:
             self._samples[name].append(median(samples))
+
+
+def _quickest(seconds: dict[str, float], allowed: float) -> set[str]:
+    """Those that can start again within the allowed time. The others keep their process."""
+    names = sorted(seconds, key=seconds.__getitem__)
+    totals = accumulate(seconds[name] for name in names)
+    return {name for name, total in zip(names, totals, strict=True) if total < allowed}

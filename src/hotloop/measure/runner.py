@@ -15,7 +15,7 @@ from hotloop.measure.binary import Binary, Kernel
 from hotloop.measure.compare import Checker, Expected, Inexact, bits
 from hotloop.measure.layout import Layout, is_result
 from hotloop.measure.limits import Limits
-from hotloop.measure.memory import Guarded, limit_growth, poisoned_heap, same_bytes
+from hotloop.measure.memory import Guarded, keep_heap, limit_growth, poisoned_heap, same_bytes
 from hotloop.measure.python import PythonKernel
 from hotloop.measure.results import Failure
 from hotloop.measure.shared import Shared
@@ -90,6 +90,7 @@ class Runner:
         if job.rounding:
             ctypes.CDLL("libm.so.6").fesetround(job.rounding)  # Before any thread starts, as they inherit it.
         if isinstance(job.contender, NumpyReference):
+            keep_heap()  # It allocates its results, where an SDFG is given warm buffers.
             self.kernel = PythonKernel(job.contender, values)
             self._call()
         else:

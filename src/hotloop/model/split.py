@@ -4,6 +4,8 @@ import hashlib
 from typing import Literal
 
 Split = Literal["train", "validation", "test"]
+SHIPPED_SEED = 0
+"""Fine-tuning keeps the split of the shipped model, or it would be judged on programs that it knows."""
 
 
 def split_of(program: str, seed: int, validation: float, test: float) -> Split:

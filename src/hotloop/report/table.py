@@ -49,7 +49,7 @@ def read_comparisons(paths: Sequence[Path]) -> pd.DataFrame:
 
 
 def count_failures(rows: pd.DataFrame) -> pd.DataFrame:
-    """Adds the speedups that enter the means, so that no failure drops a kernel from them.
+    """Adds the speedups that enter the means, so that no failure drops a kernel from those over the baseline.
 
     A failed hotloop or auto_optimize counts at the original's time, and at 1 where the original has none.
     A failed peer leaves its user with NumPy, and counts at that time. A failed NumPy has nothing to count.
@@ -94,13 +94,14 @@ def where_it_ran(rows: pd.DataFrame, contender: str) -> pd.DataFrame:
 
 
 def read_modes(paths: Sequence[Path]) -> pd.DataFrame:
-    columns = ["version", *KERNEL, "mode", "seconds", "candidates", "built", "speedup"]
+    columns = ["version", *KERNEL, "mode", "seconds", "candidates", "built", "speedup", "counted_speedup"]
     return pd.concat(map(pd.read_parquet, paths)).assign(version=VERSION).reindex(columns=columns)
 
 
 def mean_by_mode(rows: pd.DataFrame) -> pd.DataFrame:
-    """Over the kernels, for each mode and moment. A leader that failed its race counts as the baseline."""
-    logs = rows.assign(speedup=np.log(rows["speedup"].astype(float).fillna(1.0)))
+    """Over the kernels, for each mode and moment."""
+    counted = rows.get("counted_speedup", rows["speedup"]).astype(float).fillna(rows["speedup"]).fillna(1.0)
+    logs = rows.assign(speedup=np.log(counted.astype(float)))
     means = logs.groupby(["mode", "seconds"], sort=False)[["speedup", "candidates", "built"]].mean()
     return means.assign(speedup=np.exp(means["speedup"])).reset_index()
 

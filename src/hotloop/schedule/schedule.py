@@ -49,6 +49,7 @@ class Schedule:
 
     @classmethod
     def read(cls, path: Path) -> "Schedule":
+        remedy = "Name a schedule.json that `hotloop tune` wrote."
         try:
             document = json.loads(read_text(path))
             version = document["version"]
@@ -56,10 +57,11 @@ class Schedule:
             if type(version) is not int or version < 1 or not isinstance(steps, list):
                 raise ValueError(version)
             text = ";".join(steps)
+        except json.JSONDecodeError as error:
+            raise HotloopError(f"{path}: not a schedule, as it is no JSON ({error}). {remedy}") from None
         except (ValueError, KeyError, TypeError, RecursionError):
-            raise HotloopError(
-                f"{path}: not a schedule. Name a schedule.json that `hotloop tune` wrote."
-            ) from None
+            needs = "a whole number in `version` and a list of texts in `actions`"
+            raise HotloopError(f"{path}: not a schedule, which has {needs}. {remedy}") from None
         if version != VERSION:
             raise HotloopError(f"{path}: format version {version} is newer than {VERSION}. Upgrade hotloop.")
         try:

@@ -38,9 +38,9 @@ def compare_kernel(
         "hotloop": _built(tuned.absolute()) if tuned else Failure("load_error", "there is no tuned program"),
     }
     with Session(program, baselines.reference, threads) as session:
-        original = entries["original"]
+        original, variants = entries["original"], dict.fromkeys(entries, "")
         if isinstance(original, Failure) or session.verify(original, seeds=(0,)):
-            entries["original"] = baselines.reference
+            entries["original"], variants["original"] = baselines.reference, "not simplified"
         contenders = {name: entry for name, entry in entries.items() if not isinstance(entry, Failure)}
         failures = {name: entry for name, entry in entries.items() if isinstance(entry, Failure)}
         ways = {peer: versions(program, peer) for peer in peers}
@@ -51,7 +51,7 @@ def compare_kernel(
     baseline = "original" if isinstance(results["auto_optimize"], Failure) else "auto_optimize"
     common = {"kernel": program.name, "baseline": baseline, "waiting": session.waiting}
     common |= asdict(describe_machine(threads))
-    variants = dict.fromkeys(entries, "") | {peer: name for peer, (name, _) in chosen.items()}
+    variants |= {peer: name for peer, (name, _) in chosen.items()}
     return pd.DataFrame(
         {"contender": name, **_row(results, name, baseline), "variant": variant, **common}
         for name, variant in variants.items()

@@ -24,7 +24,6 @@ from hotloop.search.forks import build_all, run_tasks
 
 MOMENTS = (0.125, 0.25, 0.375, 0.5, 0.75, 1.0)
 """As shares of the budget. The last stands for what the search returned."""
-_BASELINE = "baseline"
 _SECONDS_EACH = 0.4
 
 
@@ -50,32 +49,46 @@ def race_leaders(program: Program, results: Mapping[str, Mapping[str, Any]], thr
     schedules = [text for text in dict.fromkeys(leaders.values()) if text is not None]
     sources = run_tasks([partial(_source, space, text) for text in schedules], BUILD_SECONDS)
     built = build_all([values[0] for values in sources], timeout=BUILD_SECONDS, alone=True)
-    keys = {
-        text: binary.key for text, binary in zip(schedules, built, strict=True) if isinstance(binary, Binary)
-    }
+    binaries = {text: each for text, each in zip(schedules, built, strict=True) if isinstance(each, Binary)}
     with Session(program, baselines.reference, threads) as session:
-        rivals = (baselines.auto_optimize, baselines.original, baselines.reference)
-        baseline = next(
-            each for each in rivals if isinstance(each, Binary) and not session.verify(each, (0,))
-        )
-        contenders = {_BASELINE: baseline} | {each.key: each for each in built if isinstance(each, Binary)}
+
+        def first_right(*rivals: Binary | Failure | None) -> Binary:
+            return next(
+                each for each in rivals if isinstance(each, Binary) and not session.verify(each, (0,))
+            )
+
+        original = first_right(baselines.original, baselines.reference)
+        baseline = first_right(baselines.auto_optimize, original)
+        contenders = {each.key: each for each in (baseline, original, *binaries.values())}
         samples = session.race(contenders, _SECONDS_EACH * len(contenders))
     times = {key: math.nan if isinstance(own, Failure) else median(own) for key, own in samples.items()}
+
+    def gain(binary: Binary | None) -> float:
+        return times[baseline.key] / times[binary.key] if binary else math.nan
+
     rows = []
     for (mode, moment), text in leaders.items():
         seen = _until(results[mode], moment)
+        # A search that timed no baseline has only the original to begin with.
+        start = baseline if results[mode]["baseline"] else original
+        speedup = gain(start if text is None else binaries.get(text))
         rows.append(
             {
                 "mode": mode,
                 "seconds": moment * results[mode]["options"]["budget"],
                 "candidates": len(seen),
                 "built": sum(each["status"] != "predicted" for each in seen),
-                "speedup": 1.0
-                if text is None
-                else times[_BASELINE] / times.get(keys.get(text, ""), math.nan),
+                "speedup": speedup,
+                "counted_speedup": gain(original) if math.isnan(speedup) else speedup,
             }
         )
     return pd.DataFrame(rows)
+
+
+def failed_search(budget: float) -> dict[str, Any]:
+    """In place of the result.json of a search that failed, which leaves its user with the original."""
+    nothing = dict.fromkeys(("winner", "baseline", "baseline_score_s"))
+    return nothing | {"options": {"budget": budget}, "candidates": []}
 
 
 def _source(space: Space, text: str) -> Iterator[Source]:

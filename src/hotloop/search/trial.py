@@ -13,6 +13,9 @@ from hotloop.measure.results import Failure, Measurement
 from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Candidate
 
+_DRIFT = 1.6
+"""The machine changes its speed by at most this. A leader that is further off its time has stalled."""
+
 
 @dataclass(eq=False)
 class Trial:
@@ -48,7 +51,7 @@ class Trial:
         if isinstance(outcome, Measurement) and outcome.median_s is not None:
             self.times.append(outcome.median_s)
             scale = anchor.seconds / outcome.anchor_s if anchor and outcome.anchor_s else 1.0
-            self.scores.append(outcome.median_s * scale)
+            self.scores.append(outcome.median_s * min(max(scale, 1 / _DRIFT), _DRIFT))
 
     def record(self) -> dict[str, Any]:
         return {

@@ -48,7 +48,7 @@ def tune_program(
     if model and (unknown := hardware.outside(model.trained_on)):
         rivals.notes.append(
             f"The cost model has not seen {', '.join(unknown)}, so it may rank worse here. "
-            "`hotloop run model` fine-tunes it for this machine."
+            "`hotloop run model --config seed=1` fine-tunes it for this machine."
         )
 
     with Session(program, baselines.reference, options.threads) as session:

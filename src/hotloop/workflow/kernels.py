@@ -110,14 +110,18 @@ def compare_tuned(
 
 
 def compare_modes(
-    kernel: Kernel, folders: Mapping[str, Path], output: Path, threads: int, timeout: float
+    kernel: Kernel, folders: Mapping[str, Path], output: Path, threads: int, timeout: float, budget: float
 ) -> None:
-    """Writes the rows of `race_leaders`. A kernel on which any search failed has none."""
+    """Writes the rows of `race_leaders`, or none if the race itself fails."""
 
     def work() -> Any:
-        from hotloop.search.leaders import race_leaders
+        from hotloop.search.leaders import failed_search, race_leaders
 
-        results = {mode: json.loads(read_text(folder / "result.json")) for mode, folder in folders.items()}
+        files = {mode: folder / "result.json" for mode, folder in folders.items()}
+        results = {
+            mode: json.loads(read_text(file)) if file.exists() else failed_search(budget)
+            for mode, file in files.items()
+        }
         return race_leaders(kernel.load(), results, threads)
 
     rows = isolated(work, timeout)

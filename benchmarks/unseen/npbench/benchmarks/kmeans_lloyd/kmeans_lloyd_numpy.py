@@ -1,0 +1,22 @@
+import numpy as np
+
+
+def kernel(iters, X, centres, labels):
+    N = X.shape[0]
+    K = centres.shape[0]
+    dist = np.empty((N, K), dtype=np.float64)
+    for it in range(iters):
+        for k in range(K):
+            dist[:, k] = np.sum((X - centres[k]) ** 2, axis=1)
+        for i in range(N):
+            best = 0
+            for j in range(1, K):
+                if dist[i, j] < dist[i, best]:
+                    best = j
+            labels[i] = best
+        for k in range(K):
+            mask = labels == k
+            member = mask.astype(np.float64)
+            count = np.sum(member)
+            if count > 0.0:
+                centres[k, :] = (member @ X) / count
