@@ -103,6 +103,9 @@ def _result(
         ),
         f"The machine was busy: threads waited for a CPU during {outcome.waiting:.0%} of the last race. "
         "That stalls parallel programs most, so do not trust the gain.": outcome.waiting > BUSY,
+        "The budget was overrun, because building and verifying the result is never cut.": (
+            rounds.trials and rounds.clock.elapsed > 1.2 * rounds.clock.budget
+        ),
         f"{failed} of {len(rounds.trials)} candidates failed; result.json says why.": failed,
         "The loop tree cannot express this program, so only DaCe's own passes were tried.": (
             rivals.start.tree.is_opaque
