@@ -23,6 +23,7 @@ include: "workflow/rules/generate.smk"
 include: "workflow/rules/dataset.smk"
 include: "workflow/rules/model.smk"
 include: "workflow/rules/tune.smk"
+include: "workflow/rules/trace.smk"
 include: "workflow/rules/report.smk"
 
 
@@ -48,3 +49,8 @@ rule tune:
     input:
         "results/comparison.csv",
         modes_table(),
+
+
+rule trace:
+    input:
+        trace_results(),

@@ -30,3 +30,7 @@ model:
 tune:
   mode: hybrid
   budget: 20
+
+trace:
+  models: [mlp, cnn, transformer] # Or your own: model.py:build
+  ranks: 2

@@ -49,3 +49,9 @@ tune:
 compare:
   peers: [] # With the optional extras: [numba, docc]
   modes: [] # An hour more for every ten kernels: [model, hybrid, measure, random]
+
+trace:
+  models: [mlp, cnn, transformer]
+  ranks: 2
+  steps: 10
+  astra_sim: null # With a build of ASTRA-sim: the path of AstraSim_Analytical_Congestion_Unaware

@@ -8,6 +8,7 @@ from hotloop.files import read_text, write_text
 from hotloop.report.page import render
 from hotloop.report.run import Run, read_tuning
 from hotloop.report.table import read_comparisons
+from hotloop.report.traces import TraceRun
 from hotloop.workflow.job import job
 
 with job(snakemake):
@@ -25,5 +26,8 @@ with job(snakemake):
         kernel_profile=json.loads(read_text(Path(files.kernel_profile))),
         dataset_profile=json.loads(read_text(Path(files.dataset_profile))),
         modes=pd.read_csv(files.modes[0]) if files.modes else None,
+        traces=[
+            TraceRun.read(Path(path).parent) for path in files.traces if Path(path).name == "analysis.json"
+        ],
     )
     write_text(Path(snakemake.output[0]), render(run))

@@ -1,12 +1,16 @@
 """The public functions. DaCe and torch are imported only once one of them is called."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hotloop.search.clock import Clock
 from hotloop.search.options import Options, available_cpus
 from hotloop.search.result import TuneResult
+
+if TYPE_CHECKING:
+    from hotloop.trace.capture import Capture
 
 
 def tune(
@@ -50,3 +54,13 @@ def tune(
 
     folder = None if output is None else Path(output).expanduser()
     return tune_program(lambda: load_program(program, symbols, inputs), options, clock, folder)
+
+
+def capture(folder: str | Path) -> AbstractContextManager["Capture"]:
+    """Records the PyTorch code in a `with` block, as host.RANK.json and kineto.RANK.json in `folder`.
+
+    Wrap each step in `with recording.step():`, where `recording` is what the block gives.
+    """
+    from hotloop.trace import capture as recorder
+
+    return recorder.capture(Path(folder).expanduser())

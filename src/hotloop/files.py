@@ -2,24 +2,36 @@
 
 import codecs
 import gzip
+import json
 import os
+import tempfile
 import uuid
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from hotloop.errors import HotloopError
 
 MAX_TEXT_BYTES = 256 * 2**20
 
 
-def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
-    """The file's text with LF line ends, whether gzipped or not, in UTF-8 or (with a BOM) UTF-16."""
+def read_bytes(path: Path, limit: int) -> bytes:
+    """The file's contents, whether gzipped or not. `limit` applies to them unpacked."""
+    too_large = HotloopError(f"{path}: larger than the limit of {limit / 2**20:g} MiB. Use a smaller file.")
     try:
         with path.open("rb") as file:
             zipped = file.peek(2)[:2] == b"\x1f\x8b"
-            data = (gzip.GzipFile(fileobj=file) if zipped else file).read(limit + 1)
+            if os.fstat(file.fileno()).st_size > limit:
+                raise too_large
+            stream = gzip.GzipFile(fileobj=file) if zipped else file
+            if zipped and file.seekable():
+                # Skipping ahead unpacks without keeping anything, so a bomb takes no memory.
+                if _could_exceed(file, limit) and stream.seek(limit + 1) > limit:
+                    raise too_large
+                stream.seek(0)
+            data = stream.read(limit + 1)
     except FileNotFoundError:
         raise HotloopError(f"{path}: no such file. Check the path.") from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
@@ -27,7 +39,23 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     except OSError as error:
         raise HotloopError(f"{path}: {error.strerror}. Name a file that you can read.") from None
     if len(data) > limit:
-        raise HotloopError(f"{path}: larger than the limit of {limit / 2**20:g} MiB. Use a smaller file.")
+        raise too_large
+    return data
+
+
+def _could_exceed(zipped: BinaryIO, limit: int) -> bool:
+    """By the size that gzip notes at the end, which is that of the last member, modulo 4 GiB."""
+    size = os.fstat(zipped.fileno()).st_size
+    noted = int.from_bytes(os.pread(zipped.fileno(), 4, max(size - 4, 0)), "little")
+    return noted > limit or noted < size
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """The file's text with LF line ends, whether gzipped or not, in UTF-8 or (with a BOM) UTF-16."""
+    return decode_text(read_bytes(path, limit), path)
+
+
+def decode_text(data: bytes, path: Path) -> str:
     utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = data.decode("utf-16" if utf16 else "utf-8-sig")
@@ -51,6 +79,33 @@ def atomic(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, document: object) -> None:
+    write_text(path, json.dumps(document, indent=1) + "\n")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns the system's complaints about an output into one message."""
+    try:
+        yield
+    except OSError as error:
+        raise HotloopError(
+            f"{path}: {error.strerror or error}. Name a place that you can write to."
+        ) from None
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """Yields a scratch folder, whose files move to `folder` once the block has ended without an error."""
+    with writing(folder):
+        nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+        with tempfile.TemporaryDirectory(prefix=".hotloop-", dir=nearest) as scratch:
+            yield Path(scratch)
+            folder.mkdir(parents=True, exist_ok=True)
+            for file in Path(scratch).iterdir():
+                file.replace(folder / file.name)
 
 
 def cache_dir(name: str) -> Path:

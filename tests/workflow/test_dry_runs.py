@@ -8,7 +8,7 @@ import pytest
 from hotloop.cli.workflow import init
 from hotloop.errors import HotloopError
 
-TIMING = {"measure", "tune_kernel", "compare"}
+TIMING = {"measure", "tune_kernel", "compare", "capture_trace", "replay_trace"}
 
 
 def jobs(output):

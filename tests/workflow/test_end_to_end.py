@@ -21,6 +21,7 @@ func.func @double(%a: memref<4096xf64>) {
   return
 }
 """
+MODEL = "import torch\ndef build():\n    return torch.nn.Linear(8, 4), torch.ones(2, 8)\n"
 
 
 def wait_for(condition, process, output):
@@ -36,6 +37,7 @@ def test_a_killed_run_resumes_and_ends_in_the_report(study, write_suite, tmp_pat
     (mine := study.folder / "my programs").mkdir()
     (mine / "double.mlir").write_text(DOUBLE)
     (mine / "cut off.sdfg").write_text('{"type": "SD')
+    (study.folder / "my model.py").write_text(MODEL)
     config = {
         "threads": 2,
         "suites": [
@@ -50,6 +52,7 @@ def test_a_killed_run_resumes_and_ends_in_the_report(study, write_suite, tmp_pat
             "folders": [{"name": "mine", "path": "my programs"}],
         },
         "model": {"epochs": 2, "validation_share": 0, "test_share": 0},
+        "trace": {"models": ["my model.py:build"], "steps": 1, "repeats": 1, "updates": 10},
         "tune": {"budget": 6, "max_candidates": 3},
     }
     study.configure(**config)

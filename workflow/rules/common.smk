@@ -23,6 +23,7 @@ wildcard_constraints:
     shard=r"[\w.-]+-\d+",
     suite=r"[\w.-]+",
     kernel=r"[^/]+",
+    run=r"[^/]+",
 
 
 onstart:
@@ -128,3 +129,17 @@ def searches(wildcards):
 
 def modes_table():
     return ["results/modes.csv"] if settings["compare"]["modes"] else []
+
+
+def model_file(wildcards):
+    return plan.traces.files[wildcards.run]
+
+
+def recorded_traces(wildcards):
+    captured = wildcards.run in plan.traces.models
+    return [f"results/trace/{wildcards.run}/capture"] if captured else plan.traces.files[wildcards.run]
+
+
+def trace_results():
+    names = ("analysis.json", "replay.json", "synth", "simulation.json")
+    return [f"results/trace/{run}/{name}" for run in plan.traces.files for name in names]

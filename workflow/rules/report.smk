@@ -42,6 +42,7 @@ rule render_report:
         comparisons=per_kernel("results/compare/{suite}/{kernel}.parquet"),
         tunings=per_kernel("results/tune/{suite}/{kernel}"),
         modes=modes_table(),
+        traces=trace_results(),
         dataset="results/dataset.parquet",
         metrics="results/model/metrics.json",
         curve="results/model/curve.csv",

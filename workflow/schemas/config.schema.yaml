@@ -131,3 +131,34 @@ properties:
         items: {enum: [hybrid, model, measure, random], type: string}
         uniqueItems: true
         default: []
+
+  trace:
+    type: object
+    additionalProperties: false
+    properties:
+      models:
+        type: array
+        items: {type: string}
+        default: [mlp, cnn, transformer]
+      folders:
+        type: array
+        default: []
+        items:
+          type: object
+          additionalProperties: false
+          required: [name, path]
+          properties:
+            name:
+              type: string
+              pattern: '^\w[\w.-]*$'
+              description: A name has letters, digits, dots and dashes.
+            path: {type: string, minLength: 1}
+      ranks: {type: integer, minimum: 1, maximum: 64, default: 2}
+      steps: {type: integer, minimum: 1, maximum: 10000, default: 3}
+      repeats: {type: integer, minimum: 1, maximum: 10000, default: 5}
+      synthetic_ranks: {type: integer, minimum: 1, maximum: 65536, default: 16}
+      updates: {type: integer, minimum: 1, maximum: 1000000, default: 300}
+      bandwidth: {type: number, minimum: 0.000001, maximum: 1000000000, default: 50}
+      latency: {type: number, minimum: 0, maximum: 1000000000000, default: 500}
+      astra_sim: {type: [string, "null"], minLength: 1, default: null}
+      timeout: {type: number, exclusiveMinimum: 0, maximum: 1000000, default: 600}

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from hotloop.cli import apply, arguments, tune, workflow
+from hotloop.cli import apply, arguments, trace, tune, workflow
 from hotloop.errors import HotloopError
 
 app = typer.Typer(
@@ -14,6 +14,7 @@ app = typer.Typer(
 )
 app.command(cls=arguments.Command)(tune.tune)
 app.command(cls=arguments.Command)(apply.apply)
+app.add_typer(trace.app, name="trace")
 app.command(context_settings=workflow.PASS_THROUGH)(workflow.run)
 app.command()(workflow.init)
 

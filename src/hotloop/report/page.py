@@ -12,6 +12,7 @@ from hotloop.measure.race import BUSY
 from hotloop.report import plots
 from hotloop.report.run import Run
 from hotloop.report.table import CONTENDERS, KERNEL, mean_by_mode, mean_speedup, where_it_ran
+from hotloop.report.traces import where_time_goes
 from hotloop.search.peers import PEERS
 
 _MACHINE = [
@@ -56,6 +57,7 @@ def render(run: Run) -> str:
         speedup_plot=plots.speedups(rows),
         programs=run.dataset.loc[run.dataset["status"] == "ok", "program_id"].nunique(),
         profile_plot=plots.profiles(run.kernel_profile["histograms"], run.dataset_profile["histograms"]),
+        trace_plots={trace.name: where_time_goes(trace) for trace in run.traces},
         machines=machines,
         busy=list(dict.fromkeys(rows.loc[rows["waiting"] > BUSY, "label"])),
         no_blas=any(machine["blas"] == "none" for machine in machines),

@@ -39,7 +39,7 @@ _STYLE: dict[Any, Any] = {
 }  # fmt: skip
 
 
-def _svg(draw: Callable[P, Figure]) -> Callable[P, Markup]:
+def svg(draw: Callable[P, Figure]) -> Callable[P, Markup]:
     @functools.wraps(draw)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> Markup:
         text = io.StringIO()
@@ -63,7 +63,7 @@ def _log_ticks(axis: Axis, low: float, high: float, unit: str) -> None:
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}{unit}"))
 
 
-@_svg
+@svg
 def speedups(rows: pd.DataFrame) -> Figure:
     """`rows` has a `label` per kernel. A hollow marker is a failure, at the speedup that it counts as."""
     labels = list(dict.fromkeys(rows["label"]))
@@ -94,7 +94,7 @@ def speedups(rows: pd.DataFrame) -> Figure:
     return figure
 
 
-@_svg
+@svg
 def search_time(rows: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(6.4, 3.4))
     axes = figure.subplots()
@@ -124,7 +124,7 @@ def _scatter(axes: Axes, measured: pd.Series, predicted: pd.Series, unit: str, c
         _log_ticks(axis, low, high * 4, unit)
 
 
-@_svg
+@svg
 def held_out(rows: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(3.4, 3.2))
     axes = figure.subplots()
@@ -133,7 +133,7 @@ def held_out(rows: pd.DataFrame) -> Figure:
     return figure
 
 
-@_svg
+@svg
 def searched(candidates: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(3.4, 3.2))
     axes = figure.subplots()
@@ -142,7 +142,7 @@ def searched(candidates: pd.DataFrame) -> Figure:
     return figure
 
 
-@_svg
+@svg
 def training(curve: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(3.4, 3.2))
     axes = figure.subplots()
@@ -156,7 +156,7 @@ def training(curve: pd.DataFrame) -> Figure:
     return figure
 
 
-@_svg
+@svg
 def profiles(real: Mapping[str, Mapping[str, float]], dataset: Mapping[str, Mapping[str, float]]) -> Figure:
     """One panel per histogram. One that only a side has, such as library nodes, shows a real gap."""
     titles = sorted({*real, *dataset})
@@ -187,7 +187,7 @@ def _occupied(first: Mapping[str, float], second: Mapping[str, float]) -> list[s
     return sorted(bins, key=int) if all(name.isdigit() for name in bins) else bins
 
 
-@_svg
+@svg
 def failures(counts: pd.DataFrame) -> Figure:
     """`counts` has a row per stage and a column per status."""
     figure = Figure(figsize=(9.6, 0.9 + 0.35 * len(counts)))

@@ -1,7 +1,7 @@
 """Everything that a finished run gives the report."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from hotloop.files import read_text
+from hotloop.report.traces import TraceRun
 
 # Below any of these the report calls the run small.
 _FULL_KERNELS, _FULL_MEASUREMENTS, _FULL_BUDGET = 15, 5000, 60
@@ -27,6 +28,7 @@ class Run:
     kernel_profile: Mapping[str, Any]
     dataset_profile: Mapping[str, Any]
     modes: pd.DataFrame | None = None
+    traces: Sequence[TraceRun] = ()
 
     @property
     def measurements(self) -> int:

@@ -20,6 +20,7 @@ from hotloop.search.peers import require_peer
 from hotloop.workflow.config import Config
 from hotloop.workflow.generation import fit_generator, generator_text
 from hotloop.workflow.kernels import Kernel
+from hotloop.workflow.traces import Traces, plan_traces
 
 T = TypeVar("T")
 GENERATED, STORED, KERNELS = "generated", "stored", "kernels"
@@ -54,6 +55,7 @@ class Plan:
     """The ids of the programs that each shard takes from a stored dataset."""
     judged: dict[str, list[Kernel]]
     """Shards of kernels, whose schedules judge the model and are no part of the dataset."""
+    traces: Traces
 
     @property
     def shards(self) -> list[str]:
@@ -88,6 +90,7 @@ def make_plan(config: Config, origin: str) -> Plan:
         _stored_profile(config["generator"]["profile"]),
         _sharded(STORED, stored, config["dataset"]["shard_size"]),
         _sharded(KERNELS, judged, _KERNELS_PER_SHARD),
+        plan_traces(config["trace"], origin),
     )
     for key, chosen in (("profile", plan.profiled), ("tune", plan.tuned)):
         if not chosen:

@@ -1,0 +1,58 @@
+"""The arguments and the outputs that the trace commands share."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from hotloop.errors import HotloopError
+from hotloop.files import write_json, writing
+
+if TYPE_CHECKING:
+    from hotloop.trace.et.graph import Trace
+
+Run = Annotated[Path, typer.Argument(metavar="ET", help="An .et file, a folder of ranks, or their prefix.")]
+Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="For the new files.")]
+Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Also write all figures there.")]
+Top = Annotated[int, typer.Option(min=1, metavar="N", help="Rows of each table.")]
+Threads = Annotated[
+    int | None,
+    typer.Option(min=1, max=4096, metavar="N", help="Of each rank.  [default: its share of the CPUs]"),
+]
+Timeout = Annotated[
+    float, typer.Option(min=0.001, max=1e6, metavar="SECONDS", help="Give up after this long.")
+]
+Host = Annotated[Path | None, typer.Option(metavar="FILE", help="The ExecutionTraceObserver's JSON.")]
+Device = Annotated[Path | None, typer.Option(metavar="FILE", help="The profiler's Kineto JSON.")]
+
+
+def read(path: Path) -> "list[Trace]":
+    from hotloop.trace.convert.rank import uncollected
+    from hotloop.trace.et.folder import read_traces
+
+    with uncollected():
+        return read_traces(path)
+
+
+def spare(output: Path | None, inputs: Iterable[Path | str | None]) -> None:
+    """Refuses an output that is, or is the folder of, one of the inputs."""
+    for each in (Path(each).resolve() for each in inputs if each and output):
+        if output and output.resolve() in (each, each.parent):
+            raise HotloopError(
+                f"{output}: is or holds an input, which could be overwritten. Name another output."
+            )
+
+
+def note(notes: Iterable[str]) -> None:
+    from hotloop.trace.analyse.views import printable
+
+    for each in dict.fromkeys(notes):
+        print(f"Warning: {printable(each)}", file=sys.stderr)
+
+
+def save(figures: dict[str, Any], path: Path | None) -> None:
+    if path:
+        with writing(path):
+            write_json(path, figures)

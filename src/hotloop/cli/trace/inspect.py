@@ -1,0 +1,89 @@
+"""The commands that read traces."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hotloop.cli.trace.common import Json, Run, Top, note, read, save, spare
+
+
+def validate(
+    trace: Run, strict: Annotated[bool, typer.Option("--strict", help="Let warnings fail too.")] = False
+) -> None:
+    """Look for cycles, dangling ids, unmatched transfers and whatever else stops ASTRA-sim."""
+    from hotloop.trace import validate as checks
+
+    traces = read(trace)
+    problems = checks.validate(traces)
+    for problem in problems:
+        print(problem)
+    if any(problem.fatal or strict for problem in problems):
+        raise typer.Exit(1)
+    nodes = sum(len(each.nodes) for each in traces)
+    print(f"{trace}: valid, with {nodes:,} nodes on {len(traces)} rank{'s' * (len(traces) > 1)}.")
+
+
+def analyze(trace: Run, top: Top = 10, json: Json = None) -> None:
+    """Time by operator and shape, the critical path, communication, overlap and stragglers."""
+    from hotloop.cli.trace.tables import as_recorded, figure, table
+    from hotloop.trace.analyse.summary import analyse
+
+    traces = read(trace)
+    spare(json, (each.origin for each in traces))
+    save(summary := analyse(traces), json)
+    note(summary["notes"])
+    print(
+        f"Ranks: {summary['ranks']} of {summary['world_size']}. Steps: {summary['steps']}. "
+        f"A step's critical path takes {figure(summary['critical_path_ms'])} ms{as_recorded(summary)}."
+    )
+    titles = {
+        "operators": "Operators, per step and rank",
+        "shapes": "Operators by input shapes",
+        "critical_path": "On the critical path",
+        "communication": "Communication, per step and rank",
+        "by_rank": "Overlap and stragglers",
+    }
+    print(
+        "".join(table(title, summary[key], 64 if key == "by_rank" else top) for key, title in titles.items()),
+        end="",
+    )
+
+
+def diff(
+    old: Annotated[Path, typer.Argument(metavar="OLD", help="An .et file or a folder of ranks.")],
+    new: Annotated[Path, typer.Argument(metavar="NEW", help="Likewise.")],
+    top: Top = 20,
+    json: Json = None,
+) -> None:
+    """What differs between two traces, by operator, shapes and collective."""
+    from hotloop.cli.trace.tables import table
+    from hotloop.trace.analyse.summary import difference
+
+    before, after = read(old), read(new)
+    spare(json, (each.origin for each in (*before, *after)))
+    save(result := difference(before, after), json)
+    totals = table("Per step", [{"trace": side, **result[side]} for side in ("old", "new")])
+    print(
+        totals + (table("Changes per step and rank", result["changes"], top) or "\nNo operator differs.\n"),
+        end="",
+    )
+
+
+def view(
+    trace: Run,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help=".json (Perfetto), .dot or .graphml.")
+    ],
+    format: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="perfetto, dot, graphml or json.  [default: by the suffix]"),
+    ] = None,
+) -> None:
+    """Export for Perfetto, Graphviz or a graph editor, or as plain JSON."""
+    from hotloop.trace.analyse.views import format_of, write_view
+
+    name, traces = format_of(output, format), read(trace)
+    spare(output, (each.origin for each in traces))
+    write_view(traces, output, name)
+    print(f"Wrote {output} as {name}.")

@@ -1,0 +1,1 @@
+"""PyTorch models: the bundled ones, and loading a user's."""

@@ -1,0 +1,1 @@
+"""PyTorch runs as Chakra execution traces (ETs), and what can be done with these."""

@@ -1,0 +1,1 @@
+"""Where a trace's time goes, in tables and in pictures."""

@@ -1,0 +1,102 @@
+"""Recording the host trace and the Kineto trace of a piece of PyTorch code."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.profiler import ExecutionTraceObserver, ProfilerActivity, profile, record_function
+
+from hotloop.errors import HotloopError
+from hotloop.files import staged
+from hotloop.trace.convert.collectives import GROUP_LABEL
+from hotloop.trace.pytorch.link import STEP
+
+_UNSAFE = re.compile(r'["\\\x00-\x1f]')
+
+
+class Capture:
+    def __init__(self) -> None:
+        self.steps = 0
+
+    def step(self) -> record_function:
+        """A context manager for one step of the loop. Figures are given per step."""
+        self.steps += 1
+        return record_function(f"{STEP}{self.steps - 1}")
+
+
+@contextmanager
+def capture(folder: Path) -> Iterator[Capture]:
+    if torch.autograd._profiler_enabled():
+        raise HotloopError(
+            f"{folder}: a profiler is running already. End it before `hotloop.capture` begins."
+        )
+    with staged(folder):
+        pass  # A folder that cannot be written should not cost a run.
+    activities = [ProfilerActivity.CPU, *[ProfilerActivity.CUDA] * torch.cuda.is_available()]
+    # The profiler puts its file's path into the JSON unescaped, so it gets a plain one.
+    with tempfile.TemporaryDirectory() as scratch:
+        observer = ExecutionTraceObserver().register_callback(f"{scratch}/host.json")
+        try:
+            profiler = profile(activities=activities, record_shapes=True, execution_trace_observer=observer)
+            with _safe_labels(), _named_groups(), profiler:
+                profiler.add_metadata_json("intra_op_threads", str(torch.get_num_threads()))
+                rank = _rank()
+                yield Capture()
+                rank = rank or _rank()
+        finally:
+            observer.unregister_callback()
+        profiler.export_chrome_trace(f"{scratch}/kineto.json")
+        with staged(folder) as outputs:
+            for kind in ("host", "kineto"):
+                shutil.move(f"{scratch}/{kind}.json", outputs / f"{kind}.{rank}.json")
+
+
+def _rank() -> int:
+    return (
+        dist.get_rank() if dist.is_available() and dist.is_initialized() else int(os.environ.get("RANK") or 0)
+    )
+
+
+@contextmanager
+def _safe_labels() -> Iterator[None]:
+    """PyTorch writes labels into both files unescaped."""
+    enter = record_function.__enter__
+
+    def safely(self: Any) -> Any:
+        self.name = _UNSAFE.sub("'", self.name)
+        return enter(self)
+
+    record_function.__enter__ = safely  # type: ignore[method-assign]
+    try:
+        yield
+    finally:
+        record_function.__enter__ = enter  # type: ignore[method-assign]
+
+
+@contextmanager
+def _named_groups() -> Iterator[None]:
+    """No gloo collective records its group. A kernel in the dispatcher also sees those that C++ starts."""
+
+    def labelled(op: Any, position: int, keys: Any, *args: Any, **kwargs: Any) -> Any:
+        with record_function(f"{GROUP_LABEL}{dist.ProcessGroup.unbox(args[position]).group_name} ##"):
+            pass
+        return op.redispatch(keys.remove(torch._C.DispatchKey.BackendSelect), *args, **kwargs)
+
+    with ExitStack() as stack:
+        if dist.is_available():
+            library = stack.enter_context(torch.library._scoped_library("c10d", "IMPL"))
+            for name in (each for each in torch._C._dispatch_get_all_op_names() if each.startswith("c10d::")):
+                op = getattr(torch.ops.c10d, name.removeprefix("c10d::")).default
+                arguments = [argument.name for argument in op._schema.arguments]
+                if "process_group" in arguments:
+                    kernel = partial(labelled, op, arguments.index("process_group"))
+                    library.impl(op, kernel, "BackendSelect", with_keyset=True)
+        yield

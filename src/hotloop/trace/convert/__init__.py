@@ -1,0 +1,1 @@
+"""From linked PyTorch traces, or a Text workload, to ETs."""

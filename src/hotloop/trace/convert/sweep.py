@@ -1,0 +1,258 @@
+"""One pass over a rank's timeline, in the order of time, that adds its nodes and their dependencies."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any
+
+from hotloop.trace.convert import arguments
+from hotloop.trace.convert.collectives import Launch, find_launches, is_comm_kernel, pair_spans, transfer_in
+from hotloop.trace.convert.costs import Cost, cost_of
+from hotloop.trace.convert.runs import Run, find_runs, main_thread
+from hotloop.trace.convert.streams import Streams, Work, matters
+from hotloop.trace.convert.threads import Graph, Thread
+from hotloop.trace.et.graph import Node, Type
+from hotloop.trace.et.values import storages
+from hotloop.trace.pytorch.kineto import Event, Kineto
+from hotloop.trace.pytorch.timeline import TICK, Call, Op, Timeline
+
+_ROLES = {
+    "kernel": "kernel",
+    "gpu_memcpy": "copy",
+    "memcpy": "copy",
+    "gpu_memset": "memset",
+    "memset": "memset",
+}
+_LONG_PAUSE = 1000.0
+"""In microseconds. A thread that has done nothing for so long when its transfer ends was waiting for it."""
+_ENDS, _FORKS, _BEGINS, _CALLS = range(4)
+"""The order of what happens at one moment."""
+
+
+@dataclass(slots=True)
+class _Costed:
+    cost: Cost
+    node: Node
+    """The op's longest kernel, or else its own node."""
+
+
+class Sweep:
+    def __init__(
+        self, timeline: Timeline, kineto: Kineto | None, rank: int, groups: dict[str, list[int]]
+    ) -> None:
+        self.timeline, self.timed, self.rank, self.groups = timeline, kineto is not None, rank, groups
+        self.graph, self.streams = Graph(), Streams(kineto.syncs if kineto else [])
+        self.transfers: dict[Launch, Node] = {}
+        self._launches = find_launches(timeline)
+        self._starts = sorted(
+            {*self._launches.values()}, key=lambda launch: launch.op.start if launch.op else 0
+        )
+        self._has_comm_kernels = bool(kineto and any(map(is_comm_kernel, kineto.device)))
+        if self.timed:
+            pair_spans(timeline, self._starts)
+        # What gloo's workers do is part of their spans.
+        workers = {each.span.thread for each in self._starts if each.span}
+        workers -= {each.op.thread for each in self._starts if each.op}
+        self._ops = {thread: ops for thread, ops in timeline.threads.items() if thread not in workers}
+        self._main = main_thread(self._ops)
+        self._threads: dict[Hashable, Thread] = {}
+        self._writers: dict[int, tuple[Node, float]] = {}
+        self._flows: dict[Op, tuple[set[int], set[int]]] = {}
+        self._costs: dict[Op, _Costed] = {}
+        self._batched: dict[Thread, list[Launch]] = defaultdict(list)
+        self._workers: dict[Hashable, tuple[Node, float]] = {}
+
+    def run(self) -> list[Node]:
+        for _, _, action, subject in sorted(self._happenings(), key=itemgetter(0, 1)):
+            action(subject)
+        for thread in self._threads.values():
+            self._add_batched(thread)
+            thread.finish()
+        for each in self._costs.values():
+            each.node.attrs["num_ops"], each.node.attrs["tensor_size"] = each.cost
+        self._round()
+        return self.graph.nodes
+
+    def _happenings(self) -> list[tuple[float, int, Callable[[Any], None], Any]]:
+        begin = self._begin
+        found: list[tuple[float, int, Callable[[Any], None], Any]] = [
+            (op.start, _BEGINS, begin, op) for ops in self._ops.values() for op in ops
+        ]
+        found += [(call.start, _CALLS, self._call, call) for call in self.timeline.calls if matters(call)]
+        for run in find_runs(self._ops, self._main):
+            found.append((run.start, _FORKS, self._fork, run))
+            if run.awaited:
+                found.append((max(run.end, run.start + TICK), _ENDS, self._join, run))
+        for launch in self._starts:
+            if launch.op and launch.transfer:
+                returned = max(launch.op.end, launch.op.start + TICK)
+                found.append((returned, _ENDS, self._launched, launch))
+                if launch.span or launch.blocking:
+                    found.append((max(launch.end, returned), _ENDS, self._completed, launch))
+        return found
+
+    def _thread(self, key: Hashable, now: float) -> Thread:
+        if key not in self._threads:
+            self._threads[key] = Thread(self.graph, len(self._threads) + 1, self._ops.get(key, []), now)
+        return self._threads[key]
+
+    def _begin(self, op: Op) -> None:
+        after, inputs, outputs = [], op.values(), op.values(outputs=True)
+        if op.operator is op:
+            reads, writes = storages(inputs), storages(outputs)
+            if not writes and op.name.endswith("_"):
+                writes = storages(inputs[:1])
+            self._flows[op] = reads, writes
+            after = self._writers_of(reads, op.start)
+        node = self._thread(op.thread, op.start).begin(op, after, arguments.attributes(op, self.timed))
+        if op.host:
+            node.inputs = arguments.arguments(op.host.inputs, inputs)
+            node.outputs = arguments.arguments(op.host.outputs, outputs)
+        else:
+            node.inputs = arguments.kineto_inputs(op)
+        if op.operator is op:
+            for storage in writes:
+                self._writers[storage] = node, op.end
+        if op.parent in self._costs:
+            self._costs[op] = self._costs[op.parent]
+        elif cost := cost_of(op.name, node.inputs, node.outputs):
+            self._costs[op] = _Costed(cost, node)
+
+    def _writers_of(self, reads: set[int], now: float) -> list[Node]:
+        found = (self._writers.get(storage) for storage in reads)
+        return [writer[0] for writer in found if writer and writer[1] <= now + TICK]
+
+    def _fork(self, run: Run) -> None:
+        after, main = [], self._threads.get(self._main)
+        if main:
+            main.move(run.start)
+            after = main.position()
+            if run.awaited and not main.in_operator:
+                main.wait(run.end, [])
+        thread = self._thread(run.thread, run.start)
+        thread.unwind(run.start + TICK)
+        thread.wait(run.start, after)
+
+    def _join(self, run: Run) -> None:
+        thread = self._threads[run.thread]
+        thread.unwind(run.end + TICK)
+        if (main := self._threads.get(self._main)) and not main.in_operator:
+            main.wait(run.end, thread.position())
+
+    def _call(self, call: Call) -> None:
+        thread = None if call.thread is None else self._thread(call.thread, call.start)
+        if thread:
+            thread.move(call.start)
+        own = [self._add_work(event, call, thread) for event in call.launched]
+        if thread and (awaited := self.streams.awaited(call, own)):
+            until = min(call.end, max(work.end for work in awaited))
+            thread.wait(until, [node for work in awaited for node in work.nodes])
+
+    def _add_work(self, event: Event, call: Call, thread: Thread | None) -> Work:
+        op, start = thread.current if thread else None, event.ts - self.timeline.zero
+        launches = self._carried_by(event, op, thread) if is_comm_kernel(event) else []
+        reads, writes = self._flows.get(op.operator, ((), ())) if op and op.operator else ((), ())
+        if launches:
+            reads, writes = (
+                {s for each in launches for s in each.reads},
+                {s for each in launches for s in each.writes},
+            )
+        after = thread.position() if thread else []
+        after += self.streams.before(event, start, call, reads, bool(launches))
+        place = {"stream": _number(event.args.stream), "device": _number(event.args.device)}
+        nodes = [self._add_transfer(launch, event.name, start, after, op) for launch in launches]
+        if not nodes:
+            attrs = {"role": _ROLES[event.cat], "is_cpu_op": False}
+            nodes = [self.graph.add(event.name, Type.COMPUTE, start, after, op, attrs)]
+            costed = self._costs.get(op) if op else None
+            if costed and (costed.node.on_host or costed.node.duration < event.dur):
+                costed.node = nodes[0]
+            elif not costed and (size := _number(event.args.bytes)) > 0:
+                attrs["tensor_size"] = size
+        for node in nodes:
+            node.duration, node.attrs = event.dur, node.attrs | place
+        work = Work(nodes, start + event.dur, call.correlation)
+        self.streams.add(event, work, call, writes, bool(launches))
+        return work
+
+    def _carried_by(self, kernel: Event, op: Op | None, thread: Thread | None) -> list[Launch]:
+        """One transfer, a batch of earlier ones, or none if this is a transfer's second kernel."""
+        launch = self._launches.get(op) if op else None
+        if launch in self.transfers:
+            return []
+        if thread and self._batched[thread] and not (launch and launch.transfer):
+            return self._batched.pop(thread)
+        if thread:
+            self._add_batched(thread)
+        launch = launch or Launch(None)
+        launch.learn_from_event(kernel)
+        launch.transfer = launch.transfer or transfer_in(kernel.name.partition("(")[0])
+        return [launch]
+
+    def _add_batched(self, thread: Thread) -> None:
+        """These never got a kernel."""
+        for launch in self._batched.pop(thread, ()):
+            self._add_transfer(launch, launch.transfer or "", thread.now, thread.position(), launch.op)
+
+    def _add_transfer(
+        self, launch: Launch, name: str, start: float, after: list[Node], parent: Op | None
+    ) -> Node:
+        kind, attrs = launch.attributes(self.rank, self.groups)
+        self.transfers[launch] = node = self.graph.add(name, kind, start, after, parent, attrs)
+        return node
+
+    def _launched(self, launch: Launch) -> None:
+        assert launch.op
+        thread, start = self._threads[launch.op.thread], launch.op.end
+        if launch in self.transfers:
+            return
+        if self._has_comm_kernels and not launch.span:
+            self._batched[thread].append(launch)
+            return
+        thread.unwind(start + TICK)
+        after, span = thread.position(), launch.span
+        # It starts with the call, as the time that a worker takes to wake up is part of its cost.
+        if span and span.thread != launch.op.thread and span.thread in self._workers:
+            previous, busy_until = self._workers[span.thread]
+            after, start = [*after, previous], max(start, busy_until)
+        node = self._add_transfer(
+            launch, span.name if span else launch.transfer or "", start, after, launch.op
+        )
+        node.duration = max(launch.end - start, 0.0)
+        self._writers |= dict.fromkeys(launch.writes, (node, max(launch.end, launch.op.end)))
+        if span:
+            self._workers[span.thread] = node, launch.end
+
+    def _completed(self, launch: Launch) -> None:
+        """gloo records no wait, so it is inferred from a thread that does nothing until the transfer ends."""
+        assert launch.op
+        if launch not in self.transfers or (launch.on_device and not launch.span):
+            return
+        thread, end = self._threads[launch.op.thread], max(launch.end, launch.op.end)
+        thread.unwind(end + TICK)
+        current = thread.current
+        idle = not thread.in_operator or bool(current and current.name.endswith("wait_tensor"))
+        needed = any(
+            storages(op.values()) & launch.writes for op in thread.ops[thread.begun : thread.begun + 2]
+        )
+        at_once = launch.blocking is None and thread.now <= launch.op.end + TICK
+        if launch.blocking or (idle and (at_once or needed or end - thread.now > _LONG_PAUSE)):
+            thread.wait(end, [self.transfers[launch]])
+
+    def _round(self) -> None:
+        """To whole microseconds, carrying each lane's error on so that short nodes keep their sum."""
+        carried: dict[Any, float] = defaultdict(float)
+        self.first = first = min((node.start for node in self.graph.nodes), default=0.0)
+        for node in self.graph.nodes:
+            if not self.timed:
+                node.start = node.duration = 0
+                continue
+            lane = node.attrs.get("tid"), node.attrs.get("stream", 0), node.type
+            exact = node.duration + carried[lane]
+            node.start, node.duration = round(node.start - first), max(round(exact), 0)
+            carried[lane] = exact - node.duration
+
+
+def _number(value: int | str) -> int:
+    return value if isinstance(value, int) and abs(value) < 2**63 else 0

@@ -1,0 +1,1 @@
+"""The ET format: its messages, its files, and a trace in memory."""

@@ -1,0 +1,61 @@
+"""A trace without the model's names, values, shapes and paths, that performs as the original does."""
+
+from dataclasses import replace
+
+from hotloop.trace.et.graph import COMMUNICATION, WORLD, Node, Trace
+from hotloop.trace.et.messages import FIELDS
+from hotloop.trace.et.operators import operators
+
+_NUMBERS = {*FIELDS, "tid", "stream", "device", "span_micros", "step", "comm_root"} - {
+    "pid",
+    "start_ts",
+    "finish_ts",
+}
+_ROLES = ("operator", "inner", "scope", "gap", "kernel", "copy", "memset", "transfer")
+
+
+def obfuscate(traces: list[Trace]) -> list[Trace]:
+    """Only what is known to be harmless is kept. Equal names stay equal, on all ranks, and no hash of one
+    is written, since the common ones could be looked up."""
+    names: dict[str, str] = {}
+    groups = {WORLD: WORLD}
+
+    def group(name: str) -> str:
+        return groups.setdefault(name, str(len(groups)))
+
+    def stripped(node: Node, roles: dict[int, str]) -> Node:
+        attrs = {name: value for name, value in node.attrs.items() if name in _NUMBERS and _is_numeric(value)}
+        if "pg_name" in node.attrs:
+            attrs["pg_name"] = group(node.group)
+        role = node.attrs.get("role")
+        attrs["role"] = role if role in _ROLES else roles.get(node.id, "scope")
+        name = (
+            node.transfer if node.type in COMMUNICATION else names.setdefault(node.name, f"op_{len(names)}")
+        )
+        return Node(
+            node.id, name, node.type, node.data_deps, node.ctrl_deps, node.start, node.duration, attrs
+        )
+
+    epochs = [each if isinstance(each := trace.metadata.get("epoch_micros"), int) else 0 for trace in traces]
+    result = []
+    for trace, epoch in zip(traces, epochs, strict=True):
+        roles = {
+            node.id: "inner" if n else "operator"
+            for own in operators(trace)
+            for n, node in enumerate(own.nodes)
+        }
+        result.append(
+            replace(
+                trace,
+                nodes=[stripped(node, roles) for node in trace.nodes],
+                groups={group(name): ranks for name, ranks in trace.groups.items()},
+                notes=["The trace is obfuscated: it has no names, values or shapes."],
+                metadata={"schema": "1.1.1-chakra.0.0.4", "epoch_micros": epoch - min(epochs)},
+                misread={},
+            )
+        )
+    return result
+
+
+def _is_numeric(value: object) -> bool:
+    return all(isinstance(each, int) for each in (value if isinstance(value, list) else [value]))

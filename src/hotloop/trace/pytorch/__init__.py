@@ -1,0 +1,1 @@
+"""The two files that PyTorch's profiler writes, and linking them."""

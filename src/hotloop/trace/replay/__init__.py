@@ -1,0 +1,1 @@
+"""Running a trace's operators and collectives again, without the model."""

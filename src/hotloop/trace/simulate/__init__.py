@@ -1,0 +1,1 @@
+"""What a trace would take: our own estimate, and ASTRA-sim."""

@@ -1,0 +1,30 @@
+"""The estimate, ASTRA-sim's folder and its result, as far as they are asked for."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from hotloop.trace.et.graph import Trace
+from hotloop.trace.simulate import astra
+from hotloop.trace.simulate.estimate import WhatIf, estimate
+from hotloop.trace.simulate.network import Network
+
+VERSION = 1
+
+
+def simulate(
+    traces: list[Trace], what_if: WhatIf, folder: Path | None, program: str | None, timeout: float
+) -> dict[str, Any]:
+    if program:
+        astra.find_program(program)
+    own, network = estimate(traces, what_if), what_if.network(Network())
+    notes = [note for trace in traces for note in trace.notes]
+    if folder:
+        notes += astra.export(traces, network, folder)
+    return {
+        "version": VERSION,
+        "estimate": own,
+        "exported": asdict(network) if folder else None,
+        "astra_sim": astra.simulate(program, folder, traces, timeout) if program and folder else None,
+        "notes": list(dict.fromkeys(notes)),
+    }

@@ -1,0 +1,1 @@
+"""New traces that resemble given ones."""

@@ -1,0 +1,131 @@
+TRACE = settings["trace"]
+
+
+rule capture_trace:
+    input:
+        model_file,
+    output:
+        directory("results/trace/{run}/capture"),
+    log:
+        "results/logs/trace/{run}/capture.log",
+    conda:
+        ENVIRONMENT
+    threads: every_core
+    resources:
+        mem_mb=1500 * TRACE["ranks"],
+        runtime=minutes(TRACE["timeout"]),
+    params:
+        model=lambda wildcards: plan.traces.models[wildcards.run],
+        ranks=TRACE["ranks"],
+        steps=TRACE["steps"],
+        threads=max(plan.threads // TRACE["ranks"], 1),
+        timeout=TRACE["timeout"],
+        code=code_hash("networks", "trace/capture.py", "trace/training.py"),
+    script:
+        "../../scripts/capture_trace.py"
+
+
+rule convert_trace:
+    input:
+        recorded_traces,
+    output:
+        directory("results/trace/{run}/et"),
+    log:
+        "results/logs/trace/{run}/convert.log",
+    conda:
+        ENVIRONMENT
+    threads: 2
+    resources:
+        mem_mb=lambda wildcards, threads: 2000 * threads,
+        runtime=15,
+    params:
+        code=code_hash("trace/et", "trace/pytorch", "trace/convert"),
+    script:
+        "../../scripts/convert_trace.py"
+
+
+rule analyse_trace:
+    input:
+        "results/trace/{run}/et",
+    output:
+        summary="results/trace/{run}/analysis.json",
+        timeline="results/trace/{run}/perfetto.json",
+    log:
+        "results/logs/trace/{run}/analyse.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=2000,
+        runtime=15,
+    params:
+        code=code_hash("trace/et", "trace/analyse", "trace/simulate", "trace/validate.py"),
+    script:
+        "../../scripts/analyse_trace.py"
+
+
+rule replay_trace:
+    input:
+        "results/trace/{run}/et",
+    output:
+        "results/trace/{run}/replay.json",
+    log:
+        "results/logs/trace/{run}/replay.log",
+    conda:
+        ENVIRONMENT
+    threads: every_core
+    resources:
+        mem_mb=1500 * TRACE["ranks"],
+        runtime=minutes(TRACE["timeout"]),
+    params:
+        repeats=TRACE["repeats"],
+        timeout=TRACE["timeout"],
+        code=code_hash("trace/et", "trace/replay"),
+    script:
+        "../../scripts/replay_trace.py"
+
+
+rule synthesise_trace:
+    input:
+        "results/trace/{run}/et",
+    output:
+        directory("results/trace/{run}/synth"),
+    log:
+        "results/logs/trace/{run}/synthesise.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=2000,
+        runtime=30,
+    params:
+        ranks=TRACE["synthetic_ranks"],
+        updates=TRACE["updates"],
+        seed=settings["seed"],
+        code=code_hash("trace/et", "trace/synth", "trace/simulate"),
+    script:
+        "../../scripts/synthesise_trace.py"
+
+
+rule simulate_trace:
+    input:
+        "results/trace/{run}/et",
+    output:
+        summary="results/trace/{run}/simulation.json",
+        folder=directory("results/trace/{run}/astra"),
+    log:
+        "results/logs/trace/{run}/simulate.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=2000,
+        runtime=minutes(TRACE["timeout"]),
+    params:
+        bandwidth=TRACE["bandwidth"],
+        latency=TRACE["latency"],
+        program=TRACE["astra_sim"],
+        timeout=TRACE["timeout"],
+        code=code_hash("trace/et", "trace/simulate", "trace/validate.py"),
+    script:
+        "../../scripts/simulate_trace.py"
