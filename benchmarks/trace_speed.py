@@ -58,12 +58,11 @@ def main(name: str, nodes: str, theirs: str | None = None) -> None:
     with (folder / "host.0.json").open("rb") as file:
         count = sum(b'"ctrl_deps"' in line for line in file)
     print(f"{count:,} host nodes")
-    ways = {
-        "hotloop trace convert": (
-            f"{ours}/hotloop|trace|convert|--host|host.0.json|--device|kineto.0.json|-o|t.et",
-        ),
-        "hotloop's two drop-in commands": two_commands(ours),
-    } | ({"mlc-chakra": two_commands(Path(theirs).absolute())} if theirs else {})
+    convert = f"{ours}/hotloop|trace|convert|--host|host.0.json|--device|kineto.0.json|-o|t.et"
+    ways: dict[str, tuple[str, ...]] = {"hotloop trace convert": (convert,)}
+    if theirs:
+        ways["hotloop's two drop-in commands"] = two_commands(ours)
+        ways["mlc-chakra"] = two_commands(Path(theirs).absolute())
     rounds = [{way: cost(folder, *commands) for way, commands in ways.items()} for _ in range(3)]
     for way in ways:
         seconds, peak = map(median, zip(*(each[way] for each in rounds), strict=True))

@@ -1,7 +1,7 @@
 import pytest
 
 from hotloop.trace.et import messages
-from hotloop.trace.et.file import _attribute, read_trace, write_trace
+from hotloop.trace.et.file import read_trace, write_trace
 from hotloop.trace.et.graph import Kind, Node, Trace, Type
 from hotloop.trace.validate import validate
 from tests.trace.recording import collective, compute, message, run_of
@@ -70,5 +70,4 @@ def test_a_size_in_the_wrong_field_is_found(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setitem(messages.FIELDS, "comm_size", "uint64_val")
         write_trace(Trace([collective(0, 1, size=987_654)]), tmp_path / "t.et")
-    _attribute.cache_clear()
     assert "comm_size is written as uint64_val" in str(*validate([read_trace(tmp_path / "t.et")]))

@@ -94,6 +94,8 @@ def test_a_killed_run_resumes_and_ends_in_the_report(study, write_suite, tmp_pat
     page = (study.results / "report.html").read_text()
     assert "This is a small run" in page and "hotloop has no result for 1 kernel" in page
     assert "Before: the shipped model" in page and "Speedup against search time" in page
+    assert "my_model.build" in page and "covering 100.0% of it" in page
+    assert len(list((study.results / "trace" / "my_model.build" / "synth").glob("*.et"))) == 16
     assert not [*study.folder.rglob(".dacecache"), *study.folder.rglob("_dacegraphs")]
 
     assert "Nothing to be done" in study.run("--cores", "1")

@@ -11,6 +11,8 @@ from hotloop.trace.pytorch.host import Fields
 from hotloop.trace.pytorch.link import STEP
 from hotloop.trace.pytorch.timeline import Op
 
+_NONE = Arguments("[]", "[]", "[]")
+
 
 @lru_cache(maxsize=16384)
 def _text(raw: bytes) -> str:
@@ -19,7 +21,9 @@ def _text(raw: bytes) -> str:
 
 
 def arguments(fields: Fields, values: list[Any]) -> Arguments:
-    return Arguments(repr(values), _text(bytes(fields.shapes)), _text(bytes(fields.types)))
+    return (
+        Arguments(repr(values), _text(bytes(fields.shapes)), _text(bytes(fields.types))) if values else _NONE
+    )
 
 
 def kineto_inputs(op: Op) -> Arguments:

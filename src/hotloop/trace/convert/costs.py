@@ -77,12 +77,12 @@ def cost_of(name: str, inputs: Arguments, outputs: Arguments) -> Cost | None:
     if (stem := _stem(name)) is None:
         return None
     values = inputs.values if stem.startswith("convolution") else ""
-    return _cost(stem, name, inputs._replace(values=values), outputs._replace(values=""))
+    return _cost(stem, name, (values, *inputs[1:]), ("", *outputs[1:]))
 
 
 @lru_cache(maxsize=4096)
-def _cost(stem: str, name: str, given: Arguments, returned: Arguments) -> Cost | None:
-    inputs, outputs = shaped(given), shaped(returned)
+def _cost(stem: str, name: str, given: tuple[str, ...], returned: tuple[str, ...]) -> Cost | None:
+    inputs, outputs = shaped(Arguments(*given)), shaped(Arguments(*returned))
     if not any(inputs):
         return None
     if name.endswith("_") and not any(outputs):
@@ -94,7 +94,7 @@ def _cost(stem: str, name: str, given: Arguments, returned: Arguments) -> Cost |
             sizes = [sum(each.elements for each in own) for own in (*inputs, *outputs)]
             flops = _FACTORS[stem] * max(sizes)
         else:
-            flops = _convolution(stem, inputs, outputs, parse(given.values))
+            flops = _convolution(stem, inputs, outputs, parse(given[0]))
     except (ValueError, IndexError, TypeError):
         return None
     if stem in _GATHERS:

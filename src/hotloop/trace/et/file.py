@@ -14,7 +14,14 @@ from hotloop.errors import HotloopError
 from hotloop.files import atomic, read_bytes, writing
 from hotloop.trace.et import groups
 from hotloop.trace.et.graph import NO_ARGUMENTS, Arguments, Node, Trace, Type
-from hotloop.trace.et.messages import FIELDS, MetadataMessage, NodeMessage, attribute, values_of
+from hotloop.trace.et.messages import (
+    FIELDS,
+    EncodedAttributes,
+    MetadataMessage,
+    NodeMessage,
+    attribute,
+    values_of,
+)
 from hotloop.trace.et.values import parse
 
 VERSION = 1
@@ -42,48 +49,36 @@ def write_trace(trace: Trace, path: Path) -> None:
     with (
         writing(path),
         atomic(path) as scratch,
-        scratch.open("wb") as plain,
+        scratch.open("wb", buffering=2**20) as plain,
         gzip.GzipFile("", "wb", 6, plain, mtime=0) if path.suffix == ".gz" else plain as file,
     ):
         header = MetadataMessage(attr=[attribute(*item) for item in metadata.items()])
         file.write(_record(header.SerializeToString()))
-        for node in trace.nodes:
-            file.write(_record(_encoded(node)))
+        encoded = EncodedAttributes()
+        file.writelines(_record(_fields(node) + encoded.joined(node.attrs)) for node in trace.nodes)
 
 
 def _record(body: bytes) -> bytes:
-    size, prefix = len(body), bytearray()
-    while size > 127:
-        prefix.append(size & 127 | 128)
-        size >>= 7
-    prefix.append(size)
-    return bytes(prefix) + body
+    return _varint(len(body)) + body
 
 
-def _encoded(node: Node) -> bytes:
-    message = NodeMessage(
-        id=node.id,
-        name=node.name,
-        type=node.type,
-        ctrl_deps=node.ctrl_deps,
-        data_deps=node.data_deps,
-        start_time_micros=round(node.start),
-        duration_micros=round(node.duration),
-    )
-    for ours, theirs in ((node.inputs, message.inputs), (node.outputs, message.outputs)):
-        if ours is not NO_ARGUMENTS:
-            theirs.values, theirs.shapes, theirs.types = ours
-    # Messages merge when their bytes are joined, so an attribute that repeats is encoded once.
-    parts = [
-        _attribute.__wrapped__(name, value) if type(value) is list else _attribute(name, value)
-        for name, value in node.attrs.items()
-    ]
-    return message.SerializeToString() + b"".join(parts)
+@lru_cache(maxsize=4096)
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
 
 
-@lru_cache(maxsize=8192, typed=True)
-def _attribute(name: str, value: Any) -> bytes:
-    return NodeMessage(attr=[attribute(name, value)]).SerializeToString()
+def _fields(node: Node) -> bytes:
+    """All but the attributes. Assigning them takes half the time of passing them to the constructor."""
+    message = NodeMessage()
+    message.id, message.name, message.type = node.id, node.name, node.type
+    message.start_time_micros, message.duration_micros = round(node.start), round(node.duration)
+    message.ctrl_deps.extend(node.ctrl_deps)
+    message.data_deps.extend(node.data_deps)
+    if node.inputs is not NO_ARGUMENTS or node.outputs is not NO_ARGUMENTS:
+        inputs, outputs = message.inputs, message.outputs
+        inputs.values, inputs.shapes, inputs.types = node.inputs
+        outputs.values, outputs.shapes, outputs.types = node.outputs
+    return message.SerializeToString()
 
 
 def read_trace(path: Path, rank: int | None = None) -> Trace:

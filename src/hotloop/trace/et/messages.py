@@ -36,6 +36,36 @@ def _scalar(value: Any) -> str:
     return "uint64" if isinstance(value, int) and value >= 2**63 else _SCALARS[type(value)]
 
 
+class EncodedAttributes(dict[tuple[str, Any, type], bytes]):
+    """Messages merge when their bytes are joined, so an attribute that repeats is encoded once."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, tuple[Any, Any, str]] = {}
+
+    def joined(self, attrs: dict[str, Any]) -> bytes:
+        values = attrs.values()
+        try:
+            return b"".join(map(self.__getitem__, zip(attrs, values, map(type, values), strict=True)))
+        except TypeError:  # A list is no key.
+            return NodeMessage(attr=[attribute(*item) for item in attrs.items()]).SerializeToString()
+
+    def __missing__(self, key: tuple[str, Any, type]) -> bytes:
+        name, value, kind = key
+        if len(self) > 2**14:
+            self.clear()
+        if kind is int and value < 2**63:
+            # Ids never repeat, and changing a message is far quicker than making one.
+            if name not in self._numbers:
+                message = NodeMessage(attr=[attribute(name, value)])
+                self._numbers[name] = message, message.attr[0], message.attr[0].WhichOneof("value")
+            message, own, field = self._numbers[name]
+            setattr(own, field, value)
+        else:
+            message = NodeMessage(attr=[attribute(name, value)])
+        self[key] = encoded = message.SerializeToString()
+        return encoded
+
+
 def values_of(attributes: Iterable[Any], misread: dict[str, str]) -> dict[str, Any]:
     """Those in another field than `FIELDS` names are also entered in `misread`."""
     values = {}

@@ -89,24 +89,29 @@ class _Named(Struct, gc=False):
 
 
 class _Node(Struct, gc=False):
-    """Of every schema. In 1.0.1 the inputs are a list, and the attributes are keys of the node."""
+    id: int
+    name: str
+    ctrl_deps: int
+    attrs: list[_Named] = []
+    inputs: Fields = msgspec.field(default_factory=Fields)
+    outputs: Fields = msgspec.field(default_factory=Fields)
+
+
+class _FlatNode(Attributes, kw_only=True):
+    """Of schema 1.0.1."""
 
     id: int
     name: str
-    ctrl_deps: int | None = None
-    parent: int = -1
-    attrs: list[_Named] | None = None
-    inputs: Raw = ABSENT
+    parent: int
+    inputs: Raw = _EMPTY
     input_shapes: Raw = _EMPTY
     input_types: Raw = _EMPTY
-    outputs: Raw = ABSENT
+    outputs: Raw = _EMPTY
     output_shapes: Raw = _EMPTY
     output_types: Raw = _EMPTY
 
 
-_decode_node = msgspec.json.Decoder(_Node).decode
-_decode_fields = msgspec.json.Decoder(Fields).decode
-_decode_attributes = msgspec.json.Decoder(Attributes).decode
+_decode_node, _decode_flat_node = msgspec.json.Decoder(_Node).decode, msgspec.json.Decoder(_FlatNode).decode
 
 
 def read_host_file(path: Path) -> HostFile:
@@ -124,9 +129,10 @@ def read_host(path: Path) -> Host:
 
 def host_of(file: HostFile, path: Path) -> Host:
     ops: dict[int, HostOp] = {}
+    decode = _op if file.nodes and b'"ctrl_deps"' in bytes(file.nodes[0]) else _flat_op
     for number, raw in enumerate(file.nodes or (), 1):
         try:
-            op = _op(raw)
+            op = decode(raw)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise HotloopError(
                 f"{path}: entry {number} of `nodes` fits no known schema: {error}. Record the trace again."
@@ -144,15 +150,14 @@ def host_of(file: HostFile, path: Path) -> Host:
 
 def _op(raw: Raw) -> HostOp:
     node = _decode_node(raw)
-    if node.attrs is None:
-        attributes = _decode_attributes(raw)
-    else:
-        attributes = msgspec.convert({each.name: each.value for each in node.attrs}, Attributes)
+    attributes = msgspec.convert({each.name: each.value for each in node.attrs}, Attributes)
     attributes.op_schema = sys.intern(attributes.op_schema)
-    if node.ctrl_deps is None:
-        inputs = Fields(node.inputs or _EMPTY, node.input_shapes, node.input_types)
-        outputs = Fields(node.outputs or _EMPTY, node.output_shapes, node.output_types)
-    else:
-        inputs, outputs = _decode_fields(node.inputs or b"{}"), _decode_fields(node.outputs or b"{}")
-    parent = node.parent if node.ctrl_deps is None else node.ctrl_deps
-    return HostOp(node.id, sys.intern(node.name), parent, attributes, inputs, outputs)
+    return HostOp(node.id, sys.intern(node.name), node.ctrl_deps, attributes, node.inputs, node.outputs)
+
+
+def _flat_op(raw: Raw) -> HostOp:
+    node = _decode_flat_node(raw)
+    attributes = Attributes(*(getattr(node, name) for name in Attributes.__struct_fields__))
+    inputs = Fields(node.inputs, node.input_shapes, node.input_types)
+    outputs = Fields(node.outputs, node.output_shapes, node.output_types)
+    return HostOp(node.id, sys.intern(node.name), node.parent, attributes, inputs, outputs)

@@ -10,13 +10,14 @@ from msgspec import Struct
 
 from hotloop.errors import HotloopError
 from hotloop.files import atomic, writing
-from hotloop.trace.pytorch.host import Host, HostOp, host_of, read_host_file
+from hotloop.trace.pytorch.host import Attributes, Host, HostOp, host_of, read_host_file
 from hotloop.trace.pytorch.kineto import Args, Event, KinetoFile, Micros, kineto_of
 from hotloop.trace.pytorch.link import STEP, Linked, link
 from hotloop.trace.pytorch.timeline import Timeline
 
 VERSION = 1
 _OLDEST_NESTED = "1.0.2-chakra.0.0.4"
+_TYPES = ["string" if isinstance(each, str) else "int64" for each in msgspec.structs.astuple(Attributes())]
 
 
 class _Version(Struct):
@@ -24,11 +25,19 @@ class _Version(Struct):
 
 
 class _Extra(_Version):
+    host_nodes: int
+    """Device work follows them."""
     summary: str
     notes: list[str]
     kineto: KinetoFile
     partners: list[int | None]
     """For each of its events, the id of the host op."""
+
+
+class _Attribute(Struct, gc=False):
+    name: str
+    type: str
+    value: int | str
 
 
 class _Timing(Struct, gc=False):
@@ -50,12 +59,14 @@ def write_linked(linked: Linked, path: Path) -> None:
     if host.header.schema == "1.0.1":
         header["schema"] = _OLDEST_NESTED
     encode = msgspec.json.Encoder().encode
-    with writing(path), atomic(path) as scratch, scratch.open("wb") as file:
+    with writing(path), atomic(path) as scratch, scratch.open("wb", buffering=2**20) as file:
         file.write(encode(header)[:-1] + b',"nodes":[')
         for number, node in enumerate(_nodes(linked, host)):
             file.write((b",\n" if number else b"\n") + encode(node))
         file.write(b'],\n"hotloop":')
-        file.write(encode(_Extra(VERSION, linked.summary, linked.notes, kineto.file, partners)))
+        file.write(
+            encode(_Extra(VERSION, len(host.ops), linked.summary, linked.notes, kineto.file, partners))
+        )
         file.write(b"}\n")
 
 
@@ -76,17 +87,18 @@ def _nodes(linked: Linked, host: Host) -> Iterator[dict[str, Any]]:
 
 
 def _node(op: HostOp) -> dict[str, Any]:
-    attrs = [
-        {"name": name, "type": "string" if isinstance(value, str) else "int64", "value": value}
-        for name, value in msgspec.structs.asdict(op.attributes).items()
-        if name != "pg_name" or value
-    ]
-    fields = {"inputs": op.inputs, "outputs": op.outputs}
-    whole = {
-        side: {name: raw for name, raw in msgspec.structs.asdict(own).items() if raw}
-        for side, own in fields.items()
+    attrs = list(
+        map(_Attribute, Attributes.__struct_fields__, _TYPES, msgspec.structs.astuple(op.attributes))
+    )
+    attrs = attrs if op.attributes.pg_name else attrs[:-1]
+    return {
+        "id": op.id,
+        "name": op.name,
+        "ctrl_deps": op.parent,
+        "inputs": op.inputs,
+        "outputs": op.outputs,
+        "attrs": attrs,
     }
-    return {"id": op.id, "name": op.name, "ctrl_deps": op.parent, **whole, "attrs": attrs}
 
 
 def _times(event: Event, inner: float) -> dict[str, float]:
@@ -100,26 +112,27 @@ def _times(event: Event, inner: float) -> dict[str, float]:
 def read_linked(path: Path) -> Linked:
     """Ours or MLCommons'. A host trace that was never linked passes too."""
     file = read_host_file(path)
-    host = host_of(file, path)
     try:
-        timings = {each.id: each for each in map(msgspec.json.Decoder(_Timing).decode, file.nodes or ())}
-        if file.hotloop and (version := msgspec.json.decode(file.hotloop, type=_Version).version) > VERSION:
+        if not file.hotloop:
+            timings = {each.id: each for each in map(msgspec.json.Decoder(_Timing).decode, file.nodes or ())}
+            return _from_upstream(host_of(file, path), timings, path)
+        if (version := msgspec.json.decode(file.hotloop, type=_Version).version) > VERSION:
             raise HotloopError(f"{path}: format version {version} is newer than {VERSION}. Upgrade hotloop.")
-        extra = msgspec.json.decode(file.hotloop, type=_Extra) if file.hotloop else None
+        extra = msgspec.json.decode(file.hotloop, type=_Extra)
     except msgspec.DecodeError as error:
         raise HotloopError(f"{path}: is no linked trace: {error}. Link the two files again.") from None
-    device = [op for op in host.ops if timings[op.id].cat]
-    host.ops = [op for op in host.ops if not timings[op.id].cat]
-    if extra is None:
-        return _from_upstream(host, device, timings, path)
+    file.nodes = (file.nodes or [])[: extra.host_nodes]
+    host = host_of(file, path)
     by_id = {op.id: op for op in host.ops}
     events = zip(extra.kineto.traceEvents or (), extra.partners, strict=False)
     pairs = {event: by_id[partner] for event, partner in events if partner is not None and partner in by_id}
     return Linked(host, kineto_of(extra.kineto, path), pairs, extra.summary, extra.notes)
 
 
-def _from_upstream(host: Host, device: list[HostOp], timings: dict[int, _Timing], path: Path) -> Linked:
+def _from_upstream(host: Host, timings: dict[int, _Timing], path: Path) -> Linked:
     """The Kineto trace, as far as the nodes' times give it back."""
+    device = [op for op in host.ops if timings[op.id].cat]
+    host.ops = [op for op in host.ops if not timings[op.id].cat]
     events: dict[int, Event] = {}
     for op in host.ops:
         if (own := timings[op.id]).ts is not None and not op.is_marker:

@@ -15,6 +15,7 @@ from hotloop.trace.pytorch.kineto import Event, Kineto
 from hotloop.trace.pytorch.link import ENOUGH, GLOO, STEP, Linked
 
 _OPERATOR = re.compile(r"\w+::\w+(\.\w+)?|triton_\w+")
+_decode = msgspec.json.Decoder().decode
 TICK = 0.002
 """Just above the resolution of the times."""
 
@@ -40,7 +41,7 @@ class Op:
     def values(self, outputs: bool = False) -> list[Any]:
         if self.host is None:
             return []
-        values = msgspec.json.decode((self.host.outputs if outputs else self.host.inputs).values)
+        values = _decode((self.host.outputs if outputs else self.host.inputs).values)
         return values if isinstance(values, list) else []
 
 
@@ -72,7 +73,7 @@ class Timeline:
                 self.threads[op.thread].append(op)
         for own in self.threads.values():
             _nest(own)
-        if linked.kineto:
+        if linked.kineto and (linked.kineto.calls or linked.kineto.device):
             self._add_calls(linked.kineto)
 
     @property
