@@ -63,7 +63,7 @@ def replay(
         **{
             key: counts[key] for key in ("operators", "operators_replayed", "transfers", "transfers_replayed")
         },
-        "coverage": covered / operator_ms if operator_ms else None,
+        "coverage": min(covered / operator_ms, 1.0) if operator_ms else None,
         "recorded_ms": covered,
         "replayed_ms": median(totals),
         "replayed_range_ms": [min(totals), max(totals)],
