@@ -24,7 +24,10 @@ def test_the_tools_in_a_row(command, captured, tmp_path):
     assert "Wrote ASTRA-sim's input" in trace("simulate", "e t", "-o", "astra", "--bandwidth", "10")
     assert "could be overwritten" in trace("obfuscate", "e t", "-o", "e t", code=1)
     assert "no such program" in trace("simulate", "e t", "-o", "never", "--astra-sim", "absent", code=1)
+    assert "Not a directory" in trace("simulate", "e t", "-o", "never", "--json", "g.dot/x.json", code=1)
     assert not (tmp_path / "never").exists()
+    shutil.copy(tmp_path / "e t" / "trace.0.et", tmp_path / "e t" / "trace.1.et")
+    assert "The figures may be wrong" in trace("analyze", "e t")
 
 
 @pytest.mark.parametrize(
@@ -74,5 +77,6 @@ def test_an_input_is_never_the_output(command, tmp_path):
     assert "an input and the output" in command(
         "hotloop", "trace", "convert", "--host", host, "-o", host, code=1
     )
+    assert "no JSON" in command("hotloop", "trace", "convert", "--host", host, "-o", kineto, code=1)
     command("hotloop", "trace", "convert", "--host", host, "--device", kineto, "-o", tmp_path / "t.et")
     assert read_trace(tmp_path / "t.et").nodes[0].duration == 5

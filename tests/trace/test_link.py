@@ -118,6 +118,12 @@ def test_a_damaged_file_is_named_and_leaves_no_output(tmp_path, side, damage, me
     assert set(tmp_path.iterdir()) == before
 
 
+def test_files_of_two_processes_link_with_a_warning(tmp_path):
+    host, kineto = steps().save(tmp_path)
+    edit(host, lambda document: document.update(pid=8))
+    assert ["different processes" in note for note in link_files(host, kineto).notes] == [True]
+
+
 def test_swapped_files_are_recognised(tmp_path):
     host, kineto = steps().save(tmp_path)
     for files in ((kineto, host), (None, host)):

@@ -72,4 +72,5 @@ def test_mlcommons_own_ets(public):
     assert len(feeder.nodes) == 3664
     assert [problem.count for problem in validate([feeder]) if "absent id" in problem.cause] == [1277]
     summary = analyse([read_trace(public / "resnet_ddp_a100" / "upstream.0.et.gz")])
-    assert sum(row["bytes"] for row in summary["communication"]) == pytest.approx(307_323_096)
+    assert summary["steps"] == 3
+    assert 3 * sum(row["bytes"] for row in summary["communication"]) == pytest.approx(307_323_096)

@@ -50,6 +50,11 @@ def test_the_network_is_fitted_to_the_trace():
     assert result["what_if_ms"] == pytest.approx((40 + 1_002_000 / 4000) / 1000)
 
 
+def test_transfers_of_one_size_are_put_down_to_bandwidth():
+    result = estimate(skewed(), WhatIf(ranks=4))
+    assert (result["network"], result["what_if_ms"]) == ({"bandwidth": 1, "latency": 0}, 7.5)
+
+
 def test_a_receive_waits_for_its_send():
     run = run_of(
         [compute(0, 500), message(1, 100, 0, comm_dst=1)], [message(0, 600, comm_src=0), compute(1, 400, 0)]

@@ -2,6 +2,7 @@ from dataclasses import astuple
 
 import pytest
 
+from hotloop.trace.analyse.summary import analyse
 from hotloop.trace.et.graph import Type
 from hotloop.trace.synth.fidelity import fidelity
 from hotloop.trace.synth.run import synthesise
@@ -56,3 +57,9 @@ def test_a_smaller_group_stays_that_size():
     source = run_of(*(loop(group=str(1 + rank // 2)) for rank in range(4)), groups={"1": [0, 1], "2": [2, 3]})
     made = synthesise(source, 6, updates=3)[0]
     assert validate(made) == [] and list(made[5].groups.values()) == [[4, 5]]
+
+
+def test_figures_per_step_stay_per_step(gloo):
+    summary = analyse(synthesise(gloo, 2, updates=1)[0])
+    calls = [sum(row["calls"] for row in each["communication"]) for each in (summary, analyse(gloo))]
+    assert summary["steps"] == 2 and calls == [6, 6]

@@ -17,7 +17,7 @@ from torch.profiler import ExecutionTraceObserver, ProfilerActivity, profile, re
 from hotloop.errors import HotloopError
 from hotloop.files import staged
 from hotloop.trace.convert.collectives import GROUP_LABEL
-from hotloop.trace.pytorch.link import STEP
+from hotloop.trace.et.graph import STEP
 
 _UNSAFE = re.compile(r'["\\\x00-\x1f]')
 

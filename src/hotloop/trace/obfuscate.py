@@ -5,6 +5,7 @@ from dataclasses import replace
 from hotloop.trace.et.graph import COMMUNICATION, WORLD, Node, Trace
 from hotloop.trace.et.messages import FIELDS
 from hotloop.trace.et.operators import operators
+from hotloop.trace.simulate.estimate import count_steps
 
 _NUMBERS = {*FIELDS, "tid", "stream", "device", "span_micros", "step", "comm_root"} - {
     "pid",
@@ -37,7 +38,7 @@ def obfuscate(traces: list[Trace]) -> list[Trace]:
         )
 
     epochs = [each if isinstance(each := trace.metadata.get("epoch_micros"), int) else 0 for trace in traces]
-    result = []
+    result, steps = [], count_steps(traces)
     for trace, epoch in zip(traces, epochs, strict=True):
         roles = {
             node.id: "inner" if n else "operator"
@@ -50,7 +51,11 @@ def obfuscate(traces: list[Trace]) -> list[Trace]:
                 nodes=[stripped(node, roles) for node in trace.nodes],
                 groups={group(name): ranks for name, ranks in trace.groups.items()},
                 notes=["The trace is obfuscated: it has no names, values or shapes."],
-                metadata={"schema": "1.1.1-chakra.0.0.4", "epoch_micros": epoch - min(epochs)},
+                metadata={
+                    "schema": "1.1.1-chakra.0.0.4",
+                    "epoch_micros": epoch - min(epochs),
+                    "steps": steps,
+                },
                 misread={},
             )
         )

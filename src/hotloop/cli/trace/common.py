@@ -1,6 +1,7 @@
 """The arguments and the outputs that the trace commands share."""
 
 import sys
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -36,8 +37,21 @@ def read(path: Path) -> "list[Trace]":
         return read_traces(path)
 
 
+def read_checked(path: Path) -> "list[Trace]":
+    """For commands that give figures, which a fault in the graph would make wrong."""
+    from hotloop.trace.validate import validate
+
+    traces = read(path)
+    note(f"The figures may be wrong. {problem}" for problem in validate(traces) if problem.fatal)
+    return traces
+
+
 def spare(output: Path | None, inputs: Iterable[Path | str | None]) -> None:
-    """Refuses an output that is, or is the folder of, one of the inputs."""
+    """Refuses an output that is, or is the folder of, one of the inputs, or that cannot be written."""
+    if output:
+        nearest = next(each for each in output.absolute().parents if each.exists()) if output.name else output
+        with writing(output), tempfile.TemporaryDirectory(dir=output if output.is_dir() else nearest):
+            pass
     for each in (Path(each).resolve() for each in inputs if each and output):
         if output and output.resolve() in (each, each.parent):
             raise HotloopError(

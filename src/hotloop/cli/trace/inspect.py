@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hotloop.cli.trace.common import Json, Run, Top, note, read, save, spare
+from hotloop.cli.trace.common import Json, Run, Top, note, read, read_checked, save, spare
 
 
 def validate(
@@ -29,7 +29,7 @@ def analyze(trace: Run, top: Top = 10, json: Json = None) -> None:
     from hotloop.cli.trace.tables import as_recorded, figure, table
     from hotloop.trace.analyse.summary import analyse
 
-    traces = read(trace)
+    traces = read_checked(trace)
     spare(json, (each.origin for each in traces))
     save(summary := analyse(traces), json)
     note(summary["notes"])
@@ -60,7 +60,8 @@ def diff(
     from hotloop.cli.trace.tables import table
     from hotloop.trace.analyse.summary import difference
 
-    before, after = read(old), read(new)
+    before, after = read_checked(old), read_checked(new)
+    note(text for each in (*before, *after) for text in each.notes)
     spare(json, (each.origin for each in (*before, *after)))
     save(result := difference(before, after), json)
     totals = table("Per step", [{"trace": side, **result[side]} for side in ("old", "new")])

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from hotloop.cli.trace.common import Json, Run, Threads, Timeout, Top, note, read, save, spare
+from hotloop.cli.trace.common import Json, Run, Threads, Timeout, Top, note, read, read_checked, save, spare
 from hotloop.errors import HotloopError
 
 
@@ -86,7 +86,7 @@ def simulate(
         )
     if not (1e-6 <= (1 if bandwidth is None else bandwidth) <= 1e9 and 0 <= (latency or 0) <= 1e12):
         raise HotloopError("--bandwidth must be from 1e-6 to 1e9 GB/s, and --latency from 0 to 1e12 ns.")
-    what_if, traces = WhatIf(bandwidth, latency, ranks, dict(map(_speed, speed or ()))), read(trace)
+    what_if, traces = WhatIf(bandwidth, latency, ranks, dict(map(_speed, speed or ()))), read_checked(trace)
     for each in (output, json):
         spare(each, (own.origin for own in traces))
     save(result := run.simulate(traces, what_if, output, astra_sim, timeout), json)

@@ -5,10 +5,9 @@ from typing import Any
 
 import msgspec
 
-from hotloop.trace.et.graph import NO_ARGUMENTS, Arguments
+from hotloop.trace.et.graph import NO_ARGUMENTS, STEP, Arguments
 from hotloop.trace.et.values import dtype_of
 from hotloop.trace.pytorch.host import Fields
-from hotloop.trace.pytorch.link import STEP
 from hotloop.trace.pytorch.timeline import Op
 
 _NONE = Arguments("[]", "[]", "[]")

@@ -52,6 +52,8 @@ def _require_apart(output: Path, sources: Sources) -> None:
 
 def convert_rank(sources: Sources, output: Path, rank: int | None = None) -> Converted:
     _require_apart(output, sources)
+    if output.exists() and output.name.lower().removesuffix(".gz").endswith(".json"):
+        raise HotloopError(f"{output}: exists, and an ET is no JSON. Name an output that ends in .et.")
     with uncollected():
         linked = read_linked(sources.linked) if sources.linked else link_files(sources.host, sources.device)
         own = linked.kineto.file.distributedInfo.rank if linked.kineto else None

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from hotloop.trace.pytorch.link import STEP
+from hotloop.trace.et.graph import STEP
 from hotloop.trace.pytorch.timeline import Op
 
 _AUTOGRAD = "autograd::engine::evaluate_function"

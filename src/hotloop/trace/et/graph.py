@@ -34,6 +34,7 @@ class Kind(IntEnum):
 COMMUNICATION = frozenset({Type.SEND, Type.RECV, Type.COLLECTIVE})
 WORLD = "0"
 """The group of all ranks."""
+STEP = "ProfilerStep#"
 MAX_RANKS = 65536
 _KIND_NAMES = {kind.value: kind.name.lower() for kind in Kind}
 

@@ -17,6 +17,8 @@ _REMEDY = "Record it again, and let the profiler stop before the process ends."
 
 
 def read_json(path: Path, kind: type[T], what: str) -> T:
+    if path.name.lower().removesuffix(".gz").endswith(".et"):
+        raise HotloopError(f"{path}: is an ET already, by its name. Name a {what}, which is JSON.")
     data = read_bytes(path, MAX_BYTES)
     if data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         data = decode_text(data, path).encode()

@@ -8,12 +8,12 @@ from pathlib import Path
 import msgspec
 
 from hotloop.errors import HotloopError
+from hotloop.trace.et.graph import STEP
 from hotloop.trace.pytorch.align import align
 from hotloop.trace.pytorch.host import Host, HostOp, read_host
 from hotloop.trace.pytorch.kineto import Event, Kineto, read_kineto
 
 ENOUGH = 0.9
-STEP = "ProfilerStep#"
 GLOO = "gloo:"
 Pairs = dict[Event, HostOp]
 
@@ -59,6 +59,8 @@ def link(host: Host | None, kineto: Kineto | None) -> Linked:
             f"{ENOUGH:.0%} must. Name the two files of one rank and run."
         )
     notes = list(host.notes)
+    if host.header.pid and host.header.pid not in {event.pid for event in pairs}:
+        notes.append("The two files are from different processes. Check that they are of the same rank.")
     if _shapes_differ(pairs):
         notes.append(
             "The two files give different shapes for the same ops, so the times may be of other sizes."

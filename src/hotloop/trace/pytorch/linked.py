@@ -10,9 +10,10 @@ from msgspec import Struct
 
 from hotloop.errors import HotloopError
 from hotloop.files import atomic, writing
+from hotloop.trace.et.graph import STEP
 from hotloop.trace.pytorch.host import Attributes, Host, HostOp, host_of, read_host_file
 from hotloop.trace.pytorch.kineto import Args, Event, KinetoFile, Micros, kineto_of
-from hotloop.trace.pytorch.link import STEP, Linked, link
+from hotloop.trace.pytorch.link import Linked, link
 from hotloop.trace.pytorch.timeline import Timeline
 
 VERSION = 1

@@ -10,9 +10,10 @@ from typing import Any
 
 import msgspec
 
+from hotloop.trace.et.graph import STEP
 from hotloop.trace.pytorch.host import HostOp
 from hotloop.trace.pytorch.kineto import Event, Kineto
-from hotloop.trace.pytorch.link import ENOUGH, GLOO, STEP, Linked
+from hotloop.trace.pytorch.link import ENOUGH, GLOO, Linked
 
 _OPERATOR = re.compile(r"\w+::\w+(\.\w+)?|triton_\w+")
 _decode = msgspec.json.Decoder().decode

@@ -113,12 +113,14 @@ def _mended(traces: list[Trace], groups: dict[str, list[int]]) -> tuple[list[Tra
             own.type, attrs["is_cpu_op"] = Type.COMPUTE, True
         elif node.type == Type.COLLECTIVE and node.transfer in _STAND_INS:
             attrs["comm_type"] = (kind := _STAND_INS[node.transfer]).value
-            changes.add(f"ASTRA-sim has no {node.transfer}, so each became a {kind.name.lower()}.")
+            changes.add(f"ASTRA-sim has no {node.transfer}, so {kind.name.lower()} stands in for it.")
         elif node.transfer == "broadcast":
             changes.add("ASTRA-sim does not simulate a broadcast, but takes its recorded time.")
         if node in sizes and sizes[node] != node.size:
             attrs["comm_size"] = sizes[node]
-            changes.add("Uneven all-to-alls got their largest size, and transfers of 0 bytes got 1.")
+            changes.add(
+                "Uneven all-to-alls got their largest size." if node.size else "Empty transfers got 1 byte."
+            )
         return own
 
     mended = [

@@ -6,7 +6,7 @@ from statistics import median
 from typing import Any
 
 from hotloop.errors import HotloopError
-from hotloop.trace.et.graph import WORLD, Node, Trace, Type
+from hotloop.trace.et.graph import STEP, WORLD, Node, Trace, Type
 from hotloop.trace.et.matching import Meeting, meetings
 from hotloop.trace.et.operators import operators
 from hotloop.trace.simulate import schedule
@@ -38,7 +38,10 @@ def recorded(traces: list[Trace]) -> dict[str, Any]:
 
 
 def count_steps(traces: list[Trace]) -> int:
-    return max(sum("step" in node.attrs for node in traces[0].nodes), 1)
+    """A synthetic or obfuscated trace says how many it stands for. One without any is one step."""
+    if isinstance(said := traces[0].metadata.get("steps"), int) and said > 0:
+        return said
+    return max(sum(node.on_host and node.name.startswith(STEP) for node in traces[0].nodes), 1)
 
 
 def estimate(traces: list[Trace], what_if: WhatIf) -> dict[str, Any]:

@@ -46,4 +46,8 @@ def fitted(meetings: list[Meeting]) -> Network | None:
     table = np.array(rows, float)
     scale = table[:, :2].max(axis=0)
     latency, per_byte = nnls(table[:, :2] / scale, table[:, 2])[0] / scale
-    return Network(float(1 / max(per_byte, 1e-6)), float(latency))
+    shares = [size / steps for steps, size, _ in rows if steps]
+    if per_byte * scale[1] < 0.01 * latency * scale[0] or max(shares) < 4 * min(shares):
+        # These transfers cannot tell the two apart, and latency would grow with the ranks without bound.
+        return Network(float(table[:, 1].sum() / table[:, 2].sum()), 0.0)
+    return Network(float(1 / per_byte), float(latency))

@@ -8,6 +8,7 @@ import torch
 from hotloop.errors import HotloopError
 from hotloop.model.network import one_thread
 from hotloop.trace.et.graph import Trace
+from hotloop.trace.simulate.estimate import count_steps
 from hotloop.trace.synth import network
 from hotloop.trace.synth.events import Token, events, to_trace
 from hotloop.trace.synth.fidelity import fidelity
@@ -66,7 +67,7 @@ def synthesise(
     for trace in made:
         trace.notes, trace.metadata = (
             ["The trace is synthetic."],
-            {"schema": "1.1.1-chakra.0.0.4", "seed": seed},
+            {"schema": "1.1.1-chakra.0.0.4", "seed": seed, "steps": count_steps(source)},
         )
     report = {"version": VERSION, "seed": seed, "tokens": len(numbers), "bits_per_event": bits}
     return made, report | fidelity(source, made)
