@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from hotloop.cli.trace.common import note
 from hotloop.errors import HotloopError
 from hotloop.trace.convert.files import Converted, Sources, convert_rank, link_rank
 from hotloop.trace.convert.text import workload_traces
@@ -26,8 +27,7 @@ def _one_message() -> Iterator[None]:
 
 
 def _say(result: Converted, output: Path) -> None:
-    for note in result.notes:
-        print(f"Warning: {note}", file=sys.stderr)
+    note(result.notes)
     print(f"{result.summary} Wrote {output}.")
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from hotloop.trace.et.graph import COMMUNICATION, WORLD, Node, Trace
+from hotloop.trace.et.graph import COMMUNICATION, SCHEMA, WORLD, Node, Trace, delays
 from hotloop.trace.et.messages import FIELDS
 from hotloop.trace.et.operators import operators
 from hotloop.trace.simulate.estimate import count_steps
@@ -37,9 +37,8 @@ def obfuscate(traces: list[Trace]) -> list[Trace]:
             node.id, name, node.type, node.data_deps, node.ctrl_deps, node.start, node.duration, attrs
         )
 
-    epochs = [each if isinstance(each := trace.metadata.get("epoch_micros"), int) else 0 for trace in traces]
     result, steps = [], count_steps(traces)
-    for trace, epoch in zip(traces, epochs, strict=True):
+    for trace, delay in zip(traces, delays(traces), strict=True):
         roles = {
             node.id: "inner" if n else "operator"
             for own in operators(trace)
@@ -52,8 +51,8 @@ def obfuscate(traces: list[Trace]) -> list[Trace]:
                 groups={group(name): ranks for name, ranks in trace.groups.items()},
                 notes=["The trace is obfuscated: it has no names, values or shapes."],
                 metadata={
-                    "schema": "1.1.1-chakra.0.0.4",
-                    "epoch_micros": epoch - min(epochs),
+                    "schema": SCHEMA,
+                    "epoch_micros": delay,
                     "steps": steps,
                 },
                 misread={},

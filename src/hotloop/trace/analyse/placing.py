@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from hotloop.trace.et.graph import Node, Trace
+from hotloop.trace.et.graph import Node, Trace, delays
 from hotloop.trace.simulate import schedule
 
 
@@ -24,12 +24,11 @@ def placed(traces: list[Trace]) -> list[list[Placed]]:
             ]
             for trace in traces
         ]
-    epochs = [each if isinstance(each := trace.metadata.get("epoch_micros"), int) else 0 for trace in traces]
     return [
         [
             Placed(node, start, start + node.attrs.get("span_micros", node.duration))
             for node in trace.nodes
-            for start in [node.start + epoch - min(epochs)]
+            for start in [node.start + delay]
         ]
-        for trace, epoch in zip(traces, epochs, strict=True)
+        for trace, delay in zip(traces, delays(traces), strict=True)
     ]

@@ -11,7 +11,7 @@ from hotloop.errors import HotloopError
 from hotloop.trace.convert.collectives import assumed
 from hotloop.trace.convert.sweep import Sweep
 from hotloop.trace.et import groups
-from hotloop.trace.et.graph import COMMUNICATION, WORLD, Trace
+from hotloop.trace.et.graph import COMMUNICATION, SCHEMA, WORLD, Trace
 from hotloop.trace.pytorch.link import Linked
 from hotloop.trace.pytorch.timeline import Timeline
 
@@ -46,9 +46,7 @@ def convert(linked: Linked, rank: int | None = None) -> Trace:
         raise HotloopError(
             f"{linked.origin}: an op's arguments cannot be read ({error}). Record it again."
         ) from None
-    metadata: dict[str, Any] = (
-        msgspec.structs.asdict(host.header) if host else {"schema": "1.1.1-chakra.0.0.4"}
-    )
+    metadata: dict[str, Any] = msgspec.structs.asdict(host.header) if host else {"schema": SCHEMA}
     if kineto:
         metadata["epoch_micros"] = kineto.file.baseTimeNanoseconds // 1000 + round(
             timeline.zero + sweep.first

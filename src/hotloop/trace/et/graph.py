@@ -35,6 +35,8 @@ COMMUNICATION = frozenset({Type.SEND, Type.RECV, Type.COLLECTIVE})
 WORLD = "0"
 """The group of all ranks."""
 STEP = "ProfilerStep#"
+SCHEMA = "1.1.1-chakra.0.0.4"
+"""For traces that have no host trace's own."""
 MAX_RANKS = 65536
 _KIND_NAMES = {kind.value: kind.name.lower() for kind in Kind}
 
@@ -118,6 +120,13 @@ class Trace:
 
 def world_size(traces: list[Trace]) -> int:
     return max(max(trace.world_size, trace.rank + 1) for trace in traces)
+
+
+def delays(traces: list[Trace]) -> list[int]:
+    """In microseconds: how long after the earliest each rank's start times count from."""
+    epochs = [each if isinstance(each := trace.metadata.get("epoch_micros"), int) else 0 for trace in traces]
+    first = min(epochs)
+    return [epoch - first for epoch in epochs]
 
 
 def members(traces: list[Trace]) -> dict[str, list[int]]:

@@ -21,7 +21,7 @@ _CATEGORIES = {
 _KEYS = {
     "external_id": "External id", "rf_id": "Record function id", "sequence": "Sequence number",
     "shapes": "Input Dims", "types": "Input type", "collective": "Collective name",
-    "elements": "In msg nelems", "group": "Process Group Name", "sync_kind": "cuda_sync_kind",
+    "elements": "In msg nelems", "group": "Process Group Name",
     "recorded_by": "wait_on_cuda_event_record_corr_id",
 }  # fmt: skip
 Micros = Annotated[float, msgspec.Meta(ge=-(2.0**62), le=2.0**62)]
@@ -42,7 +42,6 @@ class Args(Struct, gc=False, omit_defaults=True, rename=_KEYS):
     elements: Amount = 0
     dtype: str = ""
     group: str | int = ""
-    sync_kind: str = ""
     wait_on_stream: int = -1
     recorded_by: int = -1
     """The correlation id of the call that recorded the awaited event."""

@@ -7,7 +7,7 @@ import torch
 
 from hotloop.errors import HotloopError
 from hotloop.model.network import one_thread
-from hotloop.trace.et.graph import Trace
+from hotloop.trace.et.graph import SCHEMA, Trace
 from hotloop.trace.simulate.estimate import count_steps
 from hotloop.trace.synth import network
 from hotloop.trace.synth.events import Token, events, to_trace
@@ -64,10 +64,8 @@ def synthesise(
         raise HotloopError(
             f"{origin}: has only transfers, and one rank has nobody to send to. Ask for more ranks."
         )
+    metadata = {"schema": SCHEMA, "seed": seed, "steps": count_steps(source)}
     for trace in made:
-        trace.notes, trace.metadata = (
-            ["The trace is synthetic."],
-            {"schema": "1.1.1-chakra.0.0.4", "seed": seed, "steps": count_steps(source)},
-        )
+        trace.notes, trace.metadata = ["The trace is synthetic."], dict(metadata)
     report = {"version": VERSION, "seed": seed, "tokens": len(numbers), "bits_per_event": bits}
     return made, report | fidelity(source, made)
