@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 from hotloop.workflow.codehash import code_hash
 from hotloop.workflow.locks import claim_folder
+from hotloop.workflow.quiet import quiet_scheduler
 
 ENVIRONMENT = "../../envs/toolchain.yaml"
 
@@ -29,6 +30,7 @@ wildcard_constraints:
 onstart:
     with one_message():
         claim_folder()
+    quiet_scheduler(workflow)
 
 
 def every_core(wildcards):
