@@ -24,6 +24,7 @@ include: "workflow/rules/dataset.smk"
 include: "workflow/rules/model.smk"
 include: "workflow/rules/tune.smk"
 include: "workflow/rules/trace.smk"
+include: "workflow/rules/bench.smk"
 include: "workflow/rules/report.smk"
 
 
@@ -54,3 +55,8 @@ rule tune:
 rule trace:
     input:
         trace_results(),
+
+
+rule bench:
+    input:
+        "results/bench/results.csv",

@@ -34,3 +34,7 @@ tune:
 trace:
   models: [mlp, cnn, transformer] # Or your own: model.py:build
   ranks: 2
+
+bench:
+  models: [mlp] # Also cnn, transformer_block, or your own: model.py:build, model.mlir
+  budget: 20

@@ -55,3 +55,7 @@ trace:
   ranks: 2
   steps: 10
   astra_sim: null # With a build of ASTRA-sim: the path of AstraSim_Analytical_Congestion_Unaware
+
+bench:
+  models: [mlp, cnn, transformer_block]
+  budget: 120

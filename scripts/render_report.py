@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from hotloop.bench.table import read_table as read_backends
 from hotloop.dataset.table import read_table
 from hotloop.files import read_text, write_text
 from hotloop.report.page import render
@@ -26,6 +27,7 @@ with job(snakemake):
         kernel_profile=json.loads(read_text(Path(files.kernel_profile))),
         dataset_profile=json.loads(read_text(Path(files.dataset_profile))),
         modes=pd.read_csv(files.modes[0]) if files.modes else None,
+        backends=read_backends(Path(files.bench)),
         traces=[
             TraceRun.read(Path(path).parent) for path in files.traces if Path(path).name == "analysis.json"
         ],

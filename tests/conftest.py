@@ -12,6 +12,23 @@ from hotloop.measure.call import call
 from hotloop.measure.source import generate_source
 
 
+def pytest_addoption(parser):
+    parser.addoption("--benchmark", action="store_true", help="Run the model set instead of the tests.")
+    parser.addoption("--benchmark-dir", default="results/benchmark", help="For its table and records.")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "model_set: runs only with --benchmark")
+    if config.getoption("benchmark") and config.getoption("numprocesses", None):
+        raise pytest.UsageError("--benchmark needs the machine to itself. Leave out -n.")
+
+
+def pytest_collection_modifyitems(config, items):
+    items[:] = [
+        item for item in items if bool(item.get_closest_marker("model_set")) == config.getoption("benchmark")
+    ]
+
+
 @pytest.fixture(scope="session", autouse=True)
 def cache_home(tmp_path_factory):
     """An empty cache, except for the precompiled header, which takes seconds to make."""

@@ -1,7 +1,23 @@
 """hotloop makes array programs faster on your own CPU, verifies them and shows its evidence."""
 
-from hotloop.api import capture, tune
+from hotloop.api import benchmark, capture, compile, training_step, tune
+from hotloop.backends.base import Backend, Compiled, Job, NoDeviceError, Runtime
 from hotloop.errors import HotloopError
+from hotloop.frontends.base import Frontend
 from hotloop.search.result import TuneResult
 
-__all__ = ["HotloopError", "TuneResult", "capture", "tune"]
+__all__ = [
+    "Backend",
+    "Compiled",
+    "Frontend",
+    "HotloopError",
+    "Job",
+    "NoDeviceError",
+    "Runtime",
+    "TuneResult",
+    "benchmark",
+    "capture",
+    "compile",
+    "training_step",
+    "tune",
+]

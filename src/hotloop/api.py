@@ -1,15 +1,18 @@
 """The public functions. DaCe and torch are imported only once one of them is called."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hotloop.bench.options import Options as BenchOptions
 from hotloop.search.clock import Clock
 from hotloop.search.options import Options, available_cpus
 from hotloop.search.result import TuneResult
 
 if TYPE_CHECKING:
+    from hotloop.bench.inline import CompiledModel
+    from hotloop.frontends.pytorch.training import TrainingStep
     from hotloop.trace.capture import Capture
 
 
@@ -64,3 +67,84 @@ def capture(folder: str | Path) -> AbstractContextManager["Capture"]:
     from hotloop.trace import capture as recorder
 
     return recorder.capture(Path(folder).expanduser())
+
+
+def benchmark(
+    models: str | Path | Sequence[str | Path],
+    output: str | Path,
+    *,
+    backends: Sequence[str] = (),
+    threads: int | Sequence[int] | None = None,
+    cpus: str | None = None,
+    numa_node: int | None = None,
+    inputs: str | Path | None = None,
+    seconds: float = BenchOptions.seconds,
+    budget: float = BenchOptions.budget,
+    timeout: float = BenchOptions.timeout,
+    tolerance: float | None = None,
+    search_flags: bool = True,
+    iree_flags: Sequence[str] = (),
+    tuning_spec: str | Path | None = None,
+    keep_steps: bool = False,
+    profile: bool = False,
+    progress: bool = True,
+) -> list[dict[str, Any]]:
+    """Does what `hotloop bench` does, and returns the rows that it added to `results.csv`."""
+    from hotloop.bench.models import distinct
+    from hotloop.bench.placement import choose_cpus
+    from hotloop.bench.run import bench_model
+    from hotloop.bench.table import TABLE, read_table
+
+    chosen = distinct([str(model) for model in ([models] if isinstance(models, str | Path) else models)])
+    threads = len(choose_cpus(available_cpus(), cpus, numa_node)) if threads is None else threads
+    every = [
+        BenchOptions(
+            threads=count,
+            backends=tuple(backends.split(",") if isinstance(backends, str) else backends),
+            cpus=cpus,
+            numa_node=numa_node,
+            inputs=Path(inputs).expanduser() if inputs else None,
+            seconds=seconds,
+            budget=budget,
+            timeout=timeout,
+            tolerance=tolerance,
+            search_flags=search_flags,
+            iree_flags=tuple(iree_flags),
+            tuning_spec=Path(tuning_spec).expanduser() if tuning_spec else None,
+            keep_steps=keep_steps,
+            profile=profile,
+        )
+        for count in dict.fromkeys(threads if isinstance(threads, Sequence) else [threads])
+    ]
+    folder = Path(output).expanduser()
+    made = {
+        record.folder_name
+        for model in chosen
+        for options in every
+        for record in bench_model(model, options, folder, progress)
+    }
+    return [line for line in read_table(folder / TABLE) if Path(line["log"]).parent.name in made]
+
+
+def compile(model: Any, inputs: Any, backend: str = "iree-cpu") -> "CompiledModel":
+    """Compiles a model for inputs like these, and checks it on them against its own framework.
+
+    The result takes the input arrays in order and returns a list of NumPy arrays. Its `mlir` is the module.
+    """
+    from hotloop.bench.inline import CompiledModel
+
+    return CompiledModel(model, inputs, backend)
+
+
+def training_step(
+    model: Any, loss: Callable[..., Any], batch: Sequence[Any], *, lr: float, momentum: float = 0.0
+) -> tuple["TrainingStep", tuple[Any, ...]]:
+    """One step of SGD on a PyTorch module, as a model and its example inputs.
+
+    `batch` is the module's inputs, then the target for `loss(outputs, target)`. The step takes
+    `(*state, *batch)` and returns `(loss, *state)`. The example inputs hold the initial state.
+    """
+    from hotloop.frontends.pytorch.training import TrainingStep
+
+    step = TrainingStep(model, loss, lr, momentum)
+    return step, (*step.initial_state(), *batch)

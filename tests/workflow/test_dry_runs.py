@@ -8,7 +8,7 @@ import pytest
 from hotloop.cli.workflow import init
 from hotloop.errors import HotloopError
 
-TIMING = {"measure", "tune_kernel", "compare", "capture_trace", "replay_trace"}
+TIMING = {"measure", "tune_kernel", "compare", "capture_trace", "replay_trace", "bench_model"}
 
 
 def jobs(output):
@@ -96,3 +96,15 @@ def test_a_run_that_cannot_start_says_why_in_one_line(study, config, environment
     lines = [line for line in study.run(code=1, **environment).splitlines() if "profile" not in line]
     assert len(lines) == 1 and message in lines[0]
     assert not study.results.exists()
+
+
+def test_the_scheduler_sleeps_while_a_job_runs(tmp_path):
+    (tmp_path / "Snakefile").write_text(
+        "import threading\nfrom hotloop.workflow.quiet import quiet_scheduler\n"
+        "onstart:\n    quiet_scheduler(workflow)\n"
+        "onsuccess:\n"
+        "    print('timers', sum(isinstance(t, threading.Timer) for t in threading.enumerate()))\n"
+        "rule all:\n    input: expand('{n}.txt', n=range(5))\n"
+        "rule one:\n    output: '{n}.txt'\n    shell: 'touch {output}'\n"
+    )
+    assert "timers 0" in snakemake("--cores", "1", "--scheduler", "greedy", cwd=tmp_path)

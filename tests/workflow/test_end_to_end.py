@@ -53,6 +53,12 @@ def test_a_killed_run_resumes_and_ends_in_the_report(study, write_suite, tmp_pat
         },
         "model": {"epochs": 2, "validation_share": 0, "test_share": 0},
         "trace": {"models": ["my model.py:build"], "steps": 1, "repeats": 1, "updates": 10},
+        "bench": {
+            "models": ["my model.py:build"],
+            "backends": ["eager", "iree-cpu"],
+            "seconds": 0.05,
+            "search_flags": False,
+        },
         "tune": {"budget": 6, "max_candidates": 3},
     }
     study.configure(**config)
@@ -96,6 +102,9 @@ def test_a_killed_run_resumes_and_ends_in_the_report(study, write_suite, tmp_pat
     assert "Before: the shipped model" in page and "Speedup against search time" in page
     assert "my_model.build" in page and "covering 100.0% of it" in page
     assert len(list((study.results / "trace" / "my_model.build" / "synth").glob("*.et"))) == 16
+    backends = pd.read_csv(study.results / "bench" / "results.csv")
+    assert list(backends["status"]) == ["ok", "ok"] and "Peak memory, MB" in page
+    assert all((study.results / "bench" / script).is_file() for script in backends["repro"])
     assert not [*study.folder.rglob(".dacecache"), *study.folder.rglob("_dacegraphs")]
 
     assert "Nothing to be done" in study.run("--cores", "1")

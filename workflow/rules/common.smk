@@ -145,3 +145,7 @@ def recorded_traces(wildcards):
 def trace_results():
     names = ("analysis.json", "replay.json", "synth", "simulation.json")
     return [f"results/trace/{run}/{name}" for run in plan.traces.files for name in names]
+
+
+def bench_files(wildcards):
+    return [str(file) for file in (plan.bench.models[wildcards.model].file, plan.bench.spec) if file]

@@ -43,6 +43,7 @@ rule render_report:
         tunings=per_kernel("results/tune/{suite}/{kernel}"),
         modes=modes_table(),
         traces=trace_results(),
+        bench="results/bench/results.csv",
         dataset="results/dataset.parquet",
         metrics="results/model/metrics.json",
         curve="results/model/curve.csv",

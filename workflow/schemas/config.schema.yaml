@@ -162,3 +162,23 @@ properties:
       latency: {type: number, minimum: 0, maximum: 1000000000000, default: 500}
       astra_sim: {type: [string, "null"], minLength: 1, default: null}
       timeout: {type: number, exclusiveMinimum: 0, maximum: 1000000, default: 600}
+
+  bench:
+    type: object
+    additionalProperties: false
+    properties:
+      models: {type: array, items: {type: string}, default: [mlp]}
+      backends: {type: array, items: {type: string}, uniqueItems: true, default: []}
+      threads:
+        type: array
+        items: {type: integer, minimum: 1, maximum: 4096}
+        uniqueItems: true
+        default: []
+      numa_node: {type: [integer, "null"], minimum: 0, default: null}
+      seconds: {type: number, exclusiveMinimum: 0, maximum: 1000000, default: 2}
+      budget: {type: number, exclusiveMinimum: 0, maximum: 1000000, default: 20}
+      timeout: {type: number, exclusiveMinimum: 0, maximum: 1000000, default: 900}
+      search_flags: {type: boolean, default: true}
+      tuning_spec: {type: [string, "null"], minLength: 1, default: null}
+      keep_steps: {type: boolean, default: false}
+      profile: {type: boolean, default: false}

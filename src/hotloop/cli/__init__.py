@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from hotloop.cli import apply, arguments, trace, tune, workflow
+from hotloop.cli import apply, arguments, bench, trace, tune, workflow
 from hotloop.errors import HotloopError
 
 app = typer.Typer(
@@ -15,6 +15,9 @@ app = typer.Typer(
 app.command(cls=arguments.Command)(tune.tune)
 app.command(cls=arguments.Command)(apply.apply)
 app.add_typer(trace.app, name="trace")
+app.command()(bench.bench)
+app.command()(bench.compare)
+app.command()(bench.repro)
 app.command(context_settings=workflow.PASS_THROUGH)(workflow.run)
 app.command()(workflow.init)
 

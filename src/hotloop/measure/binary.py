@@ -24,6 +24,15 @@ class Binary:
         return self.source.arguments
 
 
+@dataclass(frozen=True)
+class Library:
+    """What it takes to call a binary whose source is not at hand."""
+
+    path: str
+    key: str
+    arguments: tuple[Argument, ...]
+
+
 def entry_name(key: str) -> str:
     return f"hotloop_{key}"
 
@@ -31,7 +40,7 @@ def entry_name(key: str) -> str:
 class Kernel:
     """A binary loaded into this process and bound to arrays that already have the layout it expects."""
 
-    def __init__(self, binary: Binary, values: Mapping[str, np.ndarray]) -> None:
+    def __init__(self, binary: Binary | Library, values: Mapping[str, np.ndarray]) -> None:
         library = ctypes.CDLL(binary.path)
         start, self._call, self._close = (
             library[f"{entry_name(binary.key)}_{suffix}"] for suffix in ("open", "call", "close")
@@ -41,10 +50,17 @@ class Kernel:
             values[item.name] if item.shape is not None else np.array(values[item.name], item.dtype)
             for item in binary.arguments
         ]
+        self._positions = {item.name: position for position, item in enumerate(binary.arguments)}
         self._pointers = (ctypes.c_void_p * len(self._values))(*(item.ctypes.data for item in self._values))
         self._state = ctypes.c_void_p(start(self._pointers))
         if not self._state:
             raise RuntimeError("the program's initialiser failed")
+
+    def point_at(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Binds other arrays of the same layouts."""
+        for name, array in arrays.items():
+            position = self._positions[name]
+            self._values[position], self._pointers[position] = array, array.ctypes.data
 
     def __call__(self) -> float:
         """Runs once and returns the seconds taken."""

@@ -16,8 +16,7 @@ def call(
     scalars = scalars_of(inputs, symbols or {})
     arrays = {}
     for name, layout in layouts_of(binary.arguments, scalars).items():
-        buffer = np.zeros(layout.nbytes + 64, np.uint8)
-        arrays[name] = layout.view(buffer[-buffer.ctypes.data % 64 :])
+        arrays[name] = layout.allocate(np.zeros)
         if not is_result(name):
             fill(name, arrays[name], inputs)
     kernel = Kernel(binary, scalars | arrays)

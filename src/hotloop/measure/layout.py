@@ -1,7 +1,7 @@
 """Arguments in memory: the shapes and strides that the generated code assumes, at given sizes."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,9 +34,19 @@ class Layout:
         size = np.dtype(self.dtype).itemsize
         return np.ndarray(self.shape, self.dtype, buffer, strides=[step * size for step in self.strides])
 
+    def allocate(self, make: Callable[..., np.ndarray] = np.empty) -> np.ndarray:
+        """Aligned as DaCe assumes."""
+        buffer = make(self.nbytes + 64, np.uint8)
+        return self.view(buffer[-buffer.ctypes.data % 64 :])
+
 
 def is_result(name: str) -> bool:
     return name.startswith("__return")
+
+
+def result_names(names: Iterable[str]) -> list[str]:
+    """In the order in which they are returned."""
+    return sorted(filter(is_result, names), key=lambda name: (len(name), name))
 
 
 def scalars_of(inputs: Mapping[str, Any], symbols: Mapping[str, int]) -> dict[str, Any]:

@@ -32,9 +32,9 @@ def describe_machine(threads: int) -> Machine:
 
     toolchain = find_toolchain()
     cpus = os.sched_getaffinity(0)
-    caches = _cache_sizes(min(cpus))
+    caches = cache_sizes(min(cpus))
     return Machine(
-        cpu=_cpu_name(),
+        cpu=cpu_name(),
         cores=len(cpus),
         l1_bytes=caches.get(1, 0),
         l2_bytes=caches.get(2, 0),
@@ -47,7 +47,7 @@ def describe_machine(threads: int) -> Machine:
     )
 
 
-def _cpu_name() -> str:
+def cpu_name() -> str:
     lines = Path("/proc/cpuinfo").read_text(errors="replace").partition("\n\n")[0].splitlines()
     info = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
     # Virtual machines give several generations one name.
@@ -56,7 +56,7 @@ def _cpu_name() -> str:
     return f"{name} ({details})" if details else name
 
 
-def _cache_sizes(cpu: int) -> dict[int, int]:
+def cache_sizes(cpu: int) -> dict[int, int]:
     sizes = {}
     for folder in Path(f"/sys/devices/system/cpu/cpu{cpu}/cache").glob("index*"):
         try:

@@ -14,6 +14,7 @@ from hotloop.errors import HotloopError
 from hotloop.measure.limits import Limits
 from hotloop.measure.results import Failure
 from hotloop.measure.runner import Job
+from hotloop.measure.schedstat import thread_times
 from hotloop.measure.shared import nameless_file
 
 KILLED = "it was killed from outside, perhaps because the machine ran out of memory"
@@ -140,19 +141,10 @@ class Worker:
 
     def sample(self, limits: Limits) -> tuple[list[float] | Failure, float]:
         """The seconds of each timed call, and the share of the time for which its threads had no CPU."""
-        before = self._scheduling()
+        before = thread_times(self._pid)
         samples = self.ask("sample", limits, seconds=limits.max_seconds)
-        ran, waited = (now - then for now, then in zip(self._scheduling(), before, strict=True))
+        ran, waited = (now - then for now, then in zip(thread_times(self._pid), before, strict=True))
         return samples, max(waited, 0) / max(ran + waited, 1)
-
-    def _scheduling(self) -> tuple[int, int]:
-        """The nanoseconds that its threads have run, and have waited for a CPU."""
-        ran = waited = 0
-        for file in Path(f"/proc/{self._pid}/task").glob("*/schedstat"):
-            with contextlib.suppress(OSError, ValueError):
-                running, waiting = map(int, file.read_text().split()[:2])
-                ran, waited = ran + running, waited + waiting
-        return ran, waited
 
     def memory(self) -> int:
         """The bytes that it holds and shares with no file."""

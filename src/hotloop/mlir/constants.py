@@ -1,5 +1,6 @@
 """`memref.global`: constant tables and weights, and global variables."""
 
+import functools
 import math
 import re
 from typing import Any
@@ -15,6 +16,7 @@ from hotloop.tree.nodes import Array
 
 MAX_CONSTANT_ELEMENTS = 2**22
 """DaCe spells a constant out in the C++ source."""
+_RESOURCE = re.compile(r'("[^"\n]*+"|[\w.$-]++)\s*:\s*"0x(\w*+)"')
 
 
 def _get_global(t: Translator, source: Any) -> View:
@@ -37,7 +39,7 @@ def _define(t: Translator, definition: Any) -> View:
         return _uniform(t, kind, 0 if isinstance(initial, ir.UnitAttr) else initial.get_splat_value().value)
     if math.prod(kind.shape) > MAX_CONSTANT_ELEMENTS:
         raise UnconvertibleError(f"a global with over {MAX_CONSTANT_ELEMENTS:,} elements must be an argument")
-    data = _elements(t, initial, dtype, math.prod(kind.shape)).reshape(kind.shape)
+    data = elements(t.document.text, initial, dtype, math.prod(kind.shape)).reshape(kind.shape)
     if data.size <= 1:
         return _uniform(t, kind, data.item() if data.size else 0)
     if not np.isfinite(data).all():
@@ -77,18 +79,21 @@ def _with_special_values(t: Translator, data: np.ndarray) -> View:
     return view
 
 
-def _elements(t: Translator, initial: Any, dtype: str, count: int) -> np.ndarray:
+def elements(text: str, initial: Any, dtype: str, count: int) -> np.ndarray:
     if isinstance(initial, ir.DenseElementsAttr):
         return np.array(initial, dtype)
     # The bindings cannot read a resource, so it is taken from the text. It starts with 4 bytes of alignment.
     key = re.match(r"dense_resource<(.*?)> :", str(initial))
-    resources = t.document.text.partition("{-#")[2]
-    blob = key and re.search(
-        rf'(?<![\w.$-])"?{re.escape(key[1].strip(chr(34)))}"?\s*:\s*"0x(\w*)"', resources
-    )
-    if not blob or len(blob[1]) != 8 + 2 * count * np.dtype(dtype).itemsize:
+    blob = _resources(text).get(key[1].strip('"')) if key else None
+    if not blob or len(blob[2]) != 8 + 2 * count * np.dtype(dtype).itemsize:
         raise UnconvertibleError("the file does not hold the global's data")
-    return np.frombuffer(bytes.fromhex(blob[1][8:]), dtype).copy()
+    return np.frombuffer(bytes.fromhex(blob[2][8:]), dtype).copy()
+
+
+@functools.lru_cache(maxsize=1)
+def _resources(text: str) -> dict[str, re.Match[str]]:
+    start = text.find("{-#")
+    return {found[1].strip('"'): found for found in _RESOURCE.finditer(text, start)} if start >= 0 else {}
 
 
 HANDLERS: dict[str, Handler] = {"memref.get_global": _get_global}

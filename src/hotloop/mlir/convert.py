@@ -32,6 +32,12 @@ def mlir_to_sdfg(text: str, origin: str, function: str | None = None) -> "SDFG":
     return emit(replace(tree, prelude=PRAGMA) if _trips_gcc(tree) else tree)
 
 
+def as_loops(text: str, origin: str) -> str:
+    """The text from which the SDFG is made."""
+    with ir.Context(), ir.Location.unknown():
+        return str(Document(text, origin).load(None)[0])
+
+
 def _trips_gcc(tree: Tree) -> bool:
     """Whether a branch touches an array in a loop that GCC unrolls before it vectorises the loop around."""
     for node, around in walk(tree.body):

@@ -47,10 +47,10 @@ class Document:
     text: str
     origin: str
 
-    def check_limits(self) -> None:
-        if len(self.text) > MAX_CHARACTERS:
+    def check_limits(self, characters: int = MAX_CHARACTERS) -> None:
+        if len(self.text) > characters:
             raise HotloopError(
-                f"{self.origin}: larger than the limit of {MAX_CHARACTERS >> 20} MiB for MLIR. "
+                f"{self.origin}: larger than the limit of {characters >> 20} MiB for MLIR. "
                 "Pass large constants as arguments."
             )
         if self.text.startswith("ML\xefR") or "\0" in self.text:
@@ -78,24 +78,25 @@ class Document:
 
     def load(self, name: str | None) -> tuple[Any, Any]:
         """The module, lowered to loops where need be, and the function to convert."""
-        module, function = self._parse(name)
+        module, function = self._convertible(name)
         try:
             lower(module, function)
         except ir.MLIRError:
-            module, function = self._parse(name)
+            module, function = self._convertible(name)
             update_carried_tensors_in_place(list(operations(module)))
             try:
                 lower(module, function)
             except ir.MLIRError as error:
-                raise self._diagnosed(error, "cannot lower to loops", SUPPORTED) from None
+                raise self.diagnosed(error, "cannot lower to loops", SUPPORTED) from None
         return module, function
 
-    def _parse(self, name: str | None) -> tuple[Any, Any]:
+    def parse(self, name: str | None) -> tuple[Any, Any]:
+        """The chosen function, in a module without the functions that it does not call."""
         try:
             module = ir.Module.parse(self.text.removeprefix("\ufeff")).operation
         except ir.MLIRError as error:
             remedy = "Correct it, or save the file again if it is cut off."
-            raise self._diagnosed(error, "invalid MLIR", remedy) from None
+            raise self.diagnosed(error, "invalid MLIR", remedy) from None
         # Some exporters wrap their module in another one.
         while len(inner := module.regions[0].blocks[0].operations) == 1 and (
             inner[0].operation.name == "builtin.module"
@@ -110,12 +111,16 @@ class Document:
             ]
         for other in [op for key, op in defined.items() if key not in reached]:
             other.erase()
-        for count, op in enumerate(op for key in reached for op in operations(defined[key])):
+        return module, defined[name]
+
+    def _convertible(self, name: str | None) -> tuple[Any, Any]:
+        module, function = self.parse(name)
+        for count, op in enumerate(op for each in functions(module).values() for op in operations(each)):
             if count >= MAX_OPS:
                 raise self.too_many_ops()
             if op.name.partition(".")[0] not in (*_DIRECT_DIALECTS, *LOWERED_DIALECTS):
                 raise self.unsupported(op)
-        return module, defined[name]
+        return module, function
 
     def too_many_ops(self) -> HotloopError:
         return HotloopError(
@@ -141,7 +146,7 @@ class Document:
             return "main"
         raise HotloopError(f"{self.origin}: several functions ({listed}). Name one, as FILE.mlir:FUNCTION.")
 
-    def _diagnosed(self, error: Any, cause: str, remedy: str) -> HotloopError:
+    def diagnosed(self, error: Any, cause: str, remedy: str) -> HotloopError:
         first = next(iter(error.error_diagnostics), None)
         where = self.where(first.location) if first else self.origin
         message = " ".join((first.message if first else str(error)).split())[:300].rstrip(".")

@@ -1,4 +1,4 @@
-"""Three small models. Each function returns a model and its example inputs."""
+"""Small models. Each function returns a model and its example inputs."""
 
 import torch
 from torch import Tensor, nn
@@ -61,3 +61,7 @@ def transformer() -> Network:
         nn.Linear(width, words),
     ]
     return nn.Sequential(*layers), (torch.randint(words, (16, 128)),)
+
+
+def transformer_block() -> Network:
+    return Block(256, 4), (torch.randn(4, 128, 256),)

@@ -1,45 +1,79 @@
-"""A MODEL: the name of a bundled one, or FILE.py:FUNCTION, which returns a model and its example inputs."""
+"""A MODEL: a bundled one, `hub:NAME`, or FILE.py:FUNCTION, which returns a model and its example inputs."""
 
+import re
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from hotloop.errors import HotloopError
-from hotloop.programs.pyfile import describe, import_file
+from hotloop.programs.pyfile import describe, import_file, importing_from
 
-BUNDLED = ("mlp", "cnn", "transformer")
+BUNDLED = ("mlp", "cnn", "transformer", "transformer_block")
+HUB = "hub:"
 
 
 def file_of(name: str) -> Path | None:
-    return None if name in BUNDLED else Path(name.rpartition(":")[0]).expanduser()
+    return None if name in BUNDLED or name.startswith(HUB) else Path(name.rpartition(":")[0]).expanduser()
 
 
-def check_name(name: str) -> None:
-    """What can be known without loading torch."""
+def label_of(name: str) -> str:
+    """A name for tables and folders."""
+    if file := file_of(name):
+        return safe_label(f"{file.stem}.{name.rpartition(':')[2]}")
+    return safe_label(Path(name.removeprefix(HUB)).name or "hub")
+
+
+def safe_label(text: str) -> str:
+    return re.sub(r"[^\w.-]", "_", text)
+
+
+def check_name(name: str, others: str = "") -> None:
+    """What can be known without loading torch. `others` are the further forms that the caller takes."""
     if (file := file_of(name)) is None:
         return
     if not (file.name.lower().endswith((".py", ".py.gz")) and name.rpartition(":")[2].isidentifier()):
-        raise HotloopError(f"{name}: is no model. Name FILE.py:FUNCTION, or one of: {', '.join(BUNDLED)}.")
+        raise HotloopError(
+            f"{name}: is no model. Name FILE.py:FUNCTION, {others}hub:NAME, or one of: {', '.join(BUNDLED)}."
+        )
     if not file.is_file():
         raise HotloopError(f"{file}: no such file. Check the path.")
 
 
 def load_network(name: str) -> tuple[Any, tuple[Any, ...] | dict[str, Any]]:
     """The model, and its positional or else its keyword arguments."""
+    check_name(name)
+    if name.startswith(HUB):
+        from hotloop.networks.hub import load_published
+
+        return load_published(name.removeprefix(HUB))
+    file, wanted = file_of(name), name.rpartition(":")[2]
+    with importing_from(file.resolve().parent) if file else nullcontext():
+        if not callable(function := getattr(import_file(file) if file else _bundled(), wanted, None)):
+            raise HotloopError(f"{file}: there is no function `{wanted}`. Add it, or correct the name.")
+        try:
+            result = function()
+        except Exception as error:
+            raise HotloopError(
+                f"{name}: raised {describe(error)}. Correct it; it is called with no argument."
+            ) from None
+    if not (isinstance(result, tuple | list) and len(result) == 2 and not _is_data(result[0])):
+        raise HotloopError(f"{name}: returned a {type(result).__name__}. Return (model, example_inputs).")
+    return result[0], as_inputs(result[1])
+
+
+def as_inputs(inputs: Any) -> tuple[Any, ...] | dict[str, Any]:
+    if isinstance(inputs, dict):
+        return inputs
+    return tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
+
+
+def _is_data(model: Any) -> bool:
+    """Not every framework's model is callable."""
+    plain = isinstance(model, str | int | float | tuple | list | None) or hasattr(model, "shape")
+    return plain and not callable(model)
+
+
+def _bundled() -> Any:
     from hotloop.networks import bundled
 
-    check_name(name)
-    file, wanted = file_of(name), name.rpartition(":")[2]
-    if not callable(function := getattr(import_file(file) if file else bundled, wanted, None)):
-        raise HotloopError(f"{file}: there is no function `{wanted}`. Add it, or correct the name.")
-    try:
-        result = function()
-    except Exception as error:
-        raise HotloopError(
-            f"{name}: raised {describe(error)}. Correct it; it is called with no argument."
-        ) from None
-    if not (isinstance(result, tuple | list) and len(result) == 2 and callable(result[0])):
-        raise HotloopError(f"{name}: returned a {type(result).__name__}. Return (model, example_inputs).")
-    model, inputs = result
-    return model, inputs if isinstance(inputs, dict) else tuple(inputs) if isinstance(
-        inputs, tuple | list
-    ) else (inputs,)
+    return bundled

@@ -40,7 +40,7 @@ def import_file(path: Path) -> ModuleType:
     # DaCe reads a function's source through linecache, which must see the text as we decoded it.
     linecache.cache[str(file)] = (len(text), None, [f"{line}\n" for line in text.split("\n")], str(file))
     try:
-        with _importing_from(file.parent, root):
+        with importing_from(file.parent, root):
             exec(code, module.__dict__)
     except (Exception, SystemExit) as error:
         lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(file)]
@@ -56,7 +56,8 @@ def import_file(path: Path) -> ModuleType:
 
 
 @contextmanager
-def _importing_from(*folders: Path) -> Iterator[None]:
+def importing_from(*folders: Path) -> Iterator[None]:
+    """Lets the block import from these folders, and forgets what it imported from them."""
     search, quiet, known = sys.path[:], sys.dont_write_bytecode, set(sys.modules)
     added = [folder for folder in folders if str(folder) not in search]
     sys.path[:0] = map(str, added)

@@ -10,6 +10,7 @@ import yaml
 
 from hotloop.measure.race import BUSY
 from hotloop.report import plots
+from hotloop.report.backends import by_model, costs
 from hotloop.report.run import Run
 from hotloop.report.table import CONTENDERS, KERNEL, mean_by_mode, mean_speedup, where_it_ran
 from hotloop.report.traces import where_time_goes
@@ -58,6 +59,8 @@ def render(run: Run) -> str:
         programs=run.dataset.loc[run.dataset["status"] == "ok", "program_id"].nunique(),
         profile_plot=plots.profiles(run.kernel_profile["histograms"], run.dataset_profile["histograms"]),
         trace_plots={trace.name: where_time_goes(trace) for trace in run.traces},
+        benches=by_model(run.backends),
+        bench_plots={key: costs(own) for key, own in by_model(run.backends).items()},
         machines=machines,
         busy=list(dict.fromkeys(rows.loc[rows["waiting"] > BUSY, "label"])),
         no_blas=any(machine["blas"] == "none" for machine in machines),

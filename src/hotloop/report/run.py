@@ -29,6 +29,7 @@ class Run:
     dataset_profile: Mapping[str, Any]
     modes: pd.DataFrame | None = None
     traces: Sequence[TraceRun] = ()
+    backends: Sequence[Mapping[str, Any]] = ()
 
     @property
     def measurements(self) -> int:

@@ -39,17 +39,28 @@ class Baselines:
     notes: tuple[str, ...]
 
 
-def prepare(space: Space, *, rivals: bool = True, returnable: bool = True) -> Baselines:
-    """Builds the reference and the rivals. Each of DaCe's passes gets the space's time limit."""
+def prepare(
+    space: Space, *, rivals: bool = True, returnable: bool = True, automatic: bool = True
+) -> Baselines:
+    """Builds the reference and the rivals. Each of DaCe's passes gets the space's time limit.
+
+    Without `automatic`, the original is the only rival.
+    """
     start, notes = space.root, []
     with suppress(IllegalError):
         start = space.opened(Simplify())
     tasks: list[Task] = [partial(_source, space.root, header=True)]
     if rivals:
-        tasks = [partial(_auto_optimize, space, start, returnable), *tasks, partial(_source, start)]
+        tasks.append(partial(_source, start))
+    if automatic := automatic and rivals:
+        tasks.insert(0, partial(_auto_optimize, space, start, returnable))
     results = run_tasks(tasks, space.opening_seconds + BUILD_SECONDS)
     built = build_all([values[0] for values in results], timeout=BUILD_SECONDS, alone=True)
-    auto, reference, original = built if rivals else (None, built[0], None)
+    auto, reference, original = (
+        built[0] if automatic else None,
+        built[automatic],
+        built[-1] if rivals else None,
+    )
 
     if not isinstance(reference, Binary):
         assert reference is not None

@@ -47,13 +47,13 @@ class Rivals:
             original = trial(baselines.reference)
         if original.status != "ok":
             raise self.unverifiable(original)
-        if auto.status != "ok":
-            self.disown_auto_optimize(auto)
-        else:
+        if auto.status == "ok":
             self.timed["auto_optimize"] = auto
             if returnable := baselines.returnable:
                 returnable.status, returnable.times, returnable.scores = "ok", auto.times, auto.scores
                 self.fallbacks[returnable] = "auto_optimize"
+        elif baselines.auto_optimize is not None:
+            self.disown_auto_optimize(auto)
         self.timed["original"], self.fallbacks[original] = original, "original"
 
     def predict(self, predictor: Predictor) -> None:

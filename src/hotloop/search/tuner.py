@@ -29,7 +29,12 @@ from hotloop.search.rounds import Rounds
 
 
 def tune_program(
-    load: Callable[[], Program], options: Options, clock: Clock, output: Path | None = None
+    load: Callable[[], Program],
+    options: Options,
+    clock: Clock,
+    output: Path | None = None,
+    *,
+    auto_optimize: bool = True,
 ) -> TuneResult:
     """Loading is left to this function because it counts towards the budget."""
     if output is not None:
@@ -39,7 +44,7 @@ def tune_program(
     program = load()
     clock.say(f"loaded {program.name}; building the baselines")
     space, begin = Space(program, opening_seconds=max(30.0, options.budget / 2)), time.monotonic()
-    baselines = prepare(space, rivals=options.mode != "model")
+    baselines = prepare(space, rivals=options.mode != "model", automatic=auto_optimize)
     prepare_s, race_s = time.monotonic() - begin, min(options.budget / 30, 3.0)
     target = Target(program.sizes(), options.threads, machine.blas != "none")
     hardware = Hardware.of(asdict(machine))

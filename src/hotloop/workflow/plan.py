@@ -17,6 +17,7 @@ from hotloop.measure.toolchain import find_toolchain
 from hotloop.programs.npbench import read_benchmarks
 from hotloop.programs.suite import open_suite
 from hotloop.search.peers import require_peer
+from hotloop.workflow.bench import Benches, plan_benches
 from hotloop.workflow.config import Config
 from hotloop.workflow.generation import fit_generator, generator_text
 from hotloop.workflow.kernels import Kernel
@@ -56,6 +57,7 @@ class Plan:
     judged: dict[str, list[Kernel]]
     """Shards of kernels, whose schedules judge the model and are no part of the dataset."""
     traces: Traces
+    bench: Benches
 
     @property
     def shards(self) -> list[str]:
@@ -91,6 +93,7 @@ def make_plan(config: Config, origin: str) -> Plan:
         _sharded(STORED, stored, config["dataset"]["shard_size"]),
         _sharded(KERNELS, judged, _KERNELS_PER_SHARD),
         plan_traces(config["trace"], origin),
+        plan_benches(config["bench"], threads, origin),
     )
     for key, chosen in (("profile", plan.profiled), ("tune", plan.tuned)):
         if not chosen:

@@ -1,11 +1,10 @@
 """The runs of the trace lane that a config asks for."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from hotloop.errors import HotloopError
-from hotloop.networks.load import check_name, file_of
+from hotloop.networks.load import check_name, file_of, label_of
 from hotloop.trace.convert.files import find_ranks
 from hotloop.trace.simulate.astra import find_program
 from hotloop.workflow.config import Config
@@ -28,9 +27,7 @@ def plan_traces(settings: Config, origin: str) -> Traces:
 
     for model in settings["models"]:
         check_name(model)
-        file = file_of(model)
-        name = re.sub(r"[^\w.-]", "_", f"{file.stem}.{model.rpartition(':')[2]}") if file else model
-        enter(name, [file])
+        enter(name := label_of(model), [file_of(model)])
         plan.models[name] = model
     for entry in settings["folders"]:
         if not (folder := Path(entry["path"]).expanduser()).is_dir():

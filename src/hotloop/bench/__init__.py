@@ -1,0 +1,1 @@
+"""Comparing backends on a model, with a record for every row."""

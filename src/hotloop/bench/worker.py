@@ -1,0 +1,162 @@
+"""The process in which a frontend or a backend works. It imports a framework only once it is confined."""
+
+import contextlib
+import faulthandler
+import gc
+import os
+import random
+import re
+import resource
+import sys
+import time
+import traceback
+from dataclasses import asdict
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from hotloop.backends.base import Job, NoDeviceError
+from hotloop.bench.placement import confine, cpus_in_use
+from hotloop.bench.record import NOT_RUN
+from hotloop.errors import HotloopError
+from hotloop.frontends.base import MLIR
+from hotloop.measure.lifetime import die_with
+from hotloop.measure.schedstat import thread_times
+from hotloop.plugins import load_plugin
+from hotloop.programs.pyfile import describe
+
+_LONG_CALL_S, _MOST_CALLS = 0.5, 10_000
+
+
+class Worker:
+    fastest_s = peak = 0.0
+
+    def examine(
+        self, model: Any, inputs: Path | None, folder: Path, tolerance: float | None
+    ) -> dict[str, Any]:
+        """Writes the inputs and the expected outputs."""
+        import numpy as np
+
+        from hotloop.bench.check import tolerances
+        from hotloop.frontends.choose import choose_frontend, examples
+
+        _seed(model)
+        name, self.frontend = choose_frontend(*model.load(inputs))
+        given, expected = examples(self.frontend)
+        for kind, arrays in (("input", given), ("expected", expected)):
+            for number, array in enumerate(arrays):
+                np.save(folder / f"{kind}_{number}.npy", array)
+        return {
+            "frontend": name,
+            "baselines": self.frontend.baselines,
+            "reference": self.frontend.reference,
+            "tolerances": tolerances(expected, tolerance),
+            "inputs": [f"{array.dtype}{list(array.shape)}" for array in given],
+        }
+
+    def save(self, folder: Path) -> None:
+        self.frontend.save(folder)
+
+    def export(self, folder: Path) -> float:
+        from hotloop.mlir.entry import as_main
+
+        begin = time.perf_counter()
+        text, _ = as_main(self.frontend.export(), "the exported MLIR", None, sys.maxsize)
+        (folder / MLIR).write_text(text, encoding="utf-8")
+        return time.perf_counter() - begin
+
+    def compile(self, name: str, job: Job) -> dict[str, Any]:
+        job.build.mkdir(parents=True, exist_ok=True)
+        backend, begin = load_plugin("backend", name)(job), time.perf_counter()
+        compiled = backend.compile()
+        return asdict(compiled) | {"compile_s": time.perf_counter() - begin - compiled.tuning_s}
+
+    def load(self, name: str, job: Job) -> dict[str, Any]:
+        self.job, self.backend, begin = job, load_plugin("backend", name)(job), time.perf_counter()
+        self.backend.load()
+        self.inputs = self.backend.place(job.arrays("input"))
+        loaded = time.perf_counter()
+        self.results = self.backend.run(self.inputs)
+        return {"load_s": loaded - begin, "first_call_ms": 1e3 * (time.perf_counter() - loaded)}
+
+    def check(self, limits: Any) -> tuple[float | None, str]:
+        """The latest call's results. The memory that this takes is not the backend's."""
+        from hotloop.bench.check import check
+
+        self.peak = self.peak_mb()
+        verdict = check(self.results, self.job.arrays("expected"), limits)
+        with contextlib.suppress(OSError):
+            Path("/proc/self/clear_refs").write_text("5")
+        gc.collect()
+        gc.freeze()
+        return verdict
+
+    def turn(self, seconds: float) -> tuple[list[float], float]:
+        """The time of each call, and the share of their time for which threads waited for a CPU."""
+        run, inputs, clock, samples = self.backend.run, self.inputs, time.perf_counter, list[float]()
+        if self.fastest_s < _LONG_CALL_S:
+            run(inputs)  # The others have had the caches.
+        before, end = thread_times(os.getpid()), clock() + seconds
+        while not samples or (clock() < end and len(samples) < _MOST_CALLS):
+            self.results = None
+            begin = clock()
+            self.results = run(inputs)
+            samples.append(clock() - begin)
+        ran, waited = (now - then for now, then in zip(thread_times(os.getpid()), before, strict=True))
+        self.fastest_s = min(samples)
+        return samples, waited / max(ran + waited, 1)
+
+    def peak_mb(self) -> float:
+        found = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+        return max(self.peak, int(found[1]) * 1024 / 1e6 if found else 0.0)
+
+    def describe(self) -> dict[str, Any]:
+        return asdict(self.backend.describe()) | {"cpus": cpus_in_use()}
+
+    def profile(self) -> None:
+        self.backend.profile(self.inputs)
+
+
+def _seed(model: Any) -> None:
+    """So that a model with random weights is the same model in every run."""
+    import numpy as np
+
+    from hotloop.files import read_text
+
+    random.seed(0)
+    np.random.seed(0)
+    if not model.is_mlir and (model.file is None or "torch" in read_text(model.file)):
+        import torch
+
+        torch.manual_seed(0)
+
+
+def _failure(step: str, error: BaseException) -> tuple[str, str]:
+    if isinstance(error, NoDeviceError):
+        return NOT_RUN, str(error)
+    if isinstance(error, ModuleNotFoundError):
+        return "unavailable", f"{error}. docs/install.md lists the extras."
+    cause = str(error) if isinstance(error, HotloopError) else f"{step} raised {describe(error)}"
+    return "unsupported" if "unsupported" in cause else "failed", cause
+
+
+def main() -> None:
+    die_with(int(sys.argv[2]))
+    faulthandler.enable()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    connection, worker = Connection(int(sys.argv[1])), Worker()
+    placement = connection.recv()
+    while True:
+        step, arguments = connection.recv()
+        try:
+            if placement:
+                confine(*placement)
+                placement = None
+            connection.send((None, getattr(worker, step)(*arguments)))
+        except (Exception, SystemExit) as error:
+            traceback.print_exc()
+            connection.send((_failure(step, error), None))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,41 @@
+"""A Python model with its inputs in one file, which loads without the user's source files."""
+
+import pickle
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from hotloop.errors import HotloopError
+from hotloop.frontends.base import Inputs
+
+NAME = "model.pickle"
+
+
+class _Nameless(dict):
+    """Gives functions globals without `__name__`. Dynamo would import the module of that name."""
+
+    def setdefault(self, key: Any, _: Any = None) -> Any:
+        return super().setdefault(key, {"__package__": None})
+
+
+def save_model(folder: Path, model: Any, inputs: Inputs) -> None:
+    for name, module in list(sys.modules.items()):
+        if re.fullmatch(r"hotloop_[0-9a-f]{12}", name):  # A user's file, as programs.pyfile names it.
+            cloudpickle.register_pickle_by_value(module)
+    with (folder / NAME).open("wb") as file:
+        pickler = cloudpickle.Pickler(file)
+        pickler.globals_ref = _Nameless()
+        try:
+            pickler.dump((model, inputs))
+        except (TypeError, pickle.PicklingError) as error:
+            raise HotloopError(
+                f"the model cannot be pickled ({error}). Keep open files and locks out of it."
+            ) from None
+
+
+def load_model(folder: Path) -> tuple[Any, Inputs]:
+    with (folder / NAME).open("rb") as file:
+        return pickle.load(file)

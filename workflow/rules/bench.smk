@@ -1,0 +1,44 @@
+BENCH = settings["bench"]
+
+
+rule bench_model:
+    input:
+        bench_files,
+    output:
+        directory("results/bench/{model}/{count}t"),
+    log:
+        "results/logs/bench/{model}-{count}t.log",
+    wildcard_constraints:
+        model=r"[^/]+",
+        count=r"\d+",
+    conda:
+        ENVIRONMENT
+    threads: every_core
+    resources:
+        mem_mb=3000,
+        runtime=minutes(BENCH["budget"] + BENCH["timeout"]),
+    params:
+        model=lambda wildcards: plan.bench.models[wildcards.model].name,
+        options={key: value for key, value in BENCH.items() if key not in ("models", "threads")},
+        code=code_hash(*SEARCHING, "model", "networks", "frontends", "backends", "bench"),
+    script:
+        "../../scripts/bench_model.py"
+
+
+rule tabulate_bench:
+    input:
+        expand("results/bench/{model}/{count}t", model=plan.bench.models, count=plan.bench.threads),
+    output:
+        "results/bench/results.csv",
+    log:
+        "results/logs/tabulate_bench.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=500,
+        runtime=5,
+    params:
+        code=code_hash("bench"),
+    script:
+        "../../scripts/tabulate_bench.py"
