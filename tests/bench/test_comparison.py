@@ -152,9 +152,9 @@ def test_iree_tries_its_flag_sets_with_the_users_spec(mixed):
 
 def test_a_hang_ends_and_earlier_rows_are_kept_without_a_ratio(command, mixed, tmp_path):
     folder = shutil.copytree(mixed[0], tmp_path / "again")
-    command("bench", "m.py:f", "-o", folder, "--backends", "hanging", "--threads", "1", "--timeout", "3")
+    command("bench", "m.py:f", "-o", folder, "--backends", "hanging", "--threads", "1", "--timeout", "5")
     rows = table(folder)
-    assert rows["hanging"]["status"] == "timeout"
+    assert rows["hanging"]["status"] == "timeout" and "compile took" in rows["hanging"]["note"]
     assert (
         rows["plain"]["median_ms"] and not rows["plain"]["speedup"] and "earlier run" in rows["plain"]["note"]
     )

@@ -5,12 +5,12 @@ rule bench_model:
     input:
         bench_files,
     output:
-        directory("results/bench/{model}/{count}t"),
+        directory("results/bench/{model}/{workers}t"),
     log:
-        "results/logs/bench/{model}-{count}t.log",
+        "results/logs/bench/{model}-{workers}t.log",
     wildcard_constraints:
         model=r"[^/]+",
-        count=r"\d+",
+        workers=r"\d+",
     conda:
         ENVIRONMENT
     threads: every_core
@@ -27,7 +27,7 @@ rule bench_model:
 
 rule tabulate_bench:
     input:
-        expand("results/bench/{model}/{count}t", model=plan.bench.models, count=plan.bench.threads),
+        expand("results/bench/{model}/{workers}t", model=plan.bench.models, workers=plan.bench.threads),
     output:
         "results/bench/results.csv",
     log:

@@ -43,7 +43,7 @@ def to_linalg(
         run(*passes, "inline", "symbol-dce")
         keep("linalg", module)
         weights = _lift_weights(document, ir.SymbolTable(module)["main"].operation)
-        run("canonicalize", "func.func(linalg-fuse-elementwise-ops,linalg-generalize-named-ops)", "cse")
+        run("canonicalize", "func.func(linalg-generalize-named-ops)", "cse")
         for op in operations(module):
             _accumulate_rows(op)
         keep("prepared", module)
