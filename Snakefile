@@ -25,6 +25,7 @@ include: "workflow/rules/model.smk"
 include: "workflow/rules/tune.smk"
 include: "workflow/rules/trace.smk"
 include: "workflow/rules/bench.smk"
+include: "workflow/rules/accelerate.smk"
 include: "workflow/rules/report.smk"
 
 
@@ -60,3 +61,8 @@ rule trace:
 rule bench:
     input:
         "results/bench/results.csv",
+
+
+rule accelerate:
+    input:
+        accelerated(),

@@ -38,3 +38,8 @@ trace:
 bench:
   models: [mlp] # Also cnn, transformer_block, or your own: model.py:build, model.mlir
   budget: 20
+
+accelerate:
+  models: [decoder_block] # Or your own: model.py:build
+  inference: true
+  budget: 15

@@ -59,3 +59,10 @@ trace:
 bench:
   models: [mlp, cnn, transformer_block]
   budget: 120
+
+accelerate:
+  models: [mlp, cnn, transformer, transformer_block, decoder_block]
+  inference: false
+  budget: 60
+  inductor: true
+  seconds: 10

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from hotloop.accelerate.run import read_result
 from hotloop.bench.table import read_table as read_backends
 from hotloop.dataset.table import read_table
 from hotloop.files import read_text, write_text
@@ -28,6 +29,7 @@ with job(snakemake):
         dataset_profile=json.loads(read_text(Path(files.dataset_profile))),
         modes=pd.read_csv(files.modes[0]) if files.modes else None,
         backends=read_backends(Path(files.bench)),
+        accelerated=[read_result(Path(folder)) for folder in files.accelerated],
         traces=[
             TraceRun.read(Path(path).parent) for path in files.traces if Path(path).name == "analysis.json"
         ],

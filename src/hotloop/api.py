@@ -1,10 +1,13 @@
 """The public functions. DaCe and torch are imported only once one of them is called."""
 
+import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hotloop.accelerate.options import Options as LoopOptions
 from hotloop.bench.options import Options as BenchOptions
 from hotloop.search.clock import Clock
 from hotloop.search.options import Options, available_cpus
@@ -148,3 +151,25 @@ def training_step(
 
     step = TrainingStep(model, loss, lr, momentum)
     return step, (*step.initial_state(), *batch)
+
+
+def accelerate_model(
+    model: str | Path,
+    output: str | Path,
+    *,
+    budget: float = LoopOptions.budget,
+    threads: int | None = None,
+    inference: bool = False,
+    inductor: bool = LoopOptions.inductor,
+    seconds: float = LoopOptions.seconds,
+    progress: bool = True,
+) -> dict[str, Any]:
+    """Does what `hotloop accelerate` does, and returns the contents of `result.json`."""
+    from hotloop.accelerate import run
+
+    def say(text: str) -> None:
+        if progress:
+            print(f"[{time.monotonic() - begin:5.1f} s] {text}", file=sys.stderr, flush=True)
+
+    begin, options = time.monotonic(), LoopOptions(budget, threads, inference, inductor, seconds)
+    return run.accelerate(str(model), Path(output).expanduser(), options, say)

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from hotloop.errors import HotloopError
 
@@ -62,6 +62,19 @@ def decode_text(data: bytes, path: Path) -> str:
     except UnicodeDecodeError as error:
         raise HotloopError(f"{path}: byte {error.start} is not UTF-8 text. Save it as UTF-8.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_json(path: Path, version: int) -> dict[str, Any]:
+    """One of hotloop's own documents, of this format version or an earlier one."""
+    try:
+        document = json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise HotloopError(f"{path}: not valid JSON ({error}). Make the file again.") from None
+    if not (isinstance(document, dict) and isinstance(found := document.get("version"), int)):
+        raise HotloopError(f"{path}: has no format version, so it is not hotloop's. Check the path.")
+    if found > version:
+        raise HotloopError(f"{path}: format version {found} is newer than {version}. Upgrade hotloop.")
+    return document
 
 
 @contextmanager

@@ -8,7 +8,15 @@ import pytest
 from hotloop.cli.workflow import init
 from hotloop.errors import HotloopError
 
-TIMING = {"measure", "tune_kernel", "compare", "capture_trace", "replay_trace", "bench_model"}
+TIMING = {
+    "measure",
+    "tune_kernel",
+    "compare",
+    "capture_trace",
+    "replay_trace",
+    "bench_model",
+    "accelerate_model",
+}
 
 
 def jobs(output):

@@ -22,6 +22,7 @@ func.func @double(%a: memref<4096xf64>) {
 }
 """
 MODEL = "import torch\ndef build():\n    return torch.nn.Linear(8, 4), torch.ones(2, 8)\n"
+MODEL += "def gated():\n    return lambda x: x * (x + 1).sigmoid(), torch.ones(2, 8)\n"
 
 
 def wait_for(condition, process, output):
@@ -59,6 +60,7 @@ def test_a_killed_run_resumes_and_ends_in_the_report(study, write_suite, tmp_pat
             "seconds": 0.05,
             "search_flags": False,
         },
+        "accelerate": {"models": ["my model.py:gated"], "budget": 0.5, "seconds": 0.05},
         "tune": {"budget": 6, "max_candidates": 3},
     }
     study.configure(**config)
@@ -105,6 +107,7 @@ def test_a_killed_run_resumes_and_ends_in_the_report(study, write_suite, tmp_pat
     backends = pd.read_csv(study.results / "bench" / "results.csv")
     assert list(backends["status"]) == ["ok", "ok"] and "Peak memory, MB" in page
     assert all((study.results / "bench" / script).is_file() for script in backends["repro"])
+    assert "my model.py:gated" in page and "Measured with hotloop" in page
     assert not [*study.folder.rglob(".dacecache"), *study.folder.rglob("_dacegraphs")]
 
     assert "Nothing to be done" in study.run("--cores", "1")

@@ -149,3 +149,11 @@ def trace_results():
 
 def bench_files(wildcards):
     return [str(file) for file in (plan.bench.models[wildcards.model].file, plan.bench.spec) if file]
+
+
+def accelerated():
+    return expand("results/accelerate/{model}", model=plan.accelerated)
+
+
+def accelerated_file(wildcards):
+    return [str(file)] if (file := plan.accelerated[wildcards.model].file) else []

@@ -44,6 +44,7 @@ rule render_report:
         modes=modes_table(),
         traces=trace_results(),
         bench="results/bench/results.csv",
+        accelerated=accelerated(),
         dataset="results/dataset.parquet",
         metrics="results/model/metrics.json",
         curve="results/model/curve.csv",

@@ -182,3 +182,13 @@ properties:
       tuning_spec: {type: [string, "null"], minLength: 1, default: null}
       keep_steps: {type: boolean, default: false}
       profile: {type: boolean, default: false}
+
+  accelerate:
+    type: object
+    additionalProperties: false
+    properties:
+      models: {type: array, items: {type: string}, default: [decoder_block]}
+      inference: {type: boolean, default: true}
+      budget: {type: number, exclusiveMinimum: 0, maximum: 1000000, default: 15}
+      inductor: {type: boolean, default: false}
+      seconds: {type: number, exclusiveMinimum: 0, maximum: 1000000, default: 2}

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from hotloop.cli import apply, arguments, bench, trace, tune, workflow
+from hotloop.cli import accelerate, apply, arguments, bench, trace, tune, workflow
 from hotloop.errors import HotloopError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app.add_typer(trace.app, name="trace")
 app.command()(bench.bench)
 app.command()(bench.compare)
 app.command()(bench.repro)
+app.command()(accelerate.accelerate)
 app.command(context_settings=workflow.PASS_THROUGH)(workflow.run)
 app.command()(workflow.init)
 

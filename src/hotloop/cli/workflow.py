@@ -25,7 +25,8 @@ def run(context: typer.Context) -> None:
     """Run the workflow: hotloop run [-d DIR] [TARGET] [snakemake options].
 
     It works in DIR (default: here), reads DIR/config/config.yaml if there is one, and writes DIR/results.
-    Targets: dataset, model, tune, trace, bench, all. Every option goes to Snakemake; --cores defaults to all.
+    Targets: dataset, model, tune, trace, bench, accelerate, all.
+    Every option goes to Snakemake; --cores defaults to all.
     """
     root = workflow_folder()
     # Of two values for one option, Snakemake takes the later.

@@ -41,7 +41,7 @@ class MlirFile(Frontend):
         self.text, types = as_main(
             read_text(model.path, MAX_BYTES), str(model.path), model.function, MAX_BYTES
         )
-        self.types = {f"arg{n}": _parse_type(f"arg{n}", text) for n, text in enumerate(types)}
+        self.types = {f"arg{n}": parse_type(f"arg{n}", text) for n, text in enumerate(types)}
 
     def export(self) -> str:
         return self.text
@@ -117,7 +117,7 @@ class MlirFile(Frontend):
             return [np.array(result) for result in backend.run(backend.place(inputs))]
 
 
-def _parse_type(name: str, text: str) -> tuple[tuple[Any, ...], np.dtype]:
+def parse_type(name: str, text: str) -> tuple[tuple[Any, ...], np.dtype]:
     if not (found := _TENSOR.fullmatch(text)):
         remedy = "`hotloop tune` takes memrefs." if "memref" in text else "Pass a scalar as tensor<f32>."
         raise HotloopError(f"{name} is a {text}, and the backends take ranked tensors. {remedy}")

@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -37,15 +38,19 @@ def entry_name(key: str) -> str:
     return f"hotloop_{key}"
 
 
+def entry_points(path: str, key: str) -> tuple[Any, Any, Any]:
+    """Loads a library, and returns the functions that open, call and close a program's state."""
+    library = ctypes.CDLL(path)
+    start, call, close = (library[f"{entry_name(key)}_{suffix}"] for suffix in ("open", "call", "close"))
+    start.restype, call.restype = ctypes.c_void_p, ctypes.c_double
+    return start, call, close
+
+
 class Kernel:
     """A binary loaded into this process and bound to arrays that already have the layout it expects."""
 
     def __init__(self, binary: Binary | Library, values: Mapping[str, np.ndarray]) -> None:
-        library = ctypes.CDLL(binary.path)
-        start, self._call, self._close = (
-            library[f"{entry_name(binary.key)}_{suffix}"] for suffix in ("open", "call", "close")
-        )
-        start.restype, self._call.restype = ctypes.c_void_p, ctypes.c_double
+        start, self._call, self._close = entry_points(binary.path, binary.key)
         self._values = [
             values[item.name] if item.shape is not None else np.array(values[item.name], item.dtype)
             for item in binary.arguments

@@ -47,9 +47,19 @@ def describe_machine(threads: int) -> Machine:
     )
 
 
-def cpu_name() -> str:
+def _cpu_info() -> dict[str, str]:
     lines = Path("/proc/cpuinfo").read_text(errors="replace").partition("\n\n")[0].splitlines()
-    info = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
+    return {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
+
+
+def instruction_sets() -> list[str]:
+    """What `-march=native` goes by, without asking a compiler."""
+    info = _cpu_info()
+    return sorted((info.get("flags") or info.get("Features", "")).split())
+
+
+def cpu_name() -> str:
+    info = _cpu_info()
     # Virtual machines give several generations one name.
     details = ", ".join(f"{key} {info[key]}" for key in ("cpu family", "model", "CPU part") if key in info)
     name = info.get("model name") or platform.machine()

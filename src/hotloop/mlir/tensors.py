@@ -29,25 +29,30 @@ def to_linalg(
     document = Document(text, origin)
     with ir.Context(), ir.Location.unknown():
         module, _ = document.parse("main")
-        dialects = {op.name.partition(".")[0] for op in operations(module)}
-        if "torch" in str(ir.SymbolTable(module)["main"].attributes["function_type"]):
-            dialects.add("torch")
-        passes = dict.fromkeys(pipeline for name, pipeline in _PIPELINES.items() if name in dialects)
-
-        def run(*names: str) -> None:
-            try:
-                PassManager.parse(f"builtin.module({','.join(names)})").run(module)
-            except ir.MLIRError as error:
-                raise document.diagnosed(error, "cannot lower to linalg", SUPPORTED) from None
-
-        run(*passes, "inline", "symbol-dce")
+        lower_to_linalg(document, module)
         keep("linalg", module)
         weights = _lift_weights(document, ir.SymbolTable(module)["main"].operation)
-        run("canonicalize", "func.func(linalg-generalize-named-ops)", "cse")
+        _run(document, module, "canonicalize", "func.func(linalg-generalize-named-ops)", "cse")
         for op in operations(module):
             _accumulate_rows(op)
         keep("prepared", module)
         return str(module), weights
+
+
+def lower_to_linalg(document: Document, module: Any, *then: str) -> None:
+    """In place, with all calls inlined. `then` are further passes."""
+    dialects = {op.name.partition(".")[0] for op in operations(module)}
+    if "torch" in str(ir.SymbolTable(module)["main"].attributes["function_type"]):
+        dialects.add("torch")
+    passes = dict.fromkeys(pipeline for name, pipeline in _PIPELINES.items() if name in dialects)
+    _run(document, module, *passes, "inline", "symbol-dce", *then)
+
+
+def _run(document: Document, module: Any, *passes: str) -> None:
+    try:
+        PassManager.parse(f"builtin.module({','.join(passes)})").run(module)
+    except ir.MLIRError as error:
+        raise document.diagnosed(error, "cannot lower to linalg", SUPPORTED) from None
 
 
 def _lift_weights(document: Document, function: Any) -> list[np.ndarray]:

@@ -65,3 +65,38 @@ def transformer() -> Network:
 
 def transformer_block() -> Network:
     return Block(256, 4), (torch.randn(4, 128, 256),)
+
+
+class DecoderBlock(nn.Module):
+    """A language model's layer, written out: RMS norms, rotary attention and a gated feed-forward."""
+
+    def __init__(self, width: int, heads: int, length: int) -> None:
+        super().__init__()
+        self.heads, self.gains = heads, nn.Parameter(1 + 0.1 * torch.randn(2, width))
+        self.project, self.merge = nn.Linear(width, 3 * width, False), nn.Linear(width, width, False)
+        self.widen, self.narrow = nn.Linear(width, 6 * width, False), nn.Linear(3 * width, width, False)
+        half = width // heads // 2
+        angles = torch.outer(torch.arange(length), 1e4 ** -(torch.arange(half) / half)).repeat(1, 2)
+        self.cos, self.sin = nn.Buffer(angles.cos()), nn.Buffer(angles.sin())
+
+    def normed(self, x: Tensor, layer: int) -> Tensor:
+        return x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6) * self.gains[layer]
+
+    def rotated(self, x: Tensor) -> Tensor:
+        low, high = x.chunk(2, -1)
+        return x * self.cos + torch.cat((-high, low), -1) * self.sin
+
+    def forward(self, x: Tensor) -> Tensor:
+        query, key, value = (
+            self.project(self.normed(x, 0)).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        )
+        attended = functional.scaled_dot_product_attention(
+            self.rotated(query), self.rotated(key), value, is_causal=True
+        )
+        x = x + self.merge(attended.transpose(1, 2).flatten(2))
+        gate, signal = self.widen(self.normed(x, 1)).chunk(2, -1)
+        return x + self.narrow(functional.silu(gate) * signal)
+
+
+def decoder_block() -> Network:
+    return DecoderBlock(128, 2, 64), (torch.randn(32, 64, 128),)

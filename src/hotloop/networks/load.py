@@ -8,7 +8,7 @@ from typing import Any
 from hotloop.errors import HotloopError
 from hotloop.programs.pyfile import describe, import_file, importing_from
 
-BUNDLED = ("mlp", "cnn", "transformer", "transformer_block")
+BUNDLED = ("mlp", "cnn", "transformer", "transformer_block", "decoder_block")
 HUB = "hub:"
 
 

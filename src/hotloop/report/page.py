@@ -1,18 +1,18 @@
 """The report: one HTML page that needs no network and no script."""
 
-import math
 from importlib.metadata import version
 from typing import Any
 
-import jinja2
 import pandas as pd
 import yaml
 
 from hotloop.measure.race import BUSY
 from hotloop.report import plots
+from hotloop.report.accelerate import savings
 from hotloop.report.backends import by_model, costs
 from hotloop.report.run import Run
 from hotloop.report.table import CONTENDERS, KERNEL, mean_by_mode, mean_speedup, where_it_ran
+from hotloop.report.templating import template
 from hotloop.report.traces import where_time_goes
 from hotloop.search.peers import PEERS
 
@@ -32,21 +32,13 @@ _MAX_REASONS = 15
 
 
 def render(run: Run) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("hotloop.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["figures"] = _figures
     rows = run.comparison
     several = rows["suite"].nunique() > 1
     rows = rows.assign(label=rows["suite"] + "/" + rows["kernel"] if several else rows["kernel"])
     machines = _machines(run)
     contenders = {name: label for name, label in CONTENDERS.items() if name in set(rows["contender"])}
     peers = [name for name in PEERS if name in contenders]
-    return environment.get_template("report.html.j2").render(
+    return template("report.html.j2").render(
         run=run,
         contenders=contenders,
         kernels=_kernels(run, rows),
@@ -61,6 +53,7 @@ def render(run: Run) -> str:
         trace_plots={trace.name: where_time_goes(trace) for trace in run.traces},
         benches=by_model(run.backends),
         bench_plots={key: costs(own) for key, own in by_model(run.backends).items()},
+        accelerated=[(result, savings(result)) for result in run.accelerated],
         machines=machines,
         busy=list(dict.fromkeys(rows.loc[rows["waiting"] > BUSY, "label"])),
         no_blas=any(machine["blas"] == "none" for machine in machines),
@@ -69,13 +62,6 @@ def render(run: Run) -> str:
         **_model(run),
         **_failures(run),
     )
-
-
-def _figures(value: float) -> str:
-    """Three significant digits, without an exponent."""
-    if not math.isfinite(value) or value <= 0:
-        return "\N{EN DASH}"
-    return f"{value:,.{max(2 - math.floor(math.log10(float(f'{value:.3g}'))), 0)}f}"
 
 
 def _kernels(run: Run, rows: pd.DataFrame) -> list[dict[str, Any]]:

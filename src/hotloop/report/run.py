@@ -30,6 +30,7 @@ class Run:
     modes: pd.DataFrame | None = None
     traces: Sequence[TraceRun] = ()
     backends: Sequence[Mapping[str, Any]] = ()
+    accelerated: Sequence[Mapping[str, Any]] = ()
 
     @property
     def measurements(self) -> int:

@@ -18,6 +18,8 @@ class Job:
     folder: Path
     steps: int = 3
     inference: bool = False
+    on_cpu: bool = False
+    """Even where there is a GPU."""
 
 
 def capture_model(job: Job, ranks: int, threads: int | None = None, timeout: float = 600.0) -> None:
@@ -33,53 +35,23 @@ def capture_model(job: Job, ranks: int, threads: int | None = None, timeout: flo
 def _capture_rank(job: Job) -> None:
     import torch
     import torch.distributed as dist
-    from torch.utils._pytree import tree_leaves, tree_map_only
+    from torch.utils._pytree import tree_map_only
 
+    from hotloop.networks.step import Step
     from hotloop.trace.capture import capture
 
     torch.manual_seed(0)
     model, inputs = load_network(job.model)
-    if torch.cuda.is_available():
+    if torch.cuda.is_available() and not job.on_cpu:
         device = torch.device("cuda", dist.get_rank() % torch.cuda.device_count())
         torch.cuda.set_device(device)
         model = model.to(device) if isinstance(model, torch.nn.Module) else model
         inputs = tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), inputs)
-    weights = (
-        [each for each in model.parameters() if each.requires_grad]
-        if isinstance(model, torch.nn.Module)
-        else []
-    )
-    optimiser = torch.optim.AdamW(weights, lr=1e-4) if weights and not job.inference else None
-    if isinstance(model, torch.nn.Module):
-        model.train(optimiser is not None)
-    args, kwargs = ((), inputs) if isinstance(inputs, dict) else (inputs, {})
-
-    def loss() -> torch.Tensor:
-        results = [
-            each
-            for each in tree_leaves(model(*args, **kwargs))
-            if torch.is_tensor(each) and each.requires_grad
-        ]
-        if not results:
-            raise HotloopError(
-                f"{job.model}: no result of the model has a gradient. Capture it with --inference."
-            )
-        return torch.stack([each.float().square().mean() for each in results]).sum()
-
-    if optimiser and dist.get_world_size() > 1:
-        loss().backward()
-        unused = any(each.grad is None for each in weights)
-        model = torch.nn.parallel.DistributedDataParallel(model, find_unused_parameters=unused)
-
-    def step() -> None:
-        if optimiser is None:
-            with torch.no_grad():
-                model(*args, **kwargs)
-        else:
-            optimiser.zero_grad()
-            loss().backward()
-            optimiser.step()
-
+    step = Step(job.model, model, inputs, job.inference)
+    if step.optimiser and dist.get_world_size() > 1:
+        step.loss().backward()
+        unused = any(each.grad is None for each in step.weights)
+        step.model = torch.nn.parallel.DistributedDataParallel(model, find_unused_parameters=unused)
     for _ in range(_WARM_UP):
         step()
     with capture(job.folder) as recording:

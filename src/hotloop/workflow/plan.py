@@ -9,11 +9,13 @@ from itertools import cycle
 from pathlib import Path
 from typing import TypeVar
 
+from hotloop.bench.models import Model, distinct
 from hotloop.dataset.merge import stored_programs
 from hotloop.dataset.origin import inputs_beside
 from hotloop.dataset.sample import find_programs
 from hotloop.errors import HotloopError
 from hotloop.measure.toolchain import find_toolchain
+from hotloop.networks.load import check_name
 from hotloop.programs.npbench import read_benchmarks
 from hotloop.programs.suite import open_suite
 from hotloop.search.peers import require_peer
@@ -58,6 +60,8 @@ class Plan:
     """Shards of kernels, whose schedules judge the model and are no part of the dataset."""
     traces: Traces
     bench: Benches
+    accelerated: dict[str, Model]
+    """By label."""
 
     @property
     def shards(self) -> list[str]:
@@ -94,6 +98,7 @@ def make_plan(config: Config, origin: str) -> Plan:
         _sharded(KERNELS, judged, _KERNELS_PER_SHARD),
         plan_traces(config["trace"], origin),
         plan_benches(config["bench"], threads, origin),
+        _accelerated(config["accelerate"]["models"]),
     )
     for key, chosen in (("profile", plan.profiled), ("tune", plan.tuned)):
         if not chosen:
@@ -108,6 +113,12 @@ def make_plan(config: Config, origin: str) -> Plan:
     for message in dict.fromkeys(str(warning.message) for warning in caught):
         print(f"Warning: {message}", file=sys.stderr)
     return plan
+
+
+def _accelerated(names: list[str]) -> dict[str, Model]:
+    for name in names:
+        check_name(name)
+    return {model.label: model for model in distinct(names)}
 
 
 def _check_names(key: str, names: list[str], origin: str) -> None:

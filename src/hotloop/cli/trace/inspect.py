@@ -50,6 +50,19 @@ def analyze(trace: Run, top: Top = 10, json: Json = None) -> None:
     )
 
 
+def hotspots(trace: Run, top: Top = 15, json: Json = None) -> None:
+    """Rank operators and fusable chains by the time that a kernel could save."""
+    traces = read_checked(trace)
+    spare(json, (each.origin for each in traces))
+
+    from hotloop.accelerate.hotspots import hot_spots
+    from hotloop.cli.trace.tables import table
+
+    rows = [spot.row() for spot in hot_spots(traces)]
+    save({"version": 1, "spots": rows}, json)
+    print(table("Hot spots, per step and rank", rows, top), end="")
+
+
 def diff(
     old: Annotated[Path, typer.Argument(metavar="OLD", help="An .et file or a folder of ranks.")],
     new: Annotated[Path, typer.Argument(metavar="NEW", help="Likewise.")],

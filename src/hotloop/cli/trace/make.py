@@ -12,7 +12,9 @@ Ranks = Annotated[int, typer.Option(min=1, max=65536, metavar="N", help="How man
 
 
 def capture(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="FILE.py:FUNCTION, mlp, cnn or transformer.")],
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="FILE.py:FUNCTION, hub:NAME or a bundled one.")
+    ],
     output: Folder,
     ranks: Ranks = 2,
     steps: Annotated[int, typer.Option(min=1, metavar="N", help="Recorded steps, after a warm-up.")] = 3,
@@ -79,6 +81,37 @@ def convert(
         note(result.notes)
         print(result.summary)
     print(f"Wrote {output}.")
+
+
+def export(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="Any model that `hotloop bench` takes.")],
+    output: Folder,
+    ranks: Annotated[
+        int | None, typer.Option(min=1, max=65536, metavar="N", help="[default: as its collectives say]")
+    ] = None,
+    measure: Annotated[bool, typer.Option("--measure", help="Time each op here, through IREE.")] = False,
+    threads: Threads = None,
+    gflops: Annotated[float, typer.Option(metavar="RATE", help="For estimated times.")] = 100.0,
+    memory: Annotated[float, typer.Option(metavar="GB/S", help="The memory's bandwidth, likewise.")] = 20.0,
+    bandwidth: Annotated[float, typer.Option(metavar="GB/S", help="Of a link.")] = 50.0,
+    latency: Annotated[float, typer.Option(min=0, metavar="NS", help="Of a link.")] = 500.0,
+) -> None:
+    """Make an ET from a model's MLIR: TensorFlow, StableHLO with collectives, or any other frontend."""
+    from hotloop.export import traces
+    from hotloop.search.options import available_cpus
+    from hotloop.trace.simulate.network import Network
+
+    spare(output, ())
+    hardware = traces.Hardware(gflops, memory, Network(bandwidth, latency))
+    graph, measured = traces.export(
+        model, output, ranks, hardware, (threads or available_cpus()) if measure else None
+    )
+    note(graph.notes)
+    print(
+        f"{len(graph.ops):,} ops with {sum(op.flops for op in graph.ops):,} FLOPs. "
+        f"{measured:,} have measured times, and the others estimated ones. "
+        f"Wrote {graph.ranks} rank{'s' * (graph.ranks > 1)} to {output}."
+    )
 
 
 def obfuscate(

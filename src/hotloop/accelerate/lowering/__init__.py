@@ -1,0 +1,1 @@
+"""PyTorch operators on strided tensors, as MLIR loops over their memory."""

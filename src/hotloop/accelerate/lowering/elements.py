@@ -1,0 +1,81 @@
+"""Elementwise operators by name, each as a function of scalars that have the type it computes in."""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from hotloop.accelerate.lowering.body import Scalar
+from hotloop.accelerate.lowering.index import Unsupported
+
+COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+_FUNCTIONS = "log log1p log2 expm1 exp2 sin cos tan tanh erf atan"
+_CHEAP_FUNCTIONS = "sqrt rsqrt floor ceil trunc"
+_EXP_LIMITS = {"f32": 87.0, "f64": 708.0}
+
+
+def _exp(x: Scalar) -> Scalar:
+    """glibc's SIMD version turns scalar for very negative values, which fill a masked softmax.
+
+    A clamp to a constant would be moved past the call by g++; `copysign` is not.
+    """
+    limit = _EXP_LIMITS.get(x.kind, 0)
+    floor = x.like(limit).combine("math.copysign", "", x)
+    value = floor.where(x.compare("lt", -limit), x).call("math.exp")
+    return x.like(0).where(value.compare("lt", 1.0001 * math.exp(-limit)), value)
+
+
+def _divide(x: Scalar, y: Scalar, rounding_mode: str | None = None) -> Scalar:
+    if rounding_mode:
+        raise Unsupported("a division is rounded")
+    return x / y
+
+
+def power(x: Scalar, exponent: Any) -> Scalar:
+    """The exponent stays a number where it is one."""
+    if isinstance(exponent, int | float) and exponent in (0.5, -0.5):
+        return x.call("math.sqrt" if exponent > 0 else "math.rsqrt")
+    if isinstance(exponent, int | float) and exponent in (-2, -1, 1, 2, 3, 4):
+        product = reduce(operator.mul, [x] * abs(int(exponent)))
+        return product if exponent > 0 else x.like(1) / product
+    return x.combine("math.powf", "", exponent)
+
+
+def _call(op: str) -> Callable[[Scalar], Scalar]:
+    return lambda x: x.call(op)
+
+
+def _combine(floats: str, integers: str) -> Callable[[Scalar, Scalar], Scalar]:
+    return lambda x, y: x.combine(floats, integers, y)
+
+
+def _compare(order: str) -> Callable[[Scalar, Scalar], Scalar]:
+    return lambda x, y: x.compare(order, y)
+
+
+RULES: dict[str, Callable[..., Scalar]] = {
+    "add": lambda x, y, alpha=1: x + y * alpha,
+    "sub": lambda x, y, alpha=1: x - y * alpha,
+    "mul": operator.mul,
+    "div": _divide,
+    "neg": lambda x: x.call("arith.negf") if x.is_float else x.like(0) - x,
+    "abs": _call("math.absf"),
+    "reciprocal": lambda x: x.like(1) / x,
+    "exp": _exp,
+    "pow": power,
+    "maximum": _combine("arith.maximumf", "arith.maxsi"),
+    "minimum": _combine("arith.minimumf", "arith.minsi"),
+    "where": lambda condition, x, y: x.where(condition, y),
+    "bitwise_not": lambda x: x.combine("", "arith.xori", -1),
+    "logical_not": lambda x: x.combine("", "arith.xori", -1),
+    **{
+        f"{kind}_{op}": _combine("", f"arith.{op}i")
+        for kind in ("bitwise", "logical")
+        for op in ("and", "or", "xor")
+    },
+    **{name: _call(f"math.{name}") for name in f"{_FUNCTIONS} {_CHEAP_FUNCTIONS}".split()},
+    **{order: _compare(order) for order in COMPARISONS},
+}
+COSTS = dict.fromkeys(["exp", *_FUNCTIONS.split()], 20) | dict.fromkeys(("div", "sqrt", "rsqrt"), 4)
+"""In additions. Any other takes one."""

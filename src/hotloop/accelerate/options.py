@@ -1,0 +1,26 @@
+"""What the user can ask of `hotloop accelerate`."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+
+from hotloop.errors import HotloopError
+from hotloop.search.options import MAX_THREADS
+
+
+@dataclass(frozen=True)
+class Options:
+    budget: float = 60.0
+    """For the trace's hot spots, and again for the compiled model."""
+    threads: int | None = None
+    inference: bool = False
+    inductor: bool = True
+    seconds: float = 3.0
+    """Of timing, for each backend."""
+
+    def __post_init__(self) -> None:
+        for name in ("budget", "seconds"):
+            if not (isinstance(value := getattr(self, name), Real) and 0 < float(value) < math.inf):
+                raise HotloopError(f"{name} is {value!r}. Give a positive number of seconds.")
+        if self.threads is not None and self.threads not in range(1, MAX_THREADS + 1):
+            raise HotloopError(f"threads is {self.threads!r}. Give a whole number from 1 to {MAX_THREADS}.")

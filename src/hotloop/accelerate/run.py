@@ -1,0 +1,158 @@
+"""The whole loop: a trace, its hot spots, their kernels, the projected step, and the measured one."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from hotloop.accelerate.options import Options
+from hotloop.errors import HotloopError
+from hotloop.files import read_json, write_json, write_text, writing
+from hotloop.measure.machine import cpu_name
+from hotloop.networks.load import BUNDLED, HUB, check_name, load_network
+from hotloop.search.options import available_cpus
+from hotloop.search.result import check_writable
+from hotloop.trace.et.folder import read_traces, write_traces
+from hotloop.trace.et.graph import Trace
+from hotloop.trace.simulate.estimate import WhatIf, estimate
+
+VERSION = 1
+RESULT, REPORT = "result.json", "report.html"
+_FOLDERS = ("trace", "projected", "kernels")
+Say = Callable[[str], None]
+
+
+def read_result(folder: Path) -> dict[str, Any]:
+    return read_json(folder / RESULT, VERSION)
+
+
+def accelerate(source: str, folder: Path, options: Options, say: Say) -> dict[str, Any]:
+    """`source` is a model, or an ET, for which there is no step to measure."""
+    from hotloop.report.accelerate import render
+
+    is_trace = source not in BUNDLED and not source.startswith(HUB) and Path(source).expanduser().exists()
+    is_trace = is_trace and not source.lower().endswith(".py")
+    if not is_trace:
+        check_name(source, "an ET, ")
+    _check_output(folder, Path(source).expanduser() if is_trace else None)
+    with writing(folder), tempfile.TemporaryDirectory(prefix="hotloop-") as name:
+        scratch = Path(name)
+        if not is_trace:
+            say(f"recording {source}")
+            _record(source, scratch, options)
+        traces = read_traces(Path(source).expanduser() if is_trace else scratch / "trace")
+        if not is_trace:
+            traces[0].origin = source
+        threads, notes = _threads(traces, options)
+        with _thread_count(threads):
+            result = _project(traces, scratch, options, say)
+            result |= {"measured": [], "kernels": []} if is_trace else _measure(source, options, say)
+        result = {
+            "version": VERSION,
+            "source": source,
+            "options": asdict(options) | {"threads": threads},
+            "cpu": cpu_name(),
+            "notes": notes,
+            **result,
+        }
+        page = render(result)
+        (folder / RESULT).unlink(missing_ok=True)
+        for each in (each for each in _FOLDERS if (scratch / each).exists() or each != "trace"):
+            shutil.rmtree(folder / each, ignore_errors=True)
+            shutil.copytree(scratch / each, folder / each)
+        write_text(folder / REPORT, page)
+        write_json(folder / RESULT, result)
+    return result
+
+
+def _check_output(folder: Path, trace: Path | None) -> None:
+    check_writable(folder)
+    if trace and any(trace.resolve().is_relative_to((folder / each).resolve()) for each in _FOLDERS[1:]):
+        raise HotloopError(f"{folder}: holds the trace, which would be overwritten. Name another output.")
+    if not (folder / REPORT).exists() and (taken := [each for each in _FOLDERS if (folder / each).exists()]):
+        raise HotloopError(f"{folder / taken[0]}: would be replaced. Move it, or name another folder.")
+
+
+def _record(model: str, scratch: Path, options: Options) -> None:
+    from hotloop.trace.convert.files import convert_rank, find_ranks
+    from hotloop.trace.training import Job, capture_model
+
+    capture_model(
+        Job(model, scratch / "capture", inference=options.inference, on_cpu=True), 1, options.threads
+    )
+    convert_rank(find_ranks(scratch / "capture")[0], scratch / "trace" / "trace.0.et", 0)
+
+
+def _threads(traces: list[Trace], options: Options) -> tuple[int, list[str]]:
+    from hotloop.accelerate.hotspots import recorded_threads
+
+    recorded, cpus = recorded_threads(traces), available_cpus()
+    threads = options.threads or min(recorded or cpus, cpus)
+    caveats = {
+        f"The trace is from {recorded} threads, and the kernels were timed with {threads}.": (
+            recorded not in (None, threads)
+        ),
+        f"{threads} threads shared {cpus} CPUs, which distorts every time.": threads > cpus,
+    }
+    return threads, [text for text, applies in caveats.items() if applies]
+
+
+@contextmanager
+def _thread_count(threads: int) -> Iterator[None]:
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def _project(traces: list[Trace], scratch: Path, options: Options, say: Say) -> dict[str, Any]:
+    from hotloop.accelerate.hotspots import hot_spots, projected
+    from hotloop.accelerate.store import FASTER
+    from hotloop.accelerate.summary import row
+    from hotloop.accelerate.tuning import tune_parts
+
+    spots, before = hot_spots(traces), estimate(traces, WhatIf())
+    say(f"tuning {len(spots)} hot spot{'s' * (len(spots) > 1)}, for at most {options.budget:g} s")
+    entries = tune_parts({spot.part: spot.could_save for spot in spots}, options.budget, options.budget)
+    rows, speedups = [], {}
+    for number, spot in enumerate(spots, 1):
+        entry, folder = entries[spot.part], scratch / "kernels" / str(number)
+        write_text(folder / "operators.py", spot.part.module.code.strip() + "\n")
+        for name in entry.files.keys() & {"part.mlir", "schedule.json", "tuned.sdfg"}:
+            (folder / name).write_bytes(entry.files[name])
+        rows.append(spot.row() | row(spot.part, entry.record) | {"saving_ms": 0.0})
+        if entry.record.status == FASTER:
+            speedups[spot] = rows[-1]["speedup"]
+            rows[-1]["saving_ms"] = rows[-1]["recorded_ms"] * (1 - 1 / speedups[spot])
+    after = projected(traces, speedups)
+    write_traces(after, after[-1].rank + 1, scratch / "projected")
+    return {
+        "spots": rows,
+        "traced_ms": before["estimated_ms"],
+        "projected_ms": estimate(after, WhatIf())["estimated_ms"],
+    }
+
+
+def _measure(source: str, options: Options, say: Say) -> dict[str, Any]:
+    import torch
+
+    from hotloop.accelerate.backend import Compiler
+    from hotloop.accelerate.measure import compare_steps
+    from hotloop.accelerate.summary import row
+
+    say("compiling the model, checking it and timing its step")
+    torch.manual_seed(0)
+    compiler = Compiler(options.budget)
+    backends = {"hotloop": compiler} | ({"inductor": "inductor"} if options.inductor else {})
+    rows = compare_steps(source, *load_network(source), options.inference, backends, options.seconds)
+    return {
+        "measured": rows,
+        "kernels": [row(part, entry.record) for part, entry in compiler.entries.values()],
+    }

@@ -1,0 +1,198 @@
+"""Within one budget: lowering parts, having them built, and keeping the kernels that are right and faster."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+import msgspec
+import psutil
+import torch
+from filelock import FileLock, Timeout
+from msgspec.structs import replace
+
+from hotloop.accelerate import worker
+from hotloop.accelerate.judge import Judge, made_up
+from hotloop.accelerate.kernel import Kernel
+from hotloop.accelerate.lowering.function import Lowered, lower
+from hotloop.accelerate.lowering.index import Unsupported
+from hotloop.accelerate.part import Part
+from hotloop.accelerate.spec import Spec
+from hotloop.accelerate.store import FASTER, LIBRARY, NO_TIME, Entry, Record, keep, recall
+from hotloop.errors import HotloopError
+from hotloop.files import cache_dir
+from hotloop.measure.results import brief
+from hotloop.measure.statistics import paired_speedup
+
+_MARGIN = 1.03
+"""The whole interval of a kernel's speedup has to lie above this."""
+_RACES = 3
+"""A race that noise leaves open goes on."""
+_JUDGE_S, _JUDGED_BYTES_PER_S = 0.3, 15e6
+"""About what checking and racing a kernel takes."""
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    part: Part
+    outputs: list[Spec]
+    lowered: Lowered
+
+
+def tune_parts(
+    weights: Mapping[Part, float], seconds: float, budget: float, searching: float = 1.0
+) -> dict[Part, Entry]:
+    """An entry for each part, from the cache if it has one. `weights` say what each could save.
+
+    `seconds` is what is left of `budget`, and searches end after the share `searching` of that. Raises
+    HotloopError where nothing can be built, as without a compiler.
+    """
+    begin = time.monotonic()
+    entries = {part: entry for part in weights if (entry := recall(part, budget))}
+    if len(entries) == len(weights):
+        return entries
+    late = Entry(Record(NO_TIME, "the budget was used up", budget))
+    try:
+        # Two processes that tune at once would spoil each other's times, and build the same kernels.
+        with FileLock(cache_dir("locks") / f"{socket.gethostname()}.lock", timeout=max(seconds, 0)):
+            entries |= {
+                part: entry for part in weights if part not in entries and (entry := recall(part, budget))
+            }
+            ranked = {
+                part: weights[part]
+                for part in sorted(weights, key=lambda each: -weights[each])
+                if part not in entries
+            }
+            waited = time.monotonic() - begin > 1
+            with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
+                for part, entry in _tune(ranked, begin + seconds, begin + seconds * searching):
+                    keep(part, entries.setdefault(part, entry))
+            for part in (part for part in ranked if part not in entries and not waited):
+                keep(part, late)
+    except Timeout:
+        pass
+    return {part: entries.get(part, late) for part in weights}
+
+
+def _tune(
+    weights: dict[Part, float], deadline: float, search_deadline: float
+) -> Iterator[tuple[Part, Entry]]:
+    prepared, seconds = [], deadline - time.monotonic()
+    for part in (part for part in weights if time.monotonic() < deadline - 0.75 * seconds):
+        try:
+            prepared.append(_prepare(part))
+        except Unsupported as error:
+            yield part, Entry(Record("unsupported", str(error)))
+    if not prepared:
+        return
+    judging = min(
+        sum(_JUDGE_S + each.part.input_bytes / _JUDGED_BYTES_PER_S for each in prepared), 0.4 * seconds
+    )
+    tasks = [
+        worker.Task(
+            each.lowered.mlir, [(spec.span, spec.dtype) for spec in each.part.specs], weights[each.part]
+        )
+        for each in prepared
+    ]
+    end = deadline - judging
+    with tempfile.TemporaryDirectory(prefix="hotloop-") as scratch:
+        order = worker.Order(
+            os.getpid(), tasks, torch.get_num_threads(), end, min(search_deadline, end - 0.1 * seconds)
+        )
+        _build(order, folder := Path(scratch))
+        for number, each in enumerate(prepared):
+            reports = [json.loads(file.read_bytes()) for file in sorted(folder.glob(f"{number}.*.json"))]
+            if reports and time.monotonic() < deadline:
+                yield each.part, _judge(each, reports)
+
+
+def _prepare(part: Part) -> _Prepared:
+    inputs = made_up(part, 0)
+    try:
+        results = part.module.forward(*inputs)
+    except (RuntimeError, IndexError, TypeError, ValueError) as error:
+        raise Unsupported(f"PyTorch fails on made-up inputs: {brief(error)}") from None
+    if not all(isinstance(each, torch.Tensor) for each in results):
+        raise Unsupported("a result is no tensor")
+    tensors = [each for each in (*inputs, *results) if isinstance(each, torch.Tensor) and each.numel()]
+    if len({each.untyped_storage().data_ptr() for each in tensors}) < len(tensors):
+        raise Unsupported("a result shares its memory")
+    outputs = [Spec.of(each) for each in results]
+    return _Prepared(part, outputs, lower(part.module.forward, part.inputs, outputs))
+
+
+def _build(order: worker.Order, folder: Path) -> None:
+    (folder / "order.json").write_bytes(msgspec.json.encode(order))
+    command = [sys.executable, "-P", "-m", worker.__name__, str(folder)]
+    with (
+        (folder / "log.txt").open("wb") as log,
+        subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as process,
+    ):
+        try:
+            status = process.wait(max(order.deadline - time.monotonic(), 0))
+        except subprocess.TimeoutExpired:
+            return
+        finally:
+            if process.returncode is None:  # A compiler that ran on would disturb the races.
+                for each in [*psutil.Process(process.pid).children(recursive=True), process]:
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        each.kill()
+    if (folder / worker.ERROR).exists():
+        raise HotloopError((folder / worker.ERROR).read_text(encoding="utf-8"))
+    if status and not any(folder.glob("*.opening.json")):
+        last = (folder / "log.txt").read_text(errors="replace").strip().rpartition("\n")[2][:300]
+        raise HotloopError(f"The process that builds kernels ended with status {status}: {last}")
+
+
+def _entry(prepared: _Prepared, report: dict) -> Entry:
+    inputs, outputs = prepared.part.inputs, prepared.outputs
+    tensors = [n for n, each in enumerate(inputs) if isinstance(each, Spec)]
+    results = [len(inputs) + n for n, each in enumerate(outputs) if each.elements]
+    places = {f"arg{k}": n for k, n in enumerate(tensors)} | {
+        f"__return_{k}": n for k, n in enumerate(results)
+    }
+    arguments = [places["__return_0" if name == "__return" else name] for name in report["arguments"]]
+    record = Record(
+        FASTER,
+        symbol=report["symbol"],
+        arguments=arguments,
+        outputs=outputs,
+        written=prepared.lowered.written,
+    )
+    files = {
+        name: text.encode() for name, text in {"part.mlir": prepared.lowered.mlir, **report["files"]}.items()
+    }
+    return Entry(record, files | {LIBRARY: Path(report["library"]).read_bytes()})
+
+
+def _judge(prepared: _Prepared, reports: Sequence[dict]) -> Entry:
+    part, source = prepared.part, {"part.mlir": prepared.lowered.mlir.encode()}
+    entries = list({each["symbol"]: _entry(prepared, each) for each in reports if "symbol" in each}.values())
+    if not entries:
+        return Entry(Record("failed", reports[0]["failure"]), source)
+    judge, kernels = Judge(part, prepared.lowered.written), [Kernel(part, each) for each in entries]
+    faults = judge.faults(kernels)
+    if not (right := [n for n, fault in enumerate(faults) if not fault]):
+        return Entry(Record("wrong", faults[0]), source)
+    best = right[0]
+    if len(right) > 1:
+        best = min(zip(map(median, judge.race([kernels[n] for n in right])), right, strict=True))[1]
+    eager, ours = list[float](), list[float]()
+    for _ in range(_RACES):
+        for times, more in zip((eager, ours), judge.race([part.module.forward, kernels[best]]), strict=True):
+            times += more
+        if not (gain := paired_speedup(eager, ours)).low <= _MARGIN < gain.ratio:
+            break
+    status = FASTER if gain.low > _MARGIN else "not faster"
+    record = replace(
+        entries[best].record, status=status, eager_s=median(eager), kernel_s=median(ours), speedup=tuple(gain)
+    )
+    return Entry(record, entries[best].files)

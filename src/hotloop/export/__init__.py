@@ -1,0 +1,1 @@
+"""Any model that reaches MLIR, as a Chakra ET."""

@@ -1,0 +1,175 @@
+"""`torch.compile(backend="hotloop")`. The chains are long and the tensors small, so that no race is close."""
+
+import copy
+import inspect
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from torch import nn
+
+from hotloop.accelerate import backend, tuning
+from hotloop.accelerate.lowering.elements import RULES
+from hotloop.accelerate.store import read_entry
+from hotloop.files import cache_dir
+
+AMPLE = {"budget": 600}
+
+
+@pytest.fixture(autouse=True)
+def one_thread_and_no_search(monkeypatch):
+    monkeypatch.setattr(backend, "_SEARCHING", dict.fromkeys(backend._SEARCHING, 1e-9))
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    torch.compiler.reset()
+    yield
+    torch.set_num_threads(threads)
+
+
+def chain(x, gain):
+    for _ in range(2):
+        x = (x * (x.pow(2).mean(-1, keepdim=True) + 1e-6).rsqrt() * gain - 0.1).relu() + 0.5 * x
+    return x
+
+
+def operators_of(call):
+    with torch.profiler.profile() as profile:
+        call()
+    return {event.name.rpartition("::")[2] for event in profile.events()}
+
+
+@pytest.fixture
+def cached():
+    """The inputs for which `chain` is in the cache."""
+    inputs = torch.randn(8, 32), torch.randn(32)
+    torch.compile(chain, backend="hotloop", options=AMPLE)(*inputs)
+    torch.compiler.reset()
+    return inputs
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(16, 16))
+
+    def forward(self, x):
+        return nn.functional.dropout(chain(x @ self.weight, 1.5), 0.2)
+
+
+def test_training_follows_eager_with_kernels_forward_backward_and_in_the_optimiser():
+    def trainer(model, compiled):
+        optimiser = torch.optim.AdamW(model.parameters(), lr=0.01)
+        forward, update = compiled(model), compiled(lambda: optimiser.step())
+
+        def step(seed=9):
+            torch.manual_seed(seed)
+            optimiser.zero_grad()
+            (output := forward(torch.randn(8, 16))).sum().backward()
+            update()
+            return output, model.weight.grad, model.weight, torch.rand(1)
+
+        return step
+
+    model = Net()
+    eager = trainer(copy.deepcopy(model), lambda f: f)
+    ours = trainer(model, lambda f: torch.compile(f, backend="hotloop", options=AMPLE))
+    for seed in range(4):
+        torch.testing.assert_close(ours(seed), eager(seed), rtol=1e-4, atol=1e-5)
+    replaced = {"rsqrt", "threshold_backward", "lerp", "lerp_", "sqrt", "fma"}
+    assert len(replaced & operators_of(eager)) == 4
+    assert "mm" in (left := operators_of(ours)) and not replaced & left
+
+
+def test_other_tensors_fall_back_and_the_kernel_stays_in_use(cached, monkeypatch):
+    monkeypatch.setattr(tuning, "_build", lambda *_: pytest.fail("it tunes for other shapes"))
+    x, gain = cached
+    compiled = torch.compile(chain, backend="hotloop", options=AMPLE)
+    for given in (x, x[:5], torch.randn(9, 32), x):
+        torch.testing.assert_close(compiled(given, gain), chain(given, gain))
+    assert "rsqrt" not in operators_of(lambda: compiled(x, gain))
+    compiled = torch.compile(chain, backend="hotloop", options={"budget": 0})
+    for given in (
+        (x.T.contiguous().T, gain),
+        (x.double(), gain),
+        (x.bfloat16(), gain),
+        (x, gain[:1].expand(32)),
+    ):
+        torch.testing.assert_close(compiled(*given), chain(*given))
+        assert "rsqrt" in operators_of(lambda given=given: compiled(*given))
+
+
+def test_threads_of_the_program_can_share_a_kernel(cached):
+    compiled, inputs = torch.compile(chain, backend="hotloop"), [torch.randn(8, 32) for _ in range(200)]
+    compiled(*cached)
+    with ThreadPoolExecutor(4, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+        results = list(pool.map(lambda x: compiled(x, cached[1]), inputs))
+    torch.testing.assert_close(results, [chain(x, cached[1]) for x in inputs])
+
+
+def test_a_second_process_starts_no_other(cached, tmp_path):
+    script = f"""import sys, torch
+{inspect.getsource(chain)}
+torch.set_num_threads(1)
+started = []
+sys.addaudithook(lambda event, args: event in ("subprocess.Popen", "os.fork") and started.append(args))
+inputs = torch.randn(8, 32), torch.randn(32)
+compiled = torch.compile(chain, backend="hotloop", options={{"verbose": True}})
+torch.testing.assert_close(compiled(*inputs), chain(*inputs))
+assert not started and "dace" not in sys.modules, started
+"""
+    (tmp_path / "warm.py").write_text(script)
+    done = subprocess.run([sys.executable, tmp_path / "warm.py"], capture_output=True, text=True)
+    assert done.returncode == 0 and "on 8x32: faster" in done.stderr, done.stderr
+
+
+def test_a_damaged_entry_is_built_again(cached, caplog):
+    files = list(cache_dir("kernels").glob("*.zip"))
+    for file in files:
+        data = bytearray(file.read_bytes())
+        data[len(data) - 1500] ^= 0xFF
+        file.write_bytes(data)
+    compiled = torch.compile(chain, backend="hotloop", options=AMPLE)
+    compiled(*cached)
+    torch.testing.assert_close(compiled(*cached), chain(*cached))
+    assert "damaged" in caplog.text and "rsqrt" not in operators_of(lambda: compiled(*cached))
+    assert read_entry(max(files, key=os.path.getmtime)).record.status == "faster"
+
+
+def test_a_kernel_that_loses_a_nan_is_not_used(monkeypatch, capsys):
+    monkeypatch.setitem(RULES, "abs", lambda x: x.call("math.absf").where(x.compare("eq", x), 0))
+    compiled = torch.compile(
+        lambda x: ((x + 1) * 2 - 3).abs() * 4, backend="hotloop", options=AMPLE | {"verbose": True}
+    )
+    x = torch.full((40,), torch.nan)
+    assert compiled(x).isnan().all() and compiled(x).isnan().all()
+    assert "wrong (output 0" in capsys.readouterr().err
+
+
+def test_a_budget_that_is_used_up_is_remembered_until_it_grows(monkeypatch):
+    orders, inputs = [], (torch.randn(3, 5), torch.randn(5))
+    monkeypatch.setattr(tuning, "_build", lambda order, _: orders.append(order.deadline - time.monotonic()))
+    for budget in (100, 100, 200):
+        torch.compiler.reset()
+        torch.compile(chain, backend="hotloop", options={"budget": budget})(*inputs)
+    assert len(orders) == 2 and orders[0] < 100 < orders[1] < 200
+
+
+def test_without_a_compiler_it_warns_and_stays_correct(monkeypatch, caplog):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    compiled, inputs = (
+        torch.compile(chain, backend="hotloop", options=AMPLE),
+        (torch.randn(3, 7), torch.randn(7)),
+    )
+    for _ in range(2):
+        torch.testing.assert_close(compiled(*inputs), chain(*inputs))
+    assert "no-such-compiler" in caplog.text
+
+
+@pytest.mark.parametrize("options", [{"budget": -1}, {"budget": "soon"}, {"bugdet": 3}])
+def test_a_bad_option_is_named(options):
+    with pytest.raises(Exception, match=f"HotloopError: .*{next(iter(options))}"):
+        torch.compile(chain, backend="hotloop", options=options)(torch.ones(2, 2), 1)

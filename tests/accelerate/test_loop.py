@@ -1,0 +1,127 @@
+"""From a real trace to hot spots, a projection and a measured step."""
+
+import math
+import subprocess
+import sys
+
+import pytest
+import torch
+
+import hotloop
+from hotloop.accelerate.hotspots import hot_spots, projected
+from hotloop.accelerate.measure import largest_error
+from hotloop.accelerate.run import read_result
+from hotloop.errors import HotloopError
+from hotloop.trace.convert.files import Sources, convert_rank
+from hotloop.trace.et.folder import read_traces
+from hotloop.trace.simulate.estimate import WhatIf, estimate
+from hotloop.trace.validate import validate
+
+
+def recorded(folder, step, host=True, device=True):
+    step()
+    with hotloop.capture(folder) as recording:
+        for _ in range(2):
+            with recording.step():
+                step()
+    sources = Sources(folder / "host.0.json" if host else None, folder / "kineto.0.json" if device else None)
+    convert_rank(sources, folder / "trace.0.et", 0)
+    return read_traces(folder / "trace.0.et")
+
+
+def gated(x, weight):
+    gate, signal = (x @ weight).chunk(2, -1)
+    y = (gate.sigmoid() * signal).T
+    return (y[1:] - y[:-1]).relu_().softmax(0)
+
+
+def test_a_chain_is_rebuilt_with_its_views_and_updates(tmp_path):
+    x, weight = torch.randn(64, 32), torch.randn(32, 16)
+    traces = recorded(tmp_path, lambda: [gated(x, weight) for _ in range(3)])
+    (spot,) = hot_spots(traces)
+    assert (spot.part.name, spot.calls) == ("sigmoid, mul, sub, relu_, softmax", pytest.approx(3))
+    torch.testing.assert_close(spot.part.module(*(x @ weight).chunk(2, -1)), (gated(x, weight),))
+
+    before, after = (
+        estimate(run, WhatIf())["estimated_ms"] for run in (traces, projected(traces, {spot: 4}))
+    )
+    assert before - after == pytest.approx(750 * spot.seconds, abs=len(spot.nodes) / 4000)
+    assert estimate(traces, WhatIf())["estimated_ms"] == before
+
+
+def test_an_optimisers_steps_are_one_spot(tmp_path):
+    weight = torch.nn.Parameter(torch.randn(40, 40))
+    weight.grad, optimiser = torch.randn(40, 40), torch.optim.AdamW([weight])
+    (spot,) = hot_spots(recorded(tmp_path, optimiser.step))
+    assert spot.calls == 1 and "addcdiv_" in spot.part.name and "lerp_" in spot.part.name
+    assert [each.shape for each in spot.part.specs].count((40, 40)) == 4
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"host": False}, "no shapes and tensors"),
+        ({"device": False}, "no times"),
+        ({}, "nothing is worth tuning"),
+    ],
+)
+def test_a_trace_that_cannot_help_says_how_to_capture_one(tmp_path, files, cause):
+    x = torch.randn(64, 64)
+    recorded(tmp_path, lambda: x @ x, **files)
+    with pytest.raises(HotloopError, match=f"trace.0.et: .*{cause}.*[Cc]apture"):
+        hotloop.accelerate_model(tmp_path / "trace.0.et", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_recorded_operator_that_is_not_atens_is_never_called(tmp_path):
+    x, weight = torch.randn(64, 32), torch.randn(32, 16)
+    (trace,) = recorded(tmp_path, lambda: gated(x, weight))
+    for node in trace.nodes:
+        node.attrs["op_schema"] = node.attrs.get("op_schema", "").replace("aten::", "other::")
+    with pytest.raises(HotloopError, match="nothing is worth tuning"):
+        hot_spots([trace])
+
+
+def test_errors_are_relative_and_a_stray_nan_is_infinite():
+    x = torch.tensor([3.0, 4.0, math.nan, math.inf])
+    assert largest_error([x * 1.01], [x]) == pytest.approx(0.01, rel=1e-3)
+    assert largest_error([x.roll(1)], [x]) == largest_error([x.double()], [x]) == math.inf
+
+
+MODEL = """
+import torch
+
+def build():
+    def model(x):
+        for _ in range(4):
+            x = (x - x.mean(-1, keepdim=True)).relu() * 0.5 + x
+        return x @ x.T
+    return model, torch.randn(16, 32)
+"""
+
+
+def test_the_command_does_the_whole_loop(tmp_path):
+    (model := tmp_path / "<b>modèle 1.py").write_text(MODEL)
+    # No search would end before a budget that is ample on a busy machine.
+    quick = "from hotloop.accelerate import worker; from hotloop.cli import main; made = worker.Order; "
+    quick += "worker.Order = lambda *fields: made(*fields[:-1], 0); main()"
+    options = ["--threads", "1", "--budget", "600", "--seconds", "0.1", "--no-inductor"]
+    command = [sys.executable, "-c", quick, "accelerate", f"{model}:build", "-o", tmp_path / "out", *options]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    result = read_result(out := tmp_path / "out")
+    (spot,), (eager, ours) = result["spots"], result["measured"]
+    assert (spot["status"], ours["status"], result["kernels"][0]["status"]) == ("faster", "ok", "faster")
+    assert ours["error"] < 1e-5 and ours["speedup_low"] <= ours["speedup"] <= ours["speedup_high"]
+    assert (eager["backend"], eager["speedup"]) == ("eager", 1)
+    assert result["traced_ms"] - result["projected_ms"] == pytest.approx(spot["saving_ms"], abs=0.04)
+    assert not validate(read_traces(out / "projected"))
+    assert {file.name for file in (out / "kernels" / "1").iterdir()} >= {
+        "part.mlir",
+        "schedule.json",
+        "tuned.sdfg",
+    }
+    assert "&lt;b&gt;modèle" in (page := (out / "report.html").read_text()) and "<b>modèle" not in page
+
+    shared = hotloop.accelerate_model(out / "trace", tmp_path / "shared", progress=False)
+    assert (shared["spots"], shared["measured"]) == (result["spots"], [])

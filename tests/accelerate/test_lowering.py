@@ -1,0 +1,209 @@
+"""Lowered operators, built without any schedule, against PyTorch."""
+
+import math
+import random
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.nn import functional
+
+from hotloop.accelerate.lowering.function import lower
+from hotloop.accelerate.lowering.index import Unsupported, flat
+from hotloop.accelerate.lowering.nests import nests_over
+from hotloop.accelerate.spec import Spec
+from hotloop.measure.call import call
+from hotloop.measure.layout import result_names
+from hotloop.mlir.convert import mlir_to_sdfg
+
+aten = torch.ops.aten
+torch.manual_seed(0)
+
+
+def normal(*shape):
+    return torch.randn(shape)
+
+
+def spiked(*shape):
+    values = normal(*shape)
+    values.view(-1)[[1, 9, 17, 18]] = torch.tensor([math.nan, math.inf, -math.inf, -200.0])
+    return values
+
+
+def adamw(weight, gradient, mean, square, step):
+    step += 1
+    weight.mul_(0.99)
+    mean.lerp_(gradient, 0.1)
+    square.mul_(0.999).addcmul_(gradient, gradient, value=0.001)
+    weight.addcdiv_(mean / (1 - 0.9**step), (square.sqrt() / (1 - 0.999**step).sqrt()).add_(1e-8), value=-0.1)
+    return ()
+
+
+def layer_norm_backward(gradient, x, weight):
+    _, mean, scale = aten.native_layer_norm(x, [8], weight, weight, 1e-5)
+    return aten.native_layer_norm_backward(gradient, x, [8], mean, scale, weight, weight, [True] * 3)
+
+
+def batch_norm_both_ways(x, weight, mean, variance):
+    y, *saved = aten.native_batch_norm(x, weight, weight, mean, variance, True, 0.1, 1e-5)
+    return y, *aten.native_batch_norm_backward(
+        x * x, x, weight, mean, variance, *saved, True, 1e-5, [True] * 3
+    )
+
+
+CASES = {
+    "activations": (
+        lambda x: (x.relu(), x.sigmoid(), functional.silu(x), x.tanh(), x.exp(), x.clamp(-1, 1)),
+        spiked(3, 8),
+    ),
+    "gelu": (
+        lambda x: (functional.gelu(x), functional.gelu(x, approximate="tanh"), aten.gelu_backward(x, x)),
+        normal(3, 8),
+    ),
+    "powers": (
+        lambda x: (x**2, x**-0.5, x**1.7, 2**x, 1 - x, x.log(), x.reciprocal(), x**-2),
+        normal(9).abs(),
+    ),
+    "extremes keep NaN": (lambda x: (x.amax(1), x.amin(0), x.max(), torch.maximum(x, -x)), spiked(4, 8)),
+    "softmax": (lambda x: (x.softmax(1), x.log_softmax(0), aten._safe_softmax(x, 1)), spiked(4, 8)),
+    "moments": (
+        lambda x: (x.mean((0, 2)), x.var(1), x.std(2, correction=0, keepdim=True), x.sum()),
+        normal(3, 4, 5),
+    ),
+    "layer norm": (layer_norm_backward, normal(2, 3, 8), normal(2, 3, 8), normal(8)),
+    "batch norm": (batch_norm_both_ways, normal(4, 3, 2, 2), normal(3), normal(3), normal(3).abs()),
+    "batch norm in inference": (
+        lambda x, w, v: (functional.batch_norm(x, w, v, w, w).relu_(),),
+        normal(2, 3, 4, 4).contiguous(memory_format=torch.channels_last),
+        normal(3),
+        normal(3).abs(),
+    ),
+    "strided inputs": (
+        lambda x, y, z: (x * y + z,),
+        normal(6, 4).T,
+        normal(4, 20)[:, 2:14:2],
+        normal(1).expand(4, 6),
+    ),
+    "views between": (
+        lambda x: (((x + 1).view(2, 3, 4).permute(2, 0, 1).reshape(8, 3)[1::2] * 2).sum(0),),
+        normal(24),
+    ),
+    "joins": (
+        lambda x: (torch.cat((-x[:, 5:], x[:, :5]), 1) * x, torch.stack((x, 2 * x), 1).flatten() + 1),
+        normal(3, 8),
+    ),
+    "scatters": (
+        lambda x: (aten.slice_backward(x, [3, 12], 1, 2, 10, 1), aten.select_backward(x, [3, 4, 8], 1, -2)),
+        normal(3, 8),
+    ),
+    "masks": (
+        lambda x, m: (x.masked_fill(m, -math.inf), (x > 0) & ~m, x.tril(), m.any(0), m * x),
+        normal(4, 4),
+        normal(4, 4) > 0,
+    ),
+    "types": (
+        lambda x, n, d: (x * n, n + 3, x.double() * d, x * d[0], n < x, n.sum()),
+        normal(5),
+        torch.arange(5),
+        normal(5).double(),
+    ),
+    "a long sum": (lambda x: (x.sum(),), torch.full((2**22,), 0.1)),
+    "adamw": (adamw, normal(4, 5), normal(4, 5), normal(4, 5), normal(4, 5).abs(), torch.tensor(3.0)),
+}
+
+
+def memory_of(tensor):
+    flat = tensor.as_strided((Spec.of(tensor).span,), (1,)).numpy()
+    return flat.view(np.int8) if tensor.dtype == torch.bool else flat
+
+
+def check_all(cases, build_sdfgs):
+    prepared = []
+    for function, *inputs in cases.values():
+        before = {f"arg{n}": memory_of(each).copy() for n, each in enumerate(inputs)}
+        expected = function(*inputs)
+        lowered = lower(function, list(map(Spec.of, inputs)), list(map(Spec.of, expected)))
+        prepared.append((mlir_to_sdfg(lowered.mlir, "part"), before, [*expected, *inputs]))
+    binaries = build_sdfgs([sdfg for sdfg, _, _ in prepared])
+    for name, binary, (_, before, expected) in zip(cases, binaries, prepared, strict=True):
+        after = before | call(binary, before)
+        for n, (key, wanted) in enumerate(zip([*result_names(after), *before], expected, strict=True)):
+            assert after[key].dtype == memory_of(wanted).dtype
+            np.testing.assert_allclose(
+                after[key], memory_of(wanted), 2e-5, 2e-6, err_msg=f"{name}: array {n}"
+            )
+
+
+def test_results_and_updated_inputs_are_pytorchs(build_sdfgs):
+    check_all(CASES, build_sdfgs)
+
+
+STEPS = [
+    lambda a, b, axis: a * b + 1,
+    lambda a, b, axis: (a - b.mean(axis, keepdim=True)).tanh(),
+    lambda a, b, axis: a.transpose(axis, axis - 1) - b,
+    lambda a, b, axis: torch.cat(a.split([1, 3], axis)[::-1], axis),
+    lambda a, b, axis: a.reshape(8, 8).softmax(axis % 2).reshape(4, 4, 4),
+    lambda a, b, axis: torch.where(a > 0.1, b, a.select(axis, 2)),
+]
+
+
+def random_chain(seed):
+    def function(x, y):
+        dice, values = random.Random(seed), [x, y]
+        for _ in range(5):
+            values.append(
+                dice.choice(STEPS)(dice.choice(values[-2:]), dice.choice(values), dice.randrange(3))
+            )
+        return values[-1] + 0.5, values[4] * 2
+
+    return function, normal(4, 4, 4), normal(4, 4, 4).permute(1, 2, 0)
+
+
+def test_random_chains_are_pytorchs(build_sdfgs):
+    check_all({f"seed {seed}": random_chain(seed) for seed in range(8)}, build_sdfgs)
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (lambda x: (x @ x,), "mm.default is not lowered"),
+        (lambda x: (x.half() + 1,), "float16"),
+        (lambda x: (functional.dropout(x),), "not initialised|not lowered"),
+        (lambda x: (x.long(),), "no defined value"),
+        (lambda x: (x.copy_(x.T + 1)[:0] + 1,), "after updating it"),
+        (lambda x: (x[0].add_(1) * 2,), "a part of its memory"),
+    ],
+)
+def test_what_could_be_wrong_is_refused(function, cause):
+    x = normal(4, 4)
+    with pytest.raises(Unsupported, match=cause):
+        lower(function, [Spec.of(x)], list(map(Spec.of, function(x))))
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(
+    st.lists(st.sampled_from([1, 2, 4, 8]), min_size=1, max_size=3),
+    st.sampled_from([1, 2, 4, 16]),
+    st.integers(0, 9),
+)
+def test_split_loops_visit_each_position_once_with_pythons_answers(shape, divisor, limit):
+    strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+    def fill(body, position):
+        index = flat(position, strides)
+        body.known["seen"] = index, *divmod(index, divisor), position[0].is_below(limit)
+
+    visited = []
+    for nest in nests_over(shape, range(len(shape)), fill):
+        *indices, below = nest.body.known["seen"]
+        for point in np.ndindex(*(loop.size for loop in nest.loops)):
+            index, *parts = (
+                x.offset + sum(x.step(loop) * n for loop, n in zip(nest.loops, point, strict=True))
+                for x in indices
+            )
+            assert (*parts, below) == (*divmod(index, divisor), index // strides[0] < limit)
+            visited.append(index)
+    assert sorted(visited) == list(range(math.prod(shape)))

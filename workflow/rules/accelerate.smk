@@ -1,0 +1,22 @@
+rule accelerate_model:
+    input:
+        accelerated_file,
+    output:
+        directory("results/accelerate/{model}"),
+    log:
+        "results/logs/accelerate/{model}.log",
+    wildcard_constraints:
+        model=r"[^/]+",
+    conda:
+        ENVIRONMENT
+    threads: every_core
+    resources:
+        mem_mb=3000,
+        runtime=minutes(2 * settings["accelerate"]["budget"] + 900),
+    params:
+        model=lambda wildcards: plan.accelerated[wildcards.model].name,
+        options={key: value for key, value in settings["accelerate"].items() if key != "models"},
+        threads=plan.threads,
+        code=code_hash(*SEARCHING, "networks", "trace", "accelerate"),
+    script:
+        "../../scripts/accelerate_model.py"
