@@ -27,6 +27,7 @@ include: "workflow/rules/trace.smk"
 include: "workflow/rules/bench.smk"
 include: "workflow/rules/accelerate.smk"
 include: "workflow/rules/report.smk"
+include: "workflow/rules/reference.smk"
 
 
 rule all:
@@ -66,3 +67,13 @@ rule bench:
 rule accelerate:
     input:
         accelerated(),
+
+
+rule figures:
+    input:
+        "results/figures",
+
+
+rule check:
+    input:
+        "results/agreement.csv",

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from hotloop.accelerate.options import Options as LoopOptions
 from hotloop.bench.options import Options as BenchOptions
+from hotloop.measure.machine import available_cpus
 from hotloop.search.clock import Clock
-from hotloop.search.options import Options, available_cpus
+from hotloop.search.options import Options
 from hotloop.search.result import TuneResult
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from hotloop.programs.load import load_program
 from hotloop.programs.program import NumpyReference
 from hotloop.programs.suite import open_suite
 from hotloop.search.comparison import compare_kernel
-from hotloop.search.options import available_cpus
+from hotloop.measure.machine import available_cpus
 from hotloop.search.peers import require_peer, require_working_docc
 
 

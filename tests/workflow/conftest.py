@@ -8,7 +8,7 @@ import sys
 import pytest
 import yaml
 
-from hotloop.cli.workflow import workflow_folder
+from hotloop.workflow.home import workflow_folder
 
 
 class Study:

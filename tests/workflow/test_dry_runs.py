@@ -116,3 +116,9 @@ def test_the_scheduler_sleeps_while_a_job_runs(tmp_path):
         "rule one:\n    output: '{n}.txt'\n    shell: 'touch {output}'\n"
     )
     assert "timers 0" in snakemake("--cores", "1", "--scheduler", "greedy", cwd=tmp_path)
+
+
+def test_every_published_table_is_rebuilt_without_measuring(study, root):
+    assert {rule for rule, _ in jobs(study.run("figures"))} == {"rebuild_figures", "figures"}
+    tables = {file.stem for file in (root / "results" / "reference").glob("*.csv")}
+    assert {file.stem for file in (study.results / "figures").glob("*.tex")} == tables > {"unseen"}

@@ -1,5 +1,6 @@
 """One tiny real run, killed on the way."""
 
+import hashlib
 import json
 import os
 import signal
@@ -109,6 +110,10 @@ def test_a_killed_run_resumes_and_ends_in_the_report(study, write_suite, tmp_pat
     assert all((study.results / "bench" / script).is_file() for script in backends["repro"])
     assert "my model.py:gated" in page and "Measured with hotloop" in page
     assert not [*study.folder.rglob(".dacecache"), *study.folder.rglob("_dacegraphs")]
+
+    manifest = json.loads((study.results / "manifest.json").read_text())
+    assert manifest["outputs"]["report.html"] == hashlib.sha256(page.encode()).hexdigest()
+    assert (manifest["seeds"], manifest["config"]["tune"]["budget"]) == ({"run": 0, "programs": [0, 1]}, 6)
 
     assert "Nothing to be done" in study.run("--cores", "1")
     study.configure(**config | {"model": config["model"] | {"epochs": 3}})

@@ -3,7 +3,9 @@ import shlex
 from dataclasses import asdict
 
 from hotloop.workflow.codehash import code_hash
+from hotloop.workflow.home import reference_tables
 from hotloop.workflow.locks import claim_folder
+from hotloop.workflow.manifest import write_manifest
 from hotloop.workflow.quiet import quiet_scheduler
 
 ENVIRONMENT = "../../envs/toolchain.yaml"
@@ -31,6 +33,10 @@ onstart:
     with one_message():
         claim_folder()
     quiet_scheduler(workflow)
+
+
+onsuccess:
+    write_manifest(Path("results"), settings, plan.generated)
 
 
 def every_core(wildcards):

@@ -11,9 +11,8 @@ from typing import Any
 from hotloop.accelerate.options import Options
 from hotloop.errors import HotloopError
 from hotloop.files import read_json, write_json, write_text, writing
-from hotloop.measure.machine import cpu_name
+from hotloop.measure.machine import available_cpus, cpu_name
 from hotloop.networks.load import BUNDLED, HUB, check_name, load_network
-from hotloop.search.options import available_cpus
 from hotloop.search.result import check_writable
 from hotloop.trace.et.folder import read_traces, write_traces
 from hotloop.trace.et.graph import Trace

@@ -12,9 +12,9 @@ from hotloop.backends.base import Job
 from hotloop.bench.check import check, like, tolerances
 from hotloop.errors import HotloopError
 from hotloop.frontends.choose import choose_frontend, examples
+from hotloop.measure.machine import available_cpus
 from hotloop.networks.load import as_inputs
 from hotloop.plugins import load_plugin
-from hotloop.search.options import available_cpus
 
 
 class CompiledModel:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from hotloop.cli import accelerate, apply, arguments, bench, trace, tune, workflow
+from hotloop.cli import accelerate, apply, arguments, bench, doctor, trace, tune, workflow
 from hotloop.errors import HotloopError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command()(bench.repro)
 app.command()(accelerate.accelerate)
 app.command(context_settings=workflow.PASS_THROUGH)(workflow.run)
 app.command()(workflow.init)
+app.command()(doctor.doctor)
 
 
 def _show_version(wanted: bool) -> None:

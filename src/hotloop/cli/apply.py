@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from hotloop.cli.arguments import Inputs, ProgramName, Symbols, Threads, parse_symbols
-from hotloop.search.options import Options, available_cpus
+from hotloop.measure.machine import available_cpus
+from hotloop.search.options import Options
 from hotloop.search.result import check_writable, write_all
 
 

@@ -10,22 +10,17 @@ import typer
 
 from hotloop.errors import HotloopError
 from hotloop.files import read_text, write_text
+from hotloop.workflow.home import workflow_folder
 
 PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True, "allow_interspersed_args": False}
 """The context settings of `run`."""
-
-
-def workflow_folder() -> Path:
-    """Where the Snakefile is: in the wheel, or else in the checkout of an editable install."""
-    package = Path(__file__).resolve().parent.parent
-    return package / "packaged" if (package / "packaged").is_dir() else package.parent.parent
 
 
 def run(context: typer.Context) -> None:
     """Run the workflow: hotloop run [-d DIR] [TARGET] [snakemake options].
 
     It works in DIR (default: here), reads DIR/config/config.yaml if there is one, and writes DIR/results.
-    Targets: dataset, model, tune, trace, bench, accelerate, all.
+    Targets: dataset, model, tune, trace, bench, accelerate, all, figures, check.
     Every option goes to Snakemake; --cores defaults to all.
     """
     root = workflow_folder()

@@ -26,6 +26,10 @@ class Machine:
     threads: int
 
 
+def available_cpus() -> int:
+    return len(os.sched_getaffinity(0))
+
+
 def describe_machine(threads: int) -> Machine:
     """Raises HotloopError without a compiler."""
     import dace

@@ -1,10 +1,12 @@
-"""The report's figures, as SVG to put inline."""
+"""The report's figures, as SVG to put inline, or as PDF files."""
 
 import functools
+import inspect
 import io
 import math
 import warnings
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, ParamSpec
 
 import matplotlib
@@ -15,6 +17,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
+from hotloop.files import atomic
 from hotloop.report.table import CONTENDERS, mean_by_mode
 
 P = ParamSpec("P")
@@ -54,6 +57,13 @@ def svg(draw: Callable[P, Figure]) -> Callable[P, Markup]:
         return Markup("<svg" + text.getvalue().partition("<svg")[2])
 
     return wrapper
+
+
+def save_pdf(plot: Callable[[pd.DataFrame], Markup], rows: pd.DataFrame, path: Path) -> None:
+    """One of the plots below, with embedded fonts and without a date."""
+    style: dict[Any, Any] = {**_STYLE, "pdf.fonttype": 42}
+    with matplotlib.rc_context(style), atomic(path) as scratch:
+        inspect.unwrap(plot)(rows).savefig(scratch, format="pdf", metadata={"CreationDate": None})
 
 
 def _log_ticks(axis: Axis, low: float, high: float, unit: str) -> None:

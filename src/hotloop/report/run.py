@@ -1,6 +1,5 @@
 """Everything that a finished run gives the report."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,8 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from hotloop.files import read_text
+from hotloop.files import read_json
 from hotloop.report.traces import TraceRun
+from hotloop.search.result import VERSION
 
 # Below any of these the report calls the run small.
 _FULL_KERNELS, _FULL_MEASUREMENTS, _FULL_BUDGET = 15, 5000, 60
@@ -59,4 +59,4 @@ class Run:
 
 def read_tuning(folder: Path) -> dict[str, Any]:
     result = folder / "result.json"
-    return json.loads(read_text(result if result.exists() else folder / "failure.json"))
+    return read_json(result if result.exists() else folder / "failure.json", VERSION)

@@ -1,5 +1,6 @@
 """The comparison of all kernels as one table, and its geometric means."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hotloop.files import write_text
+from hotloop.errors import HotloopError
+from hotloop.files import read_text, write_text
 from hotloop.measure.results import Failure
 from hotloop.search.peers import PEERS
 
@@ -104,6 +106,19 @@ def mean_by_mode(rows: pd.DataFrame) -> pd.DataFrame:
     logs = rows.assign(speedup=np.log(counted.astype(float)))
     means = logs.groupby(["mode", "seconds"], sort=False)[["speedup", "candidates", "built"]].mean()
     return means.assign(speedup=np.exp(means["speedup"])).reset_index()
+
+
+def read_csv(path: Path) -> pd.DataFrame:
+    try:
+        rows = pd.read_csv(io.StringIO(read_text(path)))
+        newest = int(rows["version"].max()) if "version" in rows else VERSION
+    except (ValueError, TypeError) as error:
+        raise HotloopError(
+            f"{path}: cut off, or no table of hotloop's ({error}). Restore the file."
+        ) from None
+    if newest > VERSION:
+        raise HotloopError(f"{path}: format version {newest} is newer than {VERSION}. Upgrade hotloop.")
+    return rows
 
 
 def write_csv(rows: pd.DataFrame, path: Path) -> None:

@@ -9,10 +9,10 @@ from hotloop.errors import HotloopError
 from hotloop.measure.binary import Binary
 from hotloop.measure.build import build
 from hotloop.measure.isolation import run_isolated
+from hotloop.measure.machine import available_cpus
 from hotloop.measure.results import Failure, brief
 from hotloop.measure.source import Source
 from hotloop.programs.sdfgfile import elsewhere
-from hotloop.search.options import available_cpus
 
 Task = Callable[[], Iterator[Any]]
 MAX_JOBS = 8

@@ -1,19 +1,15 @@
 """What the user can ask of a search."""
 
 import math
-import os
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from pathlib import Path
 
 from hotloop.errors import HotloopError
+from hotloop.measure.machine import available_cpus
 
 MODES = ("hybrid", "model", "measure", "random")
 MAX_THREADS = 4096
-
-
-def available_cpus() -> int:
-    return len(os.sched_getaffinity(0))
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from hotloop.errors import HotloopError
+from hotloop.measure.machine import available_cpus
 
 T = TypeVar("T")
 MAX_RANKS = 64
 
 
 def default_threads(ranks: int) -> int:
-    return max(len(os.sched_getaffinity(0)) // ranks, 1)
+    return max(available_cpus() // ranks, 1)
 
 
 def run_ranks(

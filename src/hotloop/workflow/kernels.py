@@ -2,8 +2,6 @@
 
 import json
 import logging
-import shutil
-import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -18,6 +16,7 @@ from hotloop.search.clock import Clock
 from hotloop.search.options import Options
 from hotloop.workflow.generation import save_reproducibly
 from hotloop.workflow.isolate import isolated
+from hotloop.workflow.manifest import commit_of
 
 _log = logging.getLogger(__name__)
 _FAILURE_VERSION = 1
@@ -51,16 +50,8 @@ def profile_kernels(kernels: Sequence[Kernel]) -> dict[str, Any]:
         if len(skipped) == len(kernels):
             raise HotloopError(f"No kernel of the profile loads. The first: {next(iter(skipped.values()))}")
 
-    commits = {kernel.suite: _commit(kernel.folder) for kernel in {k.suite: k for k in kernels}.values()}
+    commits = {kernel.suite: commit_of(kernel.folder) for kernel in {k.suite: k for k in kernels}.values()}
     return profile_programs(programs()) | {"commits": commits, "skipped": skipped}
-
-
-def _commit(folder: str | None) -> str | None:
-    """That of a suite which is a git checkout."""
-    if folder is None or not Path(folder, ".git").exists() or not shutil.which("git"):
-        return None
-    answer = subprocess.run(["git", "-C", folder, "rev-parse", "HEAD"], capture_output=True, text=True)
-    return answer.stdout.strip() if answer.returncode == 0 else None
 
 
 def tune_kernel(kernel: Kernel, folder: Path, timeout: float, **options: Any) -> None:

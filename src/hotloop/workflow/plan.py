@@ -1,6 +1,5 @@
 """What a config asks for: which kernels, and which programs in which shards."""
 
-import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ from hotloop.dataset.merge import stored_programs
 from hotloop.dataset.origin import inputs_beside
 from hotloop.dataset.sample import find_programs
 from hotloop.errors import HotloopError
+from hotloop.measure.machine import available_cpus
 from hotloop.measure.toolchain import find_toolchain
 from hotloop.networks.load import check_name
 from hotloop.programs.npbench import read_benchmarks
@@ -78,7 +78,7 @@ def make_plan(config: Config, origin: str) -> Plan:
         origin,
     )
     suites = [(suite, _select(suite, origin)) for suite in config["suites"]]
-    threads, generated = config["threads"] or len(os.sched_getaffinity(0)), _generated_shards(config)
+    threads, generated = config["threads"] or available_cpus(), _generated_shards(config)
     tuned = {(each.suite, each.name): each for suite, kernels in suites if suite["tune"] for each in kernels}
     judged = list(tuned.values()) if config["dataset"]["kernel_schedules"] else []
     stored = (

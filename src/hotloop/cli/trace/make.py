@@ -98,7 +98,7 @@ def export(
 ) -> None:
     """Make an ET from a model's MLIR: TensorFlow, StableHLO with collectives, or any other frontend."""
     from hotloop.export import traces
-    from hotloop.search.options import available_cpus
+    from hotloop.measure.machine import available_cpus
     from hotloop.trace.simulate.network import Network
 
     spare(output, ())

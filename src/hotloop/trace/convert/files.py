@@ -1,6 +1,5 @@
 """Converting files: those of one rank, or a folder of ranks in parallel."""
 
-import os
 import re
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hotloop.errors import HotloopError
+from hotloop.measure.machine import available_cpus
 from hotloop.trace.convert.rank import convert, describe, uncollected
 from hotloop.trace.et.file import write_trace
 from hotloop.trace.et.folder import PREFIX, require_ranks, staged_run
@@ -94,7 +94,7 @@ def find_ranks(folder: Path) -> list[Sources]:
 def convert_folder(folder: Path, output: Path, jobs: int | None = None) -> list[Converted]:
     """Writes trace.RANK.et for each rank, or nothing."""
     ranks = find_ranks(folder)
-    workers = min(jobs or len(os.sched_getaffinity(0)), len(ranks))
+    workers = min(jobs or available_cpus(), len(ranks))
     with staged_run(output, len(ranks)) as scratch:
         pool = ProcessPoolExecutor(workers, get_context("fork"))
         try:

@@ -1,0 +1,80 @@
+"""What a finished run was made from, and a hash of all that it made."""
+
+import hashlib
+import json
+import platform
+import shutil
+import subprocess
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from hotloop.files import write_json
+from hotloop.measure.machine import available_cpus, cpu_name
+from hotloop.measure.toolchain import find_openblas, find_toolchain
+from hotloop.workflow.home import workflow_folder
+
+VERSION = 1
+NAME = "manifest.json"
+_NO_OUTPUTS = (NAME, "logs", "reference")
+
+
+def _git(folder: str | Path | None, *arguments: str) -> str | None:
+    if folder is None or not Path(folder, ".git").exists() or not shutil.which("git"):
+        return None
+    answer = subprocess.run(["git", "-C", str(folder), *arguments], capture_output=True, text=True)
+    return answer.stdout.strip() if answer.returncode == 0 else None
+
+
+def commit_of(folder: str | Path | None) -> str | None:
+    """None unless the folder is a git checkout."""
+    return _git(folder, "rev-parse", "HEAD")
+
+
+def _code() -> dict[str, Any]:
+    if commit := commit_of(workflow_folder()):
+        return {"commit": commit, "modified": bool(_git(workflow_folder(), "status", "--porcelain"))}
+    # pip notes the commit of what it installs from a git URL.
+    origin = json.loads(metadata.distribution("hotloop").read_text("direct_url.json") or "{}")
+    return {"commit": origin.get("vcs_info", {}).get("commit_id"), "modified": None}
+
+
+def _hashes(results: Path) -> dict[str, str]:
+    hashes = {}
+    for path in sorted(results.rglob("*")):
+        parts = path.relative_to(results).parts
+        if path.is_file() and parts[0] not in _NO_OUTPUTS and not any(part.startswith(".") for part in parts):
+            with path.open("rb") as file:
+                hashes["/".join(parts)] = hashlib.file_digest(file, "sha256").hexdigest()
+    return hashes
+
+
+def write_manifest(results: Path, config: Mapping[str, Any], generated: Mapping[str, list[int]]) -> None:
+    """`generated` has the seeds of each shard's programs, which follow each other."""
+    seeds = [seed for shard in generated.values() for seed in (shard[0], shard[-1])]
+    suites = {
+        suite["name"]: commit_of(Path(suite["path"]).expanduser())
+        for suite in config["suites"]
+        if suite["path"]
+    }
+    packages = {each.name: each.version for each in metadata.distributions() if each.name}
+    manifest = {
+        "version": VERSION,
+        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+        "config": config,
+        "seeds": {"run": config["seed"], "programs": [min(seeds), max(seeds)] if seeds else []},
+        "hotloop": _code(),
+        "suites": suites,
+        "versions": {"python": platform.python_version(), **dict(sorted(packages.items()))},
+        "machine": {
+            "cpu": cpu_name(),
+            "cores": available_cpus(),
+            "system": platform.platform(),
+            "compiler": find_toolchain().version,
+            "blas": find_openblas() or "none",
+        },
+        "outputs": _hashes(results),
+    }
+    write_json(results / NAME, manifest)

@@ -1,0 +1,50 @@
+"""The published tables, rebuilt from results/reference and compared with other runs."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hotloop.errors import HotloopError
+from hotloop.report.agreement import agreement
+from hotloop.report.published import rebuild
+from hotloop.report.table import read_csv, write_csv
+from hotloop.workflow.home import reference_tables
+
+TABLES = {path.stem: path for path in map(Path, reference_tables())}
+RATIOS = ["counted_speedup", "counted_low", "counted_high"]
+
+
+def test_tables_and_figures_are_the_same_every_time(tmp_path):
+    for folder in "ab":
+        rebuild([TABLES["unseen"], TABLES["modes"]], tmp_path / folder)
+    first, second = ({file.name: file.read_bytes() for file in (tmp_path / each).iterdir()} for each in "ab")
+    assert first == second and len(first) == 6 and first["modes.pdf"].startswith(b"%PDF")
+    assert (
+        rb"ct\_backproject & 9.35 & 6.60" in first["unseen.tex"] and rb"95\% interval" in first["unseen.tex"]
+    )
+    rows = pd.read_csv(TABLES["unseen"]).query("contender == 'hotloop'")
+    mean = pd.read_csv(tmp_path / "a" / "unseen.csv").set_index("kernel").loc["mean of 10 over auto_optimize"]
+    assert mean["speedup"] == pytest.approx(np.exp(np.log(rows["speedup"]).mean()), rel=0.005)
+
+
+@pytest.mark.parametrize(
+    ("kernels", "factor", "differing"),
+    [("", 1.1, []), ("sinkhorn", 0.6, []), ("sinkhorn", 0.3, ["sinkhorn"]), ("", 0.55, ["mean of 10"])],
+)
+def test_a_run_agrees_only_within_the_noise(tmp_path, kernels, factor, differing):
+    rows = read_csv(TABLES["unseen"])
+    rows.loc[rows["kernel"].str.startswith(kernels), RATIOS] *= factor
+    write_csv(rows, tmp_path / "fresh.csv")
+    table = agreement(tmp_path / "fresh.csv", list(TABLES.values()))
+    assert list(table.loc[~table["agrees"], "kernel"]) == differing
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"), [({"threads": 64}, "no published row"), ({"version": 2}, "newer")]
+)
+def test_a_run_that_cannot_be_compared_is_refused(tmp_path, change, cause):
+    write_csv(read_csv(TABLES["unseen"]).assign(**change), tmp_path / "fresh.csv")
+    with pytest.raises(HotloopError, match=f"fresh.csv: .*{cause}"):
+        agreement(tmp_path / "fresh.csv", list(TABLES.values()))

@@ -1,0 +1,37 @@
+rule rebuild_figures:
+    input:
+        reference_tables(),
+    output:
+        directory("results/figures"),
+    log:
+        "results/logs/rebuild_figures.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=500,
+        runtime=5,
+    params:
+        code=code_hash("report"),
+    script:
+        "../../scripts/rebuild_figures.py"
+
+
+rule check_agreement:
+    input:
+        fresh="results/comparison.csv",
+        published=reference_tables(),
+    output:
+        "results/agreement.csv",
+    log:
+        "results/logs/check_agreement.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=500,
+        runtime=5,
+    params:
+        code=code_hash("report"),
+    script:
+        "../../scripts/check_agreement.py"
