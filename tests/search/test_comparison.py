@@ -6,12 +6,12 @@ import dace
 import pytest
 
 from hotloop.errors import HotloopError
+from hotloop.measure.machine import available_cpus
 from hotloop.measure.race import BUSY
 from hotloop.programs.load import load_program
 from hotloop.programs.program import NumpyReference
 from hotloop.programs.suite import open_suite
 from hotloop.search.comparison import compare_kernel
-from hotloop.measure.machine import available_cpus
 from hotloop.search.peers import require_peer, require_working_docc
 
 
