@@ -12,7 +12,7 @@ run: setup
 
 # Idle OpenMP threads would spin on the core that the other process needs.
 test: setup
-	OMP_WAIT_POLICY=passive .venv/bin/pytest -n 2 --dist loadfile $(ARGS)
+	OMP_WAIT_POLICY=passive .venv/bin/pytest -n 2 --dist loadfile -m "not slow" $(ARGS)
 
 lint: setup
 	.venv/bin/ruff check .

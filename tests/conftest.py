@@ -19,6 +19,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "model_set: runs only with --benchmark")
+    config.addinivalue_line("markers", "slow: left out of `make test`, unless ARGS is '-m slow'")
     if config.getoption("benchmark") and config.getoption("numprocesses", None):
         raise pytest.UsageError("--benchmark needs the machine to itself. Leave out -n.")
 

@@ -173,3 +173,10 @@ def test_without_a_compiler_it_warns_and_stays_correct(monkeypatch, caplog):
 def test_a_bad_option_is_named(options):
     with pytest.raises(Exception, match=f"HotloopError: .*{next(iter(options))}"):
         torch.compile(chain, backend="hotloop", options=options)(torch.ones(2, 2), 1)
+
+
+def test_without_a_cache_folder_it_warns_and_stays_correct(monkeypatch, caplog):
+    monkeypatch.setenv("XDG_CACHE_HOME", __file__)
+    inputs = torch.randn(3, 7), torch.randn(7)
+    torch.testing.assert_close(torch.compile(chain, backend="hotloop")(*inputs), chain(*inputs))
+    assert "cannot tune" in caplog.text

@@ -125,3 +125,11 @@ def test_the_command_does_the_whole_loop(tmp_path):
 
     shared = hotloop.accelerate_model(out / "trace", tmp_path / "shared", progress=False)
     assert (shared["spots"], shared["measured"]) == (result["spots"], [])
+
+
+@pytest.mark.parametrize("name", ["trace/mine.txt", "report.html", "result.json"])
+def test_a_folder_with_other_results_is_left_alone(tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text('{"version": 1}')
+    with pytest.raises(HotloopError, match="would be replaced"):
+        hotloop.accelerate_model("mlp", tmp_path)

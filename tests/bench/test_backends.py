@@ -12,6 +12,8 @@ import pytest
 
 import hotloop
 
+pytestmark = pytest.mark.slow
+
 MODEL = """
 import torch
 from neighbour import activate

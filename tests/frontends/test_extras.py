@@ -8,6 +8,8 @@ import pytest
 
 import hotloop
 
+pytestmark = pytest.mark.slow
+
 TENSORFLOW = """
 import tensorflow as tf
 

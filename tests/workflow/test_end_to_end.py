@@ -12,6 +12,8 @@ import pytest
 
 from hotloop.model.predict import CostModel
 
+pytestmark = pytest.mark.slow
+
 DOUBLE = """
 func.func @double(%a: memref<4096xf64>) {
   affine.for %i = 0 to 4096 {

@@ -141,7 +141,7 @@ class _Graph:
         try:
             entries = tune_parts(weights, seconds, self.compiler.budget, searching)
         except (HotloopError, OSError) as error:
-            _log.warning("hotloop: %s PyTorch runs the model meanwhile.", error)
+            _log.warning("hotloop cannot tune, so PyTorch runs the model: %s", error)
             return
         for uses, (part, entry) in zip(wanted, ((part, entries[part]) for part in weights), strict=True):
             call = self.compiler.kernel(part, entry)

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -30,14 +30,12 @@ def read_result(folder: Path) -> dict[str, Any]:
 
 def accelerate(source: str, folder: Path, options: Options, say: Say) -> dict[str, Any]:
     """`source` is a model, or an ET, for which there is no step to measure."""
-    from hotloop.report.accelerate import render
-
     is_trace = source not in BUNDLED and not source.startswith(HUB) and Path(source).expanduser().exists()
     is_trace = is_trace and not source.lower().endswith(".py")
     if not is_trace:
         check_name(source, "an ET, ")
     _check_output(folder, Path(source).expanduser() if is_trace else None)
-    with writing(folder), tempfile.TemporaryDirectory(prefix="hotloop-") as name:
+    with tempfile.TemporaryDirectory(prefix="hotloop-") as name:
         scratch = Path(name)
         if not is_trace:
             say(f"recording {source}")
@@ -57,13 +55,7 @@ def accelerate(source: str, folder: Path, options: Options, say: Say) -> dict[st
             "notes": notes,
             **result,
         }
-        page = render(result)
-        (folder / RESULT).unlink(missing_ok=True)
-        for each in (each for each in _FOLDERS if (scratch / each).exists() or each != "trace"):
-            shutil.rmtree(folder / each, ignore_errors=True)
-            shutil.copytree(scratch / each, folder / each)
-        write_text(folder / REPORT, page)
-        write_json(folder / RESULT, result)
+        _save(result, scratch, folder)
     return result
 
 
@@ -71,8 +63,25 @@ def _check_output(folder: Path, trace: Path | None) -> None:
     check_writable(folder)
     if trace and any(trace.resolve().is_relative_to((folder / each).resolve()) for each in _FOLDERS[1:]):
         raise HotloopError(f"{folder}: holds the trace, which would be overwritten. Name another output.")
-    if not (folder / REPORT).exists() and (taken := [each for each in _FOLDERS if (folder / each).exists()]):
+    with suppress(HotloopError):
+        if "spots" in read_result(folder):
+            return
+    if taken := [each for each in (*_FOLDERS, REPORT, RESULT) if (folder / each).exists()]:
         raise HotloopError(f"{folder / taken[0]}: would be replaced. Move it, or name another folder.")
+
+
+def _save(result: dict[str, Any], scratch: Path, folder: Path) -> None:
+    """The result comes last, so that a folder which has one is whole."""
+    from hotloop.report.accelerate import render
+
+    page = render(result)
+    with writing(folder):
+        (folder / RESULT).unlink(missing_ok=True)
+        for each in (each for each in _FOLDERS if (scratch / each).exists()):
+            shutil.rmtree(folder / each, ignore_errors=True)
+            shutil.copytree(scratch / each, folder / each)
+        write_text(folder / REPORT, page)
+        write_json(folder / RESULT, result)
 
 
 def _record(model: str, scratch: Path, options: Options) -> None:

@@ -86,12 +86,14 @@ def read_entry(path: Path) -> Entry:
 
 def recall(part: Part, budget: float) -> Entry | None:
     """None if the part is still to be tuned. One that lacked the time waits for a larger budget."""
-    if not (path := path_of(part)).exists():
-        return None
     try:
+        if not (path := path_of(part)).exists():
+            return None
         entry = read_entry(path)
         touch(path)
-    except (HotloopError, OSError) as error:
+    except OSError:
+        return None  # Tuning will say what is wrong with the cache.
+    except HotloopError as error:
         _log.warning("hotloop: %s It is built again.", error)
         return None
     return None if entry.record.status == NO_TIME and entry.record.budget < budget else entry

@@ -1,7 +1,6 @@
 """The `hotloop` command."""
 
 import sys
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -26,6 +25,8 @@ app.command()(doctor.doctor)
 
 def _show_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         print(f"hotloop {version('hotloop')}")
         raise typer.Exit
 

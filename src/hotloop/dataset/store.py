@@ -30,6 +30,24 @@ def conditions(machine: Machine, limits: Limits) -> dict[str, Any]:
     }
 
 
+def read_records(path: Path) -> dict[str, dict[str, Any]]:
+    """By the key of the generated code."""
+    records: dict[str, dict[str, Any]] = {}
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        try:
+            record = json.loads(line)
+            version, code = record.pop("version"), record.pop("code")
+        except (ValueError, KeyError, AttributeError):
+            continue  # Cut off when a run was killed; that candidate is measured again.
+        if version != VERSION:
+            raise HotloopError(
+                f"{path}: has format version {version}, and this is {VERSION}. "
+                "Upgrade hotloop, or use another store."
+            )
+        records.setdefault(code, record)
+    return records
+
+
 class Store:
     """The measurements of one program on one set of inputs: a file to which each adds a line of JSON."""
 
@@ -37,20 +55,7 @@ class Store:
         key = hashlib.sha256(json.dumps([conditions, reference, inputs], sort_keys=True).encode()).hexdigest()
         folder.mkdir(parents=True, exist_ok=True)
         self._path = folder / f"{key[:32]}.jsonl"
-        self.records: dict[str, dict[str, Any]] = {}
-        """By the key of the generated code."""
-        for line in self._path.read_bytes().splitlines() if self._path.exists() else ():
-            try:
-                record = json.loads(line)
-                version, code = record.pop("version"), record.pop("code")
-            except (ValueError, KeyError, AttributeError):
-                continue  # Cut off when a run was killed; that candidate is measured again.
-            if version != VERSION:
-                raise HotloopError(
-                    f"{self._path}: has format version {version}, and this is {VERSION}. "
-                    "Upgrade hotloop, or use another store."
-                )
-            self.records.setdefault(code, record)
+        self.records = read_records(self._path)
 
     def add(self, code: str, measurement: Measurement) -> None:
         record = asdict(measurement) | {"measured_at": datetime.now(UTC).isoformat(timespec="seconds")}

@@ -6,8 +6,6 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from hotloop.measure.toolchain import find_openblas, find_toolchain
-
 
 @dataclass(frozen=True)
 class Machine:
@@ -33,6 +31,8 @@ def available_cpus() -> int:
 def describe_machine(threads: int) -> Machine:
     """Raises HotloopError without a compiler."""
     import dace
+
+    from hotloop.measure.toolchain import find_openblas, find_toolchain
 
     toolchain = find_toolchain()
     cpus = os.sched_getaffinity(0)

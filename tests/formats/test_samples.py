@@ -1,0 +1,97 @@
+"""Every release opens the samples of earlier format versions, and refuses a newer one. Never edit these."""
+
+import json
+import re
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hotloop.accelerate.run import read_result
+from hotloop.accelerate.store import read_entry
+from hotloop.bench.record import Record
+from hotloop.bench.table import read_table as read_bench
+from hotloop.dataset.store import read_records
+from hotloop.dataset.table import read_table
+from hotloop.errors import HotloopError
+from hotloop.model.predict import CostModel
+from hotloop.report.accelerate import render
+from hotloop.report.run import read_tuning
+from hotloop.report.table import mean_speedup, read_csv
+from hotloop.schedule.schedule import Schedule
+from hotloop.trace.et.file import read_trace
+from hotloop.workflow.generation import fit_generator
+
+V1 = Path(__file__).with_name("v1")
+READERS = {
+    "dataset.parquet": read_table,
+    "measurements.jsonl": read_records,
+    "model.npz": CostModel.load,
+    "profile.json": fit_generator,
+    "tuned/schedule.json": Schedule.read,
+    "tuned/result.json": lambda path: read_tuning(path.parent),
+    "comparison.csv": read_csv,
+    "bench/record.json": lambda path: Record.read(path.parent),
+    "accelerated/result.json": lambda path: read_result(path.parent),
+    "kernel.zip": read_entry,
+    "trace.0.et": read_trace,
+}
+
+
+def stored(name):
+    return json.loads((V1 / name).read_text())
+
+
+def test_version_1_opens_whole():
+    read = {name: reader(V1 / name) for name, reader in READERS.items()}
+    pd.testing.assert_frame_equal(read["dataset.parquet"], pd.read_parquet(V1 / "dataset.parquet"))
+    assert len(read["measurements.jsonl"]) == (V1 / "measurements.jsonl").read_text().count('"code"') > 0
+    with np.load(V1 / "model.npz") as arrays:
+        np.testing.assert_equal(
+            read["model.npz"].weights, {key: arrays[key] for key in arrays if key != "header"}
+        )
+    assert "_gen." in read["profile.json"]
+    assert list(map(str, read["tuned/schedule.json"].steps)) == stored("tuned/schedule.json")["actions"]
+    assert read["tuned/result.json"] == stored("tuned/result.json")
+    assert mean_speedup(read["comparison.csv"], "hotloop").kernels == 2
+    assert read["bench/record.json"].settings == stored("bench/record.json")["settings"]
+    assert [row["status"] for row in read_bench(V1 / "bench/results.csv")] == ["ok", "ok"]
+    assert "Measured with hotloop" in render(read["accelerated/result.json"])
+    assert (
+        read["kernel.zip"].record.status == "faster"
+        and read["kernel.zip"].files["kernel.so"][:4] == b"\x7fELF"
+    )
+    assert sum(node.name == "aten::sigmoid" for node in read["trace.0.et"].nodes) == 3
+
+
+def make_newer(path):
+    def raised(text):
+        return re.sub(r'("version": ?)1\b', r"\g<1>99", text)
+
+    if path.suffix == ".parquet":
+        pd.read_parquet(path).assign(version=99).to_parquet(path)
+    elif path.suffix == ".csv":
+        pd.read_csv(path).assign(version=99).to_csv(path)
+    elif path.suffix == ".npz":
+        arrays = dict(np.load(path))
+        np.savez(path, **arrays | {"header": raised(str(arrays["header"]))})
+    elif path.suffix == ".zip":
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.writestr("entry.json", '{"version": 99}')
+    elif path.suffix == ".et":
+        path.write_bytes(
+            re.sub(rb"(hotloop_version.)\x01", rb"\1c", path.read_bytes(), count=1, flags=re.DOTALL)
+        )
+    else:
+        path.write_text(raised(path.read_text()))
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_a_newer_version_is_refused(tmp_path, name):
+    shutil.copyfile(V1 / name, path := tmp_path / Path(name).name)
+    make_newer(path)
+    with pytest.raises(HotloopError, match=f"{path.name}.*Upgrade hotloop"):
+        READERS[name](path)
