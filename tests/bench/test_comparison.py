@@ -140,6 +140,7 @@ def test_the_fastest_right_setting_wins_and_is_timed_again_beside_the_defaults(m
     tuning = record(mixed[0], "choosy")["tuning"]
     assert [each["status"] for each in tuning["tried"]] == ["ok", "ok", "wrong"]
     assert tuning["config"]["name"] == "quick" and tuning["over_defaults"]["low"] > 1
+    assert "did not work: cheating" in table(mixed[0])["choosy"]["note"]
 
 
 def test_iree_tries_its_flag_sets_with_the_users_spec(mixed):

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 MODULE = "module.vmfb"
 _CPU = ("--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu")
-_TILED = ("--iree-opt-level=O3", "--iree-opt-data-tiling")
+# O3's fused norms can exceed the default limit of 32 KiB. A worker's stack has 128.
+_FUSED = ("--iree-opt-level=O3", "--iree-llvmcpu-stack-allocation-limit=65536")
+_TILED = (*_FUSED, "--iree-opt-data-tiling")
 _CONCURRENCY = """util.func public @main() -> i32 {
   %c0 = arith.constant 0 : index
   %device = hal.devices.get %c0 : !hal.device
@@ -198,7 +200,8 @@ class _Result:
 
 class IreeCpu(Iree):
     flag_sets: ClassVar[Mapping[str, Sequence[str]]] = {
-        **Iree.flag_sets,
+        DEFAULT: (),
+        "O3": _FUSED,
         "data-tiling": _TILED,
         "im2col": (*_TILED, "--iree-global-opt-use-im2col-for-convs"),
     }

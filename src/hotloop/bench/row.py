@@ -10,7 +10,7 @@ from hotloop.backends.base import TUNING_SPEC, Job
 from hotloop.bench.options import Options
 from hotloop.bench.process import Failed, Process
 from hotloop.bench.race import Entrant, race
-from hotloop.bench.record import LOG, NOT_RUN, Record, content_id
+from hotloop.bench.record import LOG, NAME, NOT_RUN, Record, content_id
 from hotloop.bench.repro import write_script
 from hotloop.bench.subject import Subject
 from hotloop.errors import HotloopError
@@ -166,6 +166,8 @@ class Row:
             record.notes.append(f"with the default settings: {defaults.failure.reason}")
         elif chosen is not defaults:
             record.tuning["over_defaults"] = chosen.over(defaults)._asdict()
+        if lost := [each.job.variant for each in self.entrants[1:] if each.failure]:
+            record.notes.append(f"{NAME} says why these settings did not work: {', '.join(lost)}")
         if record.measured["waiting"] > BUSY:
             record.notes.append(f"threads waited for a CPU for {record.measured['waiting']:.0%} of the time")
 
