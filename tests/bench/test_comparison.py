@@ -8,8 +8,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import hotloop
 from hotloop.bench.changes import compare_runs
 from hotloop.bench.placement import choose_cpus
 from hotloop.errors import HotloopError
@@ -177,6 +179,24 @@ def test_compare_names_the_regression_and_the_settings_that_differ(command, mixe
     assert worse.returncode == 1 and "REGRESSION m.f, iree-cpu, 1 thread: 1 ms to 2 ms" in worse.stdout
     assert "now with --iree-llvmcpu-target-cpu=generic" in worse.stdout and "plain" not in worse.stdout
     assert better.returncode == 0 and "2.00x faster" in better.stdout
+
+
+def test_repro_checks_signed_integers(tmp_path):
+    (tmp_path / "m.py").write_text(
+        "import numpy as np\ndef f():\n"
+        "    return lambda x: ((x - 4).T, x.sum()), np.arange(6, dtype=np.int32).reshape(2, 3)\n"
+    )
+    quick = {"threads": 1, "seconds": 0.01, "search_flags": False}
+    rows = hotloop.benchmark(
+        f"{tmp_path}/m.py:f", tmp_path, backends=["iree-cpu", "iree-cpu:nonsense"], **quick
+    )
+    script = tmp_path / rows[0]["repro"]
+    subprocess.run([script], check=True)
+    np.save(script.with_name("expected_1.npy"), np.int64(16))
+    assert "[FAILED] result[1]" in subprocess.run([script], capture_output=True, text=True).stdout
+
+    assert rows[1]["status"] == "failed" and "Unknown CPU" in rows[1]["note"]
+    assert "--iree-llvmcpu-target-cpu=nonsense" in record(tmp_path, "iree-cpu:nonsense")["compiler_flags"]
 
 
 HEAD = "model,backend,status,threads,median_ms\n"

@@ -51,6 +51,18 @@ def test_the_whole_subset_is_right_on_other_inputs_than_it_was_traced_with(on_ir
     agree(on_iree(everything, inputs(0))(*inputs(1)), everything(*inputs(1)))
 
 
+def test_booleans_and_unsigned_integers_follow_numpys_rules(on_iree, agree):
+    def logic(a, b, u):
+        pairs = (a + b, a * b, np.maximum(a, b), np.minimum(a, b), a > b, a <= b)
+        return (*pairs, a @ b.T, a.max(1), a.min(1), a.sum(0), np.sign(u), u.max(), u > 100)
+
+    def given(seed):
+        random = np.random.default_rng(seed)
+        return (*(random.random((2, 16, 4)) < 0.6), np.array([0, 200, seed + 1], np.uint8))
+
+    agree(on_iree(logic, given(0))(*given(1)), logic(*given(1)))
+
+
 def test_random_subscripts_pick_what_numpy_picks(on_iree, agree):
     random, x = np.random.default_rng(0), np.arange(210, dtype=np.float32).reshape(5, 6, 7)
 
@@ -94,6 +106,7 @@ def updates_a_view(x):
         (lambda x: x[x > 1], "only with integers"),
         (lambda x: x if x.sum() > 0 else -x, "needs an array's values"),
         (lambda x: np.sum(x, where=x > 1), "where"),
+        (lambda x: x.astype(np.uint8) > -1, "out of bounds"),
         (updates_a_view, "in place"),
     ],
 )

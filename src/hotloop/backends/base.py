@@ -99,6 +99,10 @@ class Backend(ABC):
     @abstractmethod
     def load(self) -> None: ...
 
+    def planned(self) -> Compiled:
+        """As much of `compile`'s result as is known before it. A failed row records this."""
+        return Compiled()
+
     def place(self, arrays: list["ndarray"]) -> Any:
         """The inputs as `run` takes them. This is not timed."""
         return arrays

@@ -60,14 +60,17 @@ class Iree(Backend):
             flags.append(f"--iree-codegen-tuning-spec-path={TUNING_SPEC}")
         return flags
 
-    def compile(self) -> Compiled:
-        build, flags = self.job.build.relative_to(self.job.folder), self.flags()
-        steps = [f"--dump-compilation-phases-to={build / 'steps'}"] * self.job.keep_steps
-        self._execute([_tool("iree-compile"), MLIR, *flags, *steps, "-o", str(build / MODULE)])
+    def planned(self) -> Compiled:
         tuning: dict[str, Any] = {"flags": [*self.flag_sets[self.job.variant], *self.job.flags]}
         if (spec := self.job.folder / TUNING_SPEC).exists():
             tuning["spec_sha256"] = hashlib.sha256(spec.read_bytes()).hexdigest()
-        return Compiled(flags, tuning)
+        return Compiled(self.flags(), tuning)
+
+    def compile(self) -> Compiled:
+        build, planned = self.job.build.relative_to(self.job.folder), self.planned()
+        steps = [f"--dump-compilation-phases-to={build / 'steps'}"] * self.job.keep_steps
+        self._execute([_tool("iree-compile"), MLIR, *planned.flags, *steps, "-o", str(build / MODULE)])
+        return planned
 
     def _execute(self, command: list[str]) -> str:
         name = Path(command[0]).name
@@ -76,6 +79,7 @@ class Iree(Backend):
         print(*(line[:2000] for line in done.stderr.splitlines()), sep="\n", flush=True)
         if done.returncode:
             found = re.search(r".*(error: |Unknown command line|INVALID_|FAILED_).*", done.stderr)
+            found = found or re.search(r"\S.*", done.stderr)
             cause = found[0][:300] if found else f"it ended with status {done.returncode}"
             raise HotloopError(f"{name} failed: {cause}")
         return done.stdout
@@ -148,11 +152,20 @@ class Iree(Backend):
             lines([f"iree-compile {MLIR}", *map(shlex.quote, self.flags()), f"-o {module}"]),
             lines(["set --", *call]),
         ]
+        wanted = []
+        for file, array in zip(self.job.files("expected"), self.job.arrays("expected"), strict=True):
+            if array.dtype.kind != "i":
+                wanted.append(f"@{file.name}")
+                continue
+            # The tool reads a signed .npy as `si64`, which it will not compare with a module's `i64`.
+            raw = f'"$scratch/{file.stem}.bin"'
+            parts.append(f"tail -c {array.nbytes} {file.name} >{raw}")
+            wanted.append("x".join([*map(str, array.shape), f"i{8 * array.itemsize}=@{raw}"]))
         # Each output has a tolerance of its own, and the tool takes one.
         for checked, (absolute, relative) in enumerate(tolerances):
             expected = [
-                f"--expected_output=@{file.name}" if n == checked else "'--expected_output=(ignored)'"
-                for n, file in enumerate(self.job.files("expected"))
+                f"--expected_output={each}" if n == checked else "'--expected_output=(ignored)'"
+                for n, each in enumerate(wanted)
             ]
             limits = [f"--expected_f{bits}_threshold={absolute:.6g}" for bits in (16, 32, 64)]
             parts.append(

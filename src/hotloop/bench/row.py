@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -148,6 +148,8 @@ class Row:
 
     def _fill(self, chosen: Entrant) -> None:
         record, facts, defaults = self.record, chosen.facts, self.entrants[0]
+        if "flags" not in facts:
+            facts = facts | asdict(self.backend(chosen.job).planned())
         config = {"name": chosen.job.variant, **facts.get("tuning", {})}
         record.compiler_flags, record.runtime = list(facts.get("flags", ())), facts.get("runtime") or {}
         record.tuning = {

@@ -166,7 +166,8 @@ def as_text(lines: Sequence[Line], folder: Path) -> str:
         )
         if line["note"]:
             log = f" The log is {folder / line['log']}." * (line["status"] not in FINE)
-            notes.append(f"{line['model']}, {line['backend']}: {line['note'].rstrip('.')}.{log}")
+            end = "" if line["note"].endswith((".", "?")) else "."
+            notes.append(f"{line['model']}, {line['backend']}: {line['note']}{end}{log}")
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
     return "\n".join(table + notes)

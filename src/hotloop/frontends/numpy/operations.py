@@ -27,6 +27,12 @@ _COMPARISONS = {
     np.greater_equal: "GE",
 }  # fmt: skip
 _LOGICAL = {np.logical_and: "and", np.logical_or: "or", np.logical_xor: "xor", np.logical_not: "not"}
+_ON_BOOLEANS = {"add": "or", "maximum": "or", "multiply": "and", "minimum": "and"}
+"""Backends take a boolean for an integer of one bit, which wraps around and may have a sign."""
+
+
+def _name(operation: str, dtype: np.dtype) -> str:
+    return _ON_BOOLEANS.get(operation, operation) if dtype.kind == "b" else operation
 
 
 def _hollow(x: Any) -> Any:
@@ -52,13 +58,16 @@ def _operands(f: Function, ufunc: Any, given: tuple[Any, ...]) -> tuple[list[Val
 def _elementwise(ufunc: Any, f: Function, *given: Any) -> Value:
     values, dtype = _operands(f, ufunc, given)
     if ufunc in _COMPARISONS:
+        values = [f.convert(x, np.int8) if x.dtype.kind == "b" else x for x in values]
         direction = f"#stablehlo<comparison_direction {_COMPARISONS[ufunc]}>"
         return f.op("compare", values, values[0].shape, bool, comparison_direction=direction)
     if ufunc in _LOGICAL:
         return f.op(_LOGICAL[ufunc], [f.convert(x, dtype) for x in values], values[0].shape, dtype)
     if (ufunc in (np.floor, np.ceil) and dtype.kind != "f") or (ufunc is np.absolute and dtype.kind in "ub"):
         return values[0]
-    return f.op(_ELEMENTWISE[ufunc], values, values[0].shape, dtype)
+    if ufunc is np.sign and dtype.kind == "u":
+        return _elementwise(np.minimum, f, values[0], 1)
+    return f.op(_name(_ELEMENTWISE[ufunc], dtype), values, values[0].shape, dtype)
 
 
 def _power(f: Function, x: Any, exponent: Any) -> Value:
@@ -87,6 +96,8 @@ def _clip(
 
 def _matmul(f: Function, x: Any, y: Any) -> Value:
     dtype = np.result_type(_hollow(x), _hollow(y))
+    if dtype.kind == "b":
+        return _elementwise(np.greater, f, _matmul(f, _as(f, x, np.int32), _as(f, y, np.int32)), 0)
     x, y = _as(f, x, dtype), _as(f, y, dtype)
     batch = np.broadcast_shapes(x.shape[:-2], y.shape[:-2]) if len(y.shape) > 2 else ()
     shape = (*batch, *x.shape[-2:-1], y.shape[-1]) if batch else (*x.shape[:-1], *y.shape[1:])
@@ -122,7 +133,7 @@ def _reduce(function: Any, f: Function, x: Value, axis: Any = None, *, keepdims:
         np.sum: ("add", 0), np.prod: ("multiply", 1), np.max: ("maximum", low), np.min: ("minimum", high),
         np.any: ("or", 0), np.all: ("and", 1),
     }[function]  # fmt: skip
-    result = f.reduce(name, x, start, axes) if axes else x
+    result = f.reduce(_name(name, x.dtype), x, start, axes) if axes else x
     return (
         f.reshape(result, [1 if n in axes else size for n, size in enumerate(x.shape)])
         if keepdims

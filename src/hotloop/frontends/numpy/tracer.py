@@ -53,7 +53,7 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
 
         try:
             value = rule(self.function, *plain(args), **{key: plain(part) for key, part in kwargs.items()})
-        except (TypeError, NotImplementedError) as error:
+        except (TypeError, OverflowError, NotImplementedError) as error:
             _refuse(f"{name} ({str(error).rpartition('() ')[2]})")
         if view := rule in operations.VIEWS:
             self.shared = True
