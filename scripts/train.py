@@ -14,13 +14,18 @@ with job(snakemake):
     shares = settings.pop("validation_share"), settings.pop("test_share")
     shipped = CostModel.load()
     continues = settings.pop("fine_tune") and settings["architecture"] == shipped.design.architecture
-    splits = {"train": [], "validation": [], "test": []}
-    for example in read_examples([Path(path) for path in snakemake.input.dataset]):
-        splits[split_of(example.program, SHIPPED_SEED if continues else seed, *shares)].append(example)
-    splits["kernels"] = read_examples([Path(path) for path in snakemake.input.kernels])
+    scratch = Path(output.model).parent
+    examples = read_examples([Path(path) for path in snakemake.input.dataset], scratch)
+    chosen = [split_of(example.program, SHIPPED_SEED if continues else seed, *shares) for example in examples]
+    splits = {
+        split: examples.select(index for index, own in enumerate(chosen) if own == split)
+        for split in ("train", "validation", "test")
+    }
+    splits["kernels"] = read_examples([Path(path) for path in snakemake.input.kernels], scratch)
 
+    start = shipped if continues else None
     model, curve = train(
-        splits["train"], splits["validation"], Settings(seed=seed, **settings), shipped if continues else None
+        splits["train"], splits["validation"], Settings(seed=seed, **settings), start, scratch
     )
     predicted = predictions(model, splits, seed)
 

@@ -1,4 +1,5 @@
 import math
+import tracemalloc
 from collections import Counter
 from dataclasses import astuple, replace
 
@@ -14,6 +15,8 @@ from hotloop.model.metrics import score
 from hotloop.model.predict import CostModel
 from hotloop.model.split import split_of
 from hotloop.model.train import Settings, train
+
+PER_ROW = ("schedules", "features", "seconds")
 
 
 def test_learns_what_the_estimate_does_not_know(either, examples):
@@ -86,3 +89,28 @@ def test_examples_come_back_whatever_the_shards(examples, tmp_path):
     pd.read_parquet(tmp_path / "a").assign(names="others").to_parquet(tmp_path / "a")
     with pytest.raises(HotloopError, match="another hotloop release"):
         read_examples(list(shards))
+
+
+def test_times_from_two_cpu_types_never_make_one_example(examples, tmp_path):
+    slower = replace(examples[0], seconds=[3 * seconds for seconds in examples[0].seconds])
+    write_examples([examples[0], slower], tmp_path / "a")
+    assert [example.seconds for example in read_examples([tmp_path / "a"])] == [examples[0].seconds]
+
+
+def test_the_memory_of_training_does_not_grow_with_the_features(examples, tmp_path):
+    big = replace(examples[0], **{name: 20 * getattr(examples[0], name) for name in PER_ROW})
+    paths = [tmp_path / str(number) for number in range(40)]
+    for path in paths:
+        write_examples([replace(big, program=path.name)], path)
+
+    def peak(count):
+        tracemalloc.start()
+        train(read_examples(paths[:count], tmp_path), [], Settings(epochs=1, width=4), scratch=tmp_path)
+        try:
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    train(examples[:1], [], Settings(epochs=1, width=4))  # Imports what it needs.
+    assert peak(40) < 2 * peak(6)
+    assert set(tmp_path.iterdir()) == set(paths)

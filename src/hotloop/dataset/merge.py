@@ -1,6 +1,7 @@
 """The last stage: one table from all shards, and shards from such a table."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from hotloop.dataset.table import (
@@ -22,13 +23,19 @@ def merge_shards(shards: Sequence[Path], output: Path, mlir: Sequence[Path] = ()
     `mlir` are the folders of the generated shards. With their text, the table needs no other file.
     """
     texts = {(folder.name, file.stem): file for folder in mlir for file in folder.glob("*.mlir")}
-    rows: dict[tuple[object, ...], Row] = {}
-    for shard in shards:
-        for row in read_rows(shard, MEASUREMENTS):
-            if row["baseline"] and (file := texts.get((shard.stem, row["program"]))):
-                row["mlir"] = read_text(file)
-            rows.setdefault(tuple(row[name] for name in ("program_id", "schedule", *MACHINE)), row)
-    write_rows(rows.values(), DATASET, output)
+    seen: set[bytes] = set()
+
+    def rows() -> Iterator[Row]:
+        for shard in shards:
+            for row in read_rows(shard, MEASUREMENTS):
+                if row["baseline"] and (file := texts.get((shard.stem, row["program"]))):
+                    row["mlir"] = read_text(file)
+                identity = repr([row[name] for name in ("program_id", "schedule", *MACHINE)])
+                if (key := hashlib.sha256(identity.encode()).digest()) not in seen:
+                    seen.add(key)
+                    yield row
+
+    write_rows(rows(), DATASET, output)
 
 
 def stored_programs(dataset: Path) -> list[str]:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 VERSION = 1
+_ROWS_AT_ONCE = 50_000
 
 Row = dict[str, Any]
 
@@ -49,9 +50,14 @@ DATASET = MEASUREMENTS.append(pa.field("mlir", _TEXT))
 
 def write_rows(rows: Iterable[Mapping[str, Any]], schema: pa.Schema, path: Path) -> None:
     """Writes the schema's columns and ignores any others."""
-    table = pa.Table.from_pylist([{**row, "version": VERSION} for row in rows], schema)
-    with atomic(path) as scratch, scratch.open("wb") as file:
-        pq.write_table(table, file, compression="zstd", compression_level=9)
+    remaining = ({**row, "version": VERSION} for row in rows)
+    with (
+        atomic(path) as scratch,
+        scratch.open("wb") as file,
+        pq.ParquetWriter(file, schema, compression="zstd", compression_level=9) as writer,
+    ):
+        while part := list(islice(remaining, _ROWS_AT_ONCE)):
+            writer.write_table(pa.Table.from_pylist(part, schema))
 
 
 def read_rows(path: Path, schema: pa.Schema) -> list[Row]:
@@ -64,8 +70,9 @@ def read_column(path: Path, schema: pa.Schema, name: str) -> list[Any]:
 
 def read_rows_of(path: Path, schema: pa.Schema, programs: Sequence[str]) -> list[Row]:
     """The rows of the programs with these ids."""
-    table = _read(path, schema)
-    return table.filter(pc.is_in(table["program_id"], pa.array(programs, _TEXT))).to_pylist()
+    wanted = pa.array(programs, _TEXT)
+    parts = _parts(path, schema)
+    return [row for part in parts for row in part.filter(pc.is_in(part["program_id"], wanted)).to_pylist()]
 
 
 def read_table(path: Path) -> "pd.DataFrame":
@@ -74,23 +81,33 @@ def read_table(path: Path) -> "pd.DataFrame":
 
 
 def _read(path: Path, schema: pa.Schema, columns: Sequence[str] | None = None) -> pa.Table:
+    return pa.concat_tables(_parts(path, schema, columns))
+
+
+def _parts(path: Path, schema: pa.Schema, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+    """The row groups, of which there is at least one."""
     remedy = "Run the stage that writes it again."
     try:
         with open(path, "rb") as file:
             parquet = pq.ParquetFile(file)
             present = parquet.schema_arrow.names
             wanted = [name for name in present if columns is None or name in ("version", *columns)]
-            table = parquet.read(wanted, use_threads=False)
+            for groups in [[group] for group in range(parquet.num_row_groups)] or [[]]:
+                part = parquet.read_row_groups(groups, wanted, use_threads=False)
+                versions = part["version"].unique().to_pylist() if "version" in present else []
+                if other := [version for version in versions if version != VERSION]:
+                    raise HotloopError(
+                        f"{path}: has format version {other[0]}, and this is {VERSION}. Upgrade hotloop."
+                    )
+                if missing := [name for name in schema.names if name not in present]:
+                    raise HotloopError(
+                        f"{path}: has no column {missing[0]}, so it is another kind of table. {remedy}"
+                    )
+                yield part
     except FileNotFoundError:
         raise HotloopError(f"{path}: no such file. Check the path.") from None
     except (OSError, pa.ArrowException):
         raise HotloopError(f"{path}: cut off, unreadable or not Parquet. {remedy}") from None
-    versions = table["version"].unique().to_pylist() if "version" in present else []
-    if other := [version for version in versions if version != VERSION]:
-        raise HotloopError(f"{path}: has format version {other[0]}, and this is {VERSION}. Upgrade hotloop.")
-    if missing := [name for name in schema.names if name not in present]:
-        raise HotloopError(f"{path}: has no column {missing[0]}, so it is another kind of table. {remedy}")
-    return table
 
 
 def by_program(rows: Iterable[Row]) -> Iterator[list[Row]]:

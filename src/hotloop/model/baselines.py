@@ -1,5 +1,6 @@
 """Simpler predictors that the network has to beat. Each gives log seconds up to a constant per program."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +10,8 @@ from hotloop.model.examples import Example
 from hotloop.model.features import Features
 
 _RIDGE = 1.0
+_BOOSTED_PROGRAMS = 5000
+"""The trees need their data in memory."""
 
 
 def estimate(trees: Sequence[Features]) -> list[float]:
@@ -34,9 +37,14 @@ class Linear:
     """Ridge regression from flat features to the estimate's error."""
 
     def __init__(self, training: Sequence[Example]) -> None:
-        x = np.concatenate([rows - rows.mean(axis=0) for rows in (_flat(each.features) for each in training)])
-        y = np.concatenate([rows - rows.mean() for rows in map(_errors, training)])
-        self.weights = np.linalg.solve(x.T @ x + _RIDGE * np.eye(x.shape[1]), x.T @ y)
+        matrix = _RIDGE * np.eye(_flat(training[0].features).shape[1])
+        target = np.zeros(len(matrix))
+        with threadpool_limits(1):
+            for example in training:
+                x, y = (rows - rows.mean(axis=0) for rows in (_flat(example.features), _errors(example)))
+                matrix += x.T @ x
+                target += x.T @ y
+            self.weights = np.linalg.solve(matrix, target)
 
     def __call__(self, trees: Sequence[Features]) -> list[float]:
         return (_flat(trees) @ self.weights + estimate(trees)).tolist()
@@ -48,7 +56,8 @@ class Boosted:
     def __init__(self, training: Sequence[Example], seed: int) -> None:
         from sklearn.ensemble import HistGradientBoostingRegressor
 
-        x = _flat([features for each in training for features in each.features])
+        training = training[:: math.ceil(len(training) / _BOOSTED_PROGRAMS)]
+        x = np.concatenate([_flat(each.features) for each in training])
         rounds = min(100 + len(x) // 20, 800)
         self.trees = HistGradientBoostingRegressor(
             learning_rate=0.05, max_iter=rounds, max_features=0.3, early_stopping=False, random_state=seed

@@ -1,7 +1,7 @@
 """Measured schedules with their features, and the Parquet file that holds them."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from hotloop.files import atomic
 from hotloop.model.estimate import CAUSES
 from hotloop.model.features import Features, feature_names
 from hotloop.model.hardware import Hardware
+from hotloop.model.spool import Spool
 
 _TABLES = [item.name for item in fields(Features)]
 _COLUMNS = ["names", "program", "hardware", "schedule", "time", *_TABLES]
@@ -38,19 +39,36 @@ def _packed(features: Features) -> list[bytes]:
 
 
 def write_examples(examples: Iterable[Example], path: Path) -> None:
+    """Of two CPU types that look alike to the model, the first counts: their times must not be compared."""
     names = json.dumps(_columns())
+    distinct: dict[tuple[str, Hardware], Example] = {}
+    for example in examples:
+        distinct.setdefault((example.program, example.hardware), example)
     rows = [
         (names, each.program, json.dumps(asdict(each.hardware)), schedule, seconds, *_packed(features))
-        for each in examples
+        for each in distinct.values()
         for schedule, seconds, features in zip(each.schedules, each.seconds, each.features, strict=True)
     ]
     with atomic(path) as scratch:
         pd.DataFrame(rows, columns=_COLUMNS).to_parquet(scratch, compression="zstd", index=False)
 
 
-def read_examples(paths: Sequence[Path]) -> list[Example]:
-    """In the order of their names, however they were sharded. A program in two files counts once."""
-    examples: dict[tuple[str, str], Example] = {}
+def read_examples(paths: Sequence[Path], scratch: Path | None = None) -> Spool[Example]:
+    """In the order of their names, however they were sharded. A program in two files counts once.
+
+    One file is in memory at a time. The examples then wait in the folder `scratch`.
+    """
+    examples: Spool[Example] = Spool(scratch)
+    places: dict[tuple[str, str], int] = {}
+    for path in paths:
+        for key, example in _examples_in(path):
+            if key not in places:
+                places[key] = len(examples)
+                examples.append(example)
+    return examples.select(places[key] for key in sorted(places))
+
+
+def _examples_in(path: Path) -> Iterator[tuple[tuple[str, str], Example]]:
     columns, remedy = _columns(), "Delete it and run the workflow again."
 
     def array(table: str, data: bytes) -> np.ndarray:
@@ -60,21 +78,16 @@ def read_examples(paths: Sequence[Path]) -> list[Example]:
             else np.frombuffer(data, "i4")
         )
 
-    for path in paths:
-        try:
-            table = pd.read_parquet(path, columns=_COLUMNS)
-        except (OSError, ValueError):
-            raise HotloopError(f"{path}: not a file of features. {remedy}") from None
-        if (table["names"] != json.dumps(columns)).any():
-            raise HotloopError(f"{path}: written by another hotloop release. {remedy}")
-        for (program, hardware), rows in table.groupby(["program", "hardware"]):
-            features = [Features(*map(array, _TABLES, row)) for row in rows[_TABLES].itertuples(index=False)]
-            example = Example(
-                program,
-                Hardware(**json.loads(hardware)),
-                list(rows["schedule"]),
-                features,
-                list(rows["time"]),
-            )
-            examples.setdefault((program, hardware), example)
-    return [examples[key] for key in sorted(examples)]
+    try:
+        table = pd.read_parquet(path, columns=_COLUMNS)
+    except (OSError, ValueError):
+        raise HotloopError(f"{path}: not a file of features. {remedy}") from None
+    if (table["names"] != json.dumps(columns)).any():
+        raise HotloopError(f"{path}: written by another hotloop release. {remedy}")
+    for (program, hardware), rows in table.groupby(["program", "hardware"]):
+        features = [Features(*map(array, _TABLES, row)) for row in rows[_TABLES].itertuples(index=False)]
+        machine = Hardware(**json.loads(hardware))
+        yield (
+            (program, hardware),
+            Example(program, machine, list(rows["schedule"]), features, list(rows["time"])),
+        )

@@ -1,6 +1,6 @@
 """Both architectures in torch. Each gives the log seconds of a batch of trees, for each of its members."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -38,15 +38,23 @@ class Additive(nn.Module):
                 values.normal_(std=shape[1] ** -0.5)
             self.register_parameter(name, nn.Parameter(values))
 
-    def meet(self, trees: Sequence[Features], first: bool) -> None:
-        """Widens the range of the inputs to that of `trees`. The first ones also give their scale."""
-        values = torch.from_numpy(Loops.of(trees).features[:, self.columns])
+    def meet(self, programs: Iterable[Sequence[Features]], first: bool) -> None:
+        """Widens the range of the inputs to that of these trees. The first ones also give their scale."""
         low, high = self.get_buffer("low"), self.get_buffer("high")
-        low.copy_(values.amin(0) if first else values.amin(0).minimum(low))
-        high.copy_(values.amax(0) if first else values.amax(0).maximum(high))
         if first:
-            self.get_buffer("mean").copy_(values.mean(0))
-            self.get_buffer("scale").copy_(values.std(0, correction=0).clamp(min=0.15))
+            low.fill_(torch.inf)
+            high.fill_(-torch.inf)
+        count, sums = 0, torch.zeros(2, len(self.columns), dtype=torch.float64)
+        for trees in programs:
+            values = torch.from_numpy(self.batch(trees).features)
+            low.copy_(values.amin(0).minimum(low))
+            high.copy_(values.amax(0).maximum(high))
+            count += len(values)
+            sums += torch.stack([values.double().sum(0), values.double().square().sum(0)])
+        if first:
+            mean, squares = sums / count
+            self.get_buffer("mean").copy_(mean)
+            self.get_buffer("scale").copy_((squares - mean.square()).clamp(min=0.15**2).sqrt())
 
     def batch(self, trees: Sequence[Features]) -> Loops:
         loops = Loops.of(trees)
@@ -99,7 +107,7 @@ class Recursive(nn.Module):
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
 
-    def meet(self, trees: Sequence[Features], first: bool) -> None:
+    def meet(self, programs: Iterable[Sequence[Features]], first: bool) -> None:
         """It takes the features as they are."""
 
     def batch(self, trees: Sequence[Features]) -> Batch:

@@ -1,8 +1,9 @@
 """Fits a network to measured times, from scratch or from a trained model."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -15,6 +16,7 @@ from hotloop.model.examples import Example
 from hotloop.model.hardware import ranges_of
 from hotloop.model.network import Network, one_thread, weights_of
 from hotloop.model.predict import CostModel, Design
+from hotloop.model.spool import Spool
 
 _ROWS_PER_BATCH = 128
 # Search needs the differences between one program's schedules. Absolute times matter less, but they
@@ -52,8 +54,12 @@ def train(
     validation: Sequence[Example],
     settings: Settings,
     start: CostModel | None = None,
+    scratch: Path | None = None,
 ) -> tuple[CostModel, pd.DataFrame]:
-    """The model of the epoch with the least validation loss (the last, without validation), and the curve."""
+    """The model of the epoch with the least validation loss (the last, without validation), and the curve.
+
+    One batch is in memory at a time. The others wait in the folder `scratch`.
+    """
     if not training:
         raise HotloopError(
             "No training program has a verified measurement. Raise generator.programs in the config, "
@@ -64,21 +70,22 @@ def train(
     with one_thread(), torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
         network = design.network(start.weights if start else None, settings.dropout)
-        lessons, checks = _lessons(network, training), _lessons(network, validation)
+        lessons, checks = (Spool(scratch, _lessons(network, each)) for each in (training, validation))
         curve = [(0, _mean_loss(network, lessons), _mean_loss(network, checks))]
         best_epoch, best = 0, weights_of(network)
-        network.meet([features for example in training for features in example.features], first=start is None)
+        network.meet((example.features for example in training), first=start is None)
         rate = settings.learning_rate * (_FINE_TUNING if start else 1)
         optimiser = torch.optim.AdamW(network.parameters(), weight_decay=_WEIGHT_DECAY, fused=True)
         steps = max(settings.epochs * len(lessons), 10)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=steps)
         for epoch in range(1, settings.epochs + 1):
             network.train()
-            total = 0.0
+            total, rows = 0.0, 0
             for index in torch.randperm(len(lessons)).tolist():
                 lesson = lessons[index]
                 loss = _loss(predicted := network(lesson.batch), lesson)
                 total += loss.item() * len(lesson.log_seconds)
+                rows += len(lesson.log_seconds)
                 if settings.ranking_weight:
                     loss = loss + settings.ranking_weight * _ranking_loss(predicted, lesson)
                 optimiser.zero_grad()
@@ -86,7 +93,6 @@ def train(
                 torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
                 optimiser.step()
                 schedule.step()
-            rows = sum(len(lesson.log_seconds) for lesson in lessons)
             curve.append((epoch, total / rows, _mean_loss(network, checks)))
             if not checks or curve[epoch][2] < curve[best_epoch][2]:
                 best_epoch, best = epoch, weights_of(network)
@@ -97,17 +103,16 @@ def train(
     return CostModel(design, best, ranges), table.assign(chosen=table["epoch"] == best_epoch)
 
 
-def _lessons(network: Network, examples: Sequence[Example]) -> list[_Lesson]:
+def _lessons(network: Network, examples: Sequence[Example]) -> Iterator[_Lesson]:
     """Batches of whole programs, made once: building one costs more than a step on it."""
-    groups: list[list[Example]] = []
-    rows = _ROWS_PER_BATCH
+    group: list[Example] = []
     for index in torch.randperm(len(examples)).tolist():
-        if rows >= _ROWS_PER_BATCH:
-            groups.append([])
-            rows = 0
-        groups[-1].append(examples[index])
-        rows += len(examples[index].seconds)
-    return [_lesson(network, group) for group in groups]
+        group.append(examples[index])
+        if sum(len(example.seconds) for example in group) >= _ROWS_PER_BATCH:
+            yield _lesson(network, group)
+            group = []
+    if group:
+        yield _lesson(network, group)
 
 
 def _lesson(network: Network, group: list[Example]) -> _Lesson:
@@ -141,10 +146,11 @@ def _ranking_loss(predicted: Tensor, lesson: _Lesson) -> Tensor:
     return binary_cross_entropy_with_logits(logits, labels, reduction="sum") / max(logits.numel(), 1)
 
 
-def _mean_loss(network: Network, lessons: list[_Lesson]) -> float:
+def _mean_loss(network: Network, lessons: Iterable[_Lesson]) -> float:
     network.eval()
+    total, rows = 0.0, 0
     with torch.no_grad():
-        total = sum(
-            _loss(network(each.batch).mean(0), each).item() * len(each.log_seconds) for each in lessons
-        )
-    return total / sum(len(each.log_seconds) for each in lessons) if lessons else math.nan
+        for lesson in lessons:
+            total += _loss(network(lesson.batch).mean(0), lesson).item() * len(lesson.log_seconds)
+            rows += len(lesson.log_seconds)
+    return total / rows if rows else math.nan
