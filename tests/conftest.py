@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import subprocess
 
 import pytest
 
@@ -64,3 +66,22 @@ def build_sdfgs(cache_home):
 def run_sdfg(build_sdfgs):
     """`run_sdfg(sdfg, inputs, symbols)` gives every array argument and result. It modifies nothing."""
     return lambda sdfg, inputs, symbols=None: call(build_sdfgs([sdfg])[0], inputs, symbols)
+
+
+@pytest.fixture(scope="session")
+def require():
+    """`require(condition, reason)` skips a test that lacks something optional, but fails it in CI."""
+
+    def check(condition, reason):
+        if not condition:
+            (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def namespaces():
+    """Skips where a process cannot have mounts and a network of its own, as in most containers."""
+    probe = ["unshare", "--net", "--mount", "--pid", "--fork", "mount", "-t", "tmpfs", "tmpfs", "/run"]
+    if not shutil.which("unshare") or subprocess.run(probe, capture_output=True).returncode:
+        pytest.skip("needs root, with the right to make namespaces")

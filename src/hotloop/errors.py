@@ -1,5 +1,32 @@
 """The error that users see as one message, without a traceback."""
 
+import errno
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_NO_ROOM = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
+
 
 class HotloopError(Exception):
     """Bad input or a missing tool. The message names the file, the cause and the remedy."""
+
+
+def refuse_full_disk(complaint: str, place: object) -> None:
+    """A full disk is no fault of a program's, so it must not be kept as that program's result."""
+    if cause := next((text for text in _NO_ROOM if text in complaint), None):
+        raise HotloopError(f"{place}: {cause}. Make room, and run the command again.")
+
+
+@contextmanager
+def one_message() -> Iterator[None]:
+    """Ends the process with that message."""
+    try:
+        try:
+            yield
+        except OSError as error:
+            refuse_full_disk(str(error), error.filename or "The output, the cache or the temporary folder")
+            raise
+    except HotloopError as error:
+        sys.exit(f"Error: {error}")

@@ -1,6 +1,5 @@
 """LLVM's own mlir-runner as the independent check of the converter."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -78,12 +77,10 @@ def harness(signature, inputs, results):
 
 
 @pytest.fixture(scope="session")
-def mlir_runner(tmp_path_factory):
+def mlir_runner(tmp_path_factory, require):
     """`mlir_runner(text, inputs, like)` runs @kernel. `like` has arrays that resemble the outputs."""
     opt, runner = (shutil.which(f"{tool}-22") or shutil.which(tool) for tool in ("mlir-opt", "mlir-runner"))
-    if not (opt and runner):
-        reason = "needs mlir-opt and mlir-runner (Debian: mlir-22-tools)"
-        pytest.fail(reason) if os.environ.get("CI") == "true" else pytest.skip(reason)
+    require(opt and runner, "needs mlir-opt and mlir-runner (Debian: mlir-22-tools)")
     support = sorted(Path(runner).resolve().parents[1].glob("lib/libmlir_c_runner_utils.so*"))[:1]
     folder = tmp_path_factory.mktemp("runner")
 

@@ -10,6 +10,19 @@ import yaml
 
 from hotloop.workflow.home import workflow_folder
 
+DOUBLE = """
+func.func @double(%a: memref<4096xf64>) {
+  affine.for %i = 0 to 4096 {
+    %x = affine.load %a[%i] : memref<4096xf64>
+    %y = arith.addf %x, %x : f64
+    affine.store %y, %a[%i] : memref<4096xf64>
+  }
+  return
+}
+"""
+MODEL = "import torch\ndef build():\n    return torch.nn.Linear(8, 4), torch.ones(2, 8)\n"
+MODEL += "def gated():\n    return lambda x: x * (x + 1).sigmoid(), torch.ones(2, 8)\n"
+
 
 class Study:
     def __init__(self, folder):
@@ -45,6 +58,11 @@ def study(tmp_path):
     return Study(tmp_path / "mon étude")
 
 
+@pytest.fixture
+def second_study(tmp_path):
+    return Study(tmp_path / "second")
+
+
 @pytest.fixture(scope="session")
 def root():
     return workflow_folder()
@@ -76,3 +94,37 @@ def write_suite():
         return folder
 
     return write
+
+
+@pytest.fixture
+def every_lane(study, write_suite):
+    """A tiny config that runs every rule of the default target, with the files that it names."""
+    write_suite(study.folder / "my suite")
+    (mine := study.folder / "my programs").mkdir()
+    (mine / "double.mlir").write_text(DOUBLE)
+    (mine / "cut off.sdfg").write_text('{"type": "SD')
+    (study.folder / "my model.py").write_text(MODEL)
+    return {
+        "threads": 2,
+        "suites": [
+            {"name": "good", "path": "my suite", "kernels": ["columns"]},
+            {"name": "bad", "path": "my suite", "kernels": ["fatal"], "profile": False},
+        ],
+        "generator": {"programs": 2, "settings": {"limit.maxBytes": 200_000, "_gen.blockLengthLimit": 2}},
+        "compare": {"modes": ["hybrid", "model"]},
+        "dataset": {
+            "schedules": 2,
+            "kernel_schedules": 2,
+            "folders": [{"name": "mine", "path": "my programs"}],
+        },
+        "model": {"epochs": 2, "validation_share": 0, "test_share": 0},
+        "trace": {"models": ["my model.py:build"], "steps": 1, "repeats": 1, "updates": 10},
+        "bench": {
+            "models": ["my model.py:build"],
+            "backends": ["eager", "iree-cpu"],
+            "seconds": 0.05,
+            "search_flags": False,
+        },
+        "accelerate": {"models": ["my model.py:gated"], "budget": 0.5, "seconds": 0.05},
+        "tune": {"budget": 6, "max_candidates": 3},
+    }

@@ -1,9 +1,11 @@
+import fcntl
 import re
 import subprocess
 import sys
 from collections import Counter
 
 import pytest
+import yaml
 
 from hotloop.cli.workflow import init
 from hotloop.errors import HotloopError
@@ -122,3 +124,23 @@ def test_every_published_table_is_rebuilt_without_measuring(study, root):
     assert {rule for rule, _ in jobs(study.run("figures"))} == {"rebuild_figures", "figures"}
     tables = {file.stem for file in (root / "results" / "reference").glob("*.csv")}
     assert {file.stem for file in (study.results / "figures").glob("*.tex")} == tables > {"unseen"}
+
+
+def test_a_second_run_in_a_folder_is_refused(study):
+    (locks := study.folder / ".snakemake").mkdir()
+    with (locks / "hotloop-run.lock").open("w") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        assert "another run is working here" in study.run("figures", code=1)
+
+
+def test_on_a_cluster_only_timing_jobs_take_a_node(study):
+    study.configure(threads=24)
+    output = study.run("-n", "--profile", "slurm")
+    planned = jobs(re.sub(r"^    ", "", output, flags=re.MULTILINE)) + jobs(output)
+    alone = {rule for rule, text in planned if "--exclusive" in text and "cpus_per_task=24" in text}
+    assert alone == TIMING
+
+
+def test_the_cluster_profile_groups_only_rules_that_exist(study, root):
+    profile = yaml.safe_load((root / "workflow/profiles/slurm/config.yaml").read_text())
+    assert set(profile["groups"]) < set(re.findall(r"^\w+", study.run("--list-rules"), re.MULTILINE))

@@ -1,90 +1,83 @@
-"""One tiny real run, killed on the way."""
+"""One tiny real run, killed in each of its stages."""
 
+import contextlib
 import hashlib
 import json
 import os
+import re
 import signal
 import subprocess
 import time
+from collections import Counter
 
 import pandas as pd
+import psutil
 import pytest
 
 from hotloop.model.predict import CostModel
 
 pytestmark = pytest.mark.slow
 
-DOUBLE = """
-func.func @double(%a: memref<4096xf64>) {
-  affine.for %i = 0 to 4096 {
-    %x = affine.load %a[%i] : memref<4096xf64>
-    %y = arith.addf %x, %x : f64
-    affine.store %y, %a[%i] : memref<4096xf64>
-  }
-  return
-}
-"""
-MODEL = "import torch\ndef build():\n    return torch.nn.Linear(8, 4), torch.ones(2, 8)\n"
-MODEL += "def gated():\n    return lambda x: x * (x + 1).sigmoid(), torch.ones(2, 8)\n"
+WITH_WORKERS = {"sample", "build", "measure", "tune_kernel", "compare", "capture_trace", "bench_model"}
 
 
-def wait_for(condition, process, output):
-    deadline = time.monotonic() + 600
-    while not condition():
-        if process.poll() is not None or time.monotonic() > deadline:
-            pytest.fail(output.read_text())
-        time.sleep(0.02)
+def marked(mark):
+    """The living processes that a run has started, whoever their parent now is."""
+    return [
+        process
+        for process in psutil.process_iter(["environ", "status", "cmdline"])
+        if (process.info["environ"] or {}).get("STARTED_BY") == mark and process.info["status"] != "zombie"
+    ]
 
 
-def test_a_killed_run_resumes_and_ends_in_the_report(study, write_suite, tmp_path):
-    write_suite(study.folder / "my suite")
-    (mine := study.folder / "my programs").mkdir()
-    (mine / "double.mlir").write_text(DOUBLE)
-    (mine / "cut off.sdfg").write_text('{"type": "SD')
-    (study.folder / "my model.py").write_text(MODEL)
-    config = {
-        "threads": 2,
-        "suites": [
-            {"name": "good", "path": "my suite", "kernels": ["columns"]},
-            {"name": "bad", "path": "my suite", "kernels": ["fatal"], "profile": False},
-        ],
-        "generator": {"programs": 2, "settings": {"limit.maxBytes": 200_000, "_gen.blockLengthLimit": 2}},
-        "compare": {"modes": ["hybrid", "model"]},
-        "dataset": {
-            "schedules": 2,
-            "kernel_schedules": 2,
-            "folders": [{"name": "mine", "path": "my programs"}],
-        },
-        "model": {"epochs": 2, "validation_share": 0, "test_share": 0},
-        "trace": {"models": ["my model.py:build"], "steps": 1, "repeats": 1, "updates": 10},
-        "bench": {
-            "models": ["my model.py:build"],
-            "backends": ["eager", "iree-cpu"],
-            "seconds": 0.05,
-            "search_flags": False,
-        },
-        "accelerate": {"models": ["my model.py:gated"], "budget": 0.5, "seconds": 0.05},
-        "tune": {"budget": 6, "max_candidates": 3},
-    }
-    study.configure(**config)
-
-    output, logs = tmp_path / "output", study.results / "logs" / "measure"
+def kill_in_a_new_stage(study, killed, output):
+    """Runs until a rule starts that has not been killed yet, and kills it. False once the run has ended."""
+    mark = str(output)
     with output.open("w") as file:
         process = subprocess.Popen(
-            study.command("--cores", "2"), stdout=file, stderr=file, start_new_session=True
+            study.command("--cores", "2"),
+            stdout=file,
+            stderr=file,
+            start_new_session=True,
+            env=os.environ | {"STARTED_BY": mark},
         )
     try:
-        wait_for(lambda: "rule " in output.read_text(), process, output)
-        assert "another run is working here" in study.run(code=1)
-        wait_for(lambda: len(list(logs.glob("*.log"))) == 2, process, output)
+        deadline, began = time.monotonic() + 600, time.time()
+        while process.poll() is None and time.monotonic() < deadline:
+            time.sleep(0.05)
+            started = re.findall(r"rule (\w+):\n(?:    .*\n)*?    log: (.*)\n", output.read_text())
+            logs = {rule: study.folder / log for rule, log in started if rule not in killed}
+            if new := [rule for rule, log in logs.items() if log.exists() and log.stat().st_mtime > began]:
+                killed.update(new)
+                time.sleep(2.5 if set(new) & WITH_WORKERS else 0.05)
+                break
+        else:
+            assert process.poll() == 0, output.read_text()
+            return False
     finally:
-        os.killpg(process.pid, signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
         process.wait()
-    [finished] = (study.results / "dataset" / "measured").glob("[!.]*.parquet")
-    before = finished.stat().st_mtime_ns
+    deadline = time.monotonic() + 60  # A compiler finishes its file.
+    while left := marked(mark):
+        assert time.monotonic() < deadline, [process.info["cmdline"] for process in left]
+        time.sleep(0.1)
+    return True
 
-    study.run("--cores", "2")
-    assert finished.stat().st_mtime_ns == before
+
+def test_a_run_that_is_killed_in_each_stage_ends_in_the_report(study, every_lane, tmp_path):
+    config = every_lane
+    study.configure(**config)
+    planned = re.findall(r"^(?:local)?rule (\w+):", study.run("-n"), re.MULTILINE)
+
+    killed, finished, output = set(), Counter(), tmp_path / "output"
+    while True:
+        going = kill_in_a_new_stage(study, killed, output)
+        finished.update(re.findall(r"Finished jobid: \d+ \(Rule: (\w+)\)", output.read_text()))
+        if not going:
+            break
+    assert killed == set(planned) - {"all"}
+    assert Counter(planned) >= finished > Counter(["all"])  # No finished job ran again.
 
     dataset = pd.read_parquet(study.results / "dataset.parquet")
     assert dict(dataset[dataset["baseline"]][["program", "status"]].values) == {

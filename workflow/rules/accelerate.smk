@@ -11,7 +11,8 @@ rule accelerate_model:
         ENVIRONMENT
     threads: every_core
     resources:
-        mem_mb=3000,
+        **ALONE,
+        mem_mb=memory(SEARCH_MB),
         runtime=minutes(2 * settings["accelerate"]["budget"] + 900),
     params:
         model=lambda wildcards: plan.accelerated[wildcards.model].name,

@@ -15,7 +15,8 @@ rule bench_model:
         ENVIRONMENT
     threads: every_core
     resources:
-        mem_mb=3000,
+        **ALONE,
+        mem_mb=memory(SEARCH_MB),
         runtime=minutes(BENCH["budget"] + BENCH["timeout"]),
     params:
         model=lambda wildcards: plan.bench.models[wildcards.model].name,
@@ -36,8 +37,8 @@ rule tabulate_bench:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=500,
-        runtime=5,
+        mem_mb=memory(500),
+        runtime=minutes(0),
     params:
         code=code_hash("bench"),
     script:

@@ -1,5 +1,6 @@
 import os
 import shlex
+import sys
 from dataclasses import asdict
 
 from hotloop.workflow.codehash import code_hash
@@ -15,6 +16,11 @@ LOADING = ("programs", "mlir", "tree", "measure/cautious.py")
 SCHEDULING = (*LOADING, "schedule")
 VISITING = ("search/beam.py", "search/moves.py", "search/visits.py")
 SEARCHING = (*SCHEDULING, "measure", "search", "workflow/kernels.py")
+
+# On a cluster, a job that times anything gets a whole node.
+ALONE = {"slurm_extra": "--exclusive", "cpus_per_task": plan.threads}
+# A search runs a compiler on each CPU.
+SEARCH_MB = 2000 + 500 * plan.threads
 
 # Snakemake puts the interpreter's path into a shell command unquoted.
 if shlex.quote(sys.executable) != sys.executable:
@@ -33,6 +39,10 @@ onstart:
     with one_message():
         claim_folder()
     quiet_scheduler(workflow)
+    if not (workflow.local_exec or settings["threads"]):
+        logger.warning(
+            f"Programs will use {plan.threads} threads, after this host. Set `threads` for the nodes."
+        )
 
 
 onsuccess:
@@ -45,7 +55,12 @@ def every_core(wildcards):
 
 
 def minutes(seconds):
-    return int(seconds / 60) + 5
+    """Like `memory`, it grows with each retry, in case the cluster killed the job for want of it."""
+    return lambda wildcards, attempt: (int(seconds / 60) + 5) * attempt
+
+
+def memory(megabytes, per_thread=0):
+    return lambda wildcards, threads, attempt: (megabytes + per_thread * threads) * attempt
 
 
 def shard_programs(wildcards):

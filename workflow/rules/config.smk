@@ -1,21 +1,12 @@
-import sys
-from contextlib import contextmanager
 from pathlib import Path
 
-from hotloop.errors import HotloopError
+from hotloop.errors import one_message
+from hotloop.measure.toolchain import find_toolchain
+from hotloop.workflow.cluster import submitting_cpus
 from hotloop.workflow.config import check_syntax, complete
 from hotloop.workflow.plan import make_plan
 
 SCHEMA = Path(workflow.source_path("../schemas/config.schema.yaml"))
-
-
-@contextmanager
-def one_message():
-    """Snakemake would add a traceback to any exception but an exit."""
-    try:
-        yield
-    except HotloopError as error:
-        sys.exit(f"Error: {error}")
 
 
 def has_config_file():
@@ -32,4 +23,6 @@ def checked(config):
     origin = " + ".join(dict.fromkeys(map(str, files))) or "config"
     with one_message():
         settings = complete(config, SCHEMA, origin)
-        return settings, make_plan(settings, origin)
+        if workflow.is_main_process:  # A cluster job is spared the import of DaCe.
+            find_toolchain()
+        return settings, make_plan(settings, origin, submitting_cpus(workflow))

@@ -1,4 +1,5 @@
 ROWS_PER_SHARD = settings["dataset"]["shard_size"] * (settings["dataset"]["schedules"] + 1)
+ROWS = len(plan.shards) * ROWS_PER_SHARD
 
 
 rule sample:
@@ -13,7 +14,7 @@ rule sample:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=1500,
+        mem_mb=memory(1500),
         runtime=minutes(settings["dataset"]["shard_size"] * settings["dataset"]["sample_timeout"]),
     params:
         schedules=shard_schedules,
@@ -37,7 +38,7 @@ rule build:
         ENVIRONMENT
     threads: 4
     resources:
-        mem_mb=lambda wildcards, threads: 1000 * threads,
+        mem_mb=memory(0, per_thread=1000),
         runtime=minutes(5 * ROWS_PER_SHARD),
     params:
         timeout=settings["dataset"]["build_timeout"],
@@ -61,7 +62,8 @@ rule measure:
         ENVIRONMENT
     threads: every_core
     resources:
-        mem_mb=1000 + settings["measure"]["memory_mb"],
+        **ALONE,
+        mem_mb=memory(1000 + settings["measure"]["memory_mb"]),
         runtime=minutes(ROWS_PER_SHARD * settings["measure"]["timeout"]),
     params:
         threads=lambda wildcards: plan.fewer_threads.get(wildcards.shard, plan.threads),
@@ -84,8 +86,8 @@ rule unpack:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=1000,
-        runtime=5,
+        mem_mb=memory(1000),
+        runtime=minutes(0),
     params:
         programs=lambda wildcards: plan.stored[wildcards.shard],
     script:
@@ -104,8 +106,8 @@ rule merge:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=1000,
-        runtime=10,
+        mem_mb=memory(1000 + ROWS // 5000),
+        runtime=minutes(300 + ROWS / 1000),
     params:
         code=code_hash("dataset"),
     script:

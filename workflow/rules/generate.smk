@@ -10,8 +10,8 @@ rule configure_generator:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=500,
-        runtime=5,
+        mem_mb=memory(500),
+        runtime=minutes(0),
     params:
         settings=settings["generator"]["settings"],
         code=code_hash("programs", "forge", "workflow/generation.py"),
@@ -30,7 +30,7 @@ rule generate:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=500,
+        mem_mb=memory(500),
         runtime=minutes(settings["dataset"]["shard_size"]),
     params:
         seeds=lambda wildcards: plan.generated[wildcards.shard],
@@ -50,7 +50,7 @@ rule convert:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=1000,
+        mem_mb=memory(1000),
         runtime=minutes(5 * settings["dataset"]["shard_size"]),
     params:
         code=code_hash("mlir", "tree", "workflow/generation.py"),
@@ -69,8 +69,8 @@ rule export_kernels:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=3000,
-        runtime=30,
+        mem_mb=memory(3000),
+        runtime=minutes(1500),
     params:
         kernels=lambda wildcards: [asdict(kernel) for kernel in plan.judged[wildcards.shard]],
         timeout=settings["tune"]["timeout"],

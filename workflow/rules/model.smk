@@ -9,7 +9,7 @@ rule featurise:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=1000,
+        mem_mb=memory(1000),
         runtime=minutes(ROWS_PER_SHARD),
     params:
         code=code_hash(*SCHEDULING, "model"),
@@ -32,8 +32,8 @@ rule train:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=1000 + len(plan.shards) * ROWS_PER_SHARD // 5,
-        runtime=minutes(len(plan.shards) * ROWS_PER_SHARD * settings["model"]["epochs"] / 500),
+        mem_mb=memory(2000 + ROWS // 500),
+        runtime=minutes(ROWS * settings["model"]["epochs"] / 500),
     params:
         settings=settings["model"],
         seed=settings["seed"],

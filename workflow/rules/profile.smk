@@ -9,7 +9,7 @@ rule profile_kernels:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=2000,
+        mem_mb=memory(2000),
         runtime=minutes(20 * len(plan.profiled)),
     params:
         kernels=[asdict(kernel) for kernel in plan.profiled],
@@ -29,8 +29,8 @@ rule profile_dataset:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=1000,
-        runtime=15,
+        mem_mb=memory(1000),
+        runtime=minutes(600),
     params:
         code=code_hash(*LOADING),
     script:

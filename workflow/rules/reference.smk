@@ -9,8 +9,8 @@ rule rebuild_figures:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=500,
-        runtime=5,
+        mem_mb=memory(500),
+        runtime=minutes(0),
     params:
         code=code_hash("report"),
     script:
@@ -29,8 +29,8 @@ rule check_agreement:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=500,
-        runtime=5,
+        mem_mb=memory(500),
+        runtime=minutes(0),
     params:
         code=code_hash("report"),
     script:

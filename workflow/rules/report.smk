@@ -9,8 +9,8 @@ rule tabulate:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=500,
-        runtime=5,
+        mem_mb=memory(500),
+        runtime=minutes(0),
     params:
         code=code_hash("report"),
     script:
@@ -29,8 +29,8 @@ rule tabulate_modes:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=500,
-        runtime=5,
+        mem_mb=memory(500),
+        runtime=minutes(0),
     params:
         code=code_hash("report"),
     script:
@@ -59,8 +59,8 @@ rule render_report:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=1000,
-        runtime=5,
+        mem_mb=memory(1000 + ROWS // 500),
+        runtime=minutes(0),
     params:
         settings=settings,
         code=code_hash("report"),

@@ -12,7 +12,8 @@ rule capture_trace:
         ENVIRONMENT
     threads: every_core
     resources:
-        mem_mb=1500 * TRACE["ranks"],
+        **ALONE,
+        mem_mb=memory(1500 * TRACE["ranks"]),
         runtime=minutes(TRACE["timeout"]),
     params:
         model=lambda wildcards: plan.traces.models[wildcards.run],
@@ -36,8 +37,8 @@ rule convert_trace:
         ENVIRONMENT
     threads: 2
     resources:
-        mem_mb=lambda wildcards, threads: 2000 * threads,
-        runtime=15,
+        mem_mb=memory(0, per_thread=2000),
+        runtime=minutes(600),
     params:
         code=code_hash("trace/et", "trace/pytorch", "trace/convert"),
     script:
@@ -56,8 +57,8 @@ rule analyse_trace:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=2000,
-        runtime=15,
+        mem_mb=memory(2000),
+        runtime=minutes(600),
     params:
         code=code_hash("trace/et", "trace/analyse", "trace/simulate", "trace/validate.py"),
     script:
@@ -75,7 +76,8 @@ rule replay_trace:
         ENVIRONMENT
     threads: every_core
     resources:
-        mem_mb=1500 * TRACE["ranks"],
+        **ALONE,
+        mem_mb=memory(1500 * TRACE["ranks"]),
         runtime=minutes(TRACE["timeout"]),
     params:
         repeats=TRACE["repeats"],
@@ -96,8 +98,8 @@ rule synthesise_trace:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=2000,
-        runtime=30,
+        mem_mb=memory(2000),
+        runtime=minutes(1500),
     params:
         ranks=TRACE["synthetic_ranks"],
         updates=TRACE["updates"],
@@ -119,7 +121,7 @@ rule simulate_trace:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=2000,
+        mem_mb=memory(2000),
         runtime=minutes(TRACE["timeout"]),
     params:
         bandwidth=TRACE["bandwidth"],

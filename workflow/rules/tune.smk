@@ -10,7 +10,8 @@ rule tune_kernel:
         ENVIRONMENT
     threads: every_core
     resources:
-        mem_mb=3000,
+        **ALONE,
+        mem_mb=memory(SEARCH_MB),
         runtime=minutes(settings["tune"]["budget"] + settings["tune"]["timeout"]),
     params:
         kernel=lambda wildcards: asdict(kernel_of(wildcards)),
@@ -40,7 +41,8 @@ rule race_leaders:
         ENVIRONMENT
     threads: every_core
     resources:
-        mem_mb=3000,
+        **ALONE,
+        mem_mb=memory(SEARCH_MB),
         runtime=minutes(settings["tune"]["timeout"]),
     params:
         kernel=lambda wildcards: asdict(kernel_of(wildcards)),
@@ -64,7 +66,8 @@ rule compare:
         ENVIRONMENT
     threads: every_core
     resources:
-        mem_mb=3000,
+        **ALONE,
+        mem_mb=memory(SEARCH_MB),
         runtime=minutes(settings["tune"]["timeout"]),
     params:
         kernel=lambda wildcards: asdict(kernel_of(wildcards)),

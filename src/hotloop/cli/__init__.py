@@ -1,12 +1,11 @@
 """The `hotloop` command."""
 
-import sys
 from typing import Annotated
 
 import typer
 
 from hotloop.cli import accelerate, apply, arguments, bench, doctor, trace, tune, workflow
-from hotloop.errors import HotloopError
+from hotloop.errors import one_message
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -42,7 +41,5 @@ def _top(
 
 
 def main() -> None:
-    try:
+    with one_message():
         app(prog_name="hotloop")
-    except HotloopError as error:
-        sys.exit(f"Error: {error}")

@@ -1,13 +1,10 @@
 """`chakra_trace_link` and `chakra_converter`, with the flags of MLCommons' commands, old and new."""
 
-import sys
 from argparse import ArgumentParser
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from hotloop.cli.trace.common import note
-from hotloop.errors import HotloopError
+from hotloop.errors import one_message
 from hotloop.trace.convert.files import Converted, Sources, convert_rank, link_rank
 from hotloop.trace.convert.text import workload_traces
 from hotloop.trace.et.file import read_trace
@@ -16,14 +13,6 @@ from hotloop.trace.et.graph import MAX_RANKS
 from hotloop.trace.simulate.estimate import WhatIf, estimate
 
 _UNUSED = "Accepted, and not used."
-
-
-@contextmanager
-def _one_message() -> Iterator[None]:
-    try:
-        yield
-    except HotloopError as error:
-        sys.exit(f"Error: {error}")
 
 
 def _say(result: Converted, output: Path) -> None:
@@ -51,7 +40,7 @@ def trace_link() -> None:
     given = parser.parse_args()
     if not 0 <= (given.rank or 0) < MAX_RANKS:
         parser.error(f"--rank must be from 0 to {MAX_RANKS - 1}")
-    with _one_message():
+    with one_message():
         _say(link_rank(given.host, given.device, given.output, given.rank), given.output)
 
 
@@ -77,7 +66,7 @@ def converter() -> None:
         parser.error("give the kind of input: PyTorch or Text")
     if kind == "Text" and not (given.ranks and given.passes and given.ranks <= MAX_RANKS):
         parser.error(f"Text needs --num-npus (at most {MAX_RANKS}) and --num-passes")
-    with _one_message():
+    with one_message():
         if kind == "Text":
             traces = workload_traces(given.input, given.ranks, given.passes)
             write_traces(traces, given.ranks, given.output.parent, given.output.name)

@@ -3,6 +3,7 @@
 import os
 import shlex
 import sys
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
 
@@ -21,11 +22,12 @@ def run(context: typer.Context) -> None:
 
     It works in DIR (default: here), reads DIR/config/config.yaml if there is one, and writes DIR/results.
     Targets: dataset, model, tune, trace, bench, accelerate, all, figures, check.
-    Every option goes to Snakemake; --cores defaults to all.
+    Every option goes to Snakemake; --cores defaults to all. --profile slurm submits the jobs to a cluster.
     """
     root = workflow_folder()
+    profiles = root / "workflow" / "profiles"
     # Of two values for one option, Snakemake takes the later.
-    defaults = [f"--workflow-profile={root / 'workflow' / 'profiles' / 'default'}"]
+    defaults = [f"--workflow-profile={profiles / 'default'}"]
     if not any(arg.startswith(("-j", "--jobs", "--profile")) for arg in context.args):
         defaults.append("--cores=all")
     command = [
@@ -34,9 +36,21 @@ def run(context: typer.Context) -> None:
         "snakemake",
         f"--snakefile={root / 'Snakefile'}",
         *defaults,
-        *context.args,
+        *_with_profile(context.args, profiles / "slurm"),
     ]
     os.execv(sys.executable, command)
+
+
+def _with_profile(arguments: list[str], packaged: Path) -> list[str]:
+    """The profile's bare name stands for the packaged one, as `./NAME` does not."""
+    return [
+        f"--profile={packaged}"
+        if argument == f"--profile={packaged.name}"
+        else str(packaged)
+        if (before, argument) == ("--profile", packaged.name)
+        else argument
+        for before, argument in pairwise(["", *arguments])
+    ]
 
 
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where the run will live.")]) -> None:

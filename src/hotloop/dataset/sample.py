@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from hotloop.dataset.origin import digest, open_program
 from hotloop.dataset.table import SAMPLES, Row, dump_source, write_rows
-from hotloop.errors import HotloopError
+from hotloop.errors import HotloopError, refuse_full_disk
 from hotloop.measure.isolation import Outcome, run_isolated
 from hotloop.measure.results import Status, brief
 from hotloop.measure.source import generate_source
@@ -83,6 +84,7 @@ def sample_programs(
 def _rows(path: Path, outcome: Outcome) -> list[Row]:
     """Work is announced by the row that stands if it never ends. Any later row replaces an announcement."""
     rows = [row for row in outcome.values if not row.get("pending")]
+    refuse_full_disk(" ".join(row.get("reason") or "" for row in rows), tempfile.gettempdir())
     last = outcome.values[-1] if outcome.values else _pending(_unloaded(path), "load_error", "loading")
     if outcome.interruption and last.get("pending"):
         rows.append(last | {"reason": f"{last['reason']} did not end: {outcome.interruption}"})

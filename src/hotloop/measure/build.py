@@ -16,7 +16,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from hotloop.errors import HotloopError
+from hotloop.errors import HotloopError, refuse_full_disk
 from hotloop.files import atomic, cache_dir, write_text
 from hotloop.measure import cache
 from hotloop.measure.binary import Binary, entry_name
@@ -138,6 +138,7 @@ def _compile(command: list[str], seconds: float, folder: Path) -> tuple[Failure 
                     os.killpg(process.pid, signal.SIGKILL)
     if process.returncode == 0:
         return None, log
+    refuse_full_disk(log, folder)
     message = re.search(r"(error: |undefined reference|cannot find).*", log)
     reason = message[0] if message else log.strip() or f"the compiler ended with status {process.returncode}"
     return Failure("build_error", reason[:400]), log

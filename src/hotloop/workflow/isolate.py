@@ -4,7 +4,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from hotloop.errors import HotloopError
+from hotloop.errors import HotloopError, refuse_full_disk
 from hotloop.measure.isolation import run_isolated
 from hotloop.measure.results import Failure, brief
 
@@ -15,7 +15,9 @@ def isolated(function: Callable[[], T], timeout: float) -> T | Failure:
     """The child is forked, so call this before starting threads."""
     (outcome,) = run_isolated(_answer, [function], 1, timeout)
     if outcome.values:
-        return outcome.values[0]
+        if isinstance(answer := outcome.values[0], Failure):
+            refuse_full_disk(answer.reason, "The results, the cache or the temporary folder")
+        return answer
     return Failure("timeout" if outcome.timed_out else "crash", outcome.interruption or "")
 
 

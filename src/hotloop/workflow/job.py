@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from hotloop.errors import HotloopError
+from hotloop.errors import one_message
 from hotloop.workflow.locks import announce_job
 
 
@@ -27,7 +27,5 @@ def job(snakemake: Any) -> Iterator[None]:
     )
     announce_job()
     gc.set_threshold(50_000)  # Collecting more often costs DaCe a tenth of its time.
-    try:
+    with one_message():
         yield
-    except HotloopError as error:
-        sys.exit(f"Error: {error}")

@@ -14,7 +14,6 @@ from hotloop.dataset.origin import inputs_beside
 from hotloop.dataset.sample import find_programs
 from hotloop.errors import HotloopError
 from hotloop.measure.machine import available_cpus
-from hotloop.measure.toolchain import find_toolchain
 from hotloop.networks.load import check_name
 from hotloop.programs.npbench import read_benchmarks
 from hotloop.programs.suite import open_suite
@@ -68,9 +67,11 @@ class Plan:
         return [*self.generated, *self.folders, *self.stored]
 
 
-def make_plan(config: Config, origin: str) -> Plan:
-    """Raises HotloopError for whatever would stop the run later and can be known now."""
-    find_toolchain()
+def make_plan(config: Config, origin: str, cpus: int | None = None) -> Plan:
+    """Raises HotloopError for whatever would stop the run later and can be known now.
+
+    `cpus` stands for `threads: null`, in place of this process's.
+    """
     _check_names("suites", [suite["name"] for suite in config["suites"]], origin)
     _check_names(
         "dataset.folders",
@@ -78,7 +79,7 @@ def make_plan(config: Config, origin: str) -> Plan:
         origin,
     )
     suites = [(suite, _select(suite, origin)) for suite in config["suites"]]
-    threads, generated = config["threads"] or available_cpus(), _generated_shards(config)
+    threads, generated = config["threads"] or cpus or available_cpus(), _generated_shards(config)
     tuned = {(each.suite, each.name): each for suite, kernels in suites if suite["tune"] for each in kernels}
     judged = list(tuned.values()) if config["dataset"]["kernel_schedules"] else []
     stored = (

@@ -1,0 +1,87 @@
+"""A disk that fills up, and commands that share a cache."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from hotloop.dataset.sample import sample_programs
+from hotloop.errors import HotloopError
+from hotloop.files import cache_dir
+from hotloop.workflow.isolate import isolated
+
+HOTLOOP = Path(sys.executable).with_name("hotloop")
+KERNEL = """import dace
+@dace.program
+def scale(a: dace.float64[64, 64]):
+    for j in range(64):
+        for i in range(64):
+            a[i, j] = 2 * a[i, j] + 1
+"""
+TUNE = [HOTLOOP, "tune", "kernel.py:scale", "--mode", "measure", "--max-candidates", "2", "--threads", "1"]
+
+
+@pytest.fixture(autouse=True)
+def kernel(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("kernel.py").write_text(KERNEL)
+
+
+@pytest.fixture
+def on_small_disk(namespaces, tmp_path, monkeypatch):
+    """Runs a command that must fail for want of room in `place`. Gives its message and the files there."""
+    (cache := tmp_path / "cache" / "hotloop").mkdir(parents=True)
+    (cache / "headers").symlink_to(cache_dir("headers").resolve())
+    monkeypatch.setenv("XDG_CACHE_HOME", str(cache.parent))
+
+    def run(place, kilobytes, *command):
+        Path(place).mkdir(exist_ok=True)
+        script = f'mount -t tmpfs -o size={kilobytes}k tmpfs "$0"; "$@" >&2; s=$?; find "$0" -type f; exit $s'
+        result = subprocess.run(
+            ["unshare", "--mount", "sh", "-c", script, place, *command], text=True, capture_output=True
+        )
+        assert result.returncode == 1 and "Traceback" not in result.stderr, result.stderr
+        return result.stderr.splitlines()[-1], result.stdout.splitlines()
+
+    return run
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("place", "kilobytes"), [("out", 8), ("cache/hotloop/binaries", 12)])
+def test_tuning_on_a_full_disk_says_so_and_leaves_nothing(on_small_disk, place, kilobytes):
+    message, left = on_small_disk(place, kilobytes, *TUNE, "-o", "out/tuned")
+    assert "No space left on device" in message and place in message
+    assert not left and not Path("out/tuned/result.json").exists()
+
+
+@pytest.mark.slow
+def test_a_full_disk_is_not_recorded_as_a_fault_of_the_programs(on_small_disk):
+    from hotloop.programs.load import load_program
+
+    load_program("kernel.py:scale", {}).sdfg.save("kernel.sdfg")
+    sample_programs([Path("kernel.sdfg")], Path("sampled.parquet"), schedules=1, seed=0)
+    code = """from pathlib import Path
+from hotloop.dataset.build import build_samples
+from hotloop.errors import one_message
+with one_message():
+    build_samples(Path("sampled.parquet"), Path("built.parquet"))
+"""
+    message, _ = on_small_disk("cache/hotloop/binaries", 12, sys.executable, "-c", code)
+    assert "No space left on device" in message and not Path("built.parquet").exists()
+
+
+def test_nor_as_the_failure_of_a_kernel():
+    with pytest.raises(HotloopError, match="No space left on device"):
+        isolated(lambda: Path("/dev/full").write_text("x"), 60)
+
+
+@pytest.mark.slow
+def test_two_commands_share_a_cache():
+    commands = [subprocess.Popen([*TUNE, "-o", name]) for name in "ab"]
+    assert [command.wait() for command in commands] == [0, 0]
+    for name in "ab":
+        candidates = json.loads(Path(name, "result.json").read_text())["candidates"]
+        assert candidates and not [each for each in candidates if each["status"] in ("build_error", "crash")]
+    assert not list(cache_dir("binaries").glob("tmp*"))
