@@ -20,7 +20,7 @@ def test_tables_and_figures_are_the_same_every_time(tmp_path):
     for folder in "ab":
         rebuild([TABLES["unseen"], TABLES["modes"]], tmp_path / folder)
     first, second = ({file.name: file.read_bytes() for file in (tmp_path / each).iterdir()} for each in "ab")
-    assert first == second and len(first) == 6 and first["modes.pdf"].startswith(b"%PDF")
+    assert first == second and len(first) == 8 and first["modes.pdf"].startswith(b"%PDF")
     assert (
         rb"ct\_backproject & 9.35 & 6.60" in first["unseen.tex"] and rb"95\% interval" in first["unseen.tex"]
     )

@@ -105,6 +105,22 @@ def speedups(rows: pd.DataFrame) -> Figure:
 
 
 @svg
+def ranking(rows: pd.DataFrame) -> Figure:
+    """hotloop's speedups alone, from the least to the greatest."""
+    own = rows[rows["contender"] == "hotloop"].sort_values("counted_speedup", kind="stable")
+    figure = Figure(figsize=(9.6, 3.4))
+    axes, places = figure.subplots(), range(len(own))
+    axes.bar(places, own["counted_speedup"] - 1, bottom=1, color=ORANGE)
+    axes.vlines(places, own["counted_low"], own["counted_high"], color=INK, linewidth=0.8)
+    axes.axhline(1, color=BLUE, linewidth=1.2)
+    axes.set(yscale="log", xlim=(-1, len(own)), title="Speedup over auto_optimize, with 95% intervals")
+    axes.set_xticks(places, own["kernel"], rotation=60, ha="right", rotation_mode="anchor", fontsize=7.5)
+    axes.grid(axis="x", visible=False)
+    _log_ticks(axes.yaxis, *axes.get_ylim(), "\N{MULTIPLICATION SIGN}")
+    return figure
+
+
+@svg
 def search_time(rows: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(6.4, 3.4))
     axes = figure.subplots()

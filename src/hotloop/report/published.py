@@ -44,7 +44,7 @@ def by_kernel(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def rebuild(tables: Sequence[Path], folder: Path) -> None:
-    """NAME.csv and NAME.tex for each table, and NAME.pdf for those that have a figure."""
+    """NAME.csv and NAME.tex for each table, and NAME.pdf and NAME.svg for those that have a figure."""
     for path in tables:
         table = rows = read_csv(path)
         if "contender" in rows:
@@ -52,7 +52,9 @@ def rebuild(tables: Sequence[Path], folder: Path) -> None:
             plots.save_pdf(
                 plots.speedups, ordered.assign(label=ordered["kernel"]), folder / f"{path.stem}.pdf"
             )
+            write_text(folder / f"{path.stem}.svg", plots.ranking(rows))
         elif "mode" in rows:
+            write_text(folder / f"{path.stem}.svg", plots.search_time(rows))
             table = mean_by_mode(rows).groupby("mode", sort=False).last().reset_index()
             plots.save_pdf(plots.search_time, rows, folder / f"{path.stem}.pdf")
         table = table.drop(columns="version", errors="ignore")
