@@ -214,6 +214,7 @@ def test_a_row_that_stops_working_is_a_regression(tmp_path):
         ("", "no column"),
         (HEAD + "m,b,ok", "cut off"),
         (HEAD + "m,b,ok,1,nan", "no time"),
+        (HEAD + "m,b,OK,1,5", "is no status"),
         (HEAD, "no row with"),
     ],
 )

@@ -16,6 +16,7 @@ VERSION = 1
 NAME, LOG, REPRO = "record.json", "log.txt", "repro.sh"
 NOT_RUN = "compiled, not run"
 FINE = ("ok", NOT_RUN)
+STATUSES = (*FINE, "wrong", "failed", "crashed", "timeout", "unsupported", "unavailable")
 _PACKAGES = (
     "hotloop", "numpy", "torch", "iree-base-compiler", "iree-base-runtime", "dace", "tensorflow",
     "tensorflow-cpu", "apache-tvm", "transformers",

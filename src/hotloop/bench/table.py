@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from hotloop.bench.record import FINE, LOG, NAME, REPRO, Record
+from hotloop.bench.record import FINE, LOG, NAME, REPRO, STATUSES, Record
 from hotloop.errors import HotloopError
 from hotloop.files import read_text, write_text
 from hotloop.measure.statistics import speedup
@@ -117,6 +117,8 @@ def read_table(path: Path) -> list[Line]:
 def _typed(line: Line) -> Line:
     if None in line or None in line.values():
         raise ValueError("it has another number of columns")
+    if line["status"] not in STATUSES:
+        raise ValueError(f"{line['status']!r} is no status")
     numbers = {name: float(line[name]) if line.get(name) else None for name in _NUMBERS}
     if line["status"] == "ok" and not 0 < (numbers["median_ms"] or 0) < float("inf"):
         raise ValueError("the row is ok and has no time")
