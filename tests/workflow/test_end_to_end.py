@@ -66,8 +66,7 @@ def kill_in_a_new_stage(study, killed, output):
 
 
 def test_a_run_that_is_killed_in_each_stage_ends_in_the_report(study, every_lane, tmp_path):
-    config = every_lane
-    study.configure(**config)
+    study.configure(**every_lane)
     planned = re.findall(r"^(?:local)?rule (\w+):", study.run("-n"), re.MULTILINE)
 
     killed, finished, output = set(), Counter(), tmp_path / "output"
@@ -111,6 +110,6 @@ def test_a_run_that_is_killed_in_each_stage_ends_in_the_report(study, every_lane
     assert (manifest["seeds"], manifest["config"]["tune"]["budget"]) == ({"run": 0, "programs": [0, 1]}, 6)
 
     assert "Nothing to be done" in study.run("--cores", "1")
-    study.configure(**config | {"model": config["model"] | {"epochs": 3}})
+    study.configure(**every_lane | {"model": every_lane["model"] | {"epochs": 3}})
     planned = study.run("-n")
     assert "rule train:" in planned and "rule measure:" not in planned

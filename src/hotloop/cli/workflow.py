@@ -43,14 +43,13 @@ def run(context: typer.Context) -> None:
 
 def _with_profile(arguments: list[str], packaged: Path) -> list[str]:
     """The profile's bare name stands for the packaged one, as `./NAME` does not."""
-    return [
-        f"--profile={packaged}"
-        if argument == f"--profile={packaged.name}"
-        else str(packaged)
-        if (before, argument) == ("--profile", packaged.name)
-        else argument
-        for before, argument in pairwise(["", *arguments])
-    ]
+    resolved = list(arguments)
+    for index, (before, argument) in enumerate(pairwise(["", *arguments])):
+        if argument == f"--profile={packaged.name}":
+            resolved[index] = f"--profile={packaged}"
+        elif (before, argument) == ("--profile", packaged.name):
+            resolved[index] = str(packaged)
+    return resolved
 
 
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where the run will live.")]) -> None:
