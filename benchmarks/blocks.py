@@ -11,6 +11,7 @@ import torch
 from torch.nn import functional
 
 from hotloop.accelerate.measure import largest_error
+from hotloop.measure.memory import keep_heap
 from hotloop.measure.statistics import paired_speedup, timed_turn
 
 
@@ -124,6 +125,7 @@ if __name__ == "__main__":
     parser.add_argument("--backward", action="store_true", help="Time the gradients too.")
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
+    keep_heap()  # Page faults would slow down eager PyTorch most, by up to five times.
     rows = []
     for block in BLOCKS[: -1 if arguments.backward else None]:
         rows.append(measure(block, arguments.budget, arguments.backward))

@@ -140,6 +140,17 @@ def test_results_and_updated_inputs_are_pytorchs(build_sdfgs):
     check_all(CASES, build_sdfgs)
 
 
+def test_erf_is_within_four_epsilons_and_reaches_one(build_sdfgs):
+    sizes = torch.cat([torch.linspace(0, 6, 200_001), torch.logspace(-30, 38, 999), torch.tensor([math.inf])])
+    x = torch.cat([sizes, -sizes, torch.tensor([math.nan])])
+    lowered = lower(lambda x: (x.erf(),), [Spec.of(x)], [Spec.of(x)])
+    results = call(build_sdfgs([mlir_to_sdfg(lowered.mlir, "part")])[0], {"arg0": x.numpy()})
+    got = results[result_names(results)[0]]
+    np.testing.assert_allclose(got, x.double().erf(), 4 * 2.0**-23)
+    assert np.nanmax(abs(got)) == 1
+    assert (abs(got[x.abs() > 4.2]) == 1).all()
+
+
 STEPS = [
     lambda a, b, axis: a * b + 1,
     lambda a, b, axis: (a - b.mean(axis, keepdim=True)).tanh(),

@@ -1,29 +1,17 @@
 """Elementwise operators by name, each as a function of scalars that have the type it computes in."""
 
-import math
 import operator
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
 from hotloop.accelerate.lowering.body import Scalar
+from hotloop.accelerate.lowering.functions import erf, exp
 from hotloop.accelerate.lowering.index import Unsupported
 
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
-_FUNCTIONS = "log log1p log2 expm1 exp2 sin cos tan tanh erf atan"
+_FUNCTIONS = "log log1p log2 expm1 exp2 sin cos tan tanh atan"
 _CHEAP_FUNCTIONS = "sqrt rsqrt floor ceil trunc"
-_EXP_LIMITS = {"f32": 87.0, "f64": 708.0}
-
-
-def _exp(x: Scalar) -> Scalar:
-    """glibc's SIMD version turns scalar for very negative values, which fill a masked softmax.
-
-    A clamp to a constant would be moved past the call by g++; `copysign` is not.
-    """
-    limit = _EXP_LIMITS.get(x.kind, 0)
-    floor = x.like(limit).combine("math.copysign", "", x)
-    value = floor.where(x.compare("lt", -limit), x).call("math.exp")
-    return x.like(0).where(value.compare("lt", 1.0001 * math.exp(-limit)), value)
 
 
 def _divide(x: Scalar, y: Scalar, rounding_mode: str | None = None) -> Scalar:
@@ -62,7 +50,8 @@ RULES: dict[str, Callable[..., Scalar]] = {
     "neg": lambda x: x.call("arith.negf") if x.is_float else x.like(0) - x,
     "abs": _call("math.absf"),
     "reciprocal": lambda x: x.like(1) / x,
-    "exp": _exp,
+    "exp": exp,
+    "erf": erf,
     "pow": power,
     "maximum": _combine("arith.maximumf", "arith.maxsi"),
     "minimum": _combine("arith.minimumf", "arith.minsi"),
@@ -77,5 +66,5 @@ RULES: dict[str, Callable[..., Scalar]] = {
     **{name: _call(f"math.{name}") for name in f"{_FUNCTIONS} {_CHEAP_FUNCTIONS}".split()},
     **{order: _compare(order) for order in COMPARISONS},
 }
-COSTS = dict.fromkeys(["exp", *_FUNCTIONS.split()], 20) | dict.fromkeys(("div", "sqrt", "rsqrt"), 4)
+COSTS = dict.fromkeys(["exp", "erf", *_FUNCTIONS.split()], 20) | dict.fromkeys(("div", "sqrt", "rsqrt"), 4)
 """In additions. Any other takes one."""
