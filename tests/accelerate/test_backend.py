@@ -11,8 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 from torch import nn
+from torch.utils._python_dispatch import _get_current_dispatch_mode
 
 from hotloop.accelerate import backend, tuning
+from hotloop.accelerate.judge import Judge
 from hotloop.accelerate.lowering.elements import RULES
 from hotloop.accelerate.store import read_entry
 from hotloop.files import cache_dir
@@ -147,6 +149,15 @@ def test_a_kernel_that_loses_a_nan_is_not_used(monkeypatch, capsys):
     x = torch.full((40,), torch.nan)
     assert compiled(x).isnan().all() and compiled(x).isnan().all()
     assert "wrong (output 0" in capsys.readouterr().err
+
+
+def test_no_race_runs_under_the_watcher_of_a_first_call(monkeypatch):
+    modes, race = [], Judge.race
+    monkeypatch.setattr(
+        Judge, "race", lambda *args: modes.append(_get_current_dispatch_mode()) or race(*args)
+    )
+    torch.compile(lambda x: chain(x, 0.375), backend="hotloop", options=AMPLE)(torch.randn(8, 32))
+    assert modes and not any(modes)
 
 
 def test_a_budget_that_is_used_up_is_remembered_until_it_grows(monkeypatch):

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import hotloop
-from hotloop.accelerate.hotspots import hot_spots, projected
+from hotloop.accelerate.hotspots import Spot, hot_spots, projected
 from hotloop.accelerate.measure import largest_error
 from hotloop.accelerate.run import read_result
 from hotloop.errors import HotloopError
@@ -47,6 +47,19 @@ def test_a_chain_is_rebuilt_with_its_views_and_updates(tmp_path):
     )
     assert before - after == pytest.approx(750 * spot.seconds, abs=len(spot.nodes) / 4000)
     assert estimate(traces, WhatIf())["estimated_ms"] == before
+
+
+def test_a_saving_leaves_out_the_profilers_time():
+    spot = Spot(None, calls=2, seconds=10)
+    assert (spot.saving(1, 4), spot.saving(50, 4)) == (1.5, 7.5)
+
+
+def test_a_loss_is_computed_though_only_its_shape_is_used_in_the_trace(tmp_path):
+    x = torch.randn(64, 32, requires_grad=True)
+    spots = hot_spots(recorded(tmp_path, lambda: (x * 2).square().mean().backward()))
+    (part,) = (spot.part for spot in spots if "mean" in spot.part.name)
+    results = part.module(*(x.detach() if each.shape else torch.tensor(2.0) for each in part.specs))
+    assert any(torch.allclose(each, (x * 2).square().mean()) for each in results)
 
 
 def test_an_optimisers_steps_are_one_spot(tmp_path):

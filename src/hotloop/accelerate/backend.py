@@ -17,6 +17,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._inductor.inductor_prims import fma
 from torch.fx.graph import _BoxedCodeGen
+from torch.utils._python_dispatch import _disable_current_modes
 
 from hotloop.accelerate.cut import could_save
 from hotloop.accelerate.graphs import with_sites
@@ -188,9 +189,10 @@ class _Site:
             return self.calls[signature]
 
         def timed(*given: Any) -> Any:
-            begin = time.perf_counter()
-            results = eager(*given)
-            seconds = time.perf_counter() - begin
+            with _disable_current_modes():
+                begin = time.perf_counter()
+                results = eager(*given)
+                seconds = time.perf_counter() - begin
             moved = part.input_bytes + sum(each.nbytes for each in results if isinstance(each, Tensor))
             wanted[part.listing()].append(
                 (self, signature, part, could_save(seconds, moved, torch.get_num_threads()))

@@ -29,6 +29,11 @@ class Spot:
     could_save: float = 0.0
     nodes: list[Node] = field(default_factory=list)
 
+    def saving(self, eager_seconds: float, speedup: float) -> float:
+        """Recorded times include the profiler's, which no kernel saves. So the time that PyTorch took for
+        the rebuilt chain counts, unless the recorded one is shorter."""
+        return min(self.calls * eager_seconds, self.seconds) * (1 - 1 / speedup)
+
     def row(self) -> dict[str, Any]:
         return {
             "operators": self.part.name,

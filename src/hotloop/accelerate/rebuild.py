@@ -2,6 +2,7 @@
 
 import math
 import operator
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ from hotloop.trace.replay.calls import Call, Ref, Skipped, rebuild, refs
 
 _NUMBER = [1, 8]
 """The elements, and the bytes of each."""
+_SHAPE_ONLY = re.compile(r"aten::(\w+_like|new_\w+)")
+"""These take a tensor without using its values, as `backward` does with the loss."""
 _DTYPES = {3: torch.int32, 4: torch.int64, 6: torch.float32, 7: torch.float64, 11: torch.bool}
 _ENUMERATIONS: dict[str, dict[int, Any]] = {
     "dtype": _DTYPES,
@@ -52,7 +55,7 @@ def chains(trace: Trace) -> Iterator[Chain]:
     steps = list(_steps(trace))
     readers: dict[Hashable, set[int]] = defaultdict(set)
     for position, step in enumerate(steps):
-        for memory in step.reads:
+        for memory in () if _SHAPE_ONLY.fullmatch(step.operator.node.name) else step.reads:
             readers[memory].add(position)
     for group in _groups(trace, steps):
         members = [steps[position] for position in group]

@@ -137,8 +137,8 @@ def _project(traces: list[Trace], scratch: Path, options: Options, say: Say) -> 
             (folder / name).write_bytes(entry.files[name])
         rows.append(spot.row() | row(spot.part, entry.record) | {"saving_ms": 0.0})
         if entry.record.status == FASTER:
-            speedups[spot] = rows[-1]["speedup"]
-            rows[-1]["saving_ms"] = rows[-1]["recorded_ms"] * (1 - 1 / speedups[spot])
+            saving = spot.saving(rows[-1]["eager_ms"] / 1000, rows[-1]["speedup"])
+            speedups[spot], rows[-1]["saving_ms"] = spot.seconds / (spot.seconds - saving), saving * 1000
     after = projected(traces, speedups)
     write_traces(after, after[-1].rank + 1, scratch / "projected")
     return {

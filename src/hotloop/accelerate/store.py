@@ -21,6 +21,8 @@ from hotloop.measure.cache import BINARY_BYTES, evict_now_and_then, touch
 from hotloop.measure.machine import cpu_name, instruction_sets
 
 VERSION = 1
+_METHOD = 2
+"""Raised when kernels are built or raced differently, so that earlier verdicts are not taken over."""
 FASTER, NO_TIME = "faster", "no time"
 LIBRARY, _RECORD = "kernel.so", "entry.json"
 _log = logging.getLogger(__name__)
@@ -55,7 +57,7 @@ def _machine() -> str:
 
 
 def path_of(part: Part) -> Path:
-    identity = f"{VERSION}\n{_machine()}\n{torch.get_num_threads()}\n{part.listing()}"
+    identity = f"{VERSION}.{_METHOD}\n{_machine()}\n{torch.get_num_threads()}\n{part.listing()}"
     return cache_dir("kernels") / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.zip"
 
 

@@ -18,6 +18,7 @@ import psutil
 import torch
 from filelock import FileLock, Timeout
 from msgspec.structs import replace
+from torch.utils._python_dispatch import _disable_current_modes
 
 from hotloop.accelerate import worker
 from hotloop.accelerate.judge import Judge, made_up
@@ -72,7 +73,7 @@ def tune_parts(
                 if part not in entries
             }
             waited = time.monotonic() - begin > 1
-            with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
+            with _plain():
                 for part, entry in _tune(ranked, begin + seconds, begin + seconds * searching):
                     keep(part, entries.setdefault(part, entry))
             for part in (part for part in ranked if part not in entries and not waited):
@@ -80,6 +81,18 @@ def tune_parts(
     except Timeout:
         pass
     return {part: entries.get(part, late) for part in weights}
+
+
+@contextlib.contextmanager
+def _plain() -> Iterator[None]:
+    """PyTorch watches a graph's first call from Python, which would add 50 µs to each operator in a race."""
+    with (
+        _disable_current_modes(),
+        torch.inference_mode(False),
+        torch.no_grad(),
+        torch.autocast("cpu", enabled=False),
+    ):
+        yield
 
 
 def _tune(

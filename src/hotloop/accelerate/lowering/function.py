@@ -140,6 +140,8 @@ def _reduce(value: Value, temporaries: list[Buffer]) -> list[Nest]:
     (operator, axes), (terms,) = value.reduction, value.operands
     order = sorted(range(len(terms.shape)), key=lambda axis: -terms.strides[axis])
     along_rows = [axis in axes for axis in order if terms.shape[axis] > 1][-1:] == [True]
+    if along_rows:  # As for a batch norm: with the kept axes outermost, threads can share them.
+        order.sort(key=lambda axis: axis in axes)
     long = math.prod(terms.shape[axis] for axis in axes) > (_LONG_ROW if along_rows else _LONG_SUM)
     kind = "f64" if long and operator == "sum" and value.kind == "f32" else value.kind
     total = value.buffer = _temporary(value, kind, temporaries)
