@@ -62,6 +62,10 @@ CASES = {
         lambda x: (functional.gelu(x), functional.gelu(x, approximate="tanh"), aten.gelu_backward(x, x)),
         normal(3, 8),
     ),
+    "relu's gradient": (
+        lambda x: (aten.threshold_backward(x, x[2:], 0), aten.threshold_backward(x[:1], x, 0)),
+        spiked(3, 8),
+    ),
     "powers": (
         lambda x: (x**2, x**-0.5, x**1.7, 2**x, 1 - x, x.log(), x.reciprocal(), x**-2),
         normal(9).abs(),

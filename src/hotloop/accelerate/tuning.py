@@ -28,7 +28,7 @@ from hotloop.accelerate.lowering.index import Unsupported
 from hotloop.accelerate.part import Part
 from hotloop.accelerate.spec import Spec
 from hotloop.accelerate.store import FASTER, LIBRARY, NO_TIME, Entry, Record, keep, recall
-from hotloop.errors import HotloopError
+from hotloop.errors import HotloopError, refuse_full_disk
 from hotloop.files import cache_dir
 from hotloop.measure.results import brief
 from hotloop.measure.statistics import paired_speedup
@@ -190,6 +190,7 @@ def _judge(prepared: _Prepared, reports: Sequence[dict]) -> Entry:
     part, source = prepared.part, {"part.mlir": prepared.lowered.mlir.encode()}
     entries = list({each["symbol"]: _entry(prepared, each) for each in reports if "symbol" in each}.values())
     if not entries:
+        refuse_full_disk(reports[0]["failure"], tempfile.gettempdir())
         return Entry(Record("failed", reports[0]["failure"]), source)
     judge, kernels = Judge(part, prepared.lowered.written), [Kernel(part, each) for each in entries]
     faults = judge.faults(kernels)

@@ -53,6 +53,7 @@ RULES: dict[str, Callable[..., Scalar]] = {
     "exp": exp,
     "erf": erf,
     "pow": power,
+    "copysign": _combine("math.copysign", ""),
     "maximum": _combine("arith.maximumf", "arith.maxsi"),
     "minimum": _combine("arith.minimumf", "arith.minsi"),
     "where": lambda condition, x, y: x.where(condition, y),

@@ -1,7 +1,6 @@
 """`exp` and `erf`, where glibc's SIMD versions are slow.
 
-g++ would move the code that follows into the branches of a clamp to a constant, and then not vectorise it.
-So clamps go through `copysign`.
+Clamps go through `copysign`. With a constant, g++ would move the code that follows into the branches.
 """
 
 import math

@@ -51,6 +51,11 @@ def _select_scatter(x: Tensor, part: Tensor, dim: int, index: int) -> Tensor:
     return _slice_scatter(x, part.unsqueeze(dim), dim, index % x.shape[dim])
 
 
+def _threshold_backward(gradient: Tensor, x: Tensor, threshold: float) -> Tensor:
+    """With a plain zero, g++ would load the gradient in a branch, and leave the loop scalar."""
+    return torch.where(x <= threshold, torch.zeros_like(gradient).copysign(gradient), gradient)
+
+
 aten = torch.ops.aten
 REWRITES: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys((aten.mean.default, aten.mean.dim), _mean),
@@ -62,6 +67,7 @@ REWRITES: dict[Any, Callable[..., Any]] = {
     aten.min.default: lambda x: x.amin(),
     aten.amin.default: lambda x, *args, **kwargs: -(-x).amax(*args, **kwargs),
     aten.rsub.Scalar: lambda x, other, alpha=1: aten.add.Scalar(-x * alpha, other),
+    aten.threshold_backward.default: _threshold_backward,
     aten.slice_scatter.default: _slice_scatter,
     aten.select_scatter.default: _select_scatter,
 }
