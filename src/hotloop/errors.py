@@ -1,6 +1,7 @@
 """The error that users see as one message, without a traceback."""
 
 import errno
+import io
 import os
 import sys
 from collections.abc import Iterator
@@ -21,7 +22,9 @@ def refuse_full_disk(complaint: str, place: object) -> None:
 
 @contextmanager
 def one_message() -> Iterator[None]:
-    """Ends the process with that message."""
+    """Ends the process with that message. What the locale cannot print is escaped."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
             yield

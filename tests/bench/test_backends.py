@@ -82,12 +82,11 @@ def test_repro_fails_where_a_small_output_is_off_beside_a_large_one(moved, backe
     assert done.returncode and ("wrong: output 0" in done.stderr or "[FAILED] result[0]" in done.stdout)
 
 
-def test_devices_run_or_only_compile(tmp_path):
+def test_devices_run_or_only_compile(tmp_path, require):
     listing = subprocess.run(
         [Path(sys.executable).parent / "iree-run-module", "--list_devices=vulkan"], capture_output=True
     )
-    if b"vulkan://" not in listing.stdout and not os.environ.get("CI"):
-        pytest.skip("needs a Vulkan driver, such as Debian's mesa-vulkan-drivers")
+    require(b"vulkan://" in listing.stdout, "needs a Vulkan driver, such as Debian's mesa-vulkan-drivers")
     backends = ["iree-vulkan", "iree-vulkan:mali", "iree-cuda", "iree-rocm"]
     rows = hotloop.benchmark(
         write_model(tmp_path / "code"), tmp_path, backends=backends, seconds=0.05, search_flags=False
