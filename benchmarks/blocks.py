@@ -4,15 +4,18 @@ python benchmarks/blocks.py OUT.csv [--threads 2] [--budget 60] [--backward]
 """
 
 import argparse
-import csv
+from pathlib import Path
 from statistics import geometric_mean, median
 
+import pandas as pd
 import torch
 from torch.nn import functional
 
 from hotloop.accelerate.measure import largest_error
+from hotloop.measure.machine import cpu_name
 from hotloop.measure.memory import keep_heap
 from hotloop.measure.statistics import paired_speedup, timed_turn
+from hotloop.report.table import VERSION, write_csv
 
 
 def rms_norm_residual(x, residual, weight):
@@ -119,7 +122,7 @@ BLOCKS = ("rms_norm_residual", "swiglu", "rotary", "masked_softmax", "bias_gelu_
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("output")
+    parser.add_argument("output", type=Path)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--budget", type=float, default=60)
     parser.add_argument("--backward", action="store_true", help="Time the gradients too.")
@@ -130,9 +133,7 @@ if __name__ == "__main__":
     for block in BLOCKS[: -1 if arguments.backward else None]:
         rows.append(measure(block, arguments.budget, arguments.backward))
         print(rows[-1], flush=True)
-    with open(arguments.output, "w", newline="") as file:
-        writer = csv.DictWriter(file, rows[0], lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
+    machine = {"threads": arguments.threads, "cpu": cpu_name()}
+    write_csv(pd.DataFrame({"version": VERSION, **row, **machine} for row in rows), arguments.output)
     for rival in ("eager", "inductor"):
         print(f"Over {rival}: {geometric_mean(row[f'over_{rival}'] for row in rows):.2f}")
