@@ -2,7 +2,6 @@
 # interpreter that hotloop is installed in.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - gxx=13
   - openblas=0.3.*=openmp*
