@@ -2,7 +2,8 @@
 
 Usage: python benchmarks/trace_speed.py FOLDER NODES [BIN_OF_MLC_CHAKRA]
 
-It records a small model's steps into FOLDER until the host trace has about NODES ops, unless they are there.
+It records a small model's steps into FOLDER until the host trace has about NODES ops, unless they are there,
+and writes FOLDER/conversion.csv.
 """
 
 import os
@@ -10,6 +11,11 @@ import subprocess
 import sys
 from pathlib import Path
 from statistics import median
+
+import pandas as pd
+
+from hotloop.measure.machine import cpu_name
+from hotloop.report.table import VERSION, write_csv
 
 RECORD = """
 import sys, torch, hotloop
@@ -64,10 +70,14 @@ def main(name: str, nodes: str, theirs: str | None = None) -> None:
         ways["hotloop's two drop-in commands"] = two_commands(ours)
         ways["mlc-chakra"] = two_commands(Path(theirs).absolute())
     rounds = [{way: cost(folder, *commands) for way, commands in ways.items()} for _ in range(3)]
+    rows = []
     for way in ways:
         seconds, peak = map(median, zip(*(each[way] for each in rounds), strict=True))
         each = f"{1e6 * seconds / count:.0f} us and {1024 * peak / count:.1f} KiB per node"
         print(f"{way}: {seconds:.2f} s, {peak:.0f} MiB; {each}")
+        row = {"host_nodes": count, "command": way, "cpu_s": round(seconds, 2), "peak_mib": round(peak)}
+        rows.append({"version": VERSION, **row, "cpu": cpu_name()})
+    write_csv(pd.DataFrame(rows), folder / "conversion.csv")
 
 
 if __name__ == "__main__":

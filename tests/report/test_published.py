@@ -1,5 +1,6 @@
 """The published tables, rebuilt from results/reference and compared with other runs."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 
 from hotloop.errors import HotloopError
 from hotloop.report.agreement import agreement
-from hotloop.report.published import rebuild
+from hotloop.report.published import by_kernel, rebuild
 from hotloop.report.table import read_csv, write_csv
 from hotloop.workflow.home import reference_tables
 
@@ -27,6 +28,36 @@ def test_tables_and_figures_are_the_same_every_time(tmp_path):
     rows = pd.read_csv(TABLES["unseen"]).query("contender == 'hotloop'")
     mean = pd.read_csv(tmp_path / "a" / "unseen.csv").set_index("kernel").loc["mean of 10 over auto_optimize"]
     assert mean["speedup"] == pytest.approx(np.exp(np.log(rows["speedup"]).mean()), rel=0.005)
+
+
+def test_latex_keeps_zeros_and_signs(tmp_path):
+    (tmp_path / "gains.csv").write_text("version,a,b,c,d\n1,0.0,-1.234,,2.5\n")
+    rebuild([tmp_path / "gains.csv"], tmp_path / "out")
+    assert "0 & -1.23 &  & 2.50" in (tmp_path / "out" / "gains.tex").read_text()
+
+
+@pytest.mark.parametrize("name", sorted(TABLES.keys() - {"bundled", "modes"}))
+def test_the_manual_prints_the_stored_figures(tmp_path, name):
+    """Each number in a section's tables rounds one in the files that it links, on a line of that name."""
+    manual = "\n".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
+    (section,) = (each for each in re.split(r"\n##+ ", manual) if f"/{name}.csv)" in each)
+    linked = [TABLES[each] for each in re.findall(r"reference/(\w+)\.csv\)", section)]
+    lines = [line for path in linked for line in path.read_text().splitlines()]
+    if "contender" in (rows := read_csv(TABLES[name])):
+        lines += by_kernel(rows).to_csv().replace(" over ", ",").splitlines()
+    checked = 0
+    for row in re.findall(r"^\| (.*) \|$(?!\n\|--)", section.replace("*", ""), re.MULTILINE):
+        label, _, cells = row.partition(" | ")
+        label = label.strip("` †")
+        own = [line for line in lines if f",{label}," in line.replace('"', "")]
+        stored = [float(each) for each in re.findall(r"-?\d+\.?\d*(?:e-?\d+)?", " ".join(own))]
+        text = re.sub(r"`.*?`|\d+ (CPU|minutes)|mlc-chakra \S+|\d+, counted.*", "", cells)
+        for number, percent in re.findall(r"(-?\d[\d,]*\.?\d*)(%?)", text) if own else ():
+            half = 0.5001 * 10 ** -len(number.partition(".")[2])
+            shown, scale = float(number.replace(",", "")), 100 if percent else 1
+            assert any(abs(each * scale - shown) <= half for each in stored), (label, number)
+            checked += 1
+    assert checked >= 5
 
 
 @pytest.mark.parametrize(

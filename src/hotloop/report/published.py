@@ -43,6 +43,10 @@ def by_kernel(rows: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(lines).fillna("")
 
 
+def _signed(value: float) -> str:
+    return "-" * (value < 0) + figures(abs(value)) if value else "0"
+
+
 def rebuild(tables: Sequence[Path], folder: Path) -> None:
     """NAME.csv and NAME.tex for each table, and NAME.pdf and NAME.svg for those that have a figure."""
     for path in tables:
@@ -59,5 +63,5 @@ def rebuild(tables: Sequence[Path], folder: Path) -> None:
             plots.save_pdf(plots.search_time, rows, folder / f"{path.stem}.pdf")
         table = table.drop(columns="version", errors="ignore")
         write_csv(table, folder / f"{path.stem}.csv")
-        latex = table.to_latex(index=False, escape=True, float_format=figures, na_rep="")
+        latex = table.to_latex(index=False, escape=True, float_format=_signed, na_rep="")
         write_text(folder / f"{path.stem}.tex", latex.replace("\N{EN DASH}", "--"))
