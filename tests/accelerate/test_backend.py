@@ -18,6 +18,7 @@ from hotloop.accelerate.judge import Judge
 from hotloop.accelerate.lowering.elements import RULES
 from hotloop.accelerate.store import read_entry
 from hotloop.files import cache_dir
+from hotloop.measure import schedstat
 
 AMPLE = {"budget": 600}
 
@@ -137,7 +138,7 @@ def test_a_damaged_entry_is_built_again(cached, caplog):
     compiled = torch.compile(chain, backend="hotloop", options=AMPLE)
     compiled(*cached)
     torch.testing.assert_close(compiled(*cached), chain(*cached))
-    assert "damaged" in caplog.text and "rsqrt" not in operators_of(lambda: compiled(*cached))
+    assert caplog.text.count("is damaged") == 1 and "rsqrt" not in operators_of(lambda: compiled(*cached))
     assert read_entry(max(files, key=os.path.getmtime)).record.status == "faster"
 
 
@@ -191,3 +192,44 @@ def test_without_a_cache_folder_it_warns_and_stays_correct(monkeypatch, caplog):
     inputs = torch.randn(3, 7), torch.randn(7)
     torch.testing.assert_close(torch.compile(chain, backend="hotloop")(*inputs), chain(*inputs))
     assert "cannot tune" in caplog.text
+
+
+def test_products_and_quotients_are_rounded_as_in_pytorch():
+    def padded(scores, mask):
+        for _ in range(3):
+            scores = scores * 1.1 - 0.3
+        whole = (scores * 3).floor() * 41
+        return ((scores + mask) * 128**-0.5).softmax(-1), (whole / 41).floor()
+
+    scores, mask = torch.randn(4, 32), torch.zeros(4, 1)
+    mask[1] = torch.finfo(torch.float32).min
+    compiled = torch.compile(padded, backend="hotloop", options=AMPLE)
+    compiled(scores, mask)
+    torch.testing.assert_close(compiled(scores, mask), padded(scores, mask))
+    assert not {"_softmax", "div"} & operators_of(lambda: compiled(scores, mask))
+
+
+def test_the_default_type_has_kernels_of_its_own(request):
+    def scaled(counts):
+        return ((counts * 0.1 + 1) * 3 - 2).abs() / 3
+
+    request.addfinalizer(lambda: torch.set_default_dtype(torch.float32))
+    for dtype in (torch.float32, torch.float64):
+        torch.set_default_dtype(dtype)
+        compiled, counts = torch.compile(scaled, backend="hotloop", options=AMPLE), torch.arange(40)
+        compiled(counts)
+        torch.testing.assert_close(compiled(counts), scaled(counts))
+        assert "abs" not in operators_of(lambda compiled=compiled, counts=counts: compiled(counts))
+
+
+def test_a_race_on_a_busy_machine_is_run_again_without_a_compiler(monkeypatch, capsys):
+    def verdict(busy):
+        monkeypatch.setattr(schedstat, "BUSY", busy)
+        torch.compiler.reset()
+        torch.compile(chain, backend="hotloop", options=AMPLE | {"verbose": True})(torch.randn(7, 24), 0.7)
+        return capsys.readouterr().err
+
+    assert "on a busy machine" in verdict(-1)
+    monkeypatch.setattr(tuning, "_build", lambda *_: pytest.fail("it builds again"))
+    assert "faster" in (calm := verdict(1)) and "busy" not in calm
+    assert verdict(-1) == calm

@@ -9,7 +9,7 @@ import torch
 
 import hotloop
 from hotloop.accelerate.hotspots import Spot, hot_spots, projected
-from hotloop.accelerate.measure import largest_error
+from hotloop.accelerate.measure import compare_steps, largest_error
 from hotloop.accelerate.run import read_result
 from hotloop.errors import HotloopError
 from hotloop.trace.convert.files import Sources, convert_rank
@@ -101,6 +101,24 @@ def test_errors_are_relative_and_a_stray_nan_is_infinite():
     assert largest_error([x.roll(1)], [x]) == largest_error([x.double()], [x]) == math.inf
 
 
+@pytest.mark.parametrize(
+    ("spoiled", "verdict"), [("nothing", "ok"), ("_grad", "optimiser's update"), ("running_mean", "buffer")]
+)
+def test_a_steps_check_sees_what_it_updates(spoiled, verdict):
+    def backend(module, _):
+        names = [node.name for node in module.graph.find_nodes(op="placeholder")]
+
+        def run(*inputs):
+            given = zip(names, inputs, strict=True)
+            return module(*(x.clone() * 0.5 if spoiled in name else x for name, x in given))
+
+        return run
+
+    model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.BatchNorm1d(8), torch.nn.GELU())
+    _, row = compare_steps("model", model, (torch.randn(16, 8),), False, {"other": backend}, 0.01)
+    assert verdict in (row["reason"] or row["status"])
+
+
 MODEL = """
 import torch
 
@@ -137,7 +155,8 @@ def test_the_command_does_the_whole_loop(tmp_path):
     assert "&lt;b&gt;modèle" in (page := (out / "report.html").read_text()) and "<b>modèle" not in page
 
     shared = hotloop.accelerate_model(out / "trace", tmp_path / "shared", progress=False)
-    assert (shared["spots"], shared["measured"]) == (result["spots"], [])
+    assert (shared["spots"][0]["operators"], shared["measured"]) == (spot["operators"], [])
+    assert shared["spots"] == [spot] or spot["busy"]
 
 
 @pytest.mark.parametrize("name", ["trace/mine.txt", "report.html", "result.json"])
@@ -146,3 +165,8 @@ def test_a_folder_with_other_results_is_left_alone(tmp_path, name):
     (tmp_path / name).write_text('{"version": 1}')
     with pytest.raises(HotloopError, match="would be replaced"):
         hotloop.accelerate_model("mlp", tmp_path)
+
+
+def test_a_missing_trace_is_named(tmp_path):
+    with pytest.raises(HotloopError, match=r"(?i)nope\.et: no such file"):
+        hotloop.accelerate_model(tmp_path / "nope.et", tmp_path / "out")

@@ -155,6 +155,17 @@ def test_erf_is_within_four_epsilons_and_reaches_one(build_sdfgs):
     assert (abs(got[x.abs() > 4.2]) == 1).all()
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_exp_is_within_eight_epsilons_down_to_the_smallest_number(build_sdfgs, dtype):
+    kind = torch.finfo(dtype)
+    x = torch.linspace(-2.5, 1.1, 200_001, dtype=dtype) * math.log(kind.max)
+    x = torch.cat([x, torch.tensor([0, math.inf, -math.inf, math.nan, kind.min], dtype=dtype)])
+    lowered = lower(lambda x: (x.exp(),), [Spec.of(x)], [Spec.of(x)])
+    results = call(build_sdfgs([mlir_to_sdfg(lowered.mlir, "part")])[0], {"arg0": x.numpy()})
+    got, wanted = results[result_names(results)[0]], x.double().exp().to(dtype)
+    np.testing.assert_allclose(got, wanted, 8 * kind.eps, kind.tiny * kind.eps)
+
+
 STEPS = [
     lambda a, b, axis: a * b + 1,
     lambda a, b, axis: (a - b.mean(axis, keepdim=True)).tanh(),
@@ -185,6 +196,7 @@ def test_random_chains_are_pytorchs(build_sdfgs):
     ("function", "cause"),
     [
         (lambda x: (x @ x,), "mm.default is not lowered"),
+        (lambda x: (torch.as_strided_copy(x, (2, 2), (1, 2), 3) + 1,), "as_strided_copy"),
         (lambda x: (x.half() + 1,), "float16"),
         (lambda x: (functional.dropout(x),), "not initialised|not lowered"),
         (lambda x: (x.long(),), "no defined value"),

@@ -184,7 +184,8 @@ class _Site:
             ).is_small
         ):
             return eager
-        if (entry := recall(part, graph.compiler.budget)) or (wanted := graph.wanted) is None:
+        entry, wanted = recall(part, graph.compiler.budget), graph.wanted
+        if wanted is None or (entry and not entry.record.busy):
             self.calls[signature] = graph.compiler.kernel(part, entry)
             return self.calls[signature]
 

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import os
 import time
 from collections.abc import Mapping, Sequence
 from statistics import median
@@ -9,9 +10,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 
 from hotloop.errors import HotloopError
 from hotloop.measure.results import brief
+from hotloop.measure.schedstat import thread_times, was_busy
 from hotloop.measure.statistics import paired_speedup, timed_turn
 from hotloop.networks.step import Step
 
@@ -64,10 +67,11 @@ def compare_steps(
                 raise HotloopError(f"{name}: raised {brief(error)}. Correct the model.") from error
             rows[each] |= {"status": "failed", "reason": brief(error)}
     times: dict[str, list[float]] = {each: [] for each in steps if rows[each]["status"] == "ok"}
-    end = time.monotonic() + seconds * len(times)
+    before, end = thread_times(os.getpid()), time.monotonic() + seconds * len(times)
     while (turn := len(times[EAGER])) < _LEAST_TURNS or time.monotonic() < end:
         for each in list(times)[:: 1 if turn % 2 else -1]:
             times[each].append(timed_turn(steps[each], min(_TURN_S, seconds / _LEAST_TURNS)))
+    rows[EAGER]["busy"] = was_busy(before)
     for each, own in times.items():
         gain = paired_speedup(times[EAGER], own) if each != EAGER else (1.0, 1.0, 1.0)
         rows[each] |= dict(
@@ -77,23 +81,59 @@ def compare_steps(
 
 
 def _checked(step: Step, eager: Step) -> dict[str, Any]:
-    """From the same weights and random numbers. A first call would not do, as it runs no kernel yet."""
-    if isinstance(step.model, torch.nn.Module):
-        step.model.load_state_dict(eager.model.state_dict())
-    with torch.no_grad():
-        for ours, theirs in zip(*(_tensors(each) for each in (step, eager)), strict=True):
-            ours.copy_(theirs)
+    """From the same state and random numbers. A first call would not do, as it runs no kernel yet."""
+    _follow(step, eager)
     results = []
     for each in (step, eager):
         torch.manual_seed(0)
         results.append(each())
-    error = largest_error(*results)
+    errors = {
+        "a result": largest_error(*results),
+        "a buffer or an input": largest_error(_buffers_and_inputs(step), _buffers_and_inputs(eager)),
+        "the optimiser's update": _update_error(step, eager),
+    }
+    worst, error = max(errors.items(), key=lambda each: each[1])
     if error <= TOLERANCE["training" if step.optimiser else "inference"]:
         return {"error": error}
-    return {"status": "differs", "reason": f"a result is off by {error:.2g} of its norm"}
+    return {"status": "differs", "reason": f"{worst} is off by {error:.2g} of its norm"}
 
 
-def _tensors(step: Step) -> list[Tensor]:
-    """The inputs, which a model may update."""
-    given = (*step.args, *step.kwargs.values())
-    return [each for each in given if isinstance(each, Tensor) and all(each.stride())]
+@torch.no_grad()
+def _update_error(step: Step, eager: Step) -> float:
+    """From the same gradients too, since AdamW makes a full step out of one that is all rounding."""
+    if not step.optimiser:
+        return 0.0
+    _follow(step, eager)
+    before = [each.clone() for each in eager.weights]
+    for each in (step, eager):
+        with torch.enable_grad():  # As it was compiled.
+            each.run_update()
+    changes = [
+        (ours.where(~ours.isclose(theirs, 4 * torch.finfo(ours.dtype).eps, 0), theirs) - old, theirs - old)
+        for ours, theirs, old in zip(step.weights, eager.weights, before, strict=True)
+    ]
+    ours, theirs = zip(*changes, strict=True)
+    return max(largest_error(ours, theirs), largest_error(_moments(step), _moments(eager)))
+
+
+@torch.no_grad()
+def _follow(step: Step, eager: Step) -> None:
+    def state(each: Step) -> list[Tensor]:
+        gradients = [weight.grad for weight in each.weights if weight.grad is not None]
+        return [*each.weights, *gradients, *_moments(each), *_buffers_and_inputs(each)]
+
+    for ours, theirs in zip(state(step), state(eager), strict=True):
+        ours.copy_(theirs)
+
+
+def _moments(step: Step) -> list[Tensor]:
+    states = [step.optimiser.state.get(each, {}) for each in step.weights] if step.optimiser else []
+    return [state[name] for state in states for name in sorted(state)]
+
+
+def _buffers_and_inputs(step: Step) -> list[Tensor]:
+    """A model may update them."""
+    buffers = step.model.buffers() if isinstance(step.model, torch.nn.Module) else ()
+    given = tree_leaves((*buffers, step.args, step.kwargs))
+    dense = [each for each in given if isinstance(each, Tensor) and each.layout == torch.strided]
+    return [each.detach() for each in dense if all(each.stride())]

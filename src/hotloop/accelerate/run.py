@@ -32,6 +32,7 @@ def accelerate(source: str, folder: Path, options: Options, say: Say) -> dict[st
     """`source` is a model, or an ET, for which there is no step to measure."""
     is_trace = source not in BUNDLED and not source.startswith(HUB) and Path(source).expanduser().exists()
     is_trace = is_trace and not source.lower().endswith(".py")
+    is_trace = is_trace or source.lower().endswith((".et", ".et.gz"))
     if not is_trace:
         check_name(source, "an ET, ")
     _check_output(folder, Path(source).expanduser() if is_trace else None)
@@ -52,7 +53,7 @@ def accelerate(source: str, folder: Path, options: Options, say: Say) -> dict[st
             "source": source,
             "options": asdict(options) | {"threads": threads},
             "cpu": cpu_name(),
-            "notes": notes,
+            "notes": notes + _caveats(result),
             **result,
         }
         _save(result, scratch, folder)
@@ -106,6 +107,19 @@ def _threads(traces: list[Trace], options: Options) -> tuple[int, list[str]]:
         f"{threads} threads shared {cpus} CPUs, which distorts every time.": threads > cpus,
     }
     return threads, [text for text, applies in caveats.items() if applies]
+
+
+def _caveats(result: dict[str, Any]) -> list[str]:
+    from hotloop.accelerate.store import NO_TIME
+
+    rows = [*result["spots"], *result["kernels"]]
+    counts = {
+        "got no time. A larger budget tunes them": sum(row["status"] == NO_TIME for row in rows),
+        "were raced on a busy machine. Run this again on an idle one": sum(row["busy"] for row in rows),
+    }
+    notes = [f"{count} of {len(rows)} parts {text}." for text, count in counts.items() if count]
+    busy = any(row.get("busy") for row in result["measured"])
+    return notes + ["The machine was busy while the steps were timed, so do not trust their ratios."] * busy
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import logging
 import platform
 import zipfile
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
@@ -21,7 +22,7 @@ from hotloop.measure.cache import BINARY_BYTES, evict_now_and_then, touch
 from hotloop.measure.machine import cpu_name, instruction_sets
 
 VERSION = 1
-_METHOD = 2
+_METHOD = 3
 """Raised when kernels are built or raced differently, so that earlier verdicts are not taken over."""
 FASTER, NO_TIME = "faster", "no time"
 LIBRARY, _RECORD = "kernel.so", "entry.json"
@@ -42,6 +43,8 @@ class Record(msgspec.Struct, frozen=True):
     """The library's parameters, as positions among the inputs followed by the outputs."""
     outputs: list[Spec] = []
     written: list[int] = []
+    busy: bool = False
+    """Whether other work disturbed the race, which the next process then runs again."""
     version: int = VERSION
 
 
@@ -57,7 +60,8 @@ def _machine() -> str:
 
 
 def path_of(part: Part) -> Path:
-    identity = f"{VERSION}.{_METHOD}\n{_machine()}\n{torch.get_num_threads()}\n{part.listing()}"
+    state = torch.get_num_threads(), torch.get_default_dtype()
+    identity = f"{VERSION}.{_METHOD}\n{_machine()}\n{state}\n{part.listing()}"
     return cache_dir("kernels") / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.zip"
 
 
@@ -97,6 +101,8 @@ def recall(part: Part, budget: float) -> Entry | None:
         return None  # Tuning will say what is wrong with the cache.
     except HotloopError as error:
         _log.warning("hotloop: %s It is built again.", error)
+        with suppress(OSError):
+            path.unlink()
         return None
     return None if entry.record.status == NO_TIME and entry.record.budget < budget else entry
 

@@ -14,6 +14,7 @@ def row(part: Part, record: Record) -> dict[str, Any]:
         "shape": part.shape,
         "status": record.status,
         "reason": record.reason,
+        "busy": record.busy,
         "eager_ms": eager and eager * 1000,
         "kernel_ms": kernel and kernel * 1000,
         "speedup": ratio,
@@ -26,4 +27,5 @@ def describe(part: Part, record: Record) -> str:
     detail = record.reason
     if record.eager_s and record.kernel_s:
         detail = f"{duration(record.kernel_s)} against {duration(record.eager_s)}"
+        detail += ", on a busy machine" * record.busy
     return f"{part.name} on {part.shape}: {record.status} ({detail})"

@@ -31,6 +31,7 @@ from hotloop.accelerate.store import FASTER, LIBRARY, NO_TIME, Entry, Record, ke
 from hotloop.errors import HotloopError, refuse_full_disk
 from hotloop.files import cache_dir
 from hotloop.measure.results import brief
+from hotloop.measure.schedstat import thread_times, was_busy
 from hotloop.measure.statistics import paired_speedup
 
 _MARGIN = 1.03
@@ -58,9 +59,9 @@ def tune_parts(
     """
     begin = time.monotonic()
     entries = {part: entry for part in weights if (entry := recall(part, budget))}
-    if len(entries) == len(weights):
+    if len(entries) == len(weights) and not any(entry.record.busy for entry in entries.values()):
         return entries
-    late = Entry(Record(NO_TIME, "the budget was used up", budget))
+    late = Entry(Record(NO_TIME, f"the budget of {budget:g} s was used up; give a larger one", budget))
     try:
         # Two processes that tune at once would spoil each other's times, and build the same kernels.
         with FileLock(cache_dir("locks") / f"{socket.gethostname()}.lock", timeout=max(seconds, 0)):
@@ -74,6 +75,10 @@ def tune_parts(
             }
             waited = time.monotonic() - begin > 1
             with _plain():
+                for part, entry in entries.items():
+                    if entry.record.busy and time.monotonic() < begin + seconds / 2:
+                        entries[part] = _raced(Judge(part, entry.record.written), Kernel(part, entry), entry)
+                        keep(part, entries[part])
                 for part, entry in _tune(ranked, begin + seconds, begin + seconds * searching):
                     keep(part, entries.setdefault(part, entry))
             for part in (part for part in ranked if part not in entries and not waited):
@@ -199,14 +204,22 @@ def _judge(prepared: _Prepared, reports: Sequence[dict]) -> Entry:
     best = right[0]
     if len(right) > 1:
         best = min(zip(map(median, judge.race([kernels[n] for n in right])), right, strict=True))[1]
-    eager, ours = list[float](), list[float]()
+    return _raced(judge, kernels[best], entries[best])
+
+
+def _raced(judge: Judge, kernel: Kernel, entry: Entry) -> Entry:
+    eager, ours, before = list[float](), list[float](), thread_times(os.getpid())
     for _ in range(_RACES):
-        for times, more in zip((eager, ours), judge.race([part.module.forward, kernels[best]]), strict=True):
+        for times, more in zip((eager, ours), judge.race([judge.part.module.forward, kernel]), strict=True):
             times += more
         if not (gain := paired_speedup(eager, ours)).low <= _MARGIN < gain.ratio:
             break
-    status = FASTER if gain.low > _MARGIN else "not faster"
     record = replace(
-        entries[best].record, status=status, eager_s=median(eager), kernel_s=median(ours), speedup=tuple(gain)
+        entry.record,
+        status=FASTER if gain.low > _MARGIN and median(ours) < median(eager) else "not faster",
+        eager_s=median(eager),
+        kernel_s=median(ours),
+        speedup=tuple(gain),
+        busy=was_busy(before),
     )
-    return Entry(record, entries[best].files)
+    return Entry(record, entry.files)

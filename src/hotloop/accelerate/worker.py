@@ -4,6 +4,7 @@ Every part first gets the tuner's opening schedule, which takes a second. The re
 """
 
 import json
+import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -145,9 +146,19 @@ def _search(order: Order, numbers: list[int], folder: Path) -> None:
             print(f"The search for part {number} failed, so its opening schedule stays: {error}")
 
 
+def _round_like_pytorch() -> None:
+    """With DaCe's flags, `floor(x / 41)` is 0 at 41, and `x * s - max(x * s)` is not 0 at the maximum."""
+    import dace
+
+    flags = f"{dace.Config.get('compiler', 'cpu', 'args')} -ffp-contract=off -fno-reciprocal-math"
+    dace.Config.set("compiler", "cpu", "args", value=flags)
+    os.environ.update(DACE_compiler_cpu_args=flags)  # Each new thread loads its settings again.
+
+
 def _serve(folder: Path) -> None:
     order = msgspec.json.decode((folder / "order.json").read_bytes(), type=Order)
     die_with(order.parent)
+    _round_like_pytorch()
     try:
         _search(order, _open_all(order, folder), folder)
     except HotloopError as error:

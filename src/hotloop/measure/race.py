@@ -8,14 +8,14 @@ from statistics import median
 
 from hotloop.measure.limits import Limits
 from hotloop.measure.results import Failure
+from hotloop.measure.schedstat import BUSY
 from hotloop.measure.turns import undisturbed_turn
 from hotloop.measure.worker import Worker
 
 TURN = Limits(min_repeats=1, seconds=0.01)
 HEATS = 3
 """Where memory and threads happen to lie differs between processes, so a race starts over with new ones."""
-BUSY = 0.1
-"""Above this `waiting`, other work on the machine has distorted a race."""
+__all__ = ["BUSY", "HEATS", "TURN", "Race"]
 
 
 class Race:

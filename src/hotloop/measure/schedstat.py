@@ -1,7 +1,11 @@
 """What Linux's scheduler knows of a process."""
 
 import contextlib
+import os
 from pathlib import Path
+
+BUSY = 0.1
+"""Where threads wait for a CPU for more than this share of a race, other work has distorted it."""
 
 
 def thread_times(pid: int | None) -> tuple[int, int]:
@@ -12,3 +16,9 @@ def thread_times(pid: int | None) -> tuple[int, int]:
             running, waiting = map(int, file.read_text().split()[:2])
             ran, waited = ran + running, waited + waiting
     return ran, waited
+
+
+def was_busy(before: tuple[int, int]) -> bool:
+    """For this process, since it had these `thread_times`."""
+    ran, waited = (now - then for now, then in zip(thread_times(os.getpid()), before, strict=True))
+    return waited > BUSY * (ran + waited)

@@ -76,7 +76,7 @@ def _call(name: str, *args: Scalar) -> Scalar:
 
 def _function(name: str, *args: Scalar) -> Scalar:
     """A function of the C library, which may answer an f32 with a double."""
-    result = _call("copysignf" if (name, args[0].dtype) == ("copysign", "float32") else name, *args)
+    result = _call(name + "f" * (name in ("copysign", "fma") and args[0].dtype == "float32"), *args)
     return Scalar(cast("float32", result.expr), "float32") if result.dtype == "float32" else result
 
 

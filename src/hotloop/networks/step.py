@@ -23,7 +23,7 @@ class Step:
         if is_module:
             model.train(self.optimiser is not None)
         self._forward: Callable[[], Any] = self.loss if self.optimiser else self.results
-        self._update: Callable[[], Any] = self.update
+        self.run_update: Callable[[], Any] = self.update
 
     def results(self) -> list[Tensor]:
         return [each for each in tree_leaves(self.model(*self.args, **self.kwargs)) if torch.is_tensor(each)]
@@ -40,8 +40,8 @@ class Step:
             self.optimiser.step()
 
     def compile(self, backend: Any) -> None:
-        self._forward, self._update = (
-            torch.compile(each, backend=backend) for each in (self._forward, self._update)
+        self._forward, self.run_update = (
+            torch.compile(each, backend=backend) for each in (self._forward, self.run_update)
         )
 
     def __call__(self) -> list[Tensor]:
@@ -51,5 +51,5 @@ class Step:
                 return self._forward()
         self.optimiser.zero_grad()
         (loss := self._forward()).backward()
-        self._update()
+        self.run_update()
         return [loss.detach(), *(each.grad for each in self.weights if each.grad is not None)]

@@ -16,10 +16,11 @@ _ERF_BELOW = (1, 0.5014222, 0.1138197, 0.014914426, 0.0011573929, 3.8269816e-05)
 
 
 def exp(x: Scalar) -> Scalar:
-    """glibc's turns scalar for very negative values, which fill a masked softmax."""
-    limit = _EXP_LIMITS.get(x.kind, 0)
-    value = _signed(limit, x).where(x.compare("lt", -limit), x).call("math.exp")
-    return x.like(0).where(value.compare("lt", 1.0001 * math.exp(-limit)), value)
+    """glibc's turns scalar for very negative values, which fill a masked softmax. A square reaches them."""
+    limit, half = _EXP_LIMITS.get(x.kind, 0), x * 0.5
+    root = _signed(limit, x).where(half.compare("lt", -limit), half).call("math.exp")
+    # A product that underflows is slow on some CPUs.
+    return root * x.like(0).where(root.compare("lt", math.exp(-0.7 * limit)), root)
 
 
 def erf(x: Scalar) -> Scalar:
@@ -38,4 +39,4 @@ def _clamped(x: Scalar, limit: float) -> Scalar:
 
 
 def _polynomial(x: Scalar, coefficients: Sequence[float]) -> Scalar:
-    return reduce(lambda total, each: total * x + each, coefficients[-2::-1], x.like(coefficients[-1]))
+    return reduce(lambda total, each: total.fma(x, each), coefficients[-2::-1], x.like(coefficients[-1]))

@@ -23,6 +23,8 @@ aten = torch.ops.aten
 _COPIES = ("clone", "_to_copy", "convert_element_type", "lift_fresh_copy")
 _FILLED = {"zeros": 0, "ones": 1, "new_zeros": 0, "new_ones": 1, "zeros_like": 0, "ones_like": 1, "zero": 0}
 _FILLS = ("full", "full_like", "new_full", "fill", "scalar_tensor")
+_BY_STORAGE = ("as_strided_copy", "as_strided_scatter")
+"""They address the storage around a tensor, of which a kernel knows nothing."""
 
 
 def is_view(op: Any) -> bool:
@@ -90,6 +92,7 @@ class Tracer(TorchDispatchMode):
         if (
             op.namespace not in ("aten", "prim", "prims")
             or "out" in kwargs
+            or name in _BY_STORAGE
             or torch.Tag.inplace_view in op.tags
         ):
             raise Unsupported(f"{op} is not lowered")
