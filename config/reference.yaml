@@ -1,4 +1,4 @@
-# Laid over thesis.yaml in a checkout, this takes the reference dataset instead of measuring one:
+# Laid over thesis.yaml, this takes the reference dataset instead of measuring one:
 # `snakemake --cores all model --configfile config/thesis.yaml config/reference.yaml`
 generator:
   programs: 0

@@ -17,6 +17,7 @@ EXAMPLES = [
     ["docs/compile.md"],
     ["docs/accelerate.md"],
     ["docs/generator.md", "docs/mlir.md", "docs/workflow.md", "docs/cluster.md"],
+    ["docs/schedules.md", "docs/measurement.md", "docs/model.md"],
 ]
 # Installing and testing are CI's own steps. The other two go on from code that is the reader's.
 NOT_RUN = re.compile(r"^(make |source |\.venv/|HOTLOOP_TEST|module |export )|\bin batches\b", re.MULTILINE)
@@ -34,6 +35,25 @@ func.func @matmul(%a: tensor<?x?xf32>) -> tensor<?x?xf32> {
   return %c : tensor<?x?xf32>
 }
 """  # noqa: E501
+KERNEL = """
+import os
+import dace
+
+N = dace.symbol("N")
+
+@dace.program
+def kernel(x: dace.float64[N, N], y: dace.float64[N, N]):
+    y[:] = 2 * x + y
+
+@dace.program
+def f(x: dace.float64[64, 64], y: dace.float64[64, 64]):
+    kernel(x, y)
+
+if __name__ == "__main__":
+    kernel.to_sdfg().save("kernel.sdfg")
+    os.mkdir("out")
+    kernel.to_sdfg().save("out/tuned.sdfg")
+"""
 WORKLOAD = "DATA\n1\nlayer -1 10 NONE 0 10 NONE 0 10 ALLREDUCE 1024 5\n"
 
 
@@ -63,6 +83,11 @@ def commands(language, text):
 def test_examples(pages, tmp_path):
     (tmp_path / "matmul.mlir").write_text(MATMUL)
     (tmp_path / "workload.txt").write_text(WORKLOAD)
+    if "docs/model.md" in pages:
+        (tmp_path / "kernel.py").write_text(KERNEL)
+        subprocess.run([sys.executable, "kernel.py"], cwd=tmp_path, check=True)
+        (model := tmp_path / "results" / "model").mkdir(parents=True)
+        shutil.copy(ROOT / "src/hotloop/model/shipped.npz", model / "model.npz")
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     count = 0
     for language, text, name in (block for page in pages for block in blocks(page)):

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 from hotloop.accelerate.run import read_result
 from hotloop.accelerate.store import read_entry
@@ -20,12 +21,17 @@ from hotloop.errors import HotloopError
 from hotloop.model.predict import CostModel
 from hotloop.report.accelerate import render
 from hotloop.report.run import read_tuning
-from hotloop.report.table import mean_speedup, read_csv
+from hotloop.report.table import mean_by_mode, mean_speedup, read_csv
 from hotloop.schedule.schedule import Schedule
 from hotloop.trace.et.file import read_trace
+from hotloop.trace.pytorch.linked import read_linked
+from hotloop.workflow.config import complete
 from hotloop.workflow.generation import fit_generator
+from hotloop.workflow.home import workflow_folder
+from hotloop.workflow.manifest import read_runs
 
 V1 = Path(__file__).with_name("v1")
+SCHEMA = workflow_folder() / "workflow" / "schemas" / "config.schema.yaml"
 READERS = {
     "dataset.parquet": read_table,
     "measurements.jsonl": read_records,
@@ -38,6 +44,11 @@ READERS = {
     "accelerated/result.json": lambda path: read_result(path.parent),
     "kernel.zip": read_entry,
     "trace.0.et": read_trace,
+    "linked.json": read_linked,
+    "modes.csv": read_csv,
+    "bench/results.csv": read_bench,
+    "manifest.json": read_runs,
+    "config.yaml": lambda path: complete(yaml.safe_load(path.read_text()), SCHEMA, str(path)),
 }
 
 
@@ -58,18 +69,22 @@ def test_version_1_opens_whole():
     assert read["tuned/result.json"] == stored("tuned/result.json")
     assert mean_speedup(read["comparison.csv"], "hotloop").kernels == 2
     assert read["bench/record.json"].settings == stored("bench/record.json")["settings"]
-    assert [row["status"] for row in read_bench(V1 / "bench/results.csv")] == ["ok", "ok"]
+    assert [row["status"] for row in read["bench/results.csv"]] == ["ok", "ok"]
     assert "Measured with hotloop" in render(read["accelerated/result.json"])
     assert (
         read["kernel.zip"].record.status == "faster"
         and read["kernel.zip"].files["kernel.so"][:4] == b"\x7fELF"
     )
     assert sum(node.name == "aten::sigmoid" for node in read["trace.0.et"].nodes) == 3
+    assert "aten::sigmoid" in [op.name for op in read["linked.json"].pairs.values()]
+    assert mean_by_mode(read["modes.csv"])["mode"].nunique() == 4
+    assert read["manifest.json"] == [stored("manifest.json")]
+    assert (read["config.yaml"]["seed"], read["config.yaml"]["tune"]["budget"]) == (1, 20)
 
 
 def make_newer(path):
     def raised(text):
-        return re.sub(r'("version": ?)1\b', r"\g<1>99", text)
+        return re.sub(r'("?version"?: ?)1\b', r"\g<1>99", text)
 
     if path.suffix == ".parquet":
         pd.read_parquet(path).assign(version=99).to_parquet(path)

@@ -34,6 +34,7 @@ def test_latex_keeps_zeros_and_signs(tmp_path):
     (tmp_path / "gains.csv").write_text("version,a,b,c,d\n1,0.0,-1.234,,2.5\n")
     rebuild([tmp_path / "gains.csv"], tmp_path / "out")
     assert "0 & -1.23 &  & 2.50" in (tmp_path / "out" / "gains.tex").read_text()
+    assert (tmp_path / "out" / "gains.pdf").read_bytes().startswith(b"%PDF")
 
 
 @pytest.mark.parametrize("name", sorted(TABLES.keys() - {"bundled", "modes"}))

@@ -65,10 +65,8 @@ def test_the_thesis_model_sees_kernels_only_through_their_profile(study, root):
     assert sum(rule == "measure" for rule, _ in planned) == 22
 
 
-def test_the_reference_dataset_trains_without_measuring(study, root):
-    study.configure(
-        generator={"programs": 0}, dataset={"stored": str(root / "results/reference/dataset.parquet")}
-    )
+def test_the_reference_dataset_trains_without_measuring(study):
+    study.configure(generator={"programs": 0}, dataset={"stored": "results/reference/dataset.parquet"})
     assert {rule for rule, _ in jobs(study.run("model", "-n"))} == {"unpack", "featurise", "train", "model"}
 
 

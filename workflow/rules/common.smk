@@ -4,9 +4,9 @@ import sys
 from dataclasses import asdict
 
 from hotloop.workflow.codehash import code_hash
-from hotloop.workflow.home import reference_tables
+from hotloop.workflow.home import reference_tables, stored_file, tables_for
 from hotloop.workflow.locks import claim_folder
-from hotloop.workflow.manifest import write_manifest
+from hotloop.workflow.manifest import NAME as MANIFEST, read_runs, write_manifest
 from hotloop.workflow.quiet import quiet_scheduler
 
 ENVIRONMENT = "../../envs/toolchain.yaml"
@@ -38,6 +38,7 @@ wildcard_constraints:
 onstart:
     with one_message():
         claim_folder()
+        read_runs(Path("results", MANIFEST))
     quiet_scheduler(workflow)
     if not (workflow.local_exec or settings["threads"]):
         logger.warning(
@@ -46,7 +47,8 @@ onstart:
 
 
 onsuccess:
-    write_manifest(Path("results"), settings, plan.generated)
+    conda = any(each.name == "CONDA" for each in workflow.deployment_settings.deployment_method)
+    write_manifest(Path("results"), settings, plan.generated, conda)
 
 
 def every_core(wildcards):
@@ -92,7 +94,12 @@ def shard_limits(wildcards):
 
 
 def stored_dataset(wildcards):
-    return str(Path(settings["dataset"]["stored"]).expanduser())
+    return str(stored_file(settings["dataset"]["stored"]))
+
+
+def comparable_tables(wildcards):
+    with one_message():
+        return tables_for(plan.threads)
 
 
 def shard_symbols(wildcards):

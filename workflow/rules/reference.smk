@@ -20,7 +20,7 @@ rule rebuild_figures:
 rule check_agreement:
     input:
         fresh="results/comparison.csv",
-        published=reference_tables(),
+        published=comparable_tables,
     output:
         "results/agreement.csv",
     log:

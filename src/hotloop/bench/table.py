@@ -12,6 +12,7 @@ from hotloop.errors import HotloopError
 from hotloop.files import read_text, write_text
 from hotloop.measure.statistics import speedup
 
+VERSION = 1
 TABLE = "results.csv"
 MAX_TABLE_BYTES = 16 * 2**20
 _NUMBERS = (
@@ -20,7 +21,7 @@ _NUMBERS = (
 )  # fmt: skip
 COLUMNS = (
     "model", "backend", "status", "threads", *_NUMBERS, "baseline", "threads_used", "config", "config_id",
-    "note", "repro", "log",
+    "note", "repro", "log", "version",
 )  # fmt: skip
 _BASELINES = ("eager", "tensorflow", "iree-cpu")
 _ORDER = ("eager", "inductor", "tensorflow", "iree-cpu", "dace")
@@ -91,6 +92,7 @@ def _lines(folder: Path, group: Mapping[Path, Record]) -> list[Line]:
             "note": "; ".join(filter(None, [record.reason, unfair.get(record.backend), *record.notes])),
             "repro": f"{relative}/{REPRO}" if (row / REPRO).exists() else None,
             "log": f"{relative}/{LOG}",
+            "version": VERSION,
         }
         if baseline and record in fair:
             gain = speedup(*(each.measured["turn_medians_ms"] for each in (baseline, record)))
@@ -107,14 +109,16 @@ def read_table(path: Path) -> list[Line]:
     try:
         if missing := [key for key in COLUMNS[:5] if key not in (reader.fieldnames or ())]:
             raise HotloopError(f"{path}: there is no column `{missing[0]}`. Name a table of `hotloop bench`.")
-        return [_typed(line) for line in reader if any(line.values())]
+        return [_typed(line, path) for line in reader if any(line.values())]
     except (ValueError, TypeError, csv.Error) as error:
         raise HotloopError(
             f"{path}:{reader.line_num}: cut off or damaged ({error}). Restore the file."
         ) from None
 
 
-def _typed(line: Line) -> Line:
+def _typed(line: Line, path: Path) -> Line:
+    if (found := int(line.get("version") or 1)) > VERSION:
+        raise HotloopError(f"{path}: format version {found} is newer than {VERSION}. Upgrade hotloop.")
     if None in line or None in line.values():
         raise ValueError("it has another number of columns")
     if line["status"] not in STATUSES:

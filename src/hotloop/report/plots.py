@@ -16,6 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, PercentFormatter
+from matplotlib.transforms import Bbox
 
 from hotloop.files import atomic
 from hotloop.report.table import CONTENDERS, mean_by_mode
@@ -64,6 +65,23 @@ def save_pdf(plot: Callable[[pd.DataFrame], Markup], rows: pd.DataFrame, path: P
     style: dict[Any, Any] = {**_STYLE, "pdf.fonttype": 42}
     with matplotlib.rc_context(style), atomic(path) as scratch:
         inspect.unwrap(plot)(rows).savefig(scratch, format="pdf", metadata={"CreationDate": None})
+
+
+@svg
+def sheet(cells: pd.DataFrame) -> Figure:
+    """A table of texts, on a page of its size."""
+    lines = [list(cells.columns), *cells.to_numpy().tolist()]
+    widths = [0.2 + 0.075 * max(map(len, column)) for column in zip(*lines, strict=True)]
+    figure = Figure(figsize=(sum(widths), 0.22 * len(lines)))
+    figure.set_layout_engine("none")
+    axes = figure.add_axes((0, 0, 1, 1))
+    axes.set_axis_off()
+    table = axes.table(lines, colWidths=widths, bbox=Bbox.unit(), edges="open")
+    table.auto_set_font_size(False)
+    table.set_fontsize(8)
+    for column in range(len(widths)):
+        table[0, column].visible_edges = "B"
+    return figure
 
 
 def _log_ticks(axis: Axis, low: float, high: float, unit: str) -> None:

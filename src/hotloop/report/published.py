@@ -10,6 +10,8 @@ from hotloop.report import plots
 from hotloop.report.table import CONTENDERS, KERNEL, mean_by_mode, mean_speedup, read_csv, write_csv
 from hotloop.report.templating import figures
 
+_BOOKKEEPING = ["version", "cpu", "baseline", "threads_used", "config_id", "note", "spread"]
+
 
 def by_kernel(rows: pd.DataFrame) -> pd.DataFrame:
     """A comparison with a line for each kernel, and then hotloop's geometric mean over each contender."""
@@ -48,7 +50,7 @@ def _signed(value: float) -> str:
 
 
 def rebuild(tables: Sequence[Path], folder: Path) -> None:
-    """NAME.csv and NAME.tex for each table, and NAME.pdf and NAME.svg for those that have a figure."""
+    """NAME.csv, NAME.tex and NAME.pdf for each table. The PDF is its plot if it has one, as is NAME.svg."""
     for path in tables:
         table = rows = read_csv(path)
         if "contender" in rows:
@@ -61,7 +63,10 @@ def rebuild(tables: Sequence[Path], folder: Path) -> None:
             write_text(folder / f"{path.stem}.svg", plots.search_time(rows))
             table = mean_by_mode(rows).groupby("mode", sort=False).last().reset_index()
             plots.save_pdf(plots.search_time, rows, folder / f"{path.stem}.pdf")
-        table = table.drop(columns="version", errors="ignore")
+        table = table.drop(columns=_BOOKKEEPING, errors="ignore")
+        if not rows.columns.isin(["contender", "mode"]).any():
+            cells = table.map(lambda cell: _signed(cell) if isinstance(cell, float) else str(cell))
+            plots.save_pdf(plots.sheet, cells.mask(table.isna(), ""), folder / f"{path.stem}.pdf")
         write_csv(table, folder / f"{path.stem}.csv")
         latex = table.to_latex(index=False, escape=True, float_format=_signed, na_rep="")
         write_text(folder / f"{path.stem}.tex", latex.replace("\N{EN DASH}", "--"))

@@ -53,7 +53,8 @@ def tune_program(
     if model and (unknown := hardware.outside(model.trained_on)):
         rivals.notes.append(
             f"The cost model has not seen {', '.join(unknown)}, so it may rank worse here. "
-            "`hotloop run model --config seed=1` fine-tunes it for this machine."
+            "`hotloop run model --config seed=1` fine-tunes a copy for this machine, "
+            "which `--model results/model/model.npz` then uses."
         )
 
     with Session(program, baselines.reference, options.threads) as session:

@@ -11,14 +11,16 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from hotloop.files import write_json
+from hotloop.files import read_json, write_json
 from hotloop.measure.machine import available_cpus, cpu_name
 from hotloop.measure.toolchain import find_openblas, find_toolchain
+from hotloop.workflow.codehash import code_hash
 from hotloop.workflow.home import workflow_folder
 
 VERSION = 1
 NAME = "manifest.json"
 _NO_OUTPUTS = (NAME, "logs", "reference")
+_CONDA = "conda's, which each measured row names"
 
 
 def _git(folder: str | Path | None, *arguments: str) -> str | None:
@@ -51,7 +53,25 @@ def _hashes(results: Path) -> dict[str, str]:
     return hashes
 
 
-def write_manifest(results: Path, config: Mapping[str, Any], generated: Mapping[str, list[int]]) -> None:
+def read_runs(path: Path) -> list[dict[str, Any]]:
+    """The runs in a manifest, the latest first, each with only the outputs that it made."""
+    if not path.exists():
+        return []
+    latest = read_json(path, VERSION)
+    earlier = latest.pop("earlier", [])
+    taken = {name for run in earlier for name in run["outputs"]}
+    own = {name: digest for name, digest in latest["outputs"].items() if name not in taken}
+    return [latest | {"outputs": own}, *earlier]
+
+
+def _still_there(runs: list[dict[str, Any]], outputs: Mapping[str, str]) -> list[dict[str, Any]]:
+    kept = [run | {"outputs": dict(sorted(run["outputs"].items() & outputs.items()))} for run in runs]
+    return [run for run in kept if run["outputs"]]
+
+
+def write_manifest(
+    results: Path, config: Mapping[str, Any], generated: Mapping[str, list[int]], conda: bool = False
+) -> None:
     """`generated` has the seeds of each shard's programs, which follow each other."""
     seeds = [seed for shard in generated.values() for seed in (shard[0], shard[-1])]
     suites = {
@@ -65,16 +85,17 @@ def write_manifest(results: Path, config: Mapping[str, Any], generated: Mapping[
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
         "config": config,
         "seeds": {"run": config["seed"], "programs": [min(seeds), max(seeds)] if seeds else []},
-        "hotloop": _code(),
+        "hotloop": _code() | {"code": code_hash(".")},
         "suites": suites,
         "versions": {"python": platform.python_version(), **dict(sorted(packages.items()))},
         "machine": {
             "cpu": cpu_name(),
             "cores": available_cpus(),
             "system": platform.platform(),
-            "compiler": find_toolchain().version,
-            "blas": find_openblas() or "none",
+            "compiler": _CONDA if conda else find_toolchain().version,
+            "blas": _CONDA if conda else find_openblas() or "none",
         },
-        "outputs": _hashes(results),
+        "outputs": (outputs := _hashes(results)),
+        "earlier": _still_there(read_runs(results / NAME), outputs),
     }
     write_json(results / NAME, manifest)

@@ -21,6 +21,7 @@ from hotloop.search.peers import require_peer
 from hotloop.workflow.bench import Benches, plan_benches
 from hotloop.workflow.config import Config
 from hotloop.workflow.generation import fit_generator, generator_text
+from hotloop.workflow.home import stored_file
 from hotloop.workflow.kernels import Kernel
 from hotloop.workflow.traces import Traces, plan_traces
 
@@ -82,9 +83,7 @@ def make_plan(config: Config, origin: str, cpus: int | None = None) -> Plan:
     threads, generated = config["threads"] or cpus or available_cpus(), _generated_shards(config)
     tuned = {(each.suite, each.name): each for suite, kernels in suites if suite["tune"] for each in kernels}
     judged = list(tuned.values()) if config["dataset"]["kernel_schedules"] else []
-    stored = (
-        stored_programs(Path(config["dataset"]["stored"]).expanduser()) if config["dataset"]["stored"] else []
-    )
+    stored = stored_programs(stored_file(config["dataset"]["stored"])) if config["dataset"]["stored"] else []
     for peer in config["compare"]["peers"]:
         require_peer(peer)
     plan = Plan(
