@@ -20,7 +20,9 @@ EXAMPLES = [
     ["docs/schedules.md", "docs/measurement.md", "docs/model.md"],
 ]
 # Installing and testing are CI's own steps. The other two go on from code that is the reader's.
-NOT_RUN = re.compile(r"^(make |source |\.venv/|HOTLOOP_TEST|module |export )|\bin batches\b", re.MULTILINE)
+NOT_RUN = re.compile(
+    r"^(make |cp |source |\.venv/|HOTLOOP_TEST|module |export )|\bin batches\b", re.MULTILINE
+)
 SHORTER = {
     "hotloop tune ": " --budget 4",
     "hotloop accelerate ": " --budget 1 --seconds 0.05 --no-inductor",
