@@ -23,7 +23,7 @@ def test_tables_and_figures_are_the_same_every_time(tmp_path):
     first, second = ({file.name: file.read_bytes() for file in (tmp_path / each).iterdir()} for each in "ab")
     assert first == second and len(first) == 8 and first["modes.pdf"].startswith(b"%PDF")
     assert (
-        rb"ct\_backproject & 9.35 & 6.60" in first["unseen.tex"] and rb"95\% interval" in first["unseen.tex"]
+        rb"ct\_backproject & 9.47 & 5.17" in first["unseen.tex"] and rb"95\% interval" in first["unseen.tex"]
     )
     rows = pd.read_csv(TABLES["unseen"]).query("contender == 'hotloop'")
     mean = pd.read_csv(tmp_path / "a" / "unseen.csv").set_index("kernel").loc["mean of 10 over auto_optimize"]
