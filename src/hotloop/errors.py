@@ -33,3 +33,8 @@ def one_message() -> Iterator[None]:
             raise
     except HotloopError as error:
         sys.exit(f"Error: {error}")
+
+
+def refuse_newer(path: object, found: int, known: int) -> None:
+    if found > known:
+        raise HotloopError(f"{path}: format version {found} is newer than {known}. Upgrade hotloop.")

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from hotloop.errors import HotloopError
+from hotloop.errors import HotloopError, refuse_newer
 
 MAX_TEXT_BYTES = 256 * 2**20
 
@@ -72,8 +72,7 @@ def read_json(path: Path, version: int) -> dict[str, Any]:
         raise HotloopError(f"{path}: not valid JSON ({error}). Make the file again.") from None
     if not (isinstance(document, dict) and isinstance(found := document.get("version"), int)):
         raise HotloopError(f"{path}: has no format version, so it is not hotloop's. Check the path.")
-    if found > version:
-        raise HotloopError(f"{path}: format version {found} is newer than {version}. Upgrade hotloop.")
+    refuse_newer(path, found, version)
     return document
 
 

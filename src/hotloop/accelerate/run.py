@@ -30,9 +30,7 @@ def read_result(folder: Path) -> dict[str, Any]:
 
 def accelerate(source: str, folder: Path, options: Options, say: Say) -> dict[str, Any]:
     """`source` is a model, or an ET, for which there is no step to measure."""
-    is_trace = source not in BUNDLED and not source.startswith(HUB) and Path(source).expanduser().exists()
-    is_trace = is_trace and not source.lower().endswith(".py")
-    is_trace = is_trace or source.lower().endswith((".et", ".et.gz"))
+    is_trace = _is_trace(source)
     if not is_trace:
         check_name(source, "an ET, ")
     _check_output(folder, Path(source).expanduser() if is_trace else None)
@@ -58,6 +56,13 @@ def accelerate(source: str, folder: Path, options: Options, say: Say) -> dict[st
         }
         _save(result, scratch, folder)
     return result
+
+
+def _is_trace(source: str) -> bool:
+    if source.lower().endswith((".et", ".et.gz")):
+        return True
+    is_model = source in BUNDLED or source.startswith(HUB) or source.lower().endswith(".py")
+    return not is_model and Path(source).expanduser().exists()
 
 
 def _check_output(folder: Path, trace: Path | None) -> None:

@@ -16,7 +16,7 @@ import torch
 
 from hotloop.accelerate.part import Part
 from hotloop.accelerate.spec import Spec
-from hotloop.errors import HotloopError
+from hotloop.errors import HotloopError, refuse_newer
 from hotloop.files import atomic, cache_dir
 from hotloop.measure.cache import BINARY_BYTES, evict_now_and_then, touch
 from hotloop.measure.machine import cpu_name, instruction_sets
@@ -70,8 +70,7 @@ def read_entry(path: Path) -> Entry:
         with zipfile.ZipFile(path) as archive:
             files = {name: archive.read(name) for name in archive.namelist()}
         text = files.pop(_RECORD)
-        if (found := msgspec.json.decode(text)["version"]) > VERSION:
-            raise HotloopError(f"{path}: format version {found} is newer than {VERSION}. Upgrade hotloop.")
+        refuse_newer(path, msgspec.json.decode(text)["version"], VERSION)
         record = msgspec.json.decode(text, type=Record)
         if record.status == FASTER and LIBRARY not in files:
             raise KeyError(LIBRARY)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hotloop.bench.record import FINE, LOG, NAME, REPRO, STATUSES, Record
-from hotloop.errors import HotloopError
+from hotloop.errors import HotloopError, refuse_newer
 from hotloop.files import read_text, write_text
 from hotloop.measure.statistics import speedup
 
@@ -117,8 +117,7 @@ def read_table(path: Path) -> list[Line]:
 
 
 def _typed(line: Line, path: Path) -> Line:
-    if (found := int(line.get("version") or 1)) > VERSION:
-        raise HotloopError(f"{path}: format version {found} is newer than {VERSION}. Upgrade hotloop.")
+    refuse_newer(path, int(line.get("version") or 1), VERSION)
     if None in line or None in line.values():
         raise ValueError("it has another number of columns")
     if line["status"] not in STATUSES:

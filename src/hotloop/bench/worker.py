@@ -21,7 +21,7 @@ from hotloop.bench.record import NOT_RUN
 from hotloop.errors import HotloopError
 from hotloop.frontends.base import MLIR
 from hotloop.measure.lifetime import die_with
-from hotloop.measure.schedstat import thread_times
+from hotloop.measure.schedstat import thread_times, waiting_since
 from hotloop.plugins import load_plugin
 from hotloop.programs.pyfile import describe
 
@@ -102,9 +102,8 @@ class Worker:
             begin = clock()
             self.results = run(inputs)
             samples.append(clock() - begin)
-        ran, waited = (now - then for now, then in zip(thread_times(os.getpid()), before, strict=True))
         self.fastest_s = min(samples)
-        return samples, waited / max(ran + waited, 1)
+        return samples, waiting_since(before, os.getpid())
 
     def peak_mb(self) -> float:
         found = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())

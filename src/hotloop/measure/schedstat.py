@@ -18,7 +18,12 @@ def thread_times(pid: int | None) -> tuple[int, int]:
     return ran, waited
 
 
+def waiting_since(before: tuple[int, int], pid: int | None) -> float:
+    """The share of the time for which its threads had no CPU, since it had these `thread_times`."""
+    ran, waited = (now - then for now, then in zip(thread_times(pid), before, strict=True))
+    return max(waited, 0) / max(ran + waited, 1)
+
+
 def was_busy(before: tuple[int, int]) -> bool:
-    """For this process, since it had these `thread_times`."""
-    ran, waited = (now - then for now, then in zip(thread_times(os.getpid()), before, strict=True))
-    return waited > BUSY * (ran + waited)
+    """For this process."""
+    return waiting_since(before, os.getpid()) > BUSY

@@ -14,7 +14,7 @@ from hotloop.errors import HotloopError
 from hotloop.measure.limits import Limits
 from hotloop.measure.results import Failure
 from hotloop.measure.runner import Job
-from hotloop.measure.schedstat import thread_times
+from hotloop.measure.schedstat import thread_times, waiting_since
 from hotloop.measure.shared import nameless_file
 
 KILLED = "it was killed from outside, perhaps because the machine ran out of memory"
@@ -143,8 +143,7 @@ class Worker:
         """The seconds of each timed call, and the share of the time for which its threads had no CPU."""
         before = thread_times(self._pid)
         samples = self.ask("sample", limits, seconds=limits.max_seconds)
-        ran, waited = (now - then for now, then in zip(thread_times(self._pid), before, strict=True))
-        return samples, max(waited, 0) / max(ran + waited, 1)
+        return samples, waiting_since(before, self._pid)
 
     def memory(self) -> int:
         """The bytes that it holds and shares with no file."""

@@ -52,7 +52,7 @@ def _signed(value: float) -> str:
 def rebuild(tables: Sequence[Path], folder: Path) -> None:
     """NAME.csv, NAME.tex and NAME.pdf for each table. The PDF is its plot if it has one, as is NAME.svg."""
     for path in tables:
-        table = rows = read_csv(path)
+        rows = read_csv(path)
         if "contender" in rows:
             table, ordered = by_kernel(rows), rows.sort_values(KERNEL, kind="stable")
             plots.save_pdf(
@@ -63,8 +63,8 @@ def rebuild(tables: Sequence[Path], folder: Path) -> None:
             write_text(folder / f"{path.stem}.svg", plots.search_time(rows))
             table = mean_by_mode(rows).groupby("mode", sort=False).last().reset_index()
             plots.save_pdf(plots.search_time, rows, folder / f"{path.stem}.pdf")
-        table = table.drop(columns=_BOOKKEEPING, errors="ignore")
-        if not rows.columns.isin(["contender", "mode"]).any():
+        else:
+            table = rows.drop(columns=_BOOKKEEPING, errors="ignore")
             cells = table.map(lambda cell: _signed(cell) if isinstance(cell, float) else str(cell))
             plots.save_pdf(plots.sheet, cells.mask(table.isna(), ""), folder / f"{path.stem}.pdf")
         write_csv(table, folder / f"{path.stem}.csv")

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hotloop.errors import HotloopError
+from hotloop.errors import HotloopError, refuse_newer
 from hotloop.files import read_text, write_text
 from hotloop.measure.results import Failure
 from hotloop.search.peers import PEERS
@@ -116,8 +116,7 @@ def read_csv(path: Path) -> pd.DataFrame:
         raise HotloopError(
             f"{path}: cut off, or no table of hotloop's ({error}). Restore the file."
         ) from None
-    if newest > VERSION:
-        raise HotloopError(f"{path}: format version {newest} is newer than {VERSION}. Upgrade hotloop.")
+    refuse_newer(path, newest, VERSION)
     return rows
 
 

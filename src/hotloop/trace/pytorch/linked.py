@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from hotloop.errors import HotloopError
+from hotloop.errors import HotloopError, refuse_newer
 from hotloop.files import atomic, writing
 from hotloop.trace.et.graph import STEP
 from hotloop.trace.pytorch.host import Attributes, Host, HostOp, host_of, read_host_file
@@ -117,8 +117,7 @@ def read_linked(path: Path) -> Linked:
         if not file.hotloop:
             timings = {each.id: each for each in map(msgspec.json.Decoder(_Timing).decode, file.nodes or ())}
             return _from_upstream(host_of(file, path), timings, path)
-        if (version := msgspec.json.decode(file.hotloop, type=_Version).version) > VERSION:
-            raise HotloopError(f"{path}: format version {version} is newer than {VERSION}. Upgrade hotloop.")
+        refuse_newer(path, msgspec.json.decode(file.hotloop, type=_Version).version, VERSION)
         extra = msgspec.json.decode(file.hotloop, type=_Extra)
     except msgspec.DecodeError as error:
         raise HotloopError(f"{path}: is no linked trace: {error}. Link the two files again.") from None
