@@ -135,6 +135,7 @@ def test_the_command_does_the_whole_loop(tmp_path):
     (model := tmp_path / "<b>modèle 1.py").write_text(MODEL)
     # No search would end before a budget that is ample on a busy machine.
     quick = "from hotloop.accelerate import worker; from hotloop.cli import main; made = worker.Order; "
+    quick += "from hotloop.measure import schedstat; schedstat.BUSY = 1; "  # Or the race would be run again.
     quick += "worker.Order = lambda *fields: made(*fields[:-1], 0); main()"
     options = ["--threads", "1", "--budget", "600", "--seconds", "0.1", "--no-inductor"]
     command = [sys.executable, "-c", quick, "accelerate", f"{model}:build", "-o", tmp_path / "out", *options]
@@ -155,8 +156,7 @@ def test_the_command_does_the_whole_loop(tmp_path):
     assert "&lt;b&gt;modèle" in (page := (out / "report.html").read_text()) and "<b>modèle" not in page
 
     shared = hotloop.accelerate_model(out / "trace", tmp_path / "shared", progress=False)
-    assert (shared["spots"][0]["operators"], shared["measured"]) == (spot["operators"], [])
-    assert shared["spots"] == [spot] or spot["busy"]
+    assert (shared["spots"], shared["measured"]) == (result["spots"], [])
 
 
 @pytest.mark.parametrize("name", ["trace/mine.txt", "report.html", "result.json"])

@@ -38,7 +38,7 @@ def test_latex_keeps_zeros_and_signs(tmp_path):
 
 
 @pytest.mark.parametrize("name", sorted(TABLES.keys() - {"bundled", "modes"}))
-def test_the_manual_prints_the_stored_figures(tmp_path, name):
+def test_the_manual_prints_the_stored_figures(name):
     """Each number in a section's tables rounds one in the files that it links, on a line of that name."""
     manual = "\n".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
     (section,) = (each for each in re.split(r"\n##+ ", manual) if f"/{name}.csv)" in each)

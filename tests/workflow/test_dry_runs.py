@@ -65,8 +65,10 @@ def test_the_thesis_model_sees_kernels_only_through_their_profile(study, root):
     assert sum(rule == "measure" for rule, _ in planned) == 22
 
 
-def test_the_reference_dataset_trains_without_measuring(study):
-    study.configure(generator={"programs": 0}, dataset={"stored": "results/reference/dataset.parquet"})
+@pytest.mark.parametrize("absolute", [True, False])
+def test_the_reference_dataset_trains_without_measuring(study, root, absolute):
+    name = "results/reference/dataset.parquet"
+    study.configure(generator={"programs": 0}, dataset={"stored": str(root / name) if absolute else name})
     assert {rule for rule, _ in jobs(study.run("model", "-n"))} == {"unpack", "featurise", "train", "model"}
 
 
