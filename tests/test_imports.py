@@ -9,7 +9,7 @@ import hotloop
 
 LAYERS = [
     "errors",
-    "files plugins",
+    "codehash files plugins",
     "tree",
     "forge",
     "measure mlir programs",

@@ -121,7 +121,31 @@ def staged(folder: Path) -> Iterator[Path]:
 
 
 def cache_dir(name: str) -> Path:
-    """A folder under `$XDG_CACHE_HOME/hotloop`, created if need be."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hotloop" / name
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+    """The first of `cache_dirs`. Without any it is the usual folder, and writing there will fail."""
+    return next(cache_dirs(name), cache_home() / name)
+
+
+def cache_home() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")).absolute() / "hotloop"
+
+
+def cache_dirs(name: str) -> Iterator[Path]:
+    """The folders for a cache in which files can be written and run: the usual one, and a temporary one."""
+    for home in (cache_home, _temporary_home):
+        try:
+            (folder := home() / name).mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+                probe.write(b"0")
+        except OSError:
+            continue
+        if not os.statvfs(folder).f_flag & os.ST_NOEXEC:
+            yield folder
+
+
+def _temporary_home() -> Path:
+    """A user's processes share it by its name. It holds code, so nobody else may write there."""
+    home = Path(tempfile.gettempdir(), f"hotloop-cache-{os.getuid()}")
+    home.mkdir(mode=0o700, exist_ok=True)
+    if (info := home.lstat()).st_uid != os.getuid() or info.st_mode & 0o022:
+        raise PermissionError(home)
+    return home

@@ -1,15 +1,22 @@
 import os
+import shutil
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from hotloop.errors import MachineError
+from hotloop.files import cache_dir
 from hotloop.measure.binary import Binary
 from hotloop.measure.build import build
 from hotloop.measure.call import call
+from hotloop.measure.header import precompile_header
 from hotloop.measure.source import generate_source
+from hotloop.measure.toolchain import find_toolchain
 
 SLOW_TO_COMPILE = """
 template <int I> constexpr long spin() {
@@ -96,3 +103,85 @@ def test_concurrent_builds_share_a_cache_with_an_odd_name(sources, cache_home, t
         for binaries in list(pool.map(build, [batch, batch[::-1]])):
             assert all(isinstance(binary, Binary) and str(home) in binary.path for binary in binaries)
             assert sorted(map(result, binaries)) == [61, 62]
+
+
+@pytest.mark.parametrize("damage", [lambda old: b"", lambda old: old[:5000], lambda old: bytes(len(old))])
+def test_a_damaged_binary_is_built_again(sources, damage):
+    batch = sources("r[0] = 71;")
+    path = Path(build(batch)[0].path)
+    data = path.read_bytes()
+    path.unlink()  # This process may have it loaded.
+    path.write_bytes(damage(data))
+    assert list(map(result, build(batch))) == [71]
+    assert path.read_bytes() != damage(data)
+
+
+@pytest.mark.slow
+def test_a_damaged_header_is_built_again(sources, tmp_path, monkeypatch):
+    whole = precompile_header()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    header = Path(shutil.copy(whole, cache_dir("headers")))
+    compiled = Path(shutil.copy(whole.with_suffix(".h.gch"), header.parent))
+    assert precompile_header() == header
+    with compiled.open("r+b") as file:  # After it was checked, and at the same size.
+        file.seek(2000)
+        file.write(bytes(compiled.stat().st_size // 2))
+    assert list(map(result, build(sources("r[0] = 72;")))) == [72]
+    os.truncate(compiled, 10**6)
+    assert list(map(result, build(sources("r[0] = 73;")))) == [73]
+    assert compiled.stat().st_size > 10**7
+
+
+def test_a_cache_that_cannot_be_written_costs_only_time(sources, cache_home, tmp_path, monkeypatch):
+    (spare := tmp_path / f"hotloop-cache-{os.getuid()}").mkdir(0o700)
+    (spare / "headers").symlink_to(cache_home / "hotloop" / "headers")
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    batch = sources("r[0] = 81;")
+    assert list(map(result, build(batch))) == [81]
+    spare.chmod(0o777)
+    with pytest.raises(MachineError, match="Set XDG_CACHE_HOME"):
+        build(batch)
+
+
+@pytest.fixture
+def compiler_after(tmp_path, monkeypatch):
+    """Names in CXX a script that runs some shell lines and then g++, with the usual precompiled header."""
+    header, real = precompile_header(), find_toolchain().compiler
+    monkeypatch.setattr("hotloop.measure.build.precompile_header", lambda *_, **__: header)
+
+    def install(lines):
+        script = tmp_path / "g++"
+        script.write_text(f'#!/bin/sh\ncase "$*" in *unit.cpp*) {lines};; esac\nexec {real} "$@"\n')
+        script.chmod(0o755)
+        monkeypatch.setenv("CXX", str(script))
+
+    return install
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ("kill -9 $$", "was killed from outside"),
+        ("ulimit -v 100000", "ran out of memory"),
+        ("ulimit -f 1", "ulimit -f"),
+        ('set -- "$@" -fuse-ld=absent', "cannot build an empty program"),
+        ("exec /absent/g++", "cannot build an empty program"),
+    ],
+)
+def test_a_fault_of_the_machine_is_no_failure_of_the_source(
+    sources, compiler_after, tmp_path, monkeypatch, lines, message
+):
+    batch = sources("r[0] = 91;")
+    compiler_after(lines)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with pytest.raises(MachineError, match=message):
+        build(batch)
+
+
+def test_a_compiler_that_was_killed_once_runs_again(sources, compiler_after, tmp_path):
+    batch = sources("r[0] = 92;")
+    compiler_after(f"mkdir {tmp_path}/once 2>/dev/null && kill -9 $$")
+    assert list(map(result, build(batch))) == [92]
+    assert (tmp_path / "once").exists()

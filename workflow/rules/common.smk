@@ -3,7 +3,7 @@ import shlex
 import sys
 from dataclasses import asdict
 
-from hotloop.workflow.codehash import code_hash
+from hotloop.codehash import code_hash
 from hotloop.workflow.home import reference_tables, stored_file, tables_for
 from hotloop.workflow.locks import claim_folder
 from hotloop.workflow.manifest import NAME as MANIFEST, read_runs, write_manifest

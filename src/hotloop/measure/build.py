@@ -1,12 +1,7 @@
 """Compiles sources without CMake: a precompiled header, and many candidates per translation unit."""
 
-import contextlib
 import hashlib
 import math
-import os
-import re
-import signal
-import subprocess
 import tempfile
 import time
 from collections import defaultdict
@@ -14,19 +9,19 @@ from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from pathlib import Path
 
-from filelock import FileLock
-
-from hotloop.errors import HotloopError, refuse_full_disk
-from hotloop.files import atomic, cache_dir, write_text
+from hotloop.codehash import code_hash
+from hotloop.errors import MachineError, StorageError
+from hotloop.files import cache_dir, cache_dirs
 from hotloop.measure import cache
 from hotloop.measure.binary import Binary, entry_name
+from hotloop.measure.compiler import Starved, compile_command, compiler_key, run_compiler
+from hotloop.measure.header import header_flags, precompile_header
 from hotloop.measure.results import Failure
 from hotloop.measure.source import NAME, Source
 from hotloop.measure.toolchain import Toolchain, environment_flags, find_toolchain
 
 BATCH_SOURCES = 16
 BATCH_CHARACTERS = 200_000
-COMPILER_BYTES = 6 * 2**30
 
 Batch = list[Source]
 
@@ -39,49 +34,32 @@ def build(
     alone: bool = False,
     deadline: float = math.inf,
 ) -> list[Binary | Failure]:
-    """One result for each source, in order.
+    """One result for each source, in order. A Failure is the source's own: the machine's raise MachineError.
 
     `timeout` limits each run of the compiler, and `deadline` (on `time.monotonic`) the whole call.
     Neighbours in a translation unit can sway inlining, so a final comparison builds `alone`, as DaCe does.
     """
-    builder = _Builder(find_toolchain(), timeout, deadline)
-    results: dict[str, Binary | Failure] = {}
-    missing = []
-    for source in {source.key: source for source in sources}.values():
-        entries = (builder.entry(source, shared) for shared in ([False] if alone else [False, True]))
-        if found := next(filter(cache.touch, entries), None):
-            results[source.key] = Binary(source, str(found))
-        else:
-            missing.append(source)
-    if missing:
-        header = precompile_header(builder.toolchain)
-        batches = [[source] for source in missing] if alone else _batches(missing, jobs)
-        results |= builder.run(batches, header, jobs)
-        cache.evict_now_and_then(builder.folder, cache.BINARY_BYTES)
-    return [results[source.key] for source in sources]
+    toolchain = find_toolchain()
+    fault = f"{cache_dir('binaries')}: cannot be written, nor can the temporary folder"
+    error = StorageError(f"{fault}. Set XDG_CACHE_HOME to a folder in which you can write and run programs.")
+    for folder in cache_dirs("binaries"):
+        builder = _Builder(toolchain, folder, timeout, deadline)
+        try:
+            try:
+                return builder.build(sources, jobs, alone)
+            except Starved:
+                # One small unit at a time needs the least memory.
+                return builder.build(sources, 1, alone, batched=False)
+        except StorageError as caught:
+            error = caught
+        except OSError as caught:
+            error = StorageError(f"{folder}: {caught.strerror}. Set XDG_CACHE_HOME to another folder.")
+    raise error
 
 
-def precompile_header(toolchain: Toolchain | None = None) -> Path:
-    """Takes seconds the first time on a machine. A caller can start it early in a thread."""
-    toolchain = toolchain or find_toolchain()
-    folder = cache_dir("headers")
-    header = folder / f"{toolchain.key}-{hashlib.sha256(os.fsencode(toolchain.runtime)).hexdigest()[:8]}.h"
-    compiled = header.with_suffix(".h.gch")
-    if cache.touch(compiled) and header.exists():
-        return header
-    with FileLock(header.with_suffix(".lock")):
-        if not header.exists():
-            write_text(header, "#include <dace/dace.h>\n#include <time.h>\n")
-        if not compiled.exists():
-            with atomic(compiled) as scratch:
-                command = [*_command(toolchain), "-x", "c++-header", str(header), "-o", str(scratch)]
-                if failure := _compile(command, 600.0, folder)[0]:
-                    raise HotloopError(
-                        f"{toolchain.compiler} cannot compile DaCe's headers ({failure.reason}). "
-                        "Install g++ 11 or newer, or name one in CXX."
-                    )
-            cache.evict(folder, cache.HEADER_BYTES)
-    return header
+def build_key(toolchain: Toolchain) -> str:
+    """A hash of all that shapes a binary, other than its source."""
+    return f"{compiler_key(toolchain)}-{code_hash('measure')}"
 
 
 def _batches(sources: Sequence[Source], jobs: int) -> list[Batch]:
@@ -109,84 +87,92 @@ def _unit(batch: Batch) -> str:
     return "\n".join(parts)
 
 
-def _command(toolchain: Toolchain) -> list[str]:
-    return [toolchain.compiler, *toolchain.flags, "-w", "-pipe", f"-I{toolchain.runtime}"]
-
-
-def _compile(command: list[str], seconds: float, folder: Path) -> tuple[Failure | None, str]:
-    """Runs the compiler; returns what went wrong, and its messages."""
-    if seconds <= 0:
-        return Failure("build_timeout", "no time was left to build it"), ""
-    # The limits also end a compiler whose parent was killed.
-    limits = f'ulimit -t {math.ceil(seconds) + 5}; ulimit -v {COMPILER_BYTES // 1024}; exec "$@"'
-    with subprocess.Popen(
-        ["/bin/sh", "-c", limits, "sh", *command],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        errors="replace",
-        env=os.environ | {"LC_ALL": "C", "TMPDIR": str(folder)},
-        process_group=0,
-    ) as process:
-        try:
-            log = process.communicate(timeout=seconds)[0]
-        except subprocess.TimeoutExpired:
-            return Failure("build_timeout", f"the compiler took more than {seconds:.3g} s"), ""
-        finally:
-            if process.returncode is None:
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-    if process.returncode == 0:
-        return None, log
-    refuse_full_disk(log, folder)
-    message = re.search(r"(error: |undefined reference|cannot find).*", log)
-    reason = message[0] if message else log.strip() or f"the compiler ended with status {process.returncode}"
-    return Failure("build_error", reason[:400]), log
-
-
 class _Builder:
-    def __init__(self, toolchain: Toolchain, timeout: float, deadline: float) -> None:
-        self.toolchain, self.timeout, self.deadline = toolchain, timeout, deadline
-        self.folder = cache_dir("binaries").absolute()
+    def __init__(self, toolchain: Toolchain, folder: Path, timeout: float, deadline: float) -> None:
+        self.toolchain, self.folder, self.timeout, self.deadline = toolchain, folder, timeout, deadline
+        self.key = build_key(toolchain)
+        self.header: Path | None = None
+        self.works = False
+        """Whether the compiler has built an empty program with this header."""
 
-    def entry(self, source: Source, shared: bool) -> Path:
-        return self.folder / f"{self.toolchain.key}-{source.key}{'-shared' * shared}.so"
+    def build(
+        self, sources: Sequence[Source], jobs: int, alone: bool, batched: bool = True
+    ) -> list[Binary | Failure]:
+        results: dict[str, Binary | Failure] = {}
+        missing = []
+        for source in {source.key: source for source in sources}.values():
+            entries = (self._entry(source, shared) for shared in ([False] if alone else [False, True]))
+            if found := next(filter(cache.use, entries), None):
+                results[source.key] = Binary(source, str(found))
+            else:
+                missing.append(source)
+        if missing:
+            self.header = precompile_header(self.toolchain)
+            batches = _batches(missing, jobs) if batched and not alone else [[source] for source in missing]
+            results |= self._run(batches, jobs)
+            cache.evict_now_and_then(self.folder, cache.BINARY_BYTES)
+        return [results[source.key] for source in sources]
 
-    def run(self, batches: list[Batch], header: Path, jobs: int) -> dict[str, Binary | Failure]:
+    def _entry(self, source: Source, shared: bool) -> Path:
+        recipe = repr((self.key, environment_flags(source.environments)))
+        prefix = hashlib.sha256(recipe.encode()).hexdigest()[:16]
+        return self.folder / f"{prefix}-{source.key}{'-shared' * shared}.so"
+
+    def _run(self, batches: list[Batch], jobs: int) -> dict[str, Binary | Failure]:
         results: dict[str, Binary | Failure] = {}
         pool = ThreadPoolExecutor(jobs)
         try:
-            running = {pool.submit(self._build, batch, header) for batch in batches}
+            running = {pool.submit(self._build, batch) for batch in batches}
             while running:
                 done, running = wait(running, return_when=FIRST_COMPLETED)
                 for future in done:
                     finished, again = future.result()
                     results |= finished
-                    running |= {pool.submit(self._build, batch, header) for batch in again}
+                    running |= {pool.submit(self._build, batch) for batch in again}
         finally:
             pool.shutdown(cancel_futures=True)
         return results
 
-    def _build(self, batch: Batch, header: Path) -> tuple[dict[str, Binary | Failure], list[Batch]]:
+    def _build(self, batch: Batch) -> tuple[dict[str, Binary | Failure], list[Batch]]:
         """Results, and the smaller batches to try instead. Only a source built by itself can fail."""
-        includes, libraries = environment_flags(batch[0].environments)
         with tempfile.TemporaryDirectory(dir=self.folder) as folder:
-            unit, library = Path(folder, "unit.cpp"), Path(folder, "unit.so")
-            unit.write_text(_unit(batch), encoding="utf-8")
-            command = [*_command(self.toolchain), *includes, "-include", str(header), str(unit)]
-            # Without -z defs, one undefined function would keep the whole batch from loading.
-            command += ["-shared", "-Wl,-z,defs", "-o", str(library), *self.toolchain.link_flags, *libraries]
+            library = Path(folder, "unit.so")
             seconds = min(self.timeout, self.deadline - time.monotonic())
-            failure, log = _compile(command, seconds, Path(folder))
+            failure, log = self._compile(_unit(batch), batch[0].environments, library, seconds)
             if failure is None:
+                cache.seal(library)
                 results: dict[str, Binary | Failure] = {}
                 for source in batch:
-                    entry = self.entry(source, len(batch) > 1)
+                    entry = self._entry(source, len(batch) > 1)
                     cache.publish(library, entry)
                     results[source.key] = Binary(source, str(entry))
                 return results, []
+            if failure.status == "build_error" and not self.works:
+                if self.header and not cache.use(self.header.with_suffix(".h.gch")):
+                    self.header = precompile_header(self.toolchain, recheck=True)
+                    return {}, [batch]
+                self._require_working_compiler(library)
         if len(batch) == 1:
             return {batch[0].key: failure}, []
         suspects = [source for source in batch if source.key in log] or batch
         others = [source for source in batch if source not in suspects]
         return {}, [[source] for source in suspects] + ([others] if others else [])
+
+    def _require_working_compiler(self, library: Path) -> None:
+        """No source is to blame where an empty one fails too, as without a linker."""
+        if failure := self._compile("", (), library, 600.0)[0]:
+            raise MachineError(
+                f"{self.toolchain.compiler} cannot build an empty program ({failure.reason}). "
+                "Install g++ 11 or newer, or name one in CXX."
+            )
+        self.works = True
+
+    def _compile(
+        self, text: str, environments: tuple[str, ...], library: Path, seconds: float
+    ) -> tuple[Failure | None, str]:
+        includes, libraries = environment_flags(environments)
+        (unit := library.with_suffix(".cpp")).write_text(text, encoding="utf-8")
+        command = [*compile_command(self.toolchain), *includes, *header_flags(self.header), str(unit)]
+        # Without -z defs, one undefined function would keep the whole batch from loading.
+        command += ["-shared", "-Wl,-z,defs", "-o", str(library), *self.toolchain.link_flags, *libraries]
+        return run_compiler(command, seconds, library.parent)

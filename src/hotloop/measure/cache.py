@@ -1,9 +1,11 @@
 """The bounded cache of binaries and precompiled headers, shared by all processes of a user."""
 
 import contextlib
+import mmap
 import os
 import shutil
 import time
+import zlib
 from pathlib import Path
 
 from hotloop.files import atomic
@@ -12,15 +14,34 @@ BINARY_BYTES = 2**30
 HEADER_BYTES = 2**30
 IN_USE_S = 3600
 """Files used this recently are never evicted: another process may be about to open them."""
+_SEAL_BYTES = 16
 
 
-def touch(path: Path) -> bool:
-    """Marks an entry as used. False if it is not there."""
+def seal(path: Path) -> None:
+    """Appends a checksum. Loaders and compilers find their data by offsets, and never read that far."""
+    with path.open("r+b") as file:
+        with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+            checksum = _checksum(data)
+        file.seek(0, os.SEEK_END)
+        file.write(checksum)
+
+
+def use(path: Path) -> bool:
+    """Marks an entry as used. False if it is not there, or not as it was sealed."""
     try:
         os.utime(path)
-    except FileNotFoundError:
+        with (
+            path.open("rb") as file,
+            mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data,
+            memoryview(data)[:-_SEAL_BYTES] as content,
+        ):
+            return _checksum(content) == data[-_SEAL_BYTES:]
+    except (OSError, ValueError):  # An empty file cannot be mapped.
         return False
-    return True
+
+
+def _checksum(data: mmap.mmap | memoryview) -> bytes:
+    return b"hotloop %08x" % zlib.crc32(data)
 
 
 def publish(built: Path, entry: Path) -> None:
@@ -53,6 +74,7 @@ def evict(folder: Path, limit: int) -> None:
 def evict_now_and_then(folder: Path, limit: int) -> None:
     """Listing a full cache takes too long to do for every build."""
     stamp = folder / "evicted"
-    if not stamp.exists() or stamp.stat().st_mtime < time.time() - IN_USE_S / 6:
-        stamp.touch()
-        evict(folder, limit)
+    with contextlib.suppress(OSError):
+        if not stamp.exists() or stamp.stat().st_mtime < time.time() - IN_USE_S / 6:
+            stamp.touch()
+            evict(folder, limit)

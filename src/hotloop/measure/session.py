@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Self
 
-from hotloop.errors import HotloopError
+from hotloop.errors import HotloopError, refuse_machine_fault
 from hotloop.measure.binary import Binary
 from hotloop.measure.build import build
 from hotloop.measure.case import UNCHANGED, Case
@@ -243,6 +243,7 @@ class Session:
     def _main_case(self) -> Case:
         case = self._case(0)
         if isinstance(case, Failure):
+            refuse_machine_fault(case.reason, "Running a program")
             raise BadReference(self.program.name, case)
         return case
 

@@ -11,10 +11,10 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from hotloop.codehash import code_hash
 from hotloop.files import read_json, write_json
 from hotloop.measure.machine import available_cpus, cpu_name
 from hotloop.measure.toolchain import find_openblas, find_toolchain
-from hotloop.workflow.codehash import code_hash
 from hotloop.workflow.home import workflow_folder
 
 VERSION = 1
