@@ -26,10 +26,19 @@ def seal(path: Path) -> None:
         file.write(checksum)
 
 
-def use(path: Path) -> bool:
-    """Marks an entry as used. False if it is not there, or not as it was sealed."""
+def touch(path: Path) -> bool:
+    """Marks an entry as used. False if it is not there."""
     try:
         os.utime(path)
+    except OSError:
+        return False
+    return True
+
+
+def use(path: Path) -> bool:
+    """As `touch`, and False too if the entry is not as it was sealed."""
+    touch(path)
+    try:
         with (
             path.open("rb") as file,
             mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data,

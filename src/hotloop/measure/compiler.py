@@ -22,9 +22,7 @@ _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _SIGNALS = "|".join(str(signal.strsignal(number)) for number in _FROM_OUTSIDE)
 # As the drivers of g++ and clang, and collect2, report the death of a program that they started.
 _KILLED = re.compile(rf"({_SIGNALS}) signal terminated|execute command: ({_SIGNALS})|\[({_SIGNALS})\]")
-_NO_MEMORY = re.compile(
-    r"memory exhausted|out of memory|Cannot allocate memory|allocation fail|failed to map"
-)
+_NO_MEMORY = re.compile(r"memory exhausted|out of memory|Cannot allocate|allocation fail|failed to map")
 _QUOTED_SOURCE = re.compile(r"^ *\d* \|.*$", re.MULTILINE)
 
 
