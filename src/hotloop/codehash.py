@@ -44,7 +44,16 @@ def _content_hash(data: bytes, suffix: str) -> str:
 def _syntax(source: bytes) -> str:
     with warnings.catch_warnings(action="ignore"):
         module = ast.parse(source)
-    for node in ast.walk(module):
-        if isinstance(node, _DOCUMENTED) and ast.get_docstring(node, clean=False) is not None:
-            del node.body[0]
-    return ast.dump(module)
+    _drop_docstrings(module)
+    return ast.dump(module, annotate_fields=False)
+
+
+def _drop_docstrings(node: ast.AST) -> None:
+    if isinstance(node, _DOCUMENTED):
+        node.body = [each for each in node.body if not _is_text(each)]
+        for each in node.body:
+            _drop_docstrings(each)
+
+
+def _is_text(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)

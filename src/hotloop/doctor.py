@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from hotloop.errors import HotloopError
-from hotloop.files import cache_dir
+from hotloop.files import cache_dir, cache_home
 from hotloop.measure.machine import available_cpus, cpu_name
 from hotloop.measure.statistics import noise
 from hotloop.measure.toolchain import Toolchain, find_openblas, find_toolchain
@@ -45,12 +45,17 @@ class Finding(NamedTuple):
 
 def examine() -> Iterator[Finding]:
     yield Finding("machine", "ok", f"{cpu_name()}, with {available_cpus()} CPUs for this process")
+    usual, remedy = cache_home(), "Set XDG_CACHE_HOME to a folder in which you can write and run programs."
     try:
         with tempfile.TemporaryDirectory(dir=(folder := cache_dir("binaries"))) as scratch:
-            yield Finding("cache", "ok", str(folder.parent))
+            if folder.parent == usual:
+                yield Finding("cache", "ok", str(usual))
+            else:
+                yield Finding(
+                    "cache", "warning", f"{usual} is unusable, so it is in {folder.parent}. {remedy}"
+                )
             yield from _tools(Path(scratch))
     except OSError as error:
-        remedy = "Set XDG_CACHE_HOME to a folder in which you can write and run programs."
         yield Finding("cache", "error", f"{error.filename}: {error.strerror}. {remedy}")
     for extra, module in _EXTRAS.items():
         if not importlib.util.find_spec(module):

@@ -18,17 +18,21 @@ _STORAGE = {
     os.strerror(errno.EROFS): "Use a place that you can write to",
     os.strerror(errno.EIO): "Check the disk",
     os.strerror(errno.ESTALE): "Check the file server",
+    "No usable temporary directory": "Set TMPDIR to a folder that you can write to, or raise `ulimit -f`",
 }
 _OTHERS = {
     KILLED: "Free some memory",
     os.strerror(errno.EMFILE): "Raise the limit (ulimit -n)",
     os.strerror(errno.EAGAIN): "Raise the limit on processes (ulimit -u)",
+    "can't start new thread": "Raise the limits on processes and memory (ulimit -u, ulimit -v)",
     # The dynamic loader's words for a library that is missing, or was damaged after it was built.
     "cannot open shared object file": "Check that the library is installed",
     "failed to map segment from shared object": "Raise the memory limit (ulimit -v)",
     "file too short": "Check the disk",
     "invalid ELF header": "Check the disk",
 }
+_NO_MEMORY = (os.strerror(errno.ENOMEM), "std::bad_alloc", "DefaultCPUAllocator")
+"""How the system, C++ and PyTorch say MemoryError."""
 
 
 class HotloopError(Exception):
@@ -47,26 +51,59 @@ def refuse_machine_fault(complaint: str, place: object) -> None:
     """Faults cross processes and come from other programs as text, so they are known by their words."""
     for kind, remedies in ((StorageError, _STORAGE), (MachineError, _OTHERS)):
         if cause := next((text for text in remedies if text in complaint), None):
-            detail = cause if kind is StorageError else " ".join(complaint.split())[:300]
+            detail = cause if kind is StorageError else _one_line(complaint)
             raise kind(f"{place}: {detail}. {remedies[cause]}, and run the command again.")
 
 
 refuse_full_disk = refuse_machine_fault
 
 
+def refuse_machine_error(error: BaseException, place: object) -> None:
+    """Raises MachineError if the machine is behind an exception, for handlers that catch them all."""
+    if isinstance(error, MachineError):
+        raise error
+    for cause in _causes(error):
+        if isinstance(cause, MemoryError) or any(text in str(cause) for text in _NO_MEMORY):
+            detail = f" ({_one_line(str(cause))})" if str(cause) else ""
+            raise MachineError(f"The machine ran out of memory{detail}. Free some, or use smaller sizes.")
+        refuse_machine_fault(str(cause), getattr(cause, "filename", None) or place)
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())[:300].rstrip(".")
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__context__
+
+
 @contextmanager
 def one_message() -> Iterator[None]:
-    """Ends the process with that message. What the locale cannot print is escaped."""
+    """Ends the process with that message, as for Ctrl-C. What the locale cannot print is escaped."""
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        try:
-            yield
-        except OSError as error:
-            refuse_full_disk(str(error), error.filename or "The output, the cache or the temporary folder")
-            raise
-    except HotloopError as error:
+        yield
+    except (Exception, KeyboardInterrupt) as error:
+        exit_if_explained(error)
+        raise
+
+
+def exit_if_explained(error: BaseException) -> None:
+    """Returns only for a bug, which keeps its traceback."""
+    # An import that is interrupted can fail with an error of its own.
+    if any(isinstance(cause, KeyboardInterrupt) for cause in _causes(error)):
+        sys.exit(128 + signal.SIGINT)
+    if isinstance(error, HotloopError):
         sys.exit(f"Error: {error}")
+    try:
+        refuse_machine_error(error, "The output, the cache or the temporary folder")
+    except MachineError as fault:
+        sys.exit(f"Error: {fault}")
+    if isinstance(error, PermissionError) and error.filename:
+        sys.exit(f"Error: {error.filename}: {error.strerror}. Check its permissions.")
 
 
 def refuse_newer(path: object, found: int, known: int) -> None:

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from hotloop.errors import HotloopError, refuse_newer
+from hotloop.errors import HotloopError, refuse_machine_fault, refuse_newer
 
 MAX_TEXT_BYTES = 256 * 2**20
 
@@ -60,7 +60,10 @@ def decode_text(data: bytes, path: Path) -> str:
     try:
         text = data.decode("utf-16" if utf16 else "utf-8-sig")
     except UnicodeDecodeError as error:
-        raise HotloopError(f"{path}: byte {error.start} is not UTF-8 text. Save it as UTF-8.") from None
+        line = data.count(b"\n", 0, error.start) + 1
+        raise HotloopError(
+            f"{path}: byte {error.start} is not UTF-8 text (line {line}). Save it as UTF-8."
+        ) from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -84,6 +87,10 @@ def atomic(path: Path) -> Iterator[Path]:
     try:
         yield scratch
         scratch.replace(path)
+    except OSError as error:
+        if error.errno and not error.filename:  # A failed write names no file.
+            error.filename = str(path)
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -103,6 +110,7 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        refuse_machine_fault(str(error), path)
         raise HotloopError(
             f"{path}: {error.strerror or error}. Name a place that you can write to."
         ) from None

@@ -27,9 +27,10 @@ def test_a_compiler_without_openmp_is_an_error_with_a_remedy(tmp_path):
     assert (code, found["OpenMP"][0]) == (1, "error") and "OpenMP library" in found["OpenMP"][1]
 
 
-def test_a_cache_that_cannot_be_written_is_an_error_with_a_remedy():
-    code, found = doctor(XDG_CACHE_HOME=__file__)
-    assert (code, found["cache"][0]) == (1, "error") and "Set XDG_CACHE_HOME" in found["cache"][1]
+def test_a_cache_that_cannot_be_written_is_a_warning_with_a_remedy(tmp_path):
+    code, found = doctor(XDG_CACHE_HOME=__file__, TMPDIR=str(tmp_path))
+    assert (code, found["cache"][0]) == (0, "warning") and "Set XDG_CACHE_HOME" in found["cache"][1]
+    assert str(tmp_path) in found["cache"][1] and found["compiler"][0] == "ok"
 
 
 @pytest.mark.parametrize(

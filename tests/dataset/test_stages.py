@@ -15,7 +15,8 @@ from hotloop.dataset.merge import merge_shards, stored_programs, unpack_shard
 from hotloop.dataset.origin import open_program
 from hotloop.dataset.sample import find_programs, sample_programs
 from hotloop.dataset.table import SAMPLES, dump_source, load_source, read_rows, read_table, write_rows
-from hotloop.errors import HotloopError
+from hotloop.errors import HotloopError, MachineError
+from hotloop.files import cache_dir
 from hotloop.measure.limits import Limits
 from hotloop.measure.source import generate_source
 from hotloop.model.replay import replay_examples
@@ -177,9 +178,30 @@ def test_bad_candidates_and_changed_programs_are_rows(shard, tmp_path):
     assert list(read_table(tmp_path / "measured")["status"]) == ["ok", "build_error", "crash", "load_error"]
 
 
+def test_a_damaged_cache_gives_the_same_rows(shard, tmp_path):
+    write_rows(rows := rows_of(shard / "builds", "square"), SAMPLES, tmp_path / "builds")
+    for row in rows:
+        for path in cache_dir("binaries").glob(f"*{row['code']}*"):
+            path.unlink()
+            path.touch()
+    measure_builds(tmp_path / "builds", tmp_path / "measured", threads=1, limits=QUICK, store=tmp_path)
+    assert list(read_table(tmp_path / "measured")["status"]) == ["ok"] * len(rows)
+
+
+def test_a_killed_worker_leaves_no_row(shard, tmp_path):
+    baseline = rows_of(shard / "builds", "square")[0]
+    source = load_source(baseline["source"])
+    body = f"#include <signal.h>\nstatic int killed = raise(SIGKILL);\n{source.body}"
+    killed = dump_source(replace(source, key="2" * 24, body=body, shareable=False))
+    write_rows([baseline, baseline | {"baseline": False, "source": killed}], SAMPLES, tmp_path / "builds")
+    with pytest.raises(MachineError, match="killed from outside"):
+        measure_builds(tmp_path / "builds", tmp_path / "measured", threads=1, limits=QUICK, store=tmp_path)
+    assert not (tmp_path / "measured").exists()
+
+
 def test_a_program_that_never_loads_is_a_row(folder, tmp_path):
     os.mkfifo(tmp_path / "stuck.sdfg")
-    sample_programs([tmp_path / "stuck.sdfg"], tmp_path / "samples", schedules=1, seed=0, timeout=0.3)
+    assert sample_programs([tmp_path / "stuck.sdfg"], tmp_path / "samples", schedules=1, seed=0, timeout=0.3)
     (row,) = read_rows(tmp_path / "samples", SAMPLES)
     assert (row["status"], row["reason"]) == ("load_error", "loading did not end: it took more than 0.3 s")
     sample_programs([folder / "clear.sdfg"], tmp_path / "samples", schedules=1, seed=0)

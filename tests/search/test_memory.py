@@ -61,3 +61,11 @@ def test_a_damaged_file_is_an_empty_cache():
     assert memory.recall() == ()
     memory.keep(with_lanes(point, 64))
     assert len(memory.recall()) == 1
+
+
+def test_a_cache_that_cannot_be_written_recalls_nothing(tmp_path):
+    point, memory = start(ONE)
+    (tmp_path / "file").touch()
+    memory = replace(memory, path=tmp_path / "file" / "choices.json")
+    memory.keep(with_lanes(point, 64))
+    assert memory.recall() == ()

@@ -6,8 +6,9 @@ import time
 import psutil
 import pytest
 
-from hotloop.errors import HotloopError
+from hotloop.errors import HotloopError, MachineError
 from hotloop.measure.results import Failure
+from hotloop.measure.toolchain import find_toolchain
 from hotloop.workflow.isolate import isolated
 
 
@@ -27,6 +28,22 @@ def refuse():
 )
 def test_every_end_is_a_value(function, result):
     assert isolated(function, 60) == result
+
+
+def test_work_that_was_killed_once_runs_again(tmp_path):
+    def work():
+        if not (tmp_path / "killed").exists():
+            (tmp_path / "killed").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return "done"
+
+    assert isolated(work, 60) == "done"
+
+
+def test_a_missing_compiler_is_no_failure_of_a_kernel(monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with pytest.raises(MachineError, match="no-such-compiler"):
+        isolated(find_toolchain, 60)
 
 
 def test_a_hang_leaves_no_process(tmp_path):

@@ -7,8 +7,8 @@ from hotloop.measure.build import build
 from hotloop.measure.results import Failure
 
 
-def build_samples(samples: Path, output: Path, *, jobs: int = 1, timeout: float = 120.0) -> None:
-    """The output keeps the code, so that the next stage can build again on another kind of CPU."""
+def build_samples(samples: Path, output: Path, *, jobs: int = 1, timeout: float = 120.0) -> bool:
+    """True if any timed out. The output keeps the code, so that it can be built again on another CPU."""
     rows = read_rows(samples, SAMPLES)
     texts = [row[column] for row in rows for column in ("reference", "source") if row[column]]
     results = dict(zip(texts, build(list(map(load_source, texts)), jobs, timeout), strict=True))
@@ -21,3 +21,4 @@ def build_samples(samples: Path, output: Path, *, jobs: int = 1, timeout: float 
                 reason = f"the untransformed program does not build: {reference.reason}"
                 row.update(status="unverifiable", reason=reason)
     write_rows(rows, SAMPLES, output)
+    return any(isinstance(each, Failure) and each.status == "build_timeout" for each in results.values())

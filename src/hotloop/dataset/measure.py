@@ -1,6 +1,7 @@
 """The third stage: verifies and times a shard. Nothing else should run on the machine meanwhile."""
 
 import json
+from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from hotloop.dataset.origin import open_program
 from hotloop.dataset.store import Store, conditions
 from hotloop.dataset.table import MEASUREMENTS, SAMPLES, Row, by_program, load_source, read_rows, write_rows
-from hotloop.errors import HotloopError
+from hotloop.errors import HotloopError, MachineError, refuse_machine_fault
 from hotloop.files import cache_dir
 from hotloop.measure.binary import Binary
 from hotloop.measure.build import build
@@ -22,8 +23,8 @@ from hotloop.programs.program import Program
 
 def measure_builds(
     builds: Path, output: Path, *, threads: int, limits: Limits | None = None, store: Path | None = None
-) -> None:
-    """Measures what `store` does not hold yet, and adds each result to it at once."""
+) -> bool:
+    """Measures what `store` does not hold yet, and adds each result to it at once. True if any timed out."""
     rows = read_rows(builds, SAMPLES)
     limits = limits or Limits()
     # A dataset can do without a program that is too slow to time.
@@ -33,13 +34,17 @@ def measure_builds(
         stage = _Stage(server, limits, store or cache_dir("measurements"), conditions(machine, limits))
         for group in by_program(rows):
             if built := [row for row in group if row["status"] == "ok"]:
-                stage.measure(built, group[0]["reference"])
+                try:
+                    stage.measure(built, group[0]["reference"])
+                except MachineError:  # A killed worker or a deleted binary need not happen twice.
+                    stage.measure(built, group[0]["reference"])
             for row in group:
                 baseline = row.get("anchor_s") or group[0].get("median_s")
                 row["speedup"] = baseline / row["median_s"] if baseline and row.get("median_s") else None
     write_rows(
         ({"repeats": 0, "cut_off": False} | row | asdict(machine) for row in rows), MEASUREMENTS, output
     )
+    return any("timeout_s" in row for row in rows)
 
 
 class _Stage:
@@ -57,22 +62,19 @@ class _Stage:
         if isinstance(reference, Failure):
             return _fail(rows, reference)
         session = Session(program, reference, self._server.threads, self._limits, server=self._server)
-        try:
-            digest = session.inputs_digest()
-        except HotloopError as error:
-            return _fail(rows, Failure("load_error", str(error)))
-        store = Store(self._folder, self._conditions, reference.key, digest)
-        built = {binary.key: binary for binary in binaries if isinstance(binary, Binary)}
-        if missing := [binary for key, binary in built.items() if key not in store.records]:
-            # The untransformed program always takes part, so that every speedup is from the same moments.
-            anchor = binaries[0] if rows[0]["baseline"] and isinstance(binaries[0], Binary) else reference
-            together = [anchor, *(binary for binary in missing if binary is not anchor)]
-            for binary, measurement in zip(together, _measure(session, together), strict=True):
-                if binary.key not in store.records:
-                    store.add(binary.key, measurement)
+        with closing(session):
+            try:
+                digest = session.inputs_digest()
+            except HotloopError as error:
+                return _fail(rows, Failure("load_error", str(error)))
+            store = Store(self._folder, self._conditions, reference.key, digest, self._limits.timeout_s)
+            built = {binary.key: binary for binary in binaries if isinstance(binary, Binary)}
+            if missing := [binary for key, binary in built.items() if key not in store.records]:
+                # The untransformed program always takes part, so that every speedup is from the same moments.
+                anchor = binaries[0] if rows[0]["baseline"] and isinstance(binaries[0], Binary) else reference
+                _measure(session, [anchor, *(binary for binary in missing if binary is not anchor)], store)
         for row, result in zip(rows, binaries, strict=True):
             row.update(asdict(result) if isinstance(result, Failure) else store.records[result.key])
-        session.close()
 
 
 def _reopen(row: Row) -> Program | Failure:
@@ -87,14 +89,20 @@ def _reopen(row: Row) -> Program | Failure:
     return program
 
 
-def _measure(session: Session, binaries: list[Binary]) -> list[Measurement]:
+def _measure(session: Session, binaries: list[Binary], store: Store) -> None:
+    slow_reference = False
     try:
-        return session.measure_together(binaries)
+        measurements = session.measure_together(binaries)
     except BadReference as error:
         reason = f"in the untransformed program, {error.failure.reason}"
-        return [Measurement("unverifiable", reason)] * len(binaries)
+        measurements = [Measurement("unverifiable", reason)] * len(binaries)
+        slow_reference = error.failure.status == "timeout"
+    for binary, measurement in zip(binaries, measurements, strict=True):
+        if binary.key not in store.records:
+            store.add(binary.key, measurement, slow_reference or measurement.status == "timeout")
 
 
 def _fail(rows: list[Row], failure: Failure) -> None:
+    refuse_machine_fault(failure.reason, rows[0]["path"])
     for row in rows:
         row.update(asdict(failure))

@@ -2,16 +2,16 @@
 
 import importlib
 import json
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from hotloop.dataset.origin import digest, open_program
+from hotloop.dataset.retry import run_with_retry
 from hotloop.dataset.table import SAMPLES, Row, dump_source, write_rows
-from hotloop.errors import HotloopError, refuse_full_disk
-from hotloop.measure.isolation import Outcome, run_isolated
+from hotloop.errors import HotloopError, MachineError, refuse_machine_error
+from hotloop.measure.isolation import Outcome
 from hotloop.measure.results import Status, brief
 from hotloop.measure.source import generate_source
 from hotloop.schedule.plan import Planner
@@ -67,24 +67,28 @@ def sample_programs(
     timeout: float = 120.0,
     search: Search | None = None,
     searched: float = 0.5,
-) -> None:
+) -> bool:
     """Gives each program a row for the empty schedule, and up to `schedules` more with distinct code.
 
     They depend on `seed` and on the program's text, not on its name or shard. `timeout` is per program.
     With a `search`, the share `searched` of them are its own, and the others random.
+    True if any program timed out.
     """
     paths = list(dict.fromkeys(map(Path, programs)))
     importlib.import_module("dace.codegen.codegen")  # Once here, instead of once in every fork.
     visits = round(schedules * searched) if search else 0
     work = partial(_sample, _Order(schedules, visits, search, seed, dict(symbols or {})))
-    outcomes = run_isolated(work, paths, max(jobs, 1), timeout)
+    outcomes = run_with_retry(work, paths, max(jobs, 1), timeout)
     write_rows((row for item in zip(paths, outcomes, strict=True) for row in _rows(*item)), SAMPLES, output)
+    return any(outcome.timed_out for outcome in outcomes)
 
 
 def _rows(path: Path, outcome: Outcome) -> list[Row]:
     """Work is announced by the row that stands if it never ends. Any later row replaces an announcement."""
     rows = [row for row in outcome.values if not row.get("pending")]
-    refuse_full_disk(" ".join(row.get("reason") or "" for row in rows), tempfile.gettempdir())
+    for row in rows:
+        if "fault" in row:
+            raise row["fault"]
     last = outcome.values[-1] if outcome.values else _pending(_unloaded(path), "load_error", "loading")
     if outcome.interruption and last.get("pending"):
         rows.append(last | {"reason": f"{last['reason']} did not end: {outcome.interruption}"})
@@ -102,6 +106,11 @@ def _unloaded(path: Path) -> Row:
 
 
 def _failed(row: Row, status: Status, reason: str | Exception) -> Row:
+    if isinstance(reason, Exception):
+        try:
+            refuse_machine_error(reason, f"Sampling {row['path']}")
+        except MachineError as error:
+            return {"fault": error}
     text = str(reason) if isinstance(reason, str | HotloopError) else brief(reason)
     return row | {"status": status, "reason": text}
 

@@ -1,68 +1,78 @@
 """Every finished measurement, kept where a workflow engine does not delete it."""
 
+import contextlib
 import hashlib
 import json
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from hotloop.errors import HotloopError
+from hotloop.codehash import code_hash
+from hotloop.errors import refuse_machine_fault, refuse_newer
+from hotloop.measure.build import build_key
 from hotloop.measure.limits import Limits
 from hotloop.measure.machine import Machine
 from hotloop.measure.results import Measurement
 from hotloop.measure.toolchain import find_toolchain
-from hotloop.measure.worker import KILLED, worker_environment
+from hotloop.measure.worker import worker_environment
 
 VERSION = 1
+_FIELDS = {field.name for field in fields(Measurement)}
 
 
 def conditions(machine: Machine, limits: Limits) -> dict[str, Any]:
-    """All that a measurement depends on, other than the program."""
+    """All that a measurement depends on, other than the program. One that timed out notes its timeout."""
     settings = worker_environment(machine.threads)
     return {
         "machine": asdict(machine),
-        "toolchain": find_toolchain().key,
-        "limits": {name: float(value) for name, value in asdict(limits).items()},
+        "toolchain": build_key(find_toolchain()),
+        # The programs' code makes up the inputs that a candidate is verified on.
+        "code": code_hash("dataset/measure.py", "measure", "programs"),
+        "limits": {name: float(value) for name, value in asdict(limits).items() if "timeout" not in name},
         "settings": {
             name: settings[name] for name in settings if name.startswith(("OMP_", "GOMP_", "OPENBLAS_"))
         },
     }
 
 
-def read_records(path: Path) -> dict[str, dict[str, Any]]:
-    """By the key of the generated code."""
+def read_records(path: Path, timeout_s: float = 0.0) -> dict[str, dict[str, Any]]:
+    """By the key of the generated code. Damaged lines are left out, as is what had less than `timeout_s`."""
     records: dict[str, dict[str, Any]] = {}
-    for line in path.read_bytes().splitlines() if path.exists() else ():
-        try:
+    try:
+        lines = path.read_bytes().splitlines()
+    except OSError:
+        return records
+    for line in lines:
+        with contextlib.suppress(ValueError, KeyError, AttributeError, TypeError):
             record = json.loads(line)
-            version, code = record.pop("version"), record.pop("code")
-        except (ValueError, KeyError, AttributeError):
-            continue  # Cut off when a run was killed; that candidate is measured again.
-        if version != VERSION:
-            raise HotloopError(
-                f"{path}: has format version {version}, and this is {VERSION}. "
-                "Upgrade hotloop, or use another store."
-            )
-        records.setdefault(code, record)
+            refuse_newer(path, record.pop("version"), VERSION)
+            code = record.pop("code")
+            if record.keys() >= _FIELDS and record.get("timeout_s", timeout_s) >= timeout_s:
+                records.setdefault(code, record)
     return records
 
 
 class Store:
     """The measurements of one program on one set of inputs: a file to which each adds a line of JSON."""
 
-    def __init__(self, folder: Path, conditions: dict[str, Any], reference: str, inputs: str) -> None:
+    def __init__(
+        self, folder: Path, conditions: dict[str, Any], reference: str, inputs: str, timeout_s: float = 0.0
+    ) -> None:
         key = hashlib.sha256(json.dumps([conditions, reference, inputs], sort_keys=True).encode()).hexdigest()
-        folder.mkdir(parents=True, exist_ok=True)
-        self._path = folder / f"{key[:32]}.jsonl"
-        self.records = read_records(self._path)
+        self._path, self._timeout_s = folder / f"{key[:32]}.jsonl", timeout_s
+        self.records = read_records(self._path, timeout_s)
 
-    def add(self, code: str, measurement: Measurement) -> None:
+    def add(self, code: str, measurement: Measurement, timed_out: bool = False) -> None:
+        """Raises MachineError for a measurement that a fault of the machine has spoiled."""
+        refuse_machine_fault(measurement.reason, "Running a program")
         record = asdict(measurement) | {"measured_at": datetime.now(UTC).isoformat(timespec="seconds")}
+        if timed_out:
+            record["timeout_s"] = self._timeout_s
         self.records[code] = record
-        if KILLED in measurement.reason:
-            return
         # One write, which starts its own line whatever an earlier run left behind.
         line = "\n" + json.dumps({"version": VERSION, "code": code, **record})
-        with self._path.open("ab", buffering=0) as file:
-            file.write(line.encode())
+        with contextlib.suppress(OSError):  # The next run measures it again.
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open("ab", buffering=0) as file:
+                file.write(line.encode())

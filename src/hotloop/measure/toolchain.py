@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hotloop.errors import HotloopError
+from hotloop.errors import MachineError
 
 _BLAS_PROBE = """
 #include <cblas.h>
@@ -43,7 +43,7 @@ class Toolchain:
 
 
 def find_toolchain() -> Toolchain:
-    """Raises HotloopError without a working compiler."""
+    """Raises MachineError without a working compiler."""
     import dace
     from dace.codegen import compiler, compiler_family
 
@@ -51,7 +51,7 @@ def find_toolchain() -> Toolchain:
     path = shutil.which(wanted)
     version = _version(path) if path else ""
     if not path or not version:
-        raise HotloopError(
+        raise MachineError(
             f"No working C++ compiler '{wanted}' was found. "
             "Install g++ (Debian and Ubuntu: apt-get install g++), or name one in CXX."
         )

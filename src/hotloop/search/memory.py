@@ -12,6 +12,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from hotloop.codehash import code_hash
 from hotloop.errors import HotloopError
 from hotloop.files import cache_dir, read_text, write_text
 from hotloop.measure.machine import Machine
@@ -21,7 +22,6 @@ from hotloop.schedule.schedule import Schedule
 from hotloop.search.moves import Move, Point
 from hotloop.tree.signature import signature
 
-VERSION = 1
 MAX_ENTRIES = 20_000
 
 
@@ -34,10 +34,11 @@ class Memory:
 
     @classmethod
     def of(cls, planner: Planner, machine: Machine) -> "Memory":
-        name = hashlib.sha256(repr(machine).encode()).hexdigest()[:16]
+        code = code_hash("schedule", "search/memory.py", "search/moves.py", "tree/signature.py")
+        name = hashlib.sha256(f"{machine!r}{code}".encode()).hexdigest()[:16]
         tree = planner.start.tree
         program = signature(tree, tree.body, (), planner.target.sizes)
-        return cls(cache_dir("choices") / f"v{VERSION}-{name}.json", program)
+        return cls(cache_dir("choices") / f"{name}.json", program)
 
     def recall(self) -> tuple[Move, ...]:
         entries = self._read()
@@ -63,6 +64,6 @@ class Memory:
     def _read(self) -> dict[str, Any]:
         try:
             entries = json.loads(read_text(self.path))
-        except (HotloopError, ValueError):
+        except (HotloopError, ValueError, RecursionError):
             return {}
         return entries if isinstance(entries, dict) else {}

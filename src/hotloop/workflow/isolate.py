@@ -4,28 +4,40 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from hotloop.errors import HotloopError, refuse_full_disk
-from hotloop.measure.isolation import run_isolated
+from hotloop.dataset.retry import run_with_retry
+from hotloop.errors import HotloopError, MachineError, refuse_machine_fault
 from hotloop.measure.results import Failure, brief
 
 T = TypeVar("T")
 
 
 def isolated(function: Callable[[], T], timeout: float) -> T | Failure:
-    """The child is forked, so call this before starting threads."""
-    (outcome,) = run_isolated(_answer, [function], 1, timeout)
-    if outcome.values:
-        if isinstance(answer := outcome.values[0], Failure):
-            refuse_full_disk(answer.reason, "The results, the cache or the temporary folder")
-        return answer
-    return Failure("timeout" if outcome.timed_out else "crash", outcome.interruption or "")
+    """Raises MachineError for a fault of the machine. The child is forked, so call this before any thread."""
+    (outcome,) = run_with_retry(_answer, [function], 1, timeout)
+    if not outcome.values:
+        return Failure("timeout" if outcome.timed_out else "crash", outcome.interruption or "")
+    if isinstance(answer := outcome.values[0], MachineError):
+        raise answer
+    return answer
 
 
 def _answer(function: Callable[[], object]) -> Iterator[object]:
     try:
-        yield function()
-    except HotloopError as error:
-        yield Failure("load_error", str(error))
+        yield _attempt(function)
+    except MachineError as error:
+        yield error
+
+
+def _attempt(function: Callable[[], object]) -> object:
+    try:
+        return function()
+    except MachineError:
+        raise
+    except MemoryError as error:  # A kernel's arrays can be too large for the machine.
+        return Failure("out_of_memory", brief(error))
     except Exception as error:
+        refuse_machine_fault(str(error), "The results, the cache or the temporary folder")
+        if isinstance(error, HotloopError):
+            return Failure("load_error", str(error))
         traceback.print_exc()
-        yield Failure("out_of_memory" if isinstance(error, MemoryError) else "crash", brief(error))
+        return Failure("crash", brief(error))
