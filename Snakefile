@@ -74,6 +74,11 @@ rule figures:
         "results/figures",
 
 
+rule reference_figures:
+    input:
+        "results/reference_figures",
+
+
 rule check:
     input:
         "results/agreement.csv",

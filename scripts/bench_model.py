@@ -1,11 +1,16 @@
 from pathlib import Path
 
 import hotloop
-from hotloop.errors import refuse_full_disk
+from hotloop.errors import refuse_machine_fault
 from hotloop.workflow.job import job
+from hotloop.workflow.timeouts import note_timeout
 
 with job(snakemake):
     params, threads = snakemake.params, int(snakemake.wildcards.workers)
-    for row in hotloop.benchmark(params.model, Path(snakemake.output[0]), threads=threads, **params.options):
+    options = params.options | {"threads": threads, "timeout": params.timeout}
+    for row in hotloop.benchmark(params.model, Path(snakemake.output[0]), **options):
         print(row["backend"], row["status"], row["note"])
-        refuse_full_disk(row["note"] or "", snakemake.output[0])
+        if row["status"] == "timeout":
+            note_timeout(params)
+        elif row["status"] != "unavailable":
+            refuse_machine_fault(row["note"] or "", snakemake.output[0])

@@ -3,12 +3,14 @@ from pathlib import Path
 from hotloop.dataset.measure import measure_builds
 from hotloop.measure.limits import Limits
 from hotloop.workflow.job import job
+from hotloop.workflow.timeouts import note_timeout
 
 with job(snakemake):
-    limits = dict(snakemake.params.limits)
-    measure_builds(
+    timed_out = measure_builds(
         Path(snakemake.input[0]),
         Path(snakemake.output[0]),
         threads=snakemake.params.threads,
-        limits=Limits(timeout_s=limits.pop("timeout"), **limits),
+        limits=Limits(timeout_s=snakemake.params.timeout, **snakemake.params.limits),
     )
+    if timed_out:
+        note_timeout(snakemake.params)

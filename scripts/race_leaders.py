@@ -2,11 +2,12 @@ from pathlib import Path
 
 from hotloop.workflow.job import job
 from hotloop.workflow.kernels import Kernel, compare_modes
+from hotloop.workflow.timeouts import note_timeout
 
 with job(snakemake):
     params = snakemake.params
     folders = dict(zip(params.modes, map(Path, snakemake.input), strict=True))
-    compare_modes(
+    timed_out = compare_modes(
         Kernel(**params.kernel),
         folders,
         Path(snakemake.output[0]),
@@ -14,3 +15,5 @@ with job(snakemake):
         params.timeout,
         params.budget,
     )
+    if timed_out:
+        note_timeout(params)

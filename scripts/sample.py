@@ -3,10 +3,11 @@ from pathlib import Path
 from hotloop.dataset.sample import find_programs, sample_programs
 from hotloop.search.visits import visited_schedules
 from hotloop.workflow.job import job
+from hotloop.workflow.timeouts import note_timeout
 
 with job(snakemake):
     paths, params = [Path(path) for path in snakemake.input.programs], snakemake.params
-    sample_programs(
+    timed_out = sample_programs(
         find_programs(paths[0]) if paths[0].is_dir() else paths,
         Path(snakemake.output[0]),
         schedules=params.schedules,
@@ -17,3 +18,5 @@ with job(snakemake):
         search=visited_schedules,
         searched=params.searched,
     )
+    if timed_out:
+        note_timeout(params)

@@ -2,17 +2,20 @@ from pathlib import Path
 
 from hotloop.workflow.job import job
 from hotloop.workflow.kernels import Kernel, tune_kernel
+from hotloop.workflow.timeouts import note_timeout
 
 with job(snakemake):
     params = snakemake.params
     # A null in the config leaves the choice to the tuner.
     options = {key: value for key, value in params.settings.items() if value is not None and key != "model"}
-    tune_kernel(
+    timed_out = tune_kernel(
         Kernel(**params.kernel),
         Path(snakemake.output[0]),
-        timeout=options["budget"] + options.pop("timeout"),
+        timeout=options["budget"] + params.timeout,
         model=Path(snakemake.input.model[0]) if snakemake.input.model else None,
         threads=params.threads,
         seed=params.seed,
         **options,
     )
+    if timed_out:
+        note_timeout(params)

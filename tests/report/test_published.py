@@ -9,7 +9,7 @@ import pytest
 
 from hotloop.errors import HotloopError
 from hotloop.report.agreement import agreement
-from hotloop.report.published import by_kernel, rebuild
+from hotloop.report.figures import REFERENCE, by_kernel, draw, draw_reference
 from hotloop.report.table import read_csv, write_csv
 from hotloop.workflow.home import reference_tables
 
@@ -19,20 +19,29 @@ RATIOS = ["counted_speedup", "counted_low", "counted_high"]
 
 def test_tables_and_figures_are_the_same_every_time(tmp_path):
     for folder in "ab":
-        rebuild([TABLES["unseen"], TABLES["modes"]], tmp_path / folder)
+        draw_reference([TABLES["unseen"], TABLES["modes"]], tmp_path / folder)
     first, second = ({file.name: file.read_bytes() for file in (tmp_path / each).iterdir()} for each in "ab")
     assert first == second and len(first) == 8 and first["modes.pdf"].startswith(b"%PDF")
     assert (
         rb"ct\_backproject & 9.47 & 5.17" in first["unseen.tex"] and rb"95\% interval" in first["unseen.tex"]
     )
+    assert all(REFERENCE.encode() in data for name, data in first.items() if not name.endswith(".pdf"))
     rows = pd.read_csv(TABLES["unseen"]).query("contender == 'hotloop'")
     mean = pd.read_csv(tmp_path / "a" / "unseen.csv").set_index("kernel").loc["mean of 10 over auto_optimize"]
     assert mean["speedup"] == pytest.approx(np.exp(np.log(rows["speedup"]).mean()), rel=0.005)
 
 
+def test_a_run_with_failures_and_two_suites_is_drawn_as_its_own(make_comparison, tmp_path):
+    rows = make_comparison({"fine": (8, 4, 6, 2), "broken": (None,) * 4})
+    draw(pd.concat([rows, rows.assign(suite="t")], ignore_index=True), tmp_path / "own")
+    latex = (tmp_path / "own.tex").read_text()
+    assert "t/fine & 8.00 & 4.00 & 6.00 & 2.00 & 2.00" in latex and "s/broken & crash" in latex
+    assert REFERENCE not in latex + (tmp_path / "own.svg").read_text()
+
+
 def test_latex_keeps_zeros_and_signs(tmp_path):
     (tmp_path / "gains.csv").write_text("version,a,b,c,d\n1,0.0,-1.234,,2.5\n")
-    rebuild([tmp_path / "gains.csv"], tmp_path / "out")
+    draw_reference([tmp_path / "gains.csv"], tmp_path / "out")
     assert "0 & -1.23 &  & 2.50" in (tmp_path / "out" / "gains.tex").read_text()
     assert (tmp_path / "out" / "gains.pdf").read_bytes().startswith(b"%PDF")
 

@@ -7,7 +7,8 @@ import yaml
 from hotloop.errors import HotloopError
 from hotloop.forge.config import parse_config
 from hotloop.programs.suite import open_suite
-from hotloop.workflow.config import check_syntax, complete
+from hotloop.workflow.config import complete
+from hotloop.workflow.configfile import check_syntax
 from hotloop.workflow.generation import fit_generator, generator_text
 from hotloop.workflow.plan import make_plan
 
@@ -60,12 +61,41 @@ def test_a_bad_config_names_cause_and_remedy(plan, text, message):
 
 
 @pytest.mark.parametrize(
-    ("data", "message"), [(b"a: 1\n\tb: 2", ":2: not valid YAML"), (b"", "no `key: value`")]
+    ("data", "message"),
+    [
+        (b"a: 1\n\tb: 2", ":2: not valid YAML"),
+        ("a:\n\xa0\xa0b: 2".encode(), ":2: .*no-break space"),
+        ("a: 1\r\nb:\xa02".encode(), ":2: .*no-break space"),
+        ("a: 1\nb: 2\u200b".encode(), ":2: .*zero width space"),
+        ("a: 1\nb:\xa02".encode("cp1252"), "not UTF-8 text .line 2"),
+        (b"a: 1\nb: \x002", ":2: not valid YAML"),
+        (b"a: 1\nb: [2,\n\nc: 3", ":2: not valid YAML"),
+        (b"a: {b: 1}\nc: 2\na: {d: 1}", ":3: `a` is set twice"),
+        (b"", "no `key: value`"),
+    ],
 )
 def test_a_broken_file_is_named(tmp_path, data, message):
     (tmp_path / "config.yaml").write_bytes(data)
     with pytest.raises(HotloopError, match=message):
         check_syntax(tmp_path / "config.yaml")
+
+
+@pytest.mark.parametrize(
+    "text", ['{\n\t"a": 1\n}', "a: my\xa0suite # \xa0\nb: '\xa0'", "a: &x {b: 1}\nc: *x"]
+)
+def test_an_unusual_file_is_accepted(tmp_path, text):
+    (tmp_path / "config.yaml").write_text(text, encoding="utf-8")
+    assert check_syntax(tmp_path / "config.yaml") is None
+
+
+@pytest.mark.parametrize(
+    ("text", "line"), [("seed: 1\ntune:\n  budgt: 5", 3), ("suites:\n- name: a\n- name: b\n  every: 0", 4)]
+)
+def test_a_bad_value_is_named_with_its_file_and_line(tmp_path, schema, text, line):
+    (tmp_path / "first").write_text(text)
+    (tmp_path / "last").write_text("threads: 1")
+    with pytest.raises(HotloopError, match=f"first:{line}: "):
+        complete(yaml.safe_load(text), schema, "both", [tmp_path / "first", tmp_path / "last"])
 
 
 def test_numbers_may_come_as_text(schema):

@@ -1,7 +1,10 @@
 import fcntl
+import os
 import re
+import signal
 import subprocess
 import sys
+import time
 from collections import Counter
 
 import pytest
@@ -121,16 +124,47 @@ def test_the_scheduler_sleeps_while_a_job_runs(tmp_path):
 
 
 def test_every_published_table_is_rebuilt_without_measuring(study, root):
-    assert {rule for rule, _ in jobs(study.run("figures"))} == {"rebuild_figures", "figures"}
+    assert {rule for rule, _ in jobs(study.run("reference_figures"))} == {
+        "draw_reference",
+        "reference_figures",
+    }
     tables = {file.stem for file in (root / "results" / "reference").glob("*.csv")}
-    assert {file.stem for file in (study.results / "figures").glob("*.tex")} == tables > {"unseen"}
+    assert {file.stem for file in (study.results / "reference_figures").glob("*.tex")} == tables > {"unseen"}
+    assert not (study.results / "figures").exists()
+
+
+def test_figures_are_those_of_the_lanes_that_have_run(study):
+    (study.results / "bench").mkdir(parents=True)
+    planned = {rule for rule, _ in jobs(study.run("figures", "-n"))}
+    assert planned == {"bench_model", "tabulate_bench", "draw_figures", "figures"}
+
+
+def test_a_broken_configfile_is_named_with_its_line(study):
+    (path := study.folder / "mine.yaml").write_text("seed: 1\ntune:\n\tbudget: 5\n")
+    assert f"{path}:3: not valid YAML (it has a tab)" in study.run("-n", "--configfile", path, code=1)
+
+
+@pytest.mark.slow
+def test_ctrl_c_ends_a_job_that_is_starting_without_a_traceback(study):
+    with subprocess.Popen(
+        study.command("reference_figures"),
+        text=True,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        next(line for line in process.stderr if "rule draw_reference" in line)
+        time.sleep(0.5)
+        os.killpg(process.pid, signal.SIGINT)
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode and not list(study.results.glob("reference_figures/*"))
 
 
 def test_a_second_run_in_a_folder_is_refused(study):
     (locks := study.folder / ".snakemake").mkdir()
     with (locks / "hotloop-run.lock").open("w") as held:
         fcntl.flock(held, fcntl.LOCK_EX)
-        assert "another run is working here" in study.run("figures", code=1)
+        assert "another run is working here" in study.run("reference_figures", code=1)
 
 
 def test_on_a_cluster_only_timing_jobs_take_a_node(study):

@@ -109,6 +109,11 @@ def test_a_run_that_is_killed_in_each_stage_ends_in_the_report(study, every_lane
     assert manifest["outputs"]["report.html"] == hashlib.sha256(page.encode()).hexdigest()
     assert (manifest["seeds"], manifest["config"]["tune"]["budget"]) == ({"run": 0, "programs": [0, 1]}, 6)
 
+    study.run("figures")
+    drawn = {file.stem: file.read_text() for file in (study.results / "figures").glob("*.tex")}
+    assert set(drawn) >= {"comparison", "modes", "backends", "cost_model", "traces", "accelerate"}
+    assert "good/columns" in drawn["comparison"] and "unseen" not in drawn
+
     assert "Nothing to be done" in study.run("--cores", "1")
     study.configure(**every_lane | {"model": every_lane["model"] | {"epochs": 3}})
     planned = study.run("-n")

@@ -1,6 +1,6 @@
 rule accelerate_model:
     input:
-        accelerated_file,
+        undated(accelerated_file),
     output:
         directory("results/accelerate/{model}"),
     log:
@@ -18,6 +18,7 @@ rule accelerate_model:
         model=lambda wildcards: plan.accelerated[wildcards.model].name,
         options={key: value for key, value in settings["accelerate"].items() if key != "models"},
         threads=plan.threads,
-        code=code_hash(*SEARCHING, "networks", "trace", "accelerate"),
+        sources=hashed(accelerated_file),
+        code=code_hash(*SEARCHING, "networks", "trace", "bench", "accelerate"),
     script:
         "../../scripts/accelerate_model.py"

@@ -3,7 +3,7 @@ BENCH = settings["bench"]
 
 rule bench_model:
     input:
-        bench_files,
+        undated(bench_files),
     output:
         directory("results/bench/{model}/{workers}t"),
     log:
@@ -19,8 +19,10 @@ rule bench_model:
         mem_mb=memory(SEARCH_MB),
         runtime=minutes(BENCH["budget"] + BENCH["timeout"]),
     params:
+        **timeout_params("bench", BENCH["timeout"]),
+        sources=hashed(bench_files),
         model=lambda wildcards: plan.bench.models[wildcards.model].name,
-        options={key: value for key, value in BENCH.items() if key not in ("models", "threads")},
+        options=without_timeouts(BENCH, "models", "threads"),
         code=code_hash(*SEARCHING, "model", "networks", "frontends", "backends", "bench"),
     script:
         "../../scripts/bench_model.py"

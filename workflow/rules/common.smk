@@ -4,10 +4,13 @@ import sys
 from dataclasses import asdict
 
 from hotloop.codehash import code_hash
+from hotloop.workflow.generation import file_settings
 from hotloop.workflow.home import reference_tables, stored_file, tables_for
 from hotloop.workflow.locks import claim_folder
 from hotloop.workflow.manifest import NAME as MANIFEST, read_runs, write_manifest
-from hotloop.workflow.quiet import quiet_scheduler
+from hotloop.workflow.quiet import hold_interrupts, quiet_scheduler
+from hotloop.workflow.sources import hashed, undated
+from hotloop.workflow.timeouts import timeout_params, unwatched, without_timeouts
 
 ENVIRONMENT = "../../envs/toolchain.yaml"
 
@@ -40,6 +43,7 @@ onstart:
         claim_folder()
         read_runs(Path("results", MANIFEST))
     quiet_scheduler(workflow)
+    hold_interrupts(workflow)
     if not (workflow.local_exec or settings["threads"]):
         logger.warning(
             f"Programs will use {plan.threads} threads, after this host. Set `threads` for the nodes."
@@ -48,7 +52,8 @@ onstart:
 
 onsuccess:
     conda = any(each.name == "CONDA" for each in workflow.deployment_settings.deployment_method)
-    write_manifest(Path("results"), settings, plan.generated, conda)
+    with one_message():
+        write_manifest(Path("results"), settings, plan.generated, conda)
 
 
 def every_core(wildcards):
@@ -87,10 +92,9 @@ def shard_sample_timeout(wildcards):
     )
 
 
-def shard_limits(wildcards):
+def shard_call_timeout(wildcards):
     """A real kernel can take seconds before it is transformed."""
-    limits = settings["measure"]
-    return limits | {"timeout": max(limits["timeout"], 20)} if wildcards.shard in plan.judged else limits
+    return max(settings["measure"]["timeout"], 20 if wildcards.shard in plan.judged else 0)
 
 
 def stored_dataset(wildcards):
@@ -115,19 +119,33 @@ def profiled_shards():
     return plan.shards[:: max(len(plan.shards) * settings["dataset"]["shard_size"] // 200, 1)]
 
 
-def fitted_profile(wildcards):
-    if not settings["generator"]["fit"]:
-        return []
-    return [plan.profile or "results/profile/kernels.json"]
+def stored_profile(wildcards):
+    return [plan.profile] if settings["generator"]["fit"] and plan.profile else []
+
+
+def fresh_profile(wildcards):
+    return ["results/profile/kernels.json"] if settings["generator"]["fit"] and not plan.profile else []
 
 
 def generator_file(wildcards):
     file = settings["generator"]["file"]
-    return [str(Path(file).expanduser().resolve())] if file else []
+    return [ancient(str(Path(file).expanduser().resolve()))] if file else []
 
 
 def kernel_of(wildcards):
     return plan.tuned[wildcards.suite, wildcards.kernel]
+
+
+def kernel_files(wildcards):
+    return kernel_of(wildcards).files
+
+
+def profiled_files(wildcards):
+    return [file for kernel in plan.profiled for file in kernel.files]
+
+
+def judged_files(wildcards):
+    return [file for kernel in plan.judged[wildcards.shard] for file in kernel.files]
 
 
 def per_kernel(pattern):
@@ -185,3 +203,16 @@ def accelerated():
 
 def accelerated_file(wildcards):
     return [str(file)] if (file := plan.accelerated[wildcards.model].file) else []
+
+
+def drawn_lanes():
+    """The results of the lanes that have begun in this folder, or of all where none has."""
+    lanes = {
+        "model": ["results/model/metrics.json"],
+        "tune": ["results/comparison.csv", *modes_table()],
+        "trace": trace_results(),
+        "bench": ["results/bench/results.csv"],
+        "accelerate": accelerated(),
+    }
+    begun = {lane for lane in lanes if Path("results", lane).exists()} or lanes
+    return {lane: files if lane in begun else [] for lane, files in lanes.items()}

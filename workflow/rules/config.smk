@@ -1,10 +1,13 @@
 from pathlib import Path
 
 from hotloop.errors import one_message
-from hotloop.measure.toolchain import find_toolchain
-from hotloop.workflow.cluster import submitting_cpus
-from hotloop.workflow.config import check_syntax, complete
-from hotloop.workflow.plan import make_plan
+
+with one_message():
+    from hotloop.measure.toolchain import find_toolchain
+    from hotloop.workflow.cluster import submitting_cpus
+    from hotloop.workflow.config import complete
+    from hotloop.workflow.configfile import check_syntax
+    from hotloop.workflow.plan import make_plan
 
 SCHEMA = Path(workflow.source_path("../schemas/config.schema.yaml"))
 
@@ -22,7 +25,7 @@ def checked(config):
     files = [*workflow.configfiles, *(workflow.overwrite_configfiles or ())]
     origin = " + ".join(dict.fromkeys(map(str, files))) or "config"
     with one_message():
-        settings = complete(config, SCHEMA, origin)
+        settings = complete(config, SCHEMA, origin, [Path(file) for file in files])
         if workflow.is_main_process:  # A cluster job is spared the import of DaCe.
             find_toolchain()
         return settings, make_plan(settings, origin, submitting_cpus(workflow))

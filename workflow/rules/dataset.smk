@@ -17,11 +17,11 @@ rule sample:
         mem_mb=memory(1500),
         runtime=minutes(settings["dataset"]["shard_size"] * settings["dataset"]["sample_timeout"]),
     params:
+        **timeout_params("sample", shard_sample_timeout),
         schedules=shard_schedules,
         searched=settings["dataset"]["searched_share"],
         seed=settings["seed"],
         symbols=shard_symbols,
-        timeout=shard_sample_timeout,
         code=code_hash(*SCHEDULING, *VISITING, "measure", "dataset"),
     script:
         "../../scripts/sample.py"
@@ -41,7 +41,7 @@ rule build:
         mem_mb=memory(0, per_thread=1000),
         runtime=minutes(5 * ROWS_PER_SHARD),
     params:
-        timeout=settings["dataset"]["build_timeout"],
+        **timeout_params("build", settings["dataset"]["build_timeout"]),
         code=code_hash("measure", "dataset"),
     script:
         "../../scripts/build.py"
@@ -66,8 +66,9 @@ rule measure:
         mem_mb=memory(1000 + settings["measure"]["memory_mb"]),
         runtime=minutes(ROWS_PER_SHARD * settings["measure"]["timeout"]),
     params:
+        **timeout_params("measure", shard_call_timeout),
         threads=lambda wildcards: plan.fewer_threads.get(wildcards.shard, plan.threads),
-        limits=shard_limits,
+        limits=without_timeouts(settings["measure"]),
         code=code_hash(*LOADING, "measure", "dataset"),
     script:
         "../../scripts/measure.py"

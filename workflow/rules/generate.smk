@@ -1,6 +1,7 @@
 rule configure_generator:
     input:
-        profile=fitted_profile,
+        fresh=fresh_profile,
+        stored=undated(stored_profile),
         file=generator_file,
     output:
         "results/programs/generator.cfg",
@@ -14,6 +15,8 @@ rule configure_generator:
         runtime=minutes(0),
     params:
         settings=settings["generator"]["settings"],
+        file=lambda wildcards: file_settings(settings["generator"]["file"]),
+        stored=hashed(stored_profile),
         code=code_hash("programs", "forge", "workflow/generation.py"),
     script:
         "../../scripts/configure_generator.py"
@@ -60,7 +63,7 @@ rule convert:
 
 rule export_kernels:
     input:
-        lambda wildcards: [file for kernel in plan.judged[wildcards.shard] for file in kernel.files],
+        undated(judged_files),
     output:
         directory("results/programs/kernels/{shard}"),
     log:
@@ -72,8 +75,9 @@ rule export_kernels:
         mem_mb=memory(3000),
         runtime=minutes(1500),
     params:
+        **timeout_params("export_kernels", settings["tune"]["timeout"]),
         kernels=lambda wildcards: [asdict(kernel) for kernel in plan.judged[wildcards.shard]],
-        timeout=settings["tune"]["timeout"],
+        sources=hashed(judged_files),
         code=code_hash(*LOADING, "workflow/kernels.py"),
     script:
         "../../scripts/export_kernels.py"

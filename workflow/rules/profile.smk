@@ -1,6 +1,6 @@
 rule profile_kernels:
     input:
-        [file for kernel in plan.profiled for file in kernel.files],
+        undated(profiled_files),
     output:
         "results/profile/kernels.json",
     log:
@@ -13,6 +13,7 @@ rule profile_kernels:
         runtime=minutes(20 * len(plan.profiled)),
     params:
         kernels=[asdict(kernel) for kernel in plan.profiled],
+        sources=hashed(profiled_files),
         code=code_hash(*LOADING, "workflow/kernels.py"),
     script:
         "../../scripts/profile_kernels.py"

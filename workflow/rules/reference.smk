@@ -1,10 +1,10 @@
-rule rebuild_figures:
+rule draw_reference:
     input:
         reference_tables(),
     output:
-        directory("results/figures"),
+        directory("results/reference_figures"),
     log:
-        "results/logs/rebuild_figures.log",
+        "results/logs/draw_reference.log",
     conda:
         ENVIRONMENT
     threads: 1
@@ -14,7 +14,7 @@ rule rebuild_figures:
     params:
         code=code_hash("report"),
     script:
-        "../../scripts/rebuild_figures.py"
+        "../../scripts/draw_reference.py"
 
 
 rule check_agreement:

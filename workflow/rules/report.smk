@@ -62,7 +62,27 @@ rule render_report:
         mem_mb=memory(1000 + ROWS // 500),
         runtime=minutes(0),
     params:
-        settings=settings,
+        settings=unwatched(settings),
+        watched=without_timeouts(settings),
         code=code_hash("report"),
     script:
         "../../scripts/render_report.py"
+
+
+rule draw_figures:
+    input:
+        **drawn_lanes(),
+    output:
+        directory("results/figures"),
+    log:
+        "results/logs/draw_figures.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=memory(1000),
+        runtime=minutes(0),
+    params:
+        code=code_hash("report"),
+    script:
+        "../../scripts/draw_figures.py"

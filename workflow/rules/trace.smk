@@ -3,7 +3,7 @@ TRACE = settings["trace"]
 
 rule capture_trace:
     input:
-        model_file,
+        undated(model_file),
     output:
         directory("results/trace/{run}/capture"),
     log:
@@ -20,7 +20,8 @@ rule capture_trace:
         ranks=TRACE["ranks"],
         steps=TRACE["steps"],
         threads=max(plan.threads // TRACE["ranks"], 1),
-        timeout=TRACE["timeout"],
+        timeout=unwatched(TRACE["timeout"]),
+        sources=hashed(model_file),
         code=code_hash("networks", "trace/capture.py", "trace/training.py"),
     script:
         "../../scripts/capture_trace.py"
@@ -80,8 +81,8 @@ rule replay_trace:
         mem_mb=memory(1500 * TRACE["ranks"]),
         runtime=minutes(TRACE["timeout"]),
     params:
+        **timeout_params("replay", TRACE["timeout"]),
         repeats=TRACE["repeats"],
-        timeout=TRACE["timeout"],
         code=code_hash("trace/et", "trace/replay"),
     script:
         "../../scripts/replay_trace.py"
@@ -127,7 +128,7 @@ rule simulate_trace:
         bandwidth=TRACE["bandwidth"],
         latency=TRACE["latency"],
         program=TRACE["astra_sim"],
-        timeout=TRACE["timeout"],
+        timeout=unwatched(TRACE["timeout"]),
         code=code_hash("trace/et", "trace/simulate", "trace/validate.py"),
     script:
         "../../scripts/simulate_trace.py"

@@ -1,6 +1,6 @@
 rule tune_kernel:
     input:
-        sources=lambda wildcards: list(kernel_of(wildcards).files),
+        sources=undated(kernel_files),
         model=model_for,
     output:
         directory("results/tune/{suite}/{kernel}"),
@@ -14,8 +14,10 @@ rule tune_kernel:
         mem_mb=memory(SEARCH_MB),
         runtime=minutes(settings["tune"]["budget"] + settings["tune"]["timeout"]),
     params:
+        **timeout_params("tune", settings["tune"]["timeout"]),
         kernel=lambda wildcards: asdict(kernel_of(wildcards)),
-        settings=lambda wildcards: settings["tune"] | {"mode": mode_of(wildcards)},
+        sources=hashed(kernel_files),
+        settings=lambda wildcards: without_timeouts(settings["tune"]) | {"mode": mode_of(wildcards)},
         threads=plan.threads,
         seed=settings["seed"],
         code=search_code,
@@ -45,11 +47,11 @@ rule race_leaders:
         mem_mb=memory(SEARCH_MB),
         runtime=minutes(settings["tune"]["timeout"]),
     params:
+        **timeout_params("leaders", settings["tune"]["timeout"]),
         kernel=lambda wildcards: asdict(kernel_of(wildcards)),
         modes=settings["compare"]["modes"],
         budget=settings["tune"]["budget"],
         threads=plan.threads,
-        timeout=settings["tune"]["timeout"],
         code=code_hash(*SEARCHING),
     script:
         "../../scripts/race_leaders.py"
@@ -70,9 +72,9 @@ rule compare:
         mem_mb=memory(SEARCH_MB),
         runtime=minutes(settings["tune"]["timeout"]),
     params:
+        **timeout_params("compare", settings["tune"]["timeout"]),
         kernel=lambda wildcards: asdict(kernel_of(wildcards)),
         threads=plan.threads,
-        timeout=settings["tune"]["timeout"],
         peers=settings["compare"]["peers"],
         code=code_hash(*SEARCHING),
     script:

@@ -1,8 +1,6 @@
 """`hotloop run` and `hotloop init`: the packaged workflow, from any folder."""
 
-import os
 import shlex
-import sys
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
@@ -21,24 +19,18 @@ def run(context: typer.Context) -> None:
     """Run the workflow: hotloop run [-d DIR] [TARGET] [snakemake options].
 
     It works in DIR (default: here), reads DIR/config/config.yaml if there is one, and writes DIR/results.
-    Targets: dataset, model, tune, trace, bench, accelerate, all, figures, check.
+    Targets: dataset, model, tune, trace, bench, accelerate, all, figures, reference_figures, check.
     Every option goes to Snakemake; --cores defaults to all. --profile slurm submits the jobs to a cluster.
     """
+    from hotloop.workflow.launch import launch
+
     root = workflow_folder()
     profiles = root / "workflow" / "profiles"
     # Of two values for one option, Snakemake takes the later.
     defaults = [f"--workflow-profile={profiles / 'default'}"]
     if not any(arg.startswith(("-j", "--jobs", "--profile")) for arg in context.args):
         defaults.append("--cores=all")
-    command = [
-        sys.executable,
-        "-m",
-        "snakemake",
-        f"--snakefile={root / 'Snakefile'}",
-        *defaults,
-        *_with_profile(context.args, profiles / "slurm"),
-    ]
-    os.execv(sys.executable, command)
+    launch([f"--snakefile={root / 'Snakefile'}", *defaults, *_with_profile(context.args, profiles / "slurm")])
 
 
 def _with_profile(arguments: list[str], packaged: Path) -> list[str]:

@@ -1,4 +1,4 @@
-"""The report's figures, as SVG to put inline, or as PDF files."""
+"""The report's figures, as SVG to put inline, or as files."""
 
 import functools
 import inspect
@@ -60,11 +60,15 @@ def svg(draw: Callable[P, Figure]) -> Callable[P, Markup]:
     return wrapper
 
 
-def save_pdf(plot: Callable[[pd.DataFrame], Markup], rows: pd.DataFrame, path: Path) -> None:
-    """One of the plots below, with embedded fonts and without a date."""
-    style: dict[Any, Any] = {**_STYLE, "pdf.fonttype": 42}
+def save(plot: Callable[[pd.DataFrame], Markup], rows: pd.DataFrame, path: Path, source: str = "") -> None:
+    """One of the plots below as PDF or SVG, without a date. `source` is printed under it."""
+    style: dict[Any, Any] = {**_STYLE, "pdf.fonttype": 42, "svg.hashsalt": plot.__name__}
+    date = "CreationDate" if path.suffix == ".pdf" else "Date"
     with matplotlib.rc_context(style), atomic(path) as scratch:
-        inspect.unwrap(plot)(rows).savefig(scratch, format="pdf", metadata={"CreationDate": None})
+        figure = inspect.unwrap(plot)(rows)
+        if source:
+            figure.text(0, 0, source, va="top", fontsize=8, fontstyle="italic")
+        figure.savefig(scratch, metadata={date: None}, bbox_inches="tight")
 
 
 @svg

@@ -111,7 +111,7 @@ def mean_by_mode(rows: pd.DataFrame) -> pd.DataFrame:
 def read_csv(path: Path) -> pd.DataFrame:
     try:
         rows = pd.read_csv(io.StringIO(read_text(path)))
-        newest = int(rows["version"].max()) if "version" in rows else VERSION
+        newest = int(rows["version"].max()) if "version" in rows and len(rows) else VERSION
     except (ValueError, TypeError) as error:
         raise HotloopError(
             f"{path}: cut off, or no table of hotloop's ({error}). Restore the file."

@@ -5,7 +5,7 @@ import copy
 import difflib
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,37 +15,25 @@ from jsonschema.exceptions import best_match
 
 from hotloop.errors import HotloopError
 from hotloop.files import read_text
+from hotloop.workflow.configfile import locate
 
 VERSION = 1
-MAX_CONFIG_BYTES = 2**20
 _REFERENCE = "config/README.md describes every key."
 
 Config = dict[str, Any]
 
 
-def check_syntax(path: Path) -> None:
-    """Snakemake's own complaint about a broken file names neither the file nor the line."""
-    try:
-        document = yaml.safe_load(read_text(path, MAX_CONFIG_BYTES))
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise HotloopError(f"{path}:{line}: not valid YAML ({error.problem}). Correct the line.") from None
-    except (yaml.YAMLError, RecursionError, ValueError):
-        raise HotloopError(f"{path}: not valid YAML. `hotloop init DIR` writes an example.") from None
-    if not isinstance(document, dict):
-        raise HotloopError(f"{path}: it holds no `key: value` lines. `hotloop init DIR` writes an example.")
-    if path.read_bytes()[:2] in (b"\xff\xfe", b"\xfe\xff", b"\x1f\x8b"):
-        raise HotloopError(f"{path}: Snakemake reads only plain UTF-8. Save the file as that.")
-
-
-def complete(config: Mapping[str, Any], schema_file: Path, origin: str) -> Config:
-    """A copy of `config` with a value for every key."""
+def complete(config: Mapping[str, Any], schema_file: Path, origin: str, files: Sequence[Path] = ()) -> Config:
+    """A copy of `config` with a value for every key. It was read from `files`, of which the last counts."""
     if isinstance(version := config.get("version"), int) and version > VERSION:
         raise HotloopError(f"{origin}: version {version} is for a newer hotloop. Upgrade hotloop.")
     schema = yaml.safe_load(read_text(schema_file))
     config = _typed(config, schema)
     if fault := best_match(Draft202012Validator(schema).iter_errors(config)):
-        raise HotloopError(f"{origin}: {_explain(fault)}")
+        keys, value = list(fault.absolute_path), fault.instance
+        if fault.validator == "additionalProperties":
+            keys, value = [*keys, _unknown_key(fault)], fault.instance[_unknown_key(fault)]
+        raise HotloopError(f"{locate(files, keys, value) or origin}: {_explain(fault)}")
     result = _with_defaults(config, schema, origin)
     if result["model"]["validation_share"] + result["model"]["test_share"] >= 1:
         raise HotloopError(
@@ -71,12 +59,16 @@ def _typed(value: Any, schema: Mapping[str, Any] | bool) -> Any:
     return value
 
 
+def _unknown_key(fault: Any) -> Any:
+    return next(key for key in fault.instance if key not in fault.schema["properties"])
+
+
 def _explain(fault: ValidationError) -> str:
     place = fault.json_path.removeprefix("$").removeprefix(".")
     schema: Any = fault.schema
     if fault.validator == "additionalProperties":
         known = list(schema["properties"])
-        key = str(next(key for key in fault.instance if key not in known))[:60]
+        key = str(_unknown_key(fault))[:60]
         close = difflib.get_close_matches(key, known, n=1)
         remedy = f"Did you mean `{close[0]}`?" if close else f"The keys there are: {', '.join(known)}."
         return f"unknown key `{f'{place}.' if place else ''}{key}`. {remedy} {_REFERENCE}"

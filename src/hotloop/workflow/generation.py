@@ -2,12 +2,13 @@
 
 import json
 import logging
+import re
 import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from hotloop.errors import HotloopError
+from hotloop.errors import HotloopError, refuse_machine_error
 from hotloop.files import read_text, write_text
 from hotloop.forge.config import MAX_CONFIG_BYTES, parse_config, read_config
 
@@ -43,10 +44,19 @@ def generator_text(fitted: str, file: str | Path | None, settings: Mapping[str, 
     lines: dict[str, str] = {}
     for name, text in layers:
         parse_config(text, name)
-        for line in text.splitlines():
-            if "=" in line and not line.lstrip().startswith(("#", "//")):
-                lines[line.partition("=")[0].strip()] = line
-    return str(parse_config("\n".join(lines.values()), f"{origin}: generator"))
+        lines |= _assignments(text)
+    return str(parse_config("\n".join(map("=".join, lines.items())), f"{origin}: generator"))
+
+
+def file_settings(file: str | None) -> dict[str, str]:
+    """What the user's generator config says, whatever its comments and layout."""
+    text = read_text(Path(file).expanduser(), MAX_CONFIG_BYTES) if file else ""
+    return dict(sorted(_assignments(text).items()))
+
+
+def _assignments(text: str) -> dict[str, str]:
+    lines = (re.split("#|//", line)[0].partition("=") for line in text.splitlines())
+    return {key.strip(): value.strip() for key, equals, value in lines if equals}
 
 
 def generate_shard(config: Path, seeds: Iterable[int], folder: Path) -> None:
@@ -65,7 +75,8 @@ def convert_shard(source: Path, folder: Path) -> None:
     for path in sorted(source.glob("[!.]*.mlir")):
         try:
             save_reproducibly(mlir_to_sdfg(read_text(path), path.name), folder / f"{path.stem}.sdfg")
-        except Exception:
+        except Exception as error:
+            refuse_machine_error(error, folder)
             _log.exception("%s does not convert", path)
             shutil.copy(path, folder)
 

@@ -3,6 +3,7 @@
 import gc
 import logging
 import os
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,4 +29,5 @@ def job(snakemake: Any) -> Iterator[None]:
     announce_job()
     gc.set_threshold(50_000)  # Collecting more often costs DaCe a tenth of its time.
     with one_message():
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
         yield

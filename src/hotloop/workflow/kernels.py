@@ -1,4 +1,7 @@
-"""The stages that work on a suite's kernels. A kernel that fails is a result, and the run goes on."""
+"""The stages that work on a suite's kernels. A kernel that fails is a result, and the run goes on.
+
+Those with a `timeout` say whether they ran into it.
+"""
 
 import json
 import logging
@@ -7,7 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from hotloop.errors import HotloopError
+from hotloop.errors import HotloopError, refuse_machine_error, refuse_machine_fault
 from hotloop.files import atomic, read_text, write_text
 from hotloop.measure.results import Failure, brief
 from hotloop.programs.program import Program
@@ -45,7 +48,8 @@ def profile_kernels(kernels: Sequence[Kernel]) -> dict[str, Any]:
             try:
                 yield kernel.load()
             except Exception as error:
-                _log.exception("%s is left out of the profile", kernel.name)
+                refuse_machine_error(error, f"Loading {kernel.name}")
+                _log.error("%s is left out of the profile: %s", kernel.name, error)
                 skipped[f"{kernel.suite}/{kernel.name}"] = brief(error)
         if len(skipped) == len(kernels):
             raise HotloopError(f"No kernel of the profile loads. The first: {next(iter(skipped.values()))}")
@@ -54,7 +58,7 @@ def profile_kernels(kernels: Sequence[Kernel]) -> dict[str, Any]:
     return profile_programs(programs()) | {"commits": commits, "skipped": skipped}
 
 
-def tune_kernel(kernel: Kernel, folder: Path, timeout: float, **options: Any) -> None:
+def tune_kernel(kernel: Kernel, folder: Path, timeout: float, **options: Any) -> bool:
     """Leaves in `folder` what `hotloop tune` does, or else `failure.json`."""
 
     def work() -> None:
@@ -70,11 +74,12 @@ def tune_kernel(kernel: Kernel, folder: Path, timeout: float, **options: Any) ->
         for name in ("tuned.sdfg", "schedule.json", "result.json"):
             (folder / name).unlink(missing_ok=True)
         write_text(folder / "failure.json", json.dumps({"version": _FAILURE_VERSION, **asdict(failure)}))
+    return _timed_out(failure)
 
 
 def compare_tuned(
     kernel: Kernel, folder: Path, output: Path, threads: int, timeout: float, peers: Sequence[str] = ()
-) -> None:
+) -> bool:
     """Writes one row per contender, whatever happens. `folder` is the one that `tune_kernel` filled."""
     tuned = folder / "tuned.sdfg"
 
@@ -84,6 +89,7 @@ def compare_tuned(
         return compare_kernel(kernel.load(), tuned if tuned.exists() else None, threads, peers=peers)
 
     rows = isolated(work, timeout * (1 + len(peers)))
+    late = _timed_out(rows)
 
     from hotloop.report.table import failed_rows
     from hotloop.search.peers import require_working_docc
@@ -93,16 +99,19 @@ def compare_tuned(
         rows = failed_rows(rows, threads, peers)
     elif ((rows["contender"] == "docc") & (rows["status"] != "ok")).any():
         require_working_docc()
+    for row in rows[~rows["contender"].isin(peers)].to_dict("records"):
+        refuse_machine_fault(row["reason"], f"Comparing {kernel.name}")
     if not tuned.exists():
         failure = json.loads(read_text(folder / "failure.json"))
         rows.loc[rows["contender"] == "hotloop", ["status", "reason"]] = failure["status"], failure["reason"]
     with atomic(output) as scratch:
         rows.assign(suite=kernel.suite, kernel=kernel.name, preset=kernel.preset).to_parquet(scratch)
+    return late
 
 
 def compare_modes(
     kernel: Kernel, folders: Mapping[str, Path], output: Path, threads: int, timeout: float, budget: float
-) -> None:
+) -> bool:
     """Writes the rows of `race_leaders`, or none if the race itself fails."""
 
     def work() -> Any:
@@ -116,6 +125,7 @@ def compare_modes(
         return race_leaders(kernel.load(), results, threads)
 
     rows = isolated(work, timeout)
+    late = _timed_out(rows)
 
     import pandas as pd
 
@@ -124,9 +134,10 @@ def compare_modes(
         rows = pd.DataFrame()
     with atomic(output) as scratch:
         rows.assign(suite=kernel.suite, kernel=kernel.name).to_parquet(scratch)
+    return late
 
 
-def export_kernel(kernel: Kernel, folder: Path, timeout: float) -> None:
+def export_kernel(kernel: Kernel, folder: Path, timeout: float) -> bool:
     """As the files that the dataset's stages take. One that does not load gets a failed row there."""
     stem = f"{kernel.suite}.{kernel.name}"
 
@@ -141,3 +152,8 @@ def export_kernel(kernel: Kernel, folder: Path, timeout: float) -> None:
     if failure := isolated(work, timeout):
         _log.error("%s: %s: %s", kernel.name, failure.status, failure.reason)
         write_text(folder / f"{stem}.sdfg", "")
+    return _timed_out(failure)
+
+
+def _timed_out(answer: object) -> bool:
+    return isinstance(answer, Failure) and answer.status == "timeout"

@@ -19,7 +19,7 @@ from hotloop.workflow.home import workflow_folder
 
 VERSION = 1
 NAME = "manifest.json"
-_NO_OUTPUTS = (NAME, "logs", "reference")
+_NO_OUTPUTS = (NAME, "logs", "reference", "reference_figures")
 _CONDA = "conda's, which each measured row names"
 
 

@@ -1,5 +1,7 @@
-"""Keeps Snakemake itself off the CPUs while a job is timing."""
+"""Keeps Snakemake off the CPUs while a job is timing, and its jobs silent after Ctrl-C."""
 
+import signal
+from functools import partial
 from typing import Any
 
 
@@ -10,3 +12,12 @@ def quiet_scheduler(workflow: Any) -> None:
     """
     if workflow.local_exec:
         workflow.scheduler.job_rate_limiter = None
+
+
+def hold_interrupts(workflow: Any) -> None:
+    """Ctrl-C would end a script that is still importing with a traceback.
+
+    The threads that start local jobs block the signal. Their jobs inherit that, until `job` lets it through.
+    """
+    if pool := getattr(workflow.scheduler._executor, "pool", None):
+        pool._initializer = partial(signal.pthread_sigmask, signal.SIG_BLOCK, [signal.SIGINT])
