@@ -22,7 +22,9 @@ def pair(folder, host="host.0"):
 def counts(trace):
     """Of device work, transfers and their bytes."""
     found = Counter(
-        n.transfer if n.type in COMMUNICATION else n.attrs["role"] for n in trace.nodes if not n.on_host
+        n.transfer if n.type in COMMUNICATION else n.attrs["role"]
+        for n in trace.nodes
+        if not (n.on_host or n.is_stall)
     )
     return dict(found), sum(node.size for node in trace.nodes)
 

@@ -42,7 +42,9 @@ def _has_channel(op: Any) -> bool:
     return bool(re.search(r"handle = [1-9]", handle))
 
 
-def _ranks(document: Document, op: Any, listed: list[list[int]], replicas: int, partitions: int) -> list[list[int]]:
+def _ranks(
+    document: Document, op: Any, listed: list[list[int]], replicas: int, partitions: int
+) -> list[list[int]]:
     """The process groups of StableHLO's specification. A rank is `replica * partitions + partition`."""
     kind, channel = _KINDS[op.name], _has_channel(op)
     if "use_global_device_ids" in op.attributes or replicas * partitions == 1:

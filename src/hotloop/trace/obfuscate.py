@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from hotloop.trace.et.graph import COMMUNICATION, SCHEMA, WORLD, Node, Trace, delays
+from hotloop.trace.et.graph import COMMUNICATION, EARLIER, SCHEMA, WAIT, WORLD, Node, Trace, delays
 from hotloop.trace.et.messages import FIELDS
 from hotloop.trace.et.operators import operators
 from hotloop.trace.simulate.estimate import count_steps
@@ -12,7 +12,7 @@ _NUMBERS = {*FIELDS, "tid", "stream", "device", "span_micros", "step", "comm_roo
     "start_ts",
     "finish_ts",
 }
-_ROLES = ("operator", "inner", "scope", "gap", "kernel", "copy", "memset", "transfer")
+_ROLES = ("operator", "inner", "scope", "gap", "kernel", "copy", "memset", "transfer", EARLIER, WAIT)
 
 
 def obfuscate(traces: list[Trace]) -> list[Trace]:

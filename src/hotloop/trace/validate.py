@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from hotloop.trace.et.graph import COMMUNICATION, WORLD, Node, Trace, Type, members, world_size
+from hotloop.trace.et.graph import COMMUNICATION, UNKNOWN, WORLD, Node, Trace, Type, members, world_size
 from hotloop.trace.et.matching import ends_of, meetings
 from hotloop.trace.et.messages import FIELDS
 from hotloop.trace.et.order import find_cycle
@@ -71,6 +71,15 @@ def _place(node: Node) -> str:
     return f"node {node.id} {node.name[:60]!r}"
 
 
+def _is_of_unknown_kind(node: Node) -> bool:
+    """hotloop's converter writes no `comm_type` where the recording does not say."""
+    return (
+        node.type == Type.COLLECTIVE
+        and node.attrs.get("role") == "transfer"
+        and "comm_type" not in node.attrs
+    )
+
+
 def _graph_faults(trace: Trace) -> Iterator[_Fault]:
     ids = Counter(node.id for node in trace.nodes)
     yield from (("an id is used twice", f"id {each}") for each, count in ids.items() if count > 1)
@@ -95,7 +104,7 @@ def _transfer_faults(trace: Trace, groups: dict[str, list[int]] | None) -> Itera
         yield from (
             (f"a transfer lacks {name}", place)
             for name in _REQUIRED[Type(node.type)]
-            if name not in node.attrs
+            if name not in node.attrs and not (name == "comm_type" and _is_of_unknown_kind(node))
         )
         if node.on_host:
             yield "a transfer has is_cpu_op true, on which ASTRA-sim aborts", place
@@ -107,7 +116,7 @@ def _transfer_faults(trace: Trace, groups: dict[str, list[int]] | None) -> Itera
                 len(set(ends)) < len(ends) or not all(0 <= each < len(groups[WORLD]) for each in ends)
             ):
                 yield "a peer is no other rank of the run", place
-        elif "comm_type" in node.attrs and node.transfer == "unknown":
+        elif "comm_type" in node.attrs and node.transfer == UNKNOWN:
             yield "a comm_type is none of Chakra's", place
         elif not (node.group.isascii() and node.group.isdigit()):
             yield "a pg_name is no number, on which ASTRA-sim aborts", f"{place} has {node.group[:40]!r}"
@@ -123,7 +132,9 @@ def _obstacles(trace: Trace, groups: dict[str, list[int]]) -> Iterator[_Fault]:
     for node in trace.nodes:
         if node.type == Type.METADATA:
             yield f"ASTRA-sim asserts or hangs on a METADATA node; {mended}", _place(node)
-        elif node.type in COMMUNICATION and node.transfer not in (*SIMULATED, "unknown"):
+        elif _is_of_unknown_kind(node):
+            yield f"ASTRA-sim aborts on a collective of unknown kind; {mended}", _place(node)
+        elif node.type in COMMUNICATION and node.transfer not in (*SIMULATED, UNKNOWN):
             yield f"ASTRA-sim aborts on a {node.transfer}; {mended}", _place(node)
         elif node.type in COMMUNICATION and node.attrs.get("comm_size") == 0:
             yield f"ASTRA-sim cannot finish a transfer of 0 bytes; {mended}", _place(node)
@@ -146,7 +157,7 @@ def _mismatches(traces: list[Trace]) -> Iterator[tuple[int, _Fault]]:
                 rank,
                 ("a transfer has no partner on another rank", f"{_place(first)}, not on rank {absent[0]}"),
             )
-        for other, node in others:
+        for other, node in (each for each in others if UNKNOWN not in (each[1].transfer, first.transfer)):
             place = (
                 f"{_place(node)}: {node.transfer} of {node.size} bytes; rank {rank}: "
                 f"{first.transfer} of {first.size}"

@@ -67,7 +67,9 @@ def simulate(
     ] = None,
     speed: Annotated[
         list[str] | None,
-        typer.Option(metavar="[NAME=]FACTOR", help="Estimate with faster operators; NAME may have *."),
+        typer.Option(
+            metavar="[NAME=]FACTOR", help="Estimate with faster operators or transfers; NAME may have *."
+        ),
     ] = None,
     timeout: Timeout = 3600.0,
     json: Json = None,

@@ -14,6 +14,10 @@ def figure(value: Any) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 or abs(value - round(value)) < 1e-6 else f"{value:.3g}"
 
 
+def _cell(column: str, value: Any) -> str:
+    return "unknown" if value is None and column.endswith(("bytes", "flops")) else figure(value)
+
+
 def table(title: str, rows: Sequence[Mapping[str, Any]], top: int | None = None) -> str:
     """The columns are the rows' keys. Without rows there is no text."""
     if not rows:
@@ -21,7 +25,7 @@ def table(title: str, rows: Sequence[Mapping[str, Any]], top: int | None = None)
     shown, names = rows[:top], list(rows[0])
     cells = [
         [name.replace("_", " ") for name in names],
-        *([figure(row[name]) for name in names] for row in shown),
+        *([_cell(name, row[name]) for name in names] for row in shown),
     ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     sides = ["<" if isinstance(rows[0][name], str) else ">" for name in names]

@@ -4,26 +4,29 @@ import re
 from bisect import bisect_left
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any
 
 import msgspec
 
-from hotloop.trace.et.graph import WORLD, Kind, Type
+from hotloop.trace.convert.kernels import collective_named, is_nccl
+from hotloop.trace.et.graph import MAX_RANKS, WORLD, Kind, Type
 from hotloop.trace.et.groups import numbered
 from hotloop.trace.et.values import dtype_of, storages, tensors
+from hotloop.trace.pytorch.concrete import concrete_inputs
 from hotloop.trace.pytorch.kineto import Event
-from hotloop.trace.pytorch.timeline import Op, Timeline
+from hotloop.trace.pytorch.timeline import Op, Timeline, is_operator
 
 GROUP_LABEL = "## process_group:use "
 """`hotloop.capture` records this label, with the group's name and ` ##`, inside each c10d op."""
 _RECORD = "record_param_comms"
 _PREFIXES = ("c10d::", "nccl:", "rccl:", _RECORD, GROUP_LABEL)
-_KERNEL = re.compile(r"(void )?(nccl|rccl|msccl)(Dev)?Kernel")
 _WORDS = {
     "reducescatter": "reduce_scatter", "allreduce": "all_reduce", "allgather": "all_gather",
-    "alltoall": "all_to_all", "sendrecv": "all_to_all", "broadcast": "broadcast", "barrier": "barrier",
+    "alltoall": "all_to_all", "sendrecv": None, "broadcast": "broadcast", "barrier": "barrier",
     "gather": "gather", "scatter": "scatter", "reduce": "reduce", "send": "send", "recv": "recv",
 }  # fmt: skip
+"""NCCL's SendRecv kernel carries sends, receives, all-to-alls, gathers and scatters alike."""
 _OUTPUT_FIRST = ("all_gather", "all_to_all", "reduce_scatter", "gather", "scatter")
 _NUMBER_AT = {"send": 2, "recv": 2, "broadcast": 2, "reduce": 3, "gather": 3, "scatter": 3}
 """Where the c10d op has the peer or the root."""
@@ -35,7 +38,18 @@ def transfer_in(name: str) -> str | None:
 
 
 def is_comm_kernel(event: Event) -> bool:
-    return bool(_KERNEL.match(event.name))
+    return event.cat == "kernel" and (is_nccl(event.name) or collective_named(event.name) is not None)
+
+
+def _inputs(op: Op) -> list[Any]:
+    return concrete_inputs(op.event) if op.event and not op.host else op.values()
+
+
+def collective_op(op: Op | None) -> Op | None:
+    """The innermost operator around a kernel that is named after a collective, such as `vllm::all_reduce`."""
+    while op and not (is_operator(op.name) and collective_named(op.name)):
+        op = op.parent
+    return op
 
 
 @dataclass(eq=False)
@@ -49,6 +63,7 @@ class Launch:
     group: str = ""
     peer: int | None = None
     """Or the root; within the group."""
+    world_peer: int | None = None
     tag: int = 0
     blocking: bool | None = None
     on_device: bool = False
@@ -64,7 +79,7 @@ class Launch:
         if op.name.startswith(GROUP_LABEL):
             self.group = op.name.removeprefix(GROUP_LABEL).removesuffix(" ##")
         elif op.name.startswith("c10d::") and self.transfer is None:
-            self._learn_from_c10d(op, values)
+            self._learn_from_c10d(op, _inputs(op))
         elif op.name == _RECORD:
             named = [each[0] for each in values if type(each) is list and list(map(type, each)) == [str, str]]
             self.group = (
@@ -84,7 +99,7 @@ class Launch:
         if len(values) < 2 or transfer is None:
             return
         given = values[transfer in _OUTPUT_FIRST and transfer != "scatter"]
-        self.size = 0 if transfer == "barrier" else _bytes(given)
+        self.size = 0 if transfer == "barrier" else _bytes(given) if op.host else _bytes(given) or None
         self.reads, self.writes = storages(given), set() if transfer == "send" else storages(values[0])
         numbers = [each if type(each) is int and 0 <= each < 2**31 else None for each in values] + [None] * 2
         if "any_source" in op.name:
@@ -99,18 +114,35 @@ class Launch:
         args = event.args
         self.group = self.group or str(args.group)
         self.transfer = self.transfer or transfer_in(args.collective)
+        peer = args.receiver if self.transfer == "send" else args.sender if self.transfer == "recv" else None
+        if type(peer) is int and 0 <= peer < MAX_RANKS:
+            self.world_peer = peer
         if self.size is None and args.elements > 0:
-            self.size = args.elements * dtype_of(args.dtype)[1]
+            self.size = args.elements * dtype_of(args.dtype)[1] or None
         if self.size is None and has_shapes:
             self.size = _bytes_by_shape(event)
 
+    def learn_from_kernel(self, kernel: Event) -> None:
+        """And from its op, where that is no call into torch.distributed."""
+        self.learn_from_event(kernel)
+        named = transfer_in(kernel.name.partition("(")[0]) if is_nccl(kernel.name) else None
+        around = collective_named(self.op.name) if self.op else None
+        self.transfer = self.transfer or named or collective_named(kernel.name) or around
+        if self.size is None and self.op and around and not self.op.name.startswith(_PREFIXES):
+            # The result may be passed too, before the input or after it.
+            sizes = [size for each in _inputs(self.op) if (size := _bytes(each))][:2]
+            pick = {"all_gather": min, "reduce_scatter": max}.get(around, itemgetter(0))
+            self.size = pick(sizes) if sizes else None
+
     def attributes(self, rank: int, groups: dict[str, list[int]]) -> tuple[int, dict[str, Any]]:
         """The node's type and attributes. `groups` has the world too, as far as it is known."""
-        name, transfer = numbered(self.group), self.transfer or "all_to_all"
+        name, transfer = numbered(self.group), self.transfer
         ranks, peer = groups.get(name, []), self.peer
-        if peer is not None and peer < len(ranks):
+        if self.world_peer is not None:
+            peer = self.world_peer
+        elif peer is not None and peer < len(ranks):
             peer = ranks[peer]
-        elif peer is None and transfer == "recv" and len(ranks) == 2:
+        elif peer is None and transfer in ("send", "recv") and len(ranks) == 2 and rank in ranks:
             peer = sum(ranks) - rank
         # ASTRA-sim aborts on a transfer that is marked as the CPU's, even where it is.
         attrs = {
@@ -126,7 +158,8 @@ class Launch:
             attrs |= {end: each for end, each in ends if each is not None} | {"comm_tag": self.tag}
             return Type.SEND if transfer == "send" else Type.RECV, attrs
         root = {} if peer is None else {"comm_root": peer}
-        return Type.COLLECTIVE, attrs | {"comm_type": Kind[transfer.upper()].value} | root
+        kind = {"comm_type": Kind[transfer.upper()].value} if transfer else {}
+        return Type.COLLECTIVE, attrs | kind | root
 
 
 def _bytes(value: Any) -> int:
@@ -141,7 +174,7 @@ def _bytes_by_shape(event: Event) -> int | None:
         return None
     for length in shape:
         size *= max(length, 0)
-    return size
+    return size or None
 
 
 def find_launches(timeline: Timeline) -> dict[Op, Launch]:
@@ -198,8 +231,10 @@ def assumed(launches: list[Launch], groups: dict[str, list[int]]) -> list[str]:
     notes = []
     if unsized := sum(each.size is None and each.transfer != "barrier" for each in launches):
         notes.append(
-            f"{unsized:,} transfers have no recorded size, and got 0. Profile with record_shapes=True."
+            f"{unsized:,} transfers have no recorded size, so their comm_size is 0. Profile with record_shapes=True."
         )
+    if unknown := sum(each.transfer is None for each in launches):
+        notes.append(f"Nothing says what kind {unknown:,} transfers are of, so they have no comm_type.")
     if groups.keys() - {WORLD} and (unnamed := sum(not each.group for each in launches)):
         notes.append(
             f"{unnamed:,} transfers do not name their process group, and got the world. "

@@ -5,10 +5,9 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
+from hotloop.trace.convert.results import Tensors, inferred
 from hotloop.trace.et.graph import Arguments
-from hotloop.trace.et.values import Shaped, parse, shaped
-
-Tensors = tuple[tuple[Shaped, ...], ...]
+from hotloop.trace.et.values import parse, shaped
 
 _PER_ELEMENT = {
     0: "copy fill zero cat embedding index index_select gather",
@@ -21,13 +20,15 @@ _PER_ELEMENT = {
     3: "addcmul addcdiv lerp tanh_backward sigmoid_backward mse_loss mse_loss_backward var",
     4: "silu _softmax_backward_data _log_softmax_backward_data _fused_rms_norm",
     5: "_softmax _log_softmax gelu",
-    8: "native_layer_norm native_batch_norm cudnn_batch_norm native_group_norm gelu_backward silu_backward",
+    8: """native_layer_norm native_batch_norm cudnn_batch_norm miopen_batch_norm native_group_norm
+        gelu_backward silu_backward""",
     12: (
         "native_layer_norm_backward native_batch_norm_backward "
-        "cudnn_batch_norm_backward native_group_norm_backward"
+        "cudnn_batch_norm_backward miopen_batch_norm_backward native_group_norm_backward"
     ),
 }
 _FACTORS = {name: factor for factor, names in _PER_ELEMENT.items() for name in names.split()}
+_CONVOLUTIONS = ("convolution", "_convolution", "convolution_backward")
 _GATHERS = ("embedding", "index", "index_select", "gather")
 
 
@@ -55,8 +56,8 @@ def _attention(query: int, products: int) -> Callable[[Tensors], int]:
 
 
 _FORMULAS = {
-    **dict.fromkeys(("mm", "bmm", "mv", "dot"), _product(0)),
-    **dict.fromkeys(("addmm", "baddbmm", "addmv"), _product(1)),
+    **dict.fromkeys(("mm", "bmm", "mv", "dot", "_scaled_mm", "_int_mm"), _product(0)),
+    **dict.fromkeys(("addmm", "_addmm_activation", "baddbmm", "addbmm", "addmv"), _product(1)),
     **{
         f"_scaled_dot_product_{kind}{suffix}": formula
         for kind in ("flash_attention", "flash_attention_for_cpu", "efficient_attention", "cudnn_attention")
@@ -68,15 +69,20 @@ _FORMULAS = {
 @lru_cache(maxsize=4096)
 def _stem(name: str) -> str | None:
     stem = name.removeprefix("aten::").removeprefix("_foreach_").removesuffix("_")
-    known = stem in _FACTORS or stem in _FORMULAS or stem in ("convolution", "convolution_backward")
+    known = stem in _FACTORS or stem in _FORMULAS or stem in _CONVOLUTIONS
     return stem if known and name.startswith("aten::") else None
+
+
+def is_product(name: str) -> bool:
+    """A matrix product, a convolution or attention."""
+    return _stem(name) in (*_FORMULAS, *_CONVOLUTIONS)
 
 
 def cost_of(name: str, inputs: Arguments, outputs: Arguments) -> Cost | None:
     """None for an operator without a formula, such as one that only calls others, or without shapes."""
     if (stem := _stem(name)) is None:
         return None
-    values = inputs.values if stem.startswith("convolution") else ""
+    values = inputs.values if stem in _CONVOLUTIONS else ""
     return _cost(stem, name, (values, *inputs[1:]), ("", *outputs[1:]))
 
 
@@ -88,6 +94,8 @@ def _cost(stem: str, name: str, given: tuple[str, ...], returned: tuple[str, ...
     if name.endswith("_") and not any(outputs):
         outputs = inputs[:1]
     try:
+        if not (any(outputs) or returned[1]):
+            outputs = inferred(stem, inputs, parse(given[0]))
         if stem in _FORMULAS:
             flops = _FORMULAS[stem](inputs)
         elif stem in _FACTORS:
@@ -95,7 +103,7 @@ def _cost(stem: str, name: str, given: tuple[str, ...], returned: tuple[str, ...
             flops = _FACTORS[stem] * max(sizes)
         else:
             flops = _convolution(stem, inputs, outputs, parse(given[0]))
-    except (ValueError, IndexError, TypeError):
+    except (ValueError, IndexError, TypeError, ZeroDivisionError):
         return None
     if stem in _GATHERS:
         inputs = outputs  # Only what is picked is read.
@@ -106,8 +114,10 @@ def _cost(stem: str, name: str, given: tuple[str, ...], returned: tuple[str, ...
 
 
 def _convolution(stem: str, inputs: Tensors, outputs: Tensors, values: list) -> int:
-    if stem == "convolution":
+    if stem != "convolution_backward":
         (image,), (weight,), (result,), transposed, passes = *inputs[:2], outputs[0], values[6], 1
     else:
         (result,), (image,), (weight,), transposed, passes = *inputs[:3], values[7], sum(values[10][:2])
+    if type(transposed) is not bool:
+        raise ValueError("the convolution's settings were not recorded")
     return 2 * passes * (image if transposed else result).elements * math.prod(weight.shape[1:])

@@ -11,7 +11,9 @@ from hotloop.errors import HotloopError
 from hotloop.trace.convert.collectives import assumed
 from hotloop.trace.convert.sweep import Sweep
 from hotloop.trace.et import groups
-from hotloop.trace.et.graph import COMMUNICATION, SCHEMA, WORLD, Trace
+from hotloop.trace.et.graph import COMMUNICATION, MAX_RANKS, SCHEMA, WORLD, Trace
+from hotloop.trace.et.values import parse
+from hotloop.trace.pytorch.kineto import Kineto
 from hotloop.trace.pytorch.link import Linked
 from hotloop.trace.pytorch.timeline import Timeline
 
@@ -38,6 +40,8 @@ def convert(linked: Linked, rank: int | None = None) -> Trace:
     named = {
         groups.numbered(name): ranks or list(range(world)) for name, ranks in groups.by_name(listed).items()
     }
+    if kineto:
+        named = _groups_of_transfers(kineto) | named
     try:
         timeline = Timeline(linked)
         sweep = Sweep(timeline, kineto, rank, named | {WORLD: list(range(world))})
@@ -56,9 +60,25 @@ def convert(linked: Linked, rank: int | None = None) -> Trace:
     return Trace(nodes, rank, world, named, notes, metadata, linked.origin)
 
 
+def _groups_of_transfers(kineto: Kineto) -> dict[str, list[int]]:
+    """The header lacks groups that were made later. PyTorch cuts a long list off, which then counts as none."""
+    said = {
+        (groups.numbered(event.args.group), event.args.group_ranks)
+        for event in (*kineto.ops, *kineto.device)
+        if isinstance(event.args.group_ranks, str)
+    }
+    return {
+        name: ranks
+        for name, text in sorted(said)
+        if name != WORLD
+        and (ranks := parse(text))
+        and all(type(r) is int and 0 <= r < MAX_RANKS for r in ranks)
+    }
+
+
 def describe(trace: Trace) -> str:
     transfers = [node for node in trace.nodes if node.type in COMMUNICATION]
-    device = sum(not node.on_host for node in trace.nodes) - len(transfers)
+    device = sum(not (node.on_host or node.is_stall) for node in trace.nodes) - len(transfers)
     return (
         f"{len(trace.nodes):,} nodes, with {device:,} pieces of device work and {len(transfers):,} transfers "
         f"of {sum(node.size for node in transfers):,} bytes."

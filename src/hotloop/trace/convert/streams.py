@@ -14,6 +14,7 @@ SKEW = 5.0
 _LATENCY = 20.0
 """Work that starts later than this after it could have was waiting for something."""
 _WHOLE_DEVICE = ("DeviceSynchronize", "CtxSynchronize", "ThreadSynchronize", "cudaFree", "hipFree")
+_MTIA_STREAM = "synchronizeStream"
 
 
 class Work(NamedTuple):
@@ -31,15 +32,16 @@ class Streams:
     def __init__(self, syncs: list[Event]) -> None:
         self.work: dict[Hashable, list[Work]] = defaultdict(list)
         self._syncs = {event.args.correlation: event for event in syncs}
-        self._blocked: dict[Hashable, list[Node]] = defaultdict(list)
+        self._blocked: dict[Hashable, list[Work]] = defaultdict(list)
         self._current: dict[Hashable, Hashable] = {}
         """The stream on which each thread last launched computation."""
         self._writers: dict[int, tuple[Hashable, Work]] = {}
 
     def before(
         self, event: Event, start: float, call: Call, reads: Iterable[int], transfers: bool
-    ) -> list[Node]:
-        """Only work that did end first is taken from other streams: storage ids are used again."""
+    ) -> tuple[list[Node], float]:
+        """What it waits for, and when it could have begun. Only work that did end first is taken from other
+        streams: storage ids are used again."""
         stream = stream_of(event)
         previous = self.work[stream][-1:]
         others = [
@@ -51,11 +53,14 @@ class Streams:
         ]
         if transfers and call.thread in self._current:
             others += self.work[self._current[call.thread]][-1:]  # NCCL waits for the caller's stream.
-        ready = max([call.end, *(work.end for work in (*previous, *others) if work.end <= start + SKEW)])
+        issued = call.start if _blocks(call) else call.end
+        ready = max([issued, *(work.end for work in (*previous, *others) if work.end <= start + SKEW)])
         if start - ready > _LATENCY:
             others += self._ending_within(start - _LATENCY, start)
-        found = previous + [work for work in others if work.end <= start + SKEW]
-        return [node for work in found for node in work.nodes] + self._blocked.pop(stream, [])
+        found = (
+            previous + [work for work in others if work.end <= start + SKEW] + self._blocked.pop(stream, [])
+        )
+        return [node for work in found for node in work.nodes], max([issued, *(work.end for work in found)])
 
     def add(self, event: Event, work: Work, call: Call, writes: Iterable[int], transfers: bool) -> None:
         stream = stream_of(event)
@@ -70,21 +75,18 @@ class Streams:
         lasts = [each[-1] for each in self.work.values() if each]
         if "WaitEvent" in name:
             if sync:
-                self._blocked[stream_of(sync)] += [
-                    node for work in self._recorded(sync) for node in work.nodes
-                ]
+                self._blocked[stream_of(sync)] += self._recorded(sync)
             return []
         if name.endswith(_WHOLE_DEVICE):
             found = lasts
-        elif "StreamSynchronize" in name:
+        elif "StreamSynchronize" in name or name == _MTIA_STREAM:
             meanwhile = [work for work in lasts if call.start < work.end <= call.end + SKEW]
             stream = stream_of(sync) if sync else self._current.get(call.thread)
             found = self.work[stream][-1:] if sync or not meanwhile else [max(meanwhile, key=lambda w: w.end)]
         elif "EventSynchronize" in name:
             found = self._recorded(sync) if sync else self._ending_within(call.start, call.end)
         else:
-            pageable = any("Pageable" in event.name and "DtoH" in event.name for event in call.launched)
-            found = own if "Memcpy" in name and ("Async" not in name or pageable) else []
+            found = own if _blocks(call) else []
         return [work for work in found if work.end <= call.end + SKEW]
 
     def _recorded(self, sync: Event) -> list[Work]:
@@ -103,10 +105,20 @@ class Streams:
         return [max(found, key=lambda work: work.end)] if found else []
 
 
+def _blocks(call: Call) -> bool:
+    """Whether it is a copy that returns only when it is done."""
+    if "Memcpy" not in call.name:
+        return False
+    return "Async" not in call.name or any(
+        "Pageable" in each.name and "DtoH" in each.name for each in call.launched
+    )
+
+
 def matters(call: Call) -> bool:
     return (
         bool(call.launched)
         or "Synchronize" in call.name
+        or call.name == _MTIA_STREAM
         or "WaitEvent" in call.name
         or call.name.endswith(_WHOLE_DEVICE)
     )

@@ -7,13 +7,16 @@ from operator import itemgetter
 from typing import Any
 
 from hotloop.trace.convert import arguments
-from hotloop.trace.convert.collectives import Launch, find_launches, is_comm_kernel, pair_spans, transfer_in
+from hotloop.trace.convert.collectives import Launch, collective_op, find_launches, is_comm_kernel, pair_spans
 from hotloop.trace.convert.costs import Cost, cost_of
+from hotloop.trace.convert.kernels import is_nccl
 from hotloop.trace.convert.runs import Run, find_runs, main_thread
-from hotloop.trace.convert.streams import Streams, Work, matters
+from hotloop.trace.convert.staging import merge_staging_copies
+from hotloop.trace.convert.streams import Streams, Work, matters, stream_of
 from hotloop.trace.convert.threads import Graph, Thread
-from hotloop.trace.et.graph import Node, Type
-from hotloop.trace.et.values import storages
+from hotloop.trace.et.graph import EARLIER, WAIT, Node, Type
+from hotloop.trace.et.values import storages, tensors
+from hotloop.trace.pytorch.concrete import concrete_inputs
 from hotloop.trace.pytorch.kineto import Event, Kineto
 from hotloop.trace.pytorch.timeline import TICK, Call, Op, Timeline
 
@@ -26,6 +29,8 @@ _ROLES = {
 }
 _LONG_PAUSE = 1000.0
 """In microseconds. A thread that has done nothing for so long when its transfer ends was waiting for it."""
+_LATE = 1000.0
+"""In microseconds. Device work that starts later than this after all that it waits for gets a node for the delay."""
 _ENDS, _FORKS, _BEGINS, _CALLS = range(4)
 """The order of what happens at one moment."""
 
@@ -44,11 +49,12 @@ class Sweep:
         self.timeline, self.timed, self.rank, self.groups = timeline, kineto is not None, rank, groups
         self.graph, self.streams = Graph(), Streams(kineto.syncs if kineto else [])
         self.transfers: dict[Launch, Node] = {}
+        merge_staging_copies(timeline)
         self._launches = find_launches(timeline)
         self._starts = sorted(
             {*self._launches.values()}, key=lambda launch: launch.op.start if launch.op else 0
         )
-        self._has_comm_kernels = bool(kineto and any(map(is_comm_kernel, kineto.device)))
+        self._has_comm_kernels = bool(kineto and any(is_nccl(each.name) for each in kineto.device))
         if self.timed:
             pair_spans(timeline, self._starts)
         # What gloo's workers do is part of their spans.
@@ -60,10 +66,13 @@ class Sweep:
         self._writers: dict[int, tuple[Node, float]] = {}
         self._flows: dict[Op, tuple[set[int], set[int]]] = {}
         self._costs: dict[Op, _Costed] = {}
+        self._delays: list[Node] = []
+        self._custom: dict[Op, Launch] = {}
         self._batched: dict[Thread, list[Launch]] = defaultdict(list)
         self._workers: dict[Hashable, tuple[Node, float]] = {}
 
     def run(self) -> list[Node]:
+        self._add_earlier()
         for _, _, action, subject in sorted(self._happenings(), key=itemgetter(0, 1)):
             action(subject)
         for thread in self._threads.values():
@@ -73,6 +82,21 @@ class Sweep:
             each.node.attrs["num_ops"], each.node.attrs["tensor_size"] = each.cost
         self._round()
         return self.graph.nodes
+
+    def _add_earlier(self) -> None:
+        """One node for each stream that is still busy with such work when the trace begins."""
+        for event in {stream_of(each): each for each in self.timeline.earlier}.values():
+            if (end := event.end - self.timeline.zero) > 0:
+                node = self._add_stall("[work launched before the trace]", EARLIER, event, 0.0, end, [])
+                self.streams.work[stream_of(event)].append(Work([node], end, event.args.correlation))
+
+    def _add_stall(
+        self, name: str, role: str, event: Event, start: float, end: float, after: list[Node]
+    ) -> Node:
+        attrs = {"role": role, "is_cpu_op": False, **_place(event)}
+        node = self.graph.add(name, Type.COMPUTE, start, after, None, attrs)
+        node.duration = end - start
+        return node
 
     def _happenings(self) -> list[tuple[float, int, Callable[[Any], None], Any]]:
         begin = self._begin
@@ -116,7 +140,7 @@ class Sweep:
                 self._writers[storage] = node, op.end
         if op.parent in self._costs:
             self._costs[op] = self._costs[op.parent]
-        elif cost := cost_of(op.name, node.inputs, node.outputs):
+        elif op.operator and (cost := _cost(op, node, inputs)):
             self._costs[op] = _Costed(cost, node)
 
     def _writers_of(self, reads: set[int], now: float) -> list[Node]:
@@ -148,10 +172,23 @@ class Sweep:
         if thread and (awaited := self.streams.awaited(call, own)):
             until = min(call.end, max(work.end for work in awaited))
             thread.wait(until, [node for work in awaited for node in work.nodes])
+            self._name_delays(thread.current, call)
+
+    def _name_delays(self, op: Op | None, call: Call) -> None:
+        """After the operator that sat through most of them, which is where a user sees that time."""
+        for node in self._delays:
+            if op and op.operator and call.start < node.start + node.duration / 2 < call.end:
+                node.name = f"[{op.operator.name} waiting for the device]"
+        self._delays = [node for node in self._delays if node.start + node.duration / 2 >= call.end]
 
     def _add_work(self, event: Event, call: Call, thread: Thread | None) -> Work:
         op, start = thread.current if thread else None, event.ts - self.timeline.zero
-        launches = self._carried_by(event, op, thread) if is_comm_kernel(event) else []
+        launches = []
+        if is_comm_kernel(event):
+            launch = self._launch_of(op)
+            if launch in self.transfers and (work := self._continued(launch, event, start, call)):
+                return work
+            launches = self._carried_by(event, launch, thread)
         reads, writes = self._flows.get(op.operator, ((), ())) if op and op.operator else ((), ())
         if launches:
             reads, writes = (
@@ -159,8 +196,11 @@ class Sweep:
                 {s for each in launches for s in each.writes},
             )
         after = thread.position() if thread else []
-        after += self.streams.before(event, start, call, reads, bool(launches))
-        place = {"stream": _number(event.args.stream), "device": _number(event.args.device)}
+        awaited, ready = self.streams.before(event, start, call, reads, bool(launches))
+        after += awaited
+        if start - ready > _LATE:
+            self._delays.append(self._add_stall("[waiting for the device]", WAIT, event, ready, start, after))
+            after.append(self._delays[-1])
         nodes = [self._add_transfer(launch, event.name, start, after, op) for launch in launches]
         if not nodes:
             attrs = {"role": _ROLES[event.cat], "is_cpu_op": False}
@@ -171,23 +211,35 @@ class Sweep:
             elif not costed and (size := _number(event.args.bytes)) > 0:
                 attrs["tensor_size"] = size
         for node in nodes:
-            node.duration, node.attrs = event.dur, node.attrs | place
+            node.duration, node.attrs = event.dur, node.attrs | _place(event)
         work = Work(nodes, start + event.dur, call.correlation)
         self.streams.add(event, work, call, writes, bool(launches))
         return work
 
-    def _carried_by(self, kernel: Event, op: Op | None, thread: Thread | None) -> list[Launch]:
-        """One transfer, a batch of earlier ones, or none if this is a transfer's second kernel."""
-        launch = self._launches.get(op) if op else None
+    def _launch_of(self, op: Op | None) -> Launch:
+        if op in self._launches:
+            return self._launches[op]
+        named = collective_op(op)
+        return self._custom.setdefault(named, Launch(named)) if named else Launch(None)
+
+    def _continued(self, launch: Launch, kernel: Event, start: float, call: Call) -> Work | None:
+        """A transfer's second kernel lengthens it, if it comes next on the stream."""
+        own, node = self.streams.work[stream_of(kernel)], self.transfers[launch]
+        if not (own and node in own[-1].nodes):
+            return None
+        node.duration = max(start + kernel.dur - node.start, node.duration)
+        own[-1] = Work(own[-1].nodes, start + kernel.dur, call.correlation)
+        return own[-1]
+
+    def _carried_by(self, kernel: Event, launch: Launch, thread: Thread | None) -> list[Launch]:
+        """One transfer, or a batch of earlier ones."""
         if launch in self.transfers:
-            return []
-        if thread and self._batched[thread] and not (launch and launch.transfer):
-            return self._batched.pop(thread)
-        if thread:
+            launch = Launch(None, launch.transfer, group=launch.group, peer=launch.peer, tag=launch.tag)
+        if thread and is_nccl(kernel.name):
+            if self._batched[thread] and not launch.transfer:
+                return self._batched.pop(thread)
             self._add_batched(thread)
-        launch = launch or Launch(None)
-        launch.learn_from_event(kernel)
-        launch.transfer = launch.transfer or transfer_in(kernel.name.partition("(")[0])
+        launch.learn_from_kernel(kernel)
         return [launch]
 
     def _add_batched(self, thread: Thread) -> None:
@@ -243,6 +295,7 @@ class Sweep:
     def _round(self) -> None:
         """To whole microseconds, carrying each lane's error on so that short nodes keep their sum."""
         carried: dict[Any, float] = defaultdict(float)
+        ends: dict[Any, tuple[float, float]] = {}
         self.first = first = min((node.start for node in self.graph.nodes), default=0.0)
         for node in self.graph.nodes:
             if not self.timed:
@@ -250,8 +303,26 @@ class Sweep:
                 continue
             lane = node.attrs.get("tid"), node.attrs.get("stream", 0), node.type
             exact = node.duration + carried[lane]
-            node.start, node.duration = round(node.start - first), max(round(exact), 0)
+            start, end = node.start, node.start + node.duration
+            node.start, node.duration = round(start - first), max(round(exact), 0)
             carried[lane] = exact - node.duration
+            if not node.on_host:  # Rounding must not make neighbours on a stream overlap.
+                if lane in ends and ends[lane][0] <= start + TICK:
+                    node.start = max(node.start, ends[lane][1])
+                ends[lane] = end, node.start + node.duration
+
+
+def _cost(op: Op, node: Node, values: list[Any]) -> Cost | None:
+    """Without a host trace, a convolution's settings come from Kineto's record."""
+    inputs = node.inputs
+    if op.event and not op.host and "convolution" in op.name:
+        inputs = inputs._replace(values=repr(concrete_inputs(op.event)))
+    cost = cost_of(op.name, inputs, node.outputs)
+    return None if cost and any(tensor[5] == "meta" for tensor in tensors(values)) else cost
+
+
+def _place(event: Event) -> dict[str, int]:
+    return {"stream": _number(event.args.stream), "device": _number(event.args.device)}
 
 
 def _number(value: int | str) -> int:

@@ -38,6 +38,11 @@ STEP = "ProfilerStep#"
 SCHEMA = "1.1.1-chakra.0.0.4"
 """For traces that have no host trace's own."""
 MAX_RANKS = 65536
+UNKNOWN = "unknown"
+"""The kind of a transfer whose trace does not say."""
+EARLIER, WAIT = "earlier", "wait"
+"""The roles of time on a device that is no work of this trace: it finishes what was launched before the trace
+began, or it is late for a reason that was not recorded."""
 _KIND_NAMES = {kind.value: kind.name.lower() for kind in Kind}
 
 
@@ -85,10 +90,19 @@ class Node:
         return self.attrs.get("comm_size", 0)
 
     @property
+    def is_sized(self) -> bool:
+        """Whether a transfer's size is known. Chakra requires one, so 0 stands for an unknown size."""
+        return self.size > 0 or self.transfer == "barrier"
+
+    @property
+    def is_stall(self) -> bool:
+        return self.attrs.get("role") in (EARLIER, WAIT)
+
+    @property
     def transfer(self) -> str:
         """For a communication node: `send`, `recv`, `all_reduce` and so on."""
         if self.type == Type.COLLECTIVE:
-            return _KIND_NAMES.get(self.attrs.get("comm_type", -1), "unknown")
+            return _KIND_NAMES.get(self.attrs.get("comm_type", -1), UNKNOWN)
         return "send" if self.type == Type.SEND else "recv"
 
     @property

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from hotloop.trace.et.graph import COMMUNICATION, WORLD, Node, Trace, Type, members
+from hotloop.trace.et.graph import COMMUNICATION, UNKNOWN, WORLD, Node, Trace, Type, members
 from hotloop.trace.et.order import runnable
 
 
@@ -22,6 +22,13 @@ class Meeting:
     @property
     def first(self) -> Node:
         return next(iter(self.nodes.values()))
+
+    @property
+    def known(self) -> Node | None:
+        """A node that gives both the kind and the size. Without one, no network can explain the time."""
+        return next(
+            (node for node in self.nodes.values() if node.is_sized and node.transfer != UNKNOWN), None
+        )
 
     @property
     def micros(self) -> float:

@@ -32,7 +32,7 @@ def operators(trace: Trace) -> list[Operator]:
     found: list[Operator] = []
     owners: dict[int, Operator] = {}
     has_schemas = any(node.attrs.get("op_schema") for node in trace.nodes)
-    for node in (node for node in in_order(trace) if node.type == Type.COMPUTE):
+    for node in (node for node in in_order(trace) if node.type == Type.COMPUTE and not node.is_stall):
         role = node.attrs.get("role")
         if (role or has_schemas) and node.ctrl_deps and (owner := owners.get(node.ctrl_deps[0])):
             owner.nodes.append(node)

@@ -3,7 +3,7 @@
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Raw, Struct
@@ -15,13 +15,19 @@ from hotloop.trace.pytorch.jsonfile import ABSENT, read_json
 _CATEGORIES = {
     **dict.fromkeys(("cpu_op", "operator", "user_annotation"), "ops"),
     **dict.fromkeys(("cuda_runtime", "cuda_driver", "runtime", "hip_runtime"), "calls"),
+    **{
+        f"{device}_{api}": "calls"
+        for device in ("mtia", "xpu", "privateuse1")
+        for api in ("runtime", "driver")
+    },
     **dict.fromkeys(("kernel", "gpu_memcpy", "gpu_memset", "memcpy", "memset"), "device"),
     "cuda_sync": "syncs",
 }
 _KEYS = {
     "external_id": "External id", "rf_id": "Record function id", "sequence": "Sequence number",
     "shapes": "Input Dims", "types": "Input type", "collective": "Collective name",
-    "elements": "In msg nelems", "group": "Process Group Name",
+    "elements": "In msg nelems", "group": "Process Group Name", "group_ranks": "Process Group Ranks",
+    "concrete": "Concrete Inputs", "sender": "Src Rank", "receiver": "Dst Rank",
     "recorded_by": "wait_on_cuda_event_record_corr_id",
 }  # fmt: skip
 Micros = Annotated[float, msgspec.Meta(ge=-(2.0**62), le=2.0**62)]
@@ -38,10 +44,18 @@ class Args(Struct, gc=False, omit_defaults=True, rename=_KEYS):
     bytes: Amount | str = 0
     shapes: Raw = ABSENT
     types: Raw = ABSENT
+    concrete: Raw = ABSENT
+    """The text of each argument that is a number or a list of them."""
     collective: str = ""
     elements: Amount = 0
     dtype: str = ""
     group: str | int = ""
+    group_ranks: Any = None
+    sender: Any = None
+    receiver: Any = None
+    """Like the sender, a rank of the world."""
+    size: Any = None
+    """The bytes of a copy on MTIA."""
     wait_on_stream: int = -1
     recorded_by: int = -1
     """The correlation id of the call that recorded the awaited event."""
@@ -102,8 +116,19 @@ def read_kineto(path: Path) -> Kineto:
     return kineto
 
 
+def _sort_mtia(event: Event) -> None:
+    """MTIA has one category for its kernels, its copies and its streams' events, which are no work."""
+    event.args.device = event.pid
+    if event.name == "dma_request":
+        event.cat, event.args.bytes = "gpu_memcpy", event.args.size if type(event.args.size) is int else 0
+    elif event.name not in ("event_record", "event_wait"):
+        event.cat = "kernel"
+
+
 def kineto_of(file: KinetoFile, path: Path) -> Kineto:
     kineto = Kineto(str(path), file)
+    for event in (each for each in file.traceEvents or () if each.cat == "mtia_ccp_events"):
+        _sort_mtia(event)
     file.traceEvents = [e for e in file.traceEvents or () if e.ph == "X" and e.cat.lower() in _CATEGORIES]
     for event in file.traceEvents:
         event.cat, event.name = sys.intern(event.cat.lower()), sys.intern(event.name)

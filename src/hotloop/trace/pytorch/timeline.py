@@ -14,6 +14,7 @@ from hotloop.trace.et.graph import STEP
 from hotloop.trace.pytorch.host import HostOp
 from hotloop.trace.pytorch.kineto import Event, Kineto
 from hotloop.trace.pytorch.link import ENOUGH, GLOO, Linked
+from hotloop.trace.pytorch.subclasses import wrappers_and_fakes
 
 _OPERATOR = re.compile(r"\w+::\w+(\.\w+)?|triton_\w+")
 _decode = msgspec.json.Decoder().decode
@@ -38,6 +39,13 @@ class Op:
     parent: "Op | None" = None
     operator: "Op | None" = None
     """The outermost operator that it is, or lies in."""
+
+    def ancestors(self) -> "Iterator[Op]":
+        """From the inside out."""
+        op = self.parent
+        while op:
+            yield op
+            op = op.parent
 
     def values(self, outputs: bool = False) -> list[Any]:
         if self.host is None:
@@ -65,6 +73,8 @@ class Timeline:
         self.notes: list[str] = []
         self.zero = 0.0
         self.calls: list[Call] = []
+        self.earlier: list[Event] = []
+        """Device work that was launched before the recording began."""
         ops = self._timed(linked, linked.kineto) if linked.kineto else _untimed(linked)
         self.spans = [op for op in ops if op.name.startswith(GLOO)]
         """Of gloo's collectives, which outlast the op that they begin in."""
@@ -74,6 +84,7 @@ class Timeline:
                 self.threads[op.thread].append(op)
         for own in self.threads.values():
             _nest(own)
+            _find_operators(own)
         if linked.kineto and (linked.kineto.calls or linked.kineto.device):
             self._add_calls(linked.kineto)
 
@@ -133,18 +144,27 @@ class Timeline:
             if call.correlation > 0:
                 calls.setdefault(call.correlation, call)
         orphans, later = 0, dict[Hashable, float]()
+        first = min(calls, default=0)
         for event in reversed(kineto.device):
             stream, start = (event.args.device, event.args.stream), event.ts - self.zero
             if (launch := calls.get(event.args.correlation)) is None:
                 op = by_external.get(event.args.external_id)
                 if op and op.start <= start:
                     launch = Call("", moment := min(op.start + TICK, op.end), moment, op.thread)
+                elif 0 < event.args.correlation < first or (start < 0 and calls):
+                    self.earlier.insert(0, event)  # Correlation ids ascend with the launches.
+                    continue
                 else:
                     launch = Call("", moment := min(start, later.get(stream, start) - TICK), moment, None)
                     orphans += self._window is None
                 self.calls.append(launch)
             launch.launched.insert(0, event)
             later[stream] = launch.start
+        if self.earlier and self._window is None:
+            self.notes.append(
+                f"{len(self.earlier):,} pieces of device work were launched before the trace began. They do not "
+                "count, though later work may have to wait for them."
+            )
         if orphans:
             self.notes.append(f"The launches of {orphans:,} pieces of device work are not in the trace.")
         self._keep_relevant_calls()
@@ -175,14 +195,16 @@ def _nest(ops: list[Op]) -> None:
             done.end = min(done.end, op.start)
         if stack:
             op.parent = parent = stack[-1]
-            op.start, op.end, op.operator = (
-                min(op.start, parent.end),
-                min(op.end, parent.end),
-                parent.operator,
-            )
-        if op.operator is None and is_operator(op.name):
-            op.operator = op
+            op.start, op.end = min(op.start, parent.end), min(op.end, parent.end)
         stack.append(op)
+
+
+def _find_operators(ops: list[Op]) -> None:
+    scopes = wrappers_and_fakes(ops)
+    for op in ops:
+        op.operator = op.parent.operator if op.parent else None
+        if op.operator is None and is_operator(op.name) and op not in scopes:
+            op.operator = op
 
 
 def _holds(outer: Op, op: Op, said: int | None) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from hotloop.errors import HotloopError
-from hotloop.trace.et.graph import COMMUNICATION, Node, Trace, Type, members, world_size
+from hotloop.trace.et.graph import COMMUNICATION, UNKNOWN, Node, Trace, Type, members, world_size
 from hotloop.trace.et.matching import meetings
 from hotloop.trace.et.operators import operators
 from hotloop.trace.et.order import in_order
@@ -55,7 +55,7 @@ def make_plans(
         for meeting in (meetings(traces) if whole else ())
         if set(meeting.nodes) == set(meeting.ranks) and inside.issuperset(meeting.nodes.values())
         for node in meeting.nodes.values()
-        if node.group in groups
+        if node.group in groups and all(each.transfer != UNKNOWN for each in meeting.nodes.values())
     }
     plans = [Plan(_items(trace, chosen[trace.rank], sizes), groups, repeats) for trace in traces]
     if not any(item.node.inputs.values or item.size > 0 for plan in plans for item in plan.items):

@@ -11,7 +11,7 @@ import torch.distributed as dist
 
 from hotloop.measure.memory import limit_growth
 from hotloop.programs.pyfile import describe
-from hotloop.trace.et.graph import COMMUNICATION
+from hotloop.trace.et.graph import COMMUNICATION, UNKNOWN
 from hotloop.trace.replay.calls import Call, Ref, Skipped, made_up, rebuild, refs
 from hotloop.trace.replay.plan import Item, Plan, Played
 from hotloop.trace.replay.transfers import make_groups, starter
@@ -36,6 +36,8 @@ class Player:
                     self._calls[item] = rebuild(item.node)
                 except Skipped as reason:
                     self.skipped[item.node.id] = str(reason)
+            elif item.node.transfer == UNKNOWN:
+                self.skipped[item.node.id] = "its kind is unknown"
             elif item.size < 0:
                 self.skipped[item.node.id] = "its partners are not replayed"
             else:

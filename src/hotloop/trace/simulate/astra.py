@@ -13,7 +13,7 @@ from hotloop.errors import HotloopError
 from hotloop.files import write_text
 from hotloop.trace.et.file import write_trace
 from hotloop.trace.et.folder import PREFIX, staged_run
-from hotloop.trace.et.graph import WORLD, Kind, Node, Trace, Type, members, world_size
+from hotloop.trace.et.graph import UNKNOWN, WORLD, Kind, Node, Trace, Type, members, world_size
 from hotloop.trace.et.matching import meetings
 from hotloop.trace.et.messages import FIELDS
 from hotloop.trace.simulate.estimate import count_steps
@@ -64,7 +64,7 @@ def export(traces: list[Trace], network: Network, folder: Path) -> list[str]:
         if Path(each.origin).resolve() == (folder / f"{PREFIX}.{each.rank}.et").resolve()
     ]:
         raise HotloopError(f"{clash[0].origin}: would be overwritten. Name another folder for the output.")
-    traces, changes = _mended(traces, groups)
+    traces, changes = _mended(traces, groups, network)
     if fatal := [problem for problem in validate(traces) if problem.fatal]:
         raise HotloopError(f"{fatal[0]} `hotloop trace validate` lists all problems.")
     used = {node.group for trace in traces for node in trace.nodes if node.type == Type.COLLECTIVE}
@@ -90,14 +90,19 @@ def export(traces: list[Trace], network: Network, folder: Path) -> list[str]:
     return sorted(changes)
 
 
-def _mended(traces: list[Trace], groups: dict[str, list[int]]) -> tuple[list[Trace], set[str]]:
+def _mended(
+    traces: list[Trace], groups: dict[str, list[int]], network: Network
+) -> tuple[list[Trace], set[str]]:
     changes: set[str] = set()
+    found = meetings(traces)
     sizes = {
         node: max(1, *(each.size for each in meeting.nodes.values()))
-        for meeting in meetings(traces)
+        for meeting in found
         for node in meeting.nodes.values()
         if "comm_size" in node.attrs and (node.transfer == "all_to_all" or not node.size)
     }
+    known = {node: meeting.known for meeting in found for node in meeting.nodes.values()}
+    recorded = {node: meeting.micros for meeting in found for node in meeting.nodes.values()}
 
     def mend(node: Node, ids: set[int]) -> Node:
         attrs = {name: value for name, value in node.attrs.items() if name in FIELDS}
@@ -111,9 +116,19 @@ def _mended(traces: list[Trace], groups: dict[str, list[int]]) -> tuple[list[Tra
             node.type == Type.COLLECTIVE and len(groups.get(node.group, "ab")) < 2
         ):
             own.type, attrs["is_cpu_op"] = Type.COMPUTE, True
-        elif node.type == Type.COLLECTIVE and node.transfer in _STAND_INS:
-            attrs["comm_type"] = (kind := _STAND_INS[node.transfer]).value
-            changes.add(f"ASTRA-sim has no {node.transfer}, so {kind.name.lower()} stands in for it.")
+        elif node in known and not known[node] and (recorded[node] or node.transfer == UNKNOWN):
+            changes.add("Transfers of unknown size or kind keep their recorded time.")
+            if node.type == Type.COLLECTIVE:  # Only a broadcast takes its recorded time in ASTRA-sim.
+                attrs["comm_type"], attrs["comm_size"] = Kind.BROADCAST.value, 1
+            else:
+                nanos = 1000 * recorded[node] - network.latency
+                attrs["comm_size"] = min(max(round(nanos * network.bandwidth), 1), 2**62)
+            return own
+        elif node.type == Type.COLLECTIVE and (told := known.get(node) or node).transfer in _STAND_INS:
+            attrs["comm_type"] = (kind := _STAND_INS[told.transfer]).value
+            changes.add(f"ASTRA-sim has no {told.transfer}, so {kind.name.lower()} stands in for it.")
+        elif node.transfer == UNKNOWN and (partner := known.get(node)):
+            attrs["comm_type"] = partner.attrs["comm_type"]
         elif node.transfer == "broadcast":
             changes.add("ASTRA-sim does not simulate a broadcast, but takes its recorded time.")
         if node in sizes and sizes[node] != node.size:

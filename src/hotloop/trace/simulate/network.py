@@ -36,7 +36,11 @@ def traffic(node: Node, ranks: int) -> tuple[int, float]:
 
 def fitted(meetings: list[Meeting]) -> Network | None:
     """The network that explains the recorded times best, or None if there are none."""
-    rows = [(*traffic(each.first, len(each.ranks)), 1000.0 * each.micros) for each in meetings if each.micros]
+    rows = [
+        (*traffic(node, len(each.ranks)), 1000.0 * each.micros)
+        for each in meetings
+        if each.micros and (node := each.known)
+    ]
     if not any(size > 0 for _, size, _ in rows):
         return None
 

@@ -18,7 +18,7 @@ def simulate(
     if program:
         astra.find_program(program)
     own, network = estimate(traces, what_if), what_if.network(Network())
-    notes = [note for trace in traces for note in trace.notes]
+    notes = [note for trace in traces for note in trace.notes] + own["notes"]
     if own["network"] and own["network_fitted"] and None in (what_if.bandwidth, what_if.latency):
         notes.append("A network fitted to a few transfers is rough. Give both --bandwidth and --latency.")
     if folder:

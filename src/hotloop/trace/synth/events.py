@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from hotloop.trace.et.graph import COMMUNICATION, WORLD, Kind, Node, Trace, Type, members
+from hotloop.trace.et.graph import COMMUNICATION, UNKNOWN, WORLD, Kind, Node, Trace, Type, members
 from hotloop.trace.et.matching import meetings
 from hotloop.trace.et.operators import operators
 from hotloop.trace.et.order import in_order
@@ -65,7 +65,8 @@ def _events(
             if node.type in COMMUNICATION:
                 token = _transfer(node, trace.rank, groups)._replace(lane=lane, waits=waits)
             elif not node.on_host:
-                token = Token(lane, waits, node.name, "kernel", False, *_cost([node]))
+                role = node.attrs["role"] if node.is_stall else "kernel"
+                token = Token(lane, waits, node.name, role, False, *_cost([node]))
             elif (own := owners.get(node)) and own.node is node:
                 token = Token(
                     lane, waits, node.name, "operator", True, *_cost([n for n in own.nodes if n.on_host])
@@ -125,7 +126,7 @@ def _nodes(token: Token, trace: Trace) -> Iterator[tuple[str, Type, dict[str, An
                 attrs | {"comm_src": source, "comm_dst": (source + ahead) % world, "comm_tag": 0},
                 1.0,
             )
-    elif token.transfer.upper() in Kind.__members__ and world > 1:
+    elif token.transfer not in ("send", "recv") and world > 1:
         size = (
             token.ranks
             if not token.whole_world and 1 < token.ranks < world and not world % token.ranks
@@ -134,7 +135,13 @@ def _nodes(token: Token, trace: Trace) -> Iterator[tuple[str, Type, dict[str, An
         if size < world:
             attrs["pg_name"] = str(size * world + rank // size)
             trace.groups[attrs["pg_name"]] = list(range(rank - rank % size, rank - rank % size + size))
-        attrs["comm_type"] = Kind[token.transfer.upper()].value
+        if token.transfer != UNKNOWN:
+            attrs["comm_type"] = Kind[token.transfer.upper()].value
         probe = Node(0, "", Type.COLLECTIVE, attrs=attrs)
         before, after = (traffic(probe, each)[1] for each in (token.ranks, size))
-        yield token.transfer, Type.COLLECTIVE, attrs, after / before if before else 1.0
+        yield (
+            token.transfer,
+            Type.COLLECTIVE,
+            attrs,
+            after / before if before and token.transfer != UNKNOWN else 1.0,
+        )
