@@ -16,6 +16,7 @@ from hotloop.trace.et.values import parse
 from hotloop.trace.pytorch.kineto import Kineto
 from hotloop.trace.pytorch.link import Linked
 from hotloop.trace.pytorch.timeline import Timeline
+from hotloop.trace.redact.run import redact
 
 
 @contextmanager
@@ -32,6 +33,7 @@ def uncollected() -> Iterator[None]:
 
 def convert(linked: Linked, rank: int | None = None) -> Trace:
     """`rank` is needed only where the Kineto trace does not give it."""
+    redact(linked)
     host, kineto = linked.host, linked.kineto
     info = kineto.file.distributedInfo if kineto else None
     listed = [*(host.groups if host else ()), *(info.pg_config if info else ())]

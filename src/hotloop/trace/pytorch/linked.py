@@ -12,9 +12,11 @@ from hotloop.errors import HotloopError, refuse_newer
 from hotloop.files import atomic, writing
 from hotloop.trace.et.graph import STEP
 from hotloop.trace.pytorch.host import Attributes, Host, HostOp, host_of, read_host_file
+from hotloop.trace.pytorch.jsonfile import ABSENT
 from hotloop.trace.pytorch.kineto import Args, Event, KinetoFile, Micros, kineto_of
 from hotloop.trace.pytorch.link import Linked, link
 from hotloop.trace.pytorch.timeline import Timeline
+from hotloop.trace.redact.run import redact
 
 VERSION = 1
 _OLDEST_NESTED = "1.0.2-chakra.0.0.4"
@@ -55,6 +57,9 @@ class _Timing(Struct, gc=False):
 def write_linked(linked: Linked, path: Path) -> None:
     host, kineto = linked.host, linked.kineto
     assert host and kineto
+    redact(linked)
+    for event in kineto.file.traceEvents or ():
+        event.args.concrete = ABSENT
     partners = [op.id if (op := linked.pairs.get(event)) else None for event in kineto.file.traceEvents or ()]
     header = msgspec.structs.asdict(host.header)
     if host.header.schema == "1.0.1":

@@ -1,0 +1,1 @@
+"""Keeping the values of a run's data out of the files that are made from it."""
