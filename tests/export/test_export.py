@@ -6,6 +6,7 @@ from hotloop.errors import HotloopError
 from hotloop.export.traces import Hardware, export
 from hotloop.trace.et.folder import read_traces
 from hotloop.trace.et.graph import Type
+from hotloop.trace.et.matching import meetings
 from hotloop.trace.simulate.estimate import WhatIf, estimate
 from hotloop.trace.simulate.network import Network
 from hotloop.trace.validate import validate
@@ -43,6 +44,7 @@ func.func @main(%x: tensor<100xf32>) -> tensor<100xf32> {
   return %y : tensor<100xf32>
 }
 """
+CHANNEL = "channel_handle = #stablehlo.channel_handle<handle = 7, type = 1>"
 MODELS = """
 def pytorch():
     import torch
@@ -79,6 +81,42 @@ def test_stablehlo_gives_flops_bytes_dependencies_and_collectives(tmp_path):
     assert {node.attrs["duration_source"] for node in traces[1].nodes} == {"estimated"}
     assert (product.duration, reduce.duration, tanh.duration) == (524, 12, 2)
     assert estimate(traces, WhatIf())["estimated_ms"] == pytest.approx((524 + 12 + 2 + 8 + 8) / 1000)
+
+
+@pytest.mark.parametrize(
+    ("op", "listed", "more", "groups"),
+    [
+        ("all_gather", [[0, 1]], "", [[0, 3], [1, 4], [2, 5]]),
+        ("all_gather", [[0], [1]], CHANNEL, [[0, 1, 2], [3, 4, 5]]),
+        (
+            "all_gather",
+            [[0, 5], [1, 4], [2, 3]],
+            f"{CHANNEL}, use_global_device_ids",
+            [[0, 5], [1, 4], [2, 3]],
+        ),
+        ("collective_broadcast", [[0, 2]], CHANNEL, [[0, 2], [3, 5]]),
+        ("collective_permute", [[2, 1]], CHANNEL, [[2, 1], [5, 4]]),
+        ("collective_permute", [[1, 0]], "", [[3, 0], [4, 1], [5, 2]]),
+    ],
+)
+def test_groups_name_replicas_or_partitions_as_the_channel_says(tmp_path, op, listed, more, groups):
+    key = "source_target_pairs" if "permute" in op else "replica_groups"
+    table = f"{key} = dense<{listed}> : tensor<{len(listed)}x{len(listed[0])}xi64>"
+    gathers = op == "all_gather"
+    attributes = ", ".join(filter(None, (table, more, "all_gather_dim = 0 : i64" * gathers)))
+    result = f"tensor<{4 * len(groups[0]) if gathers else 4}xf32>"
+    traces = exported(
+        tmp_path,
+        "grid.mlir",
+        f"""module attributes {{mhlo.num_replicas = 2 : i32, mhlo.num_partitions = 3 : i32}} {{
+          func.func @main(%x: tensor<4xf32>) -> {result} {{
+            %y = stablehlo.tanh %x : tensor<4xf32>
+            %z = "stablehlo.{op}"(%y) {{{attributes}}} : (tensor<4xf32>) -> {result}
+            return %z : {result}
+          }}
+        }}""",
+    )
+    assert len(traces) == 6 and sorted(each.ranks for each in meetings(traces)) == groups
 
 
 def test_only_what_was_timed_is_marked_as_measured(tmp_path):

@@ -10,9 +10,11 @@ from hotloop.trace.et.folder import read_traces
 
 EVERYTHING = """
 import sys
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
+from torch.distributed.tensor import DTensor, Replicate, Shard, init_device_mesh
 
 import hotloop
 
@@ -42,6 +44,12 @@ with hotloop.capture(sys.argv[1]) as recording:
         dist.send(x, 1, tag=7) if rank == 0 else dist.recv(x, 0, tag=7)
         dist.send(x, 0, tag=8) if rank == 1 else dist.recv(x, tag=8)
         x.masked_fill(x > 0, float("-inf")).to(torch.float64)[torch.tensor([1])]
+mesh = init_device_mesh("cpu", (2,))
+whole = DTensor.from_local(torch.ones(8, 16), mesh, [Replicate()])
+split = DTensor.from_local(torch.ones(16, 12), mesh, [Shard(1)])
+with hotloop.capture(Path(sys.argv[1]).with_name("sharded")):
+    for _ in range(2):  # The first time, DTensor also runs each op on fake tensors.
+        (whole @ split).relu()
 dist.barrier()
 dist.destroy_process_group()
 """

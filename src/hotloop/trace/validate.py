@@ -147,6 +147,12 @@ def _obstacles(trace: Trace, groups: dict[str, list[int]]) -> Iterator[_Fault]:
         yield f"{name} is written as {field}, and Chakra's feeder reads only {FIELDS[name]}; {mended}", ""
 
 
+def _sizes_differ(one: Node, other: Node) -> bool:
+    """An all-to-all's shares may be uneven, and a recording may give the size on one rank only."""
+    unknown = any(each.attrs.get("role") == "transfer" and not each.is_sized for each in (one, other))
+    return one.size != other.size and one.transfer != "all_to_all" and not unknown
+
+
 def _mismatches(traces: list[Trace]) -> Iterator[tuple[int, _Fault]]:
     groups = members(traces)
     for meeting in meetings(traces):
@@ -164,5 +170,5 @@ def _mismatches(traces: list[Trace]) -> Iterator[tuple[int, _Fault]]:
             )
             if node.type == Type.COLLECTIVE and node.transfer != first.transfer:
                 yield other, ("a collective is of another kind than on another rank", place)
-            elif node.size != first.size and node.transfer != "all_to_all":  # Its shares may be uneven.
+            elif _sizes_differ(node, first):
                 yield other, ("a transfer has another size than on another rank", place)

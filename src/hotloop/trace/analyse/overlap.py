@@ -33,9 +33,11 @@ class Timing:
         found: dict[tuple[str, str, bool], dict[int, list[tuple[int, Span, Span]]]] = {}
         for meeting in self._meetings:
             micros, sized = meeting.micros, any(node.is_sized for node in meeting.nodes.values())
+            largest = max(node.size for node in meeting.nodes.values())
             for rank, node in meeting.nodes.items():
                 end, own = self._ends[rank, node.id], found.setdefault((node.transfer, node.group, sized), {})
-                own.setdefault(rank, []).append((node.size, (end - micros, end), (end - node.duration, end)))
+                size = node.size if node.size or node.transfer == "all_to_all" else largest
+                own.setdefault(rank, []).append((size, (end - micros, end), (end - node.duration, end)))
         rows: list[Row] = []
         for (kind, group, sized), ranks in found.items():
             sizes = [size for own in ranks.values() for size, _, _ in own]

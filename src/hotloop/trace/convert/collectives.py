@@ -231,7 +231,8 @@ def assumed(launches: list[Launch], groups: dict[str, list[int]]) -> list[str]:
     notes = []
     if unsized := sum(each.size is None and each.transfer != "barrier" for each in launches):
         notes.append(
-            f"{unsized:,} transfers have no recorded size, so their comm_size is 0. Profile with record_shapes=True."
+            f"{unsized:,} transfers have no recorded size, so their comm_size is 0. "
+            "Profile with record_shapes=True."
         )
     if unknown := sum(each.transfer is None for each in launches):
         notes.append(f"Nothing says what kind {unknown:,} transfers are of, so they have no comm_type.")

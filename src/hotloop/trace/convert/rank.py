@@ -63,7 +63,7 @@ def convert(linked: Linked, rank: int | None = None) -> Trace:
 
 
 def _groups_of_transfers(kineto: Kineto) -> dict[str, list[int]]:
-    """The header lacks groups that were made later. PyTorch cuts a long list off, which then counts as none."""
+    """The header lacks groups that were made later. A long list is cut off, and then counts as none."""
     said = {
         (groups.numbered(event.args.group), event.args.group_ranks)
         for event in (*kineto.ops, *kineto.device)

@@ -1,5 +1,6 @@
 """The shapes of an operator's results, from its inputs. A Kineto trace records only those."""
 
+import re
 from itertools import zip_longest
 from typing import Any
 
@@ -8,11 +9,14 @@ from hotloop.trace.et.values import Shaped
 Tensors = tuple[tuple[Shaped, ...], ...]
 
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
-_BROADCASTING = """add sub rsub mul div pow clamp clamp_min clamp_max maximum minimum where masked_fill addcmul
-    addcdiv lerp threshold_backward tanh_backward sigmoid_backward gelu_backward silu_backward""".split()
-_LIKE_FIRST = """abs neg sqrt rsqrt reciprocal exp log log1p sin cos tanh sigmoid erf relu hardtanh leaky_relu cumsum
-    silu gelu native_dropout native_dropout_backward _softmax _log_softmax _softmax_backward_data
-    _log_softmax_backward_data _fused_rms_norm""".split()
+_BROADCASTING = re.compile(
+    "add|r?sub|mul|div|pow|clamp(_min|_max)?|maximum|minimum|where|masked_fill|addcmul|addcdiv|lerp|"
+    "(threshold|tanh|sigmoid|gelu|silu)_backward"
+)
+_LIKE_FIRST = re.compile(
+    "abs|neg|r?sqrt|reciprocal|exp|log|log1p|sin|cos|(hard)?tanh|sigmoid|erf|(leaky_)?relu|cumsum|silu|gelu|"
+    "native_dropout.*|.*_softmax.*|.*_(layer|batch|group|rms)_norm.*"
+)
 _LEFT_AT = {"mm": 0, "bmm": 0, "mv": 0, "addmm": 1, "_addmm_activation": 1, "baddbmm": 1, "addmv": 1}
 
 
@@ -30,9 +34,9 @@ def inferred(stem: str, inputs: Tensors, values: list[Any]) -> Tensors:
         return (tuple(given[1:4] if stem.endswith("_backward") else given[:1]),)
     if stem == "embedding":
         return ((given[0]._replace(shape=given[1].shape + given[0].shape[1:]),),)
-    if stem in _LIKE_FIRST or "_norm" in stem.removeprefix("linalg_vector_norm"):
+    if _LIKE_FIRST.fullmatch(stem):
         return ((given[0],),)
-    if stem in _BROADCASTING or stem in _COMPARISONS:
+    if _BROADCASTING.fullmatch(stem) or stem in _COMPARISONS:
         axes = zip_longest(*(each.shape[::-1] for each in given), fillvalue=1)
         shape = tuple(max(sizes) if min(sizes) else 0 for sizes in axes)[::-1]
         # A Python number is recorded as a tensor of 8 bytes, and does not widen the result.

@@ -30,7 +30,7 @@ _ROLES = {
 _LONG_PAUSE = 1000.0
 """In microseconds. A thread that has done nothing for so long when its transfer ends was waiting for it."""
 _LATE = 1000.0
-"""In microseconds. Device work that starts later than this after all that it waits for gets a node for the delay."""
+"""In microseconds. A longer delay of device work, after all that it waits for, gets a node."""
 _ENDS, _FORKS, _BEGINS, _CALLS = range(4)
 """The order of what happens at one moment."""
 

@@ -144,26 +144,32 @@ class Timeline:
             if call.correlation > 0:
                 calls.setdefault(call.correlation, call)
         orphans, later = 0, dict[Hashable, float]()
-        first = min(calls, default=0)
+        # Correlation ids ascend with the launches, which says nothing where no launch was recorded.
+        first = min(calls) if any(event.args.correlation in calls for event in kineto.device) else 0
+        stepped = any(op.name.startswith(STEP) for op in self.ops)
         for event in reversed(kineto.device):
             stream, start = (event.args.device, event.args.stream), event.ts - self.zero
             if (launch := calls.get(event.args.correlation)) is None:
                 op = by_external.get(event.args.external_id)
                 if op and op.start <= start:
                     launch = Call("", moment := min(op.start + TICK, op.end), moment, op.thread)
-                elif 0 < event.args.correlation < first or (start < 0 and calls):
-                    self.earlier.insert(0, event)  # Correlation ids ascend with the launches.
+                elif 0 < event.args.correlation < first or (start < 0 and first):
+                    self.earlier.append(event)
                     continue
                 else:
                     launch = Call("", moment := min(start, later.get(stream, start) - TICK), moment, None)
                     orphans += self._window is None
                 self.calls.append(launch)
+            elif stepped and launch.end < 0:
+                self.earlier.append(event)
+                continue
             launch.launched.insert(0, event)
             later[stream] = launch.start
+        self.earlier.reverse()
         if self.earlier and self._window is None:
             self.notes.append(
-                f"{len(self.earlier):,} pieces of device work were launched before the trace began. They do not "
-                "count, though later work may have to wait for them."
+                f"{len(self.earlier):,} pieces of device work were launched before the trace began. "
+                "They do not count, though later work may have to wait for them."
             )
         if orphans:
             self.notes.append(f"The launches of {orphans:,} pieces of device work are not in the trace.")

@@ -1,6 +1,7 @@
 """A rank's linked traces without the values of its data."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -67,12 +68,11 @@ def _redact_op(op: HostOp, views: Views, outermost: bool) -> list[float]:
             else value
             for value, (_, rule, is_size) in zip(inputs, parameters, strict=True)
         ]
-        try:
+        # If these fail the op did too, and the plain stand-ins do.
+        with suppress(LookupError, TypeError, ValueError, ZeroDivisionError, OverflowError):
             placed, shift = _fitted(
                 op, {each.name: v for each, v in zip(parameters, inputs, strict=True)}, views, outermost
             )
-        except (LookupError, TypeError, ValueError, ZeroDivisionError, OverflowError):
-            pass  # The op failed too, and the plain stand-ins do.
     returned = [standins.mapped(each, standins.blank) for each in outputs]
     moved = views.move(op.name, given, returned, shift, outermost)
     for n, parameter in enumerate(parameters if len(parameters) == len(given) else ()):

@@ -1,7 +1,7 @@
 """What an operator's recorded numbers and strings are replaced by.
 
-Nothing shows where a Python number came from: `tolist()` and arithmetic leave no record. So an argument is judged
-by what the operator does with it, and a stand-in is chosen with which the operator still runs."""
+Nothing shows where a Python number came from: `tolist()` and arithmetic leave no record. So an argument is
+judged by what the operator does with it, and gets a stand-in with which the operator still runs."""
 
 import re
 from collections.abc import Callable
@@ -12,18 +12,21 @@ from hotloop.trace.et.values import is_tensor
 
 _NO_DATA = re.compile(r"<\w+>|-?inf|(cpu|cuda|xpu|mtia|mps|meta)(:\d+)?")
 _ARGUMENT = re.compile(r"(?:\(|, )([\w.]+)(?:\([^)]*\))?[\[\]\d?]* (\w+)")
-_SETTINGS = set(
-    """alpha beta correction delta dropout dropout_p eps epsilon exponent input_scale label_smoothing lambd
-    max_val min_val momentum negative_slope ord p scale scales scales_d scales_h scales_w threshold""".split()
-)
+_SETTINGS = {
+    "alpha", "beta", "correction", "delta", "dropout", "dropout_p", "eps", "epsilon", "exponent",
+    "input_scale", "label_smoothing", "lambd", "max_val", "min_val", "momentum", "negative_slope", "ord", "p",
+    "scale", "scales", "scales_d", "scales_h", "scales_w", "threshold",
+}  # fmt: skip
 """These choose an operator's code or define a layer, and keep a usual value."""
-USUAL = {-2, -1, -0.5, 0, 0.2, 0.5, 0.9, 1, 2, 3, 4, 6, 20, *(float(f"1e-{n}") for n in range(1, 13))}
+_USUAL = {-2, -1, -0.5, 0, 0.2, 0.5, 0.9, 1, 2, 3, 4, 6, 20, *(float(f"1e-{n}") for n in range(1, 13))}
 _LOWER = {"min", "min_val", "low", "lower", "from"}
-_NOT_ZERO = {*"max max_val upper other scalar scalars step".split(), *_SETTINGS - _LOWER}
+_NOT_ZERO = {*["max", "max_val", "upper", "other", "scalar", "scalars", "step"], *_SETTINGS - _LOWER}
 _WHOLE = {
-    **dict.fromkeys("blank data decimals dropout_seed fill_value from low min seed".split(), 0),
-    **dict.fromkeys("index start end storage_offset zero_point output_zero_point quant_min".split(), 0),
-    **dict.fromkeys("divisor_override high max quant_max shifts to input_lengths target_lengths".split(), 1),
+    **dict.fromkeys(("blank", "data", "decimals", "dropout_seed", "fill_value", "seed"), 0),
+    **dict.fromkeys(("index", "start", "end", "storage_offset", "zero_point", "output_zero_point"), 0),
+    **dict.fromkeys(("from", "low", "min", "quant_min"), 0),
+    **dict.fromkeys(("to", "high", "max", "quant_max"), 1),
+    **dict.fromkeys(("divisor_override", "shifts", "input_lengths", "target_lengths"), 1),
     "ignore_index": -100,
     "padding_idx": -1,
 }
@@ -66,7 +69,7 @@ def _number(name: str) -> Rule:
     def rule(value: Any) -> Any:
         if type(value) not in stand_ins:  # NaN and infinities are recorded as strings.
             return value if _NO_DATA.fullmatch(str(value)) else real
-        return value if name in _SETTINGS and value in USUAL else stand_ins[type(value)]
+        return value if name in _SETTINGS and value in _USUAL else stand_ins[type(value)]
 
     return rule
 

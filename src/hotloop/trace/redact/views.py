@@ -1,4 +1,4 @@
-"""Where views lie in their tensors. `table[user]` has the index in its argument and in its result's offset."""
+"""Where views lie in their tensors. `table[user]` has the index as an argument and in its result's offset."""
 
 from collections import Counter
 from typing import Any
@@ -25,7 +25,7 @@ class Views:
     def place(
         self, given: dict[str, Any], shape: list[int], storage: int, counts: bool
     ) -> tuple[dict[str, int], int]:
-        """The arguments that place a `select`, `slice` or `narrow`, or their relatives, and its real place."""
+        """The arguments that place a `select`, `slice`, `narrow` or the like, and its real place."""
         size = given.get("input_sizes", shape)[given["dim"]]
         if "index" in given:
             real = given["index"] % size
@@ -33,8 +33,8 @@ class Views:
         if "length" in given:
             real, span = range(size + 1)[given["start"] - (given["start"] < 0)], given["length"]
         else:
-            bounds = (each if type(each) is int else None for each in (given["start"], given["end"]))
-            picked = range(size)[slice(*bounds, given["step"])]
+            first, last = (each if type(each) is int else None for each in (given["start"], given["end"]))
+            picked = range(size)[first : last : given["step"]]
             real, span = picked.start, picked[-1] - picked.start + 1 if picked else 0
         start = real and min(self._turn(storage, counts) * max(span, 1), size - span)
         return {"start": start} | ({} if "length" in given else {"end": start + span}), real

@@ -20,7 +20,7 @@ class WhatIf:
     latency: float | None = None
     ranks: int | None = None
     speeds: dict[str, float] = field(default_factory=dict)
-    """By a pattern for the names of operators and transfers: how many times as fast they get. The last match counts."""
+    """By a pattern for operators and transfers: how many times as fast they get. The last match counts."""
 
     def network(self, base: Network) -> Network:
         given = {name: getattr(self, name) for name in ("bandwidth", "latency")}
