@@ -15,7 +15,7 @@ from hotloop.trace.convert.staging import merge_staging_copies
 from hotloop.trace.convert.streams import Streams, Work, matters, stream_of
 from hotloop.trace.convert.threads import Graph, Thread
 from hotloop.trace.et.graph import EARLIER, WAIT, Node, Type
-from hotloop.trace.et.values import storages, tensors
+from hotloop.trace.et.values import storages
 from hotloop.trace.pytorch.concrete import concrete_inputs
 from hotloop.trace.pytorch.kineto import Event, Kineto
 from hotloop.trace.pytorch.timeline import TICK, Call, Op, Timeline
@@ -140,7 +140,7 @@ class Sweep:
                 self._writers[storage] = node, op.end
         if op.parent in self._costs:
             self._costs[op] = self._costs[op.parent]
-        elif op.operator and (cost := _cost(op, node, inputs)):
+        elif op.operator and (cost := _cost(op, node)):
             self._costs[op] = _Costed(cost, node)
 
     def _writers_of(self, reads: set[int], now: float) -> list[Node]:
@@ -312,13 +312,14 @@ class Sweep:
                 ends[lane] = end, node.start + node.duration
 
 
-def _cost(op: Op, node: Node, values: list[Any]) -> Cost | None:
+def _cost(op: Op, node: Node) -> Cost | None:
     """Without a host trace, a convolution's settings come from Kineto's record."""
+    if "'meta']" in node.inputs.values:  # Such tensors have only a shape.
+        return None
     inputs = node.inputs
     if op.event and not op.host and "convolution" in op.name:
         inputs = inputs._replace(values=repr(concrete_inputs(op.event)))
-    cost = cost_of(op.name, inputs, node.outputs)
-    return None if cost and any(tensor[5] == "meta" for tensor in tensors(values)) else cost
+    return cost_of(op.name, inputs, node.outputs)
 
 
 def _place(event: Event) -> dict[str, int]:
