@@ -26,6 +26,11 @@ if TYPE_CHECKING:
 _SHORTEST_SEARCH_S = 8.0
 """Less goes into setting up and verifying."""
 ERROR = "error.txt"
+FLAGS = (
+    "-fno-fast-math -fno-math-errno -fno-trapping-math -fsigned-zeros -fno-reciprocal-math -ffp-contract=off"
+)
+"""After DaCe's own, with which `0 * NaN` is 0, `floor(x / 41)` is 0 at 41, and `x * s - max(x * s)` is not 0
+at the maximum."""
 
 
 class Task(msgspec.Struct):
@@ -147,10 +152,9 @@ def _search(order: Order, numbers: list[int], folder: Path) -> None:
 
 
 def _round_like_pytorch() -> None:
-    """With DaCe's flags, `floor(x / 41)` is 0 at 41, and `x * s - max(x * s)` is not 0 at the maximum."""
     import dace
 
-    flags = f"{dace.Config.get('compiler', 'cpu', 'args')} -ffp-contract=off -fno-reciprocal-math"
+    flags = f"{dace.Config.get('compiler', 'cpu', 'args')} {FLAGS}"
     dace.Config.set("compiler", "cpu", "args", value=flags)
     os.environ.update(DACE_compiler_cpu_args=flags)  # Each new thread loads its settings again.
 

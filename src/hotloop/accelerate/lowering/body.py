@@ -61,8 +61,10 @@ class Scalar:
     def __truediv__(self, other: Any) -> "Scalar":
         return self.combine("arith.divf", "", other)
 
-    def fma(self, factor: "Scalar", term: float) -> "Scalar":
-        operands = f"{self.name}, {factor.name}, {self.like(term).name}"
+    def fma(self, factor: Any, term: Any) -> "Scalar":
+        if not self.is_float:
+            return self * factor + term
+        operands = f"{self.name}, {self.like(factor).name}, {self.like(term).name}"
         return self.body.assign(f"math.fma {operands} : {self.kind}", self.kind)
 
     def call(self, op: str) -> "Scalar":

@@ -30,6 +30,25 @@ def power(x: Scalar, exponent: Any) -> Scalar:
     return x.combine("math.powf", "", exponent)
 
 
+def _add(x: Scalar, y: Scalar, alpha: Any = 1) -> Scalar:
+    """PyTorch's operators that multiply and add round once, so their product cannot overflow alone."""
+    return x + y if alpha == 1 else y.fma(alpha, x)
+
+
+def _subtract(x: Scalar, y: Scalar, alpha: Any = 1) -> Scalar:
+    return x - y if alpha == 1 else y.fma(-alpha, x)
+
+
+def _lerp(start: Scalar, end: Scalar, weight: Scalar) -> Scalar:
+    near = weight.call("math.absf").compare("lt", 0.5)
+    return weight.where(near, weight - 1).fma(end - start, start.where(near, end))
+
+
+def _extreme(order: str) -> Callable[[Scalar, Scalar], Scalar]:
+    """Of two zeros it gives the second, as PyTorch's SIMD code does."""
+    return lambda x, y: x.where(x.compare(order, y) + x.compare("ne", x), y)
+
+
 def _call(op: str) -> Callable[[Scalar], Scalar]:
     return lambda x: x.call(op)
 
@@ -43,8 +62,11 @@ def _compare(order: str) -> Callable[[Scalar, Scalar], Scalar]:
 
 
 RULES: dict[str, Callable[..., Scalar]] = {
-    "add": lambda x, y, alpha=1: x + y * alpha,
-    "sub": lambda x, y, alpha=1: x - y * alpha,
+    "add": _add,
+    "sub": _subtract,
+    "rsub": lambda x, y, alpha=1: _subtract(y, x, alpha),
+    "addcmul": lambda x, y, z, value=1: (y * value).fma(z, x),
+    "lerp": _lerp,
     "mul": operator.mul,
     "div": _divide,
     "neg": lambda x: x.call("arith.negf") if x.is_float else x.like(0) - x,
@@ -54,8 +76,8 @@ RULES: dict[str, Callable[..., Scalar]] = {
     "erf": erf,
     "pow": power,
     "copysign": _combine("math.copysign", ""),
-    "maximum": _combine("arith.maximumf", "arith.maxsi"),
-    "minimum": _combine("arith.minimumf", "arith.minsi"),
+    "maximum": _extreme("gt"),
+    "minimum": _extreme("lt"),
     "where": lambda condition, x, y: x.where(condition, y),
     "bitwise_not": lambda x: x.combine("", "arith.xori", -1),
     "logical_not": lambda x: x.combine("", "arith.xori", -1),
@@ -67,5 +89,7 @@ RULES: dict[str, Callable[..., Scalar]] = {
     **{name: _call(f"math.{name}") for name in f"{_FUNCTIONS} {_CHEAP_FUNCTIONS}".split()},
     **{order: _compare(order) for order in COMPARISONS},
 }
+OPERANDS = {"pow": 1, "where": 3, "addcmul": 3, "lerp": 3}
+"""How many arguments become scalars, where it is not two."""
 COSTS = dict.fromkeys(["exp", "erf", *_FUNCTIONS.split()], 20) | dict.fromkeys(("div", "sqrt", "rsqrt"), 4)
 """In additions. Any other takes one."""

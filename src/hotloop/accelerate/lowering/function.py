@@ -17,7 +17,7 @@ from hotloop.accelerate.spec import Spec
 
 _WORTH_STORING = 16
 """Additions for each element, above which several nests share a value and do not each compute it."""
-_LONG_SUM, _LONG_ROW = 1024, 32768
+_LONG_SUM, _LONG_ROW = 32, 2048
 """More float32 terms are added up in float64, as PyTorch's cascades are more exact than a running sum.
 A row is summed in SIMD lanes, so it can be longer."""
 
@@ -163,9 +163,8 @@ def _reduce(value: Value, temporaries: list[Buffer]) -> list[Nest]:
 
     def end(body: Body, at: Position) -> None:
         assert nans
-        body.store(
-            body.load(total, value.place(at)) + body.load(nans, value.place(at)), total, value.place(at)
-        )
+        nan = body.load(nans, place := value.place(at))
+        body.store(nan.where(nan.compare("ne", nan), body.load(total, place)), total, place)
 
     nests = nests_over(value.shape, order, begin) + nests_over(terms.shape, order, update)
     return nests + (nests_over(value.shape, order, end) if nans else [])

@@ -1,33 +1,14 @@
-"""Operators in terms of simpler ones, where PyTorch's own decomposition does not get there."""
+"""Operators in terms of simpler ones, where PyTorch's own decomposition does not give eager's results."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from hotloop.accelerate.lowering.index import Unsupported
-
-
-def axes_of(x: Tensor, dim: Any) -> tuple[int, ...]:
-    """None and an empty list both mean all."""
-    given = [dim] if isinstance(dim, int) else dim or range(x.dim())
-    return tuple(sorted(axis % x.dim() for axis in given)) if x.dim() else ()
-
-
-def _count(x: Tensor, dim: Any) -> int:
-    return math.prod(x.shape[axis] for axis in axes_of(x, dim))
-
-
-def _mean(x: Tensor, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
-    return x.sum(axes_of(x, dim), keepdim, dtype=dtype) / _count(x, dim)
-
-
-def _var_mean(x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:
-    axes, mean = axes_of(x, dim), _mean(x, dim, True)
-    centred, freedom = x - mean, _count(x, dim) - (1 if correction is None else correction)
-    return (centred * centred).sum(axes, keepdim) / max(freedom, 0), mean if keepdim else mean.squeeze(axes)
+from hotloop.accelerate.lowering.moments import axes_of, group_norm, mean, std_mean, var_mean
 
 
 def _any(x: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
@@ -51,23 +32,80 @@ def _select_scatter(x: Tensor, part: Tensor, dim: int, index: int) -> Tensor:
     return _slice_scatter(x, part.unsqueeze(dim), dim, index % x.shape[dim])
 
 
-def _threshold_backward(gradient: Tensor, x: Tensor, threshold: float) -> Tensor:
+def _zeros(gradient: Tensor) -> Tensor:
     """With a plain zero, g++ would load the gradient in a branch, and leave the loop scalar."""
-    return torch.where(x <= threshold, torch.zeros_like(gradient).copysign(gradient), gradient)
+    zeros = torch.zeros_like(gradient).copysign(gradient)
+    return zeros * zeros
+
+
+def _hardswish_backward(gradient: Tensor, x: Tensor) -> Tensor:
+    sloped = torch.where(x >= 3, gradient, gradient * (x / 3 + 0.5))
+    return torch.where(x <= -3, _zeros(gradient), sloped)
+
+
+def _elu_backward(
+    gradient: Tensor, alpha: float, scale: float, input_scale: float, is_result: bool, x: Tensor
+) -> Tensor:
+    scaled, height = gradient * input_scale, alpha * scale
+    curved = scaled * (x + height) if is_result else scaled * height * (x * input_scale).exp()
+    return torch.where(x > 0, gradient * scale, curved)
+
+
+def _clamp(x: Tensor, min: Tensor | None = None, max: Tensor | None = None) -> Tensor:
+    x = x if min is None else x.maximum(min)
+    return x if max is None else x.minimum(max)
 
 
 aten = torch.ops.aten
+_SIXTH = float(np.float32(1 / 6))
+"""PyTorch has this one in float64 too."""
 REWRITES: dict[Any, Callable[..., Any]] = {
-    **dict.fromkeys((aten.mean.default, aten.mean.dim), _mean),
+    **dict.fromkeys((aten.mean.default, aten.mean.dim), mean),
     **dict.fromkeys((aten.any.default, aten.any.dim, aten.any.dims), _any),
-    aten.var_mean.correction: _var_mean,
-    aten.var.correction: lambda *args, **kwargs: _var_mean(*args, **kwargs)[0],
-    torch.ops.prims.var.default: lambda x, dims, correction=1: _var_mean(x, dims, correction=correction)[0],
+    aten.var_mean.correction: var_mean,
+    aten.std_mean.correction: std_mean,
+    aten.var.correction: lambda *args, **kwargs: var_mean(*args, **kwargs)[0],
+    aten.std.correction: lambda *args, **kwargs: std_mean(*args, **kwargs)[0],
+    aten.native_group_norm.default: group_norm,
     aten.max.default: lambda x: x.amax(),
     aten.min.default: lambda x: x.amin(),
     aten.amin.default: lambda x, *args, **kwargs: -(-x).amax(*args, **kwargs),
-    aten.rsub.Scalar: lambda x, other, alpha=1: aten.add.Scalar(-x * alpha, other),
-    aten.threshold_backward.default: _threshold_backward,
+    aten.relu.default: lambda x: torch.where(x < 0, 0, x),
+    **dict.fromkeys((aten.clamp.Tensor, aten.clamp_min.Tensor), _clamp),
+    aten.clamp_max.Tensor: lambda x, high: x.minimum(high),
+    aten.threshold_backward.default: lambda gradient, x, threshold: torch.where(
+        x <= threshold, _zeros(gradient), gradient
+    ),
+    aten.hardtanh_backward.default: lambda gradient, x, low, high: torch.where(
+        (x > low) & (x < high), gradient, _zeros(gradient)
+    ),
+    aten.hardsigmoid_backward.default: lambda gradient, x: torch.where(
+        (x > -3) & (x < 3), gradient * _SIXTH, _zeros(gradient)
+    ),
+    aten.hardswish_backward.default: _hardswish_backward,
+    aten.elu_backward.default: _elu_backward,
+    aten.sigmoid_backward.default: lambda gradient, y: gradient * (1 - y) * y,
+    aten.tanh_backward.default: lambda gradient, y: gradient * torch.ones_like(y).addcmul(-y, y),
+    aten._softmax_backward_data.default: lambda gradient, y, dim, _: (
+        y * (gradient - (gradient * y).sum(dim, keepdim=True))
+    ),
     aten.slice_scatter.default: _slice_scatter,
     aten.select_scatter.default: _select_scatter,
 }
+_DECOMPOSED = """
+_log_softmax _log_softmax_backward_data _native_batch_norm_legit _native_batch_norm_legit_functional
+_native_batch_norm_legit_no_training _prelu_kernel _prelu_kernel_backward _safe_softmax _softmax
+_weight_norm_interface addcdiv alias_copy all aminmax arange binary_cross_entropy
+binary_cross_entropy_with_logits block_diag celu channel_shuffle clamp clamp_max clamp_min constant_pad_nd
+count_nonzero deg2rad diag_embed dist dot elu expand_copy frac gelu gelu_backward glu glu_backward hardshrink
+hardsigmoid hardswish hardtanh heaviside huber_loss huber_loss_backward isinf isnan isneginf isposinf ldexp
+leaky_relu leaky_relu_backward linalg_vector_norm linspace log_sigmoid_backward log_sigmoid_forward logaddexp
+logaddexp2 logit logit_backward logsumexp masked_fill mish mish_backward mse_loss mse_loss_backward mv
+nan_to_num nansum narrow_copy native_batch_norm native_batch_norm_backward native_dropout_backward
+native_group_norm_backward native_layer_norm native_layer_norm_backward norm permute_copy pixel_shuffle
+pixel_unshuffle rad2deg renorm repeat select_backward sigmoid silu silu_backward sinc slice_backward
+smooth_l1_loss soft_margin_loss softplus softplus_backward special_entr special_xlog1py split_with_sizes_copy
+squeeze_copy stack t_copy threshold trace transpose_copy tril triu unsqueeze_copy view_copy xlogy
+"""
+DECOMPOSED = frozenset(_DECOMPOSED.split())
+"""The operators whose decomposition is taken. The tests compare each with eager at special values."""

@@ -14,9 +14,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from hotloop.accelerate.lowering.body import TYPES, Body, Buffer, Scalar
-from hotloop.accelerate.lowering.elements import COMPARISONS, COSTS, RULES
+from hotloop.accelerate.lowering.elements import COMPARISONS, COSTS, OPERANDS, RULES
 from hotloop.accelerate.lowering.index import Position, Unsupported
-from hotloop.accelerate.lowering.rewrites import REWRITES, axes_of
+from hotloop.accelerate.lowering.moments import axes_of, var_mean_of_norm
+from hotloop.accelerate.lowering.rewrites import DECOMPOSED, REWRITES
 from hotloop.accelerate.lowering.values import Value, View, is_dense
 
 aten = torch.ops.aten
@@ -38,6 +39,7 @@ def _is_composite(op: Any) -> bool:
         op.namespace == "aten"
         and torch._C._dispatch_has_kernel(op.name())
         and op.has_kernel_for_dispatch_key(key)
+        and not op.has_kernel_for_dispatch_key(torch._C.DispatchKey.CPU)
     )
 
 
@@ -96,7 +98,7 @@ class Tracer(TorchDispatchMode):
             or torch.Tag.inplace_view in op.tags
         ):
             raise Unsupported(f"{op} is not lowered")
-        if (is_view(op) or not (op in REWRITES or op in decomposition_table)) and _is_composite(op):
+        if _is_composite(op):
             with self:
                 return op.decompose(*args, **kwargs)
         if is_view(op) or op.namespace == "prim":
@@ -110,7 +112,7 @@ class Tracer(TorchDispatchMode):
             result = op(*args, **kwargs)
             define(result, *args, **kwargs) if result.numel() else self._fill(result, 0)
             return result
-        if not (rewrite := REWRITES.get(op) or decomposition_table.get(op)):
+        if not (rewrite := self._rewrite(op, name)):
             raise Unsupported(f"{op} is not lowered")
         self._rewriting.append(name)
         with self:
@@ -122,6 +124,12 @@ class Tracer(TorchDispatchMode):
             if result is not None and part is not None:
                 self._copy(result, part) if result.numel() and part.numel() else self._fill(result, 0)
         return results
+
+    def _rewrite(self, op: Any, name: str) -> Callable[..., Any] | None:
+        if op is aten.var_mean.correction and any("_norm" in each for each in self._rewriting):
+            return var_mean_of_norm
+        taken = name in DECOMPOSED or self._rewriting
+        return REWRITES.get(op) or (decomposition_table.get(op) if taken else None)
 
     def _rule(self, name: str) -> Callable[..., Any] | None:
         if name in RULES:
@@ -173,7 +181,7 @@ class Tracer(TorchDispatchMode):
         kinds = [kind_of(torch.result_type(*args) if name in COMPARISONS else result.dtype)] * len(args)
         kinds[0] = "i1" if name == "where" else kinds[0]
         operands = [self.view(x).broadcast(tuple(result.shape)) if isinstance(x, Tensor) else x for x in args]
-        converted = 1 if name == "pow" else 3 if name == "where" else 2
+        converted = OPERANDS.get(name, 2)
 
         def formula(body: Body, position: Position) -> Scalar:
             given = [x.at(body, position) if isinstance(x, View) else x for x in operands]
