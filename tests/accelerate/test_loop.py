@@ -12,6 +12,8 @@ from hotloop.accelerate.hotspots import Spot, hot_spots, projected
 from hotloop.accelerate.measure import compare_steps, largest_error
 from hotloop.accelerate.run import read_result
 from hotloop.errors import HotloopError
+from hotloop.networks.copies import copy_of
+from hotloop.networks.load import forget_network, load_network
 from hotloop.trace.convert.files import Sources, convert_rank
 from hotloop.trace.et.folder import read_traces
 from hotloop.trace.simulate.estimate import WhatIf, estimate
@@ -120,19 +122,55 @@ def test_a_steps_check_sees_what_it_updates(spoiled, verdict):
 
 
 MODEL = """
+from __future__ import annotations
+import dataclasses
 import torch
+from layers import centred
+
+@dataclasses.dataclass
+class Output:
+    product: torch.Tensor
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        import settings
+        for _ in range(4):
+            x = centred(x).relu() * settings.GAIN + x
+        return Output(x @ x.T)
 
 def build():
-    def model(x):
-        for _ in range(4):
-            x = (x - x.mean(-1, keepdim=True)).relu() * 0.5 + x
-        return x @ x.T
-    return model, torch.randn(16, 32)
+    return Model(), torch.randn(16, 32)
+"""
+NEIGHBOURS = {
+    "layers.py": "import torch\ndef centred(x): return x - torch.mean(x, -1, keepdim=True)",
+    "settings.py": "GAIN = 0.5",
+}
+CLOSURE = """
+import threading, torch
+
+def build():
+    model = torch.nn.Module()
+    model.weight, model.lock = torch.nn.Parameter(torch.randn(3)), threading.Lock() if {locked} else None
+    model.forward = lambda x: x * model.weight
+    return model, torch.randn(3)
 """
 
 
+@pytest.mark.parametrize("locked", [False, True])
+def test_copies_of_a_model_with_a_closure_train_their_own_weights(tmp_path, locked):
+    (tmp_path / "tied.py").write_text(CLOSURE.format(locked=locked))
+    search, network = sys.path[:], load_network(name := f"{tmp_path / 'tied.py'}:build")
+    (first, inputs), (second, _) = (copy_of(name, *network) for _ in range(2))
+    forget_network()
+    first(*inputs).sum().backward()
+    assert first.weight.equal(second.weight) and first.weight.grad.equal(*inputs)
+    assert second.weight.grad is None and sys.path == search
+
+
 def test_the_command_does_the_whole_loop(tmp_path):
-    (model := tmp_path / "<b>modèle 1.py").write_text(MODEL)
+    (model := tmp_path / "mes modèles" / "<b>modèle 1.py").parent.mkdir()
+    for name, text in {model.name: MODEL, **NEIGHBOURS}.items():
+        model.with_name(name).write_text(text)
     # No search would end before a budget that is ample on a busy machine.
     quick = "from hotloop.accelerate import worker; from hotloop.cli import main; made = worker.Order; "
     quick += "from hotloop.measure import schedstat; schedstat.BUSY = 1; "  # Or the race would be run again.

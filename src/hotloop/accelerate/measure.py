@@ -1,6 +1,5 @@
 """A model's step with and without its kernels: checked against eager PyTorch, then timed in turns."""
 
-import copy
 import math
 import os
 import time
@@ -10,13 +9,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves
 
 from hotloop.errors import HotloopError
 from hotloop.measure.results import brief
 from hotloop.measure.schedstat import thread_times, was_busy
 from hotloop.measure.statistics import paired_speedup, timed_turn
-from hotloop.networks.step import Step
+from hotloop.networks.copies import copy_of
+from hotloop.networks.step import Step, tensors_in
 
 EAGER = "eager"
 TOLERANCE = {"inference": 1e-4, "training": 2e-3}
@@ -48,7 +47,7 @@ def compare_steps(
 ) -> list[dict[str, Any]]:
     """A row for eager PyTorch and for each backend. One that fails or differs is not timed."""
     torch.compiler.reset()
-    steps = {each: Step(name, *copy.deepcopy((model, inputs)), inference) for each in (EAGER, *backends)}
+    steps = {each: Step(name, *copy_of(name, model, inputs), inference) for each in (EAGER, *backends)}
     rows: dict[str, dict[str, Any]] = {
         each: {"backend": each, "status": "ok", "reason": ""} for each in steps
     }
@@ -57,7 +56,8 @@ def compare_steps(
             if each != EAGER:
                 step.compile(backends[each])
             begin = time.perf_counter()
-            step()
+            if not step():
+                raise ValueError("the model returns no tensor, so nothing can be compared")
             rows[each]["first_call_s"] = time.perf_counter() - begin
             step()
             if each != EAGER:
@@ -134,6 +134,6 @@ def _moments(step: Step) -> list[Tensor]:
 def _buffers_and_inputs(step: Step) -> list[Tensor]:
     """A model may update them."""
     buffers = step.model.buffers() if isinstance(step.model, torch.nn.Module) else ()
-    given = tree_leaves((*buffers, step.args, step.kwargs))
-    dense = [each for each in given if isinstance(each, Tensor) and each.layout == torch.strided]
+    given = tensors_in((*buffers, step.args, step.kwargs))
+    dense = [each for each in given if each.layout == torch.strided]
     return [each.detach() for each in dense if all(each.stride())]

@@ -12,7 +12,7 @@ from hotloop.accelerate.options import Options
 from hotloop.errors import HotloopError
 from hotloop.files import read_json, write_json, write_text, writing
 from hotloop.measure.machine import available_cpus, cpu_name
-from hotloop.networks.load import BUNDLED, HUB, check_name, load_network
+from hotloop.networks.load import BUNDLED, HUB, check_name, forget_network, load_network
 from hotloop.search.result import check_writable
 from hotloop.trace.et.folder import read_traces, write_traces
 from hotloop.trace.et.graph import Trace
@@ -178,7 +178,10 @@ def _measure(source: str, options: Options, say: Say) -> dict[str, Any]:
     torch.manual_seed(0)
     compiler = Compiler(options.budget)
     backends = {"hotloop": compiler} | ({"inductor": "inductor"} if options.inductor else {})
-    rows = compare_steps(source, *load_network(source), options.inference, backends, options.seconds)
+    try:
+        rows = compare_steps(source, *load_network(source), options.inference, backends, options.seconds)
+    finally:
+        forget_network()
     return {
         "measured": rows,
         "kernels": [row(part, entry.record) for part, entry in compiler.entries.values()],

@@ -1,7 +1,10 @@
 """A MODEL: a bundled one, `hub:NAME`, or FILE.py:FUNCTION, which returns a model and its example inputs."""
 
 import re
-from contextlib import nullcontext
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +13,7 @@ from hotloop.programs.pyfile import describe, import_file, importing_from
 
 BUNDLED = ("mlp", "cnn", "transformer", "transformer_block", "decoder_block")
 HUB = "hub:"
+_imports = ExitStack()
 
 
 def file_of(name: str) -> Path | None:
@@ -40,22 +44,49 @@ def check_name(name: str, others: str = "") -> None:
 
 
 def load_network(name: str) -> tuple[Any, tuple[Any, ...] | dict[str, Any]]:
-    """The model, and its positional or else its keyword arguments."""
+    """The model, and its positional or else its keyword arguments.
+
+    Its file and that file's neighbours stay importable until `forget_network` or the next load, because
+    `torch.compile` and `pickle` find classes by their module's name, and a forward pass may import more.
+    """
+    forget_network()
+    search, network = sys.path[:], build_network(name)
+    # From here on the user's folders come last, or a profile.py there would replace Python's.
+    sys.path.sort(key=lambda each: each not in search)
+    return network
+
+
+def forget_network() -> None:
+    _function.cache_clear()
+    _imports.close()
+
+
+@cache
+def _function(name: str) -> Callable[[], Any]:
+    file, wanted = file_of(name), name.rpartition(":")[2]
+    if file:
+        folders = file.resolve().parents
+        root = next((each for each in folders if not (each / "__init__.py").is_file()), folders[-1])
+        _imports.enter_context(importing_from(folders[0], root))
+    if not callable(function := getattr(import_file(file) if file else _bundled(), wanted, None)):
+        raise HotloopError(f"{file}: there is no function `{wanted}`. Add it, or correct the name.")
+    return function
+
+
+def build_network(name: str) -> tuple[Any, tuple[Any, ...] | dict[str, Any]]:
+    """As `load_network`, but a file that is loaded already is not run again."""
     check_name(name)
     if name.startswith(HUB):
         from hotloop.networks.hub import load_published
 
         return load_published(name.removeprefix(HUB))
-    file, wanted = file_of(name), name.rpartition(":")[2]
-    with importing_from(file.resolve().parent) if file else nullcontext():
-        if not callable(function := getattr(import_file(file) if file else _bundled(), wanted, None)):
-            raise HotloopError(f"{file}: there is no function `{wanted}`. Add it, or correct the name.")
-        try:
-            result = function()
-        except Exception as error:
-            raise HotloopError(
-                f"{name}: raised {describe(error)}. Correct it; it is called with no argument."
-            ) from None
+    function = _function(name)
+    try:
+        result = function()
+    except Exception as error:
+        raise HotloopError(
+            f"{name}: raised {describe(error)}. Correct it; it is called with no argument."
+        ) from None
     if not (isinstance(result, tuple | list) and len(result) == 2 and not _is_data(result[0])):
         raise HotloopError(f"{name}: returned a {type(result).__name__}. Return (model, example_inputs).")
     return result[0], as_inputs(result[1])

@@ -1,6 +1,7 @@
 """One step of a PyTorch model, as the trace lane records it and `hotloop accelerate` times it."""
 
 from collections.abc import Callable
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import torch
@@ -8,6 +9,17 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 from hotloop.errors import HotloopError
+
+
+def tensors_in(value: Any) -> list[Tensor]:
+    """Also those in dataclasses, which PyTorch's own flattening leaves whole."""
+    found: list[Tensor] = []
+    for leaf in tree_leaves(value):
+        if isinstance(leaf, Tensor):
+            found.append(leaf)
+        elif is_dataclass(leaf) and not isinstance(leaf, type):
+            found += tensors_in([getattr(leaf, each.name) for each in fields(leaf)])
+    return found
 
 
 class Step:
@@ -26,7 +38,7 @@ class Step:
         self.run_update: Callable[[], Any] = self.update
 
     def results(self) -> list[Tensor]:
-        return [each for each in tree_leaves(self.model(*self.args, **self.kwargs)) if torch.is_tensor(each)]
+        return tensors_in(self.model(*self.args, **self.kwargs))
 
     def loss(self) -> Tensor:
         if not (results := [each for each in self.results() if each.requires_grad]):
