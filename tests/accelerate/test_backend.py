@@ -3,8 +3,11 @@
 import copy
 import inspect
 import os
+import socket
 import subprocess
 import sys
+import tempfile
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -113,6 +116,64 @@ def test_threads_of_the_program_can_share_a_kernel(cached):
     torch.testing.assert_close(results, [chain(x, cached[1]) for x in inputs])
 
 
+def test_threads_can_make_the_first_call_together(cached):
+    compiled, barrier = torch.compile(chain, backend="hotloop"), threading.Barrier(4)
+
+    def calls(x):
+        barrier.wait()
+        return [compiled(x * n, cached[1]) for n in range(20)]
+
+    inputs = [torch.randn(8, 32) for _ in range(4)]
+    with ThreadPoolExecutor(4, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+        results = list(pool.map(calls, inputs))
+    torch.testing.assert_close(results, [[chain(x * n, cached[1]) for n in range(20)] for x in inputs])
+    assert "rsqrt" not in operators_of(lambda: compiled(*cached))
+
+
+@pytest.mark.parametrize("shifts", [(None, 3, 0, -5, 40, None), (3, 7, None, 0)])
+def test_arguments_that_overlap_give_eagers_results(shifts):
+    def update(total, x):
+        total.add_(x.flip(0).tanh() * 2)
+        return total * x + 1
+
+    def outcome(function, shift):
+        memory = torch.linspace(-1, 1, 100)
+        total = memory[10:50]
+        x = torch.ones(40) if shift is None else memory[10 + shift : 50 + shift] if shift else total
+        return function(total, x), memory
+
+    compiled = torch.compile(update, backend="hotloop", options={"budget": 0})
+    for shift in shifts:
+        torch.testing.assert_close(outcome(compiled, shift), outcome(update, shift))
+
+
+def test_an_update_scales_before_its_product_overflows():
+    def update(square, gradient):
+        return square.addcmul_(gradient, gradient, value=0.001)
+
+    compiled, gradient = (
+        torch.compile(update, backend="hotloop", options={"budget": 0}),
+        torch.full((4,), 1e20),
+    )
+    assert compiled(torch.ones(4), gradient).equal(update(torch.ones(4), gradient))
+
+
+@pytest.mark.parametrize("fault", ["kill -9 $PPID", "echo 'error: the licence server is down'; exit 1"])
+def test_a_compilers_fault_is_not_the_parts_verdict(monkeypatch, tmp_path, fault):
+    compiler = tmp_path / "c++"
+    compiler.write_text(
+        f'#!/bin/sh\n[ -e "$0.broken" ] && [ "$1" != --version ] && {{ {fault}; }}\nexec g++ "$@"\n'
+    )
+    compiler.chmod(0o755)
+    (tmp_path / "c++.broken").touch()
+    monkeypatch.setenv("CXX", str(compiler))
+    before, inputs = set(cache_dir("kernels").glob("*.zip")), (torch.randn(3, 11), 0.5)
+    torch.testing.assert_close(
+        torch.compile(chain, backend="hotloop", options=AMPLE)(*inputs), chain(*inputs)
+    )
+    assert set(cache_dir("kernels").glob("*.zip")) == before
+
+
 def test_a_second_process_starts_no_other(cached, tmp_path):
     script = f"""import sys, torch
 {inspect.getsource(chain)}
@@ -187,11 +248,17 @@ def test_a_bad_option_is_named(options):
         torch.compile(chain, backend="hotloop", options=options)(torch.ones(2, 2), 1)
 
 
-def test_without_a_cache_folder_it_warns_and_stays_correct(monkeypatch, caplog):
-    monkeypatch.setenv("XDG_CACHE_HOME", __file__)
-    inputs = torch.randn(3, 7), torch.randn(7)
-    torch.testing.assert_close(torch.compile(chain, backend="hotloop")(*inputs), chain(*inputs))
-    assert "cannot tune" in caplog.text
+def test_without_a_cache_folder_or_locks_the_kernel_is_still_built(monkeypatch, tmp_path):
+    (tmp_path / "hotloop").mkdir()
+    (tmp_path / "hotloop" / "headers").symlink_to(cache_dir("headers"))
+    (tmp_path / "hotloop" / "kernels").touch()
+    (tmp_path / "hotloop" / "locks" / f"{socket.gethostname()}.lock").mkdir(parents=True)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    compiled, inputs = torch.compile(chain, backend="hotloop", options=AMPLE), (torch.randn(3, 9), 0.5)
+    for _ in range(2):
+        torch.testing.assert_close(compiled(*inputs), chain(*inputs))
+    assert "rsqrt" not in operators_of(lambda: compiled(*inputs))
 
 
 def test_products_and_quotients_are_rounded_as_in_pytorch():

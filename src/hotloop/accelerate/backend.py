@@ -3,6 +3,7 @@
 import logging
 import math
 import sys
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -15,13 +16,14 @@ import torch
 from torch import Tensor, fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
-from torch._inductor.inductor_prims import fma
 from torch.fx.graph import _BoxedCodeGen
 from torch.utils._python_dispatch import _disable_current_modes
 
 from hotloop.accelerate.cut import could_save
+from hotloop.accelerate.fma import DECOMPOSITIONS, restore_operators
 from hotloop.accelerate.graphs import with_sites
 from hotloop.accelerate.kernel import Kernel
+from hotloop.accelerate.overlap import PLAIN, guarded
 from hotloop.accelerate.part import Part
 from hotloop.accelerate.spec import Spec
 from hotloop.accelerate.store import FASTER, Entry, recall
@@ -30,10 +32,7 @@ from hotloop.accelerate.tuning import tune_parts
 from hotloop.errors import HotloopError
 
 _log = logging.getLogger(__name__)
-_PLAIN = (Tensor, torch.nn.Parameter)
 _MAX_SIGNATURES = 256
-_DECOMPOSITIONS = {fma: lambda x, y, z: x * y + z}
-"""Dynamo writes optimisers with an operator of Inductor's, which outside it runs in Python."""
 _SEARCHING = {"forward": 0.25, "other": 0.5}
 """The share of the remaining budget after which a graph stops searching, since more graphs may follow."""
 
@@ -78,17 +77,33 @@ class Compiler:
             isinstance(x, torch.SymInt) for x in inputs
         )
 
+        updated: list[bool] = []
+
         def compiled(kind: str, graph: fx.GraphModule, _: Any) -> Any:
             return _Graph(self, graph, None if other_shapes else _SEARCHING[kind])
 
-        return aot_autograd(
-            fw_compiler=partial(compiled, "forward"),
+        def forward(kind: str, graph: fx.GraphModule, examples: Any) -> Any:
+            known: Any = torch._guards.TracingContext.get().fw_metadata
+            updated[:] = (each.mutates_data for each in known.input_info)
+            return compiled(kind, graph, examples)
+
+        restore_operators(module)
+        function = aot_autograd(
+            fw_compiler=partial(forward, "forward"),
             bw_compiler=partial(compiled, "other"),
-            inference_compiler=partial(compiled, "other"),
+            inference_compiler=partial(forward, "other"),
             partition_fn=min_cut_rematerialization_partition,
-            decompositions=_DECOMPOSITIONS,
+            decompositions=DECOMPOSITIONS,
             keep_inference_input_mutations=True,
         )(module, inputs)
+        if not any(updated):
+            return function
+        # The graph takes the module's own tensors first. It takes fewer where PyTorch has merged inputs
+        # that overlap, and is then only right for inputs that overlap in the same way.
+        own = len([*module.parameters(), *module.buffers()])
+        if len(updated) != own + len(inputs):
+            return module.forward
+        return guarded(function, module.forward, {n for n, each in enumerate(updated[own:]) if each})
 
     def kernel(self, part: Part, entry: Entry | None) -> Callable[..., Any]:
         if entry and self.entries.setdefault(part.listing(), (part, entry))[0] is part and self.verbose:
@@ -112,11 +127,20 @@ class _Graph:
             True  # Inputs come as a list to empty, so that each can be freed after its last use.
         )
         self.run: Callable[[list[Any]], Any] | None = None
+        self.first = threading.Lock()
         self.wanted: dict[str, list[tuple[_Site, Any, Part, float]]] | None = None
 
     def __call__(self, inputs: list[Any]) -> Any:
         if self.run:
             return self.run(inputs)
+        if not self.first.acquire(blocking=False):  # Another thread is in the first call.
+            return self.module.forward(*inputs)
+        try:
+            return (self.run or self._first_call)(inputs)
+        finally:
+            self.first.release()
+
+    def _first_call(self, inputs: list[Any]) -> Any:
         begin, compiler = time.monotonic(), self.compiler
         module = with_sites(self.module, lambda group: _Site(self, group).run)
         module.graph.set_codegen(_BoxedCodeGen())
@@ -125,7 +149,7 @@ class _Graph:
         try:
             results = module.forward(inputs)
         finally:
-            self.run, self.wanted = module.forward, None
+            self.wanted, self.run = None, module.forward
         if wanted and self.searching:
             self._tune(
                 list(wanted.values()),
@@ -141,7 +165,12 @@ class _Graph:
         weights = {uses[0][2]: len(uses) * min(use[3] for use in uses) + 1e-9 for uses in wanted}
         try:
             entries = tune_parts(weights, seconds, self.compiler.budget, searching)
-        except (HotloopError, OSError) as error:
+        except (
+            HotloopError,
+            OSError,
+            MemoryError,
+            RuntimeError,
+        ) as error:  # The last is PyTorch's allocator's.
             _log.warning("hotloop cannot tune, so PyTorch runs the model: %s", error)
             return
         for uses, (part, entry) in zip(wanted, ((part, entries[part]) for part in weights), strict=True):
@@ -162,8 +191,8 @@ class _Site:
             torch.get_num_threads(),
             *[
                 (x.shape, x.stride(), x.dtype, x.is_cpu, x.is_neg())
-                if type(x) in _PLAIN
-                else (type(x), _number(x))
+                if type(x) in PLAIN
+                else (type(x), repr(_number(x)))  # As a number, -0.0 would pass for 0.0.
                 for x in inputs
             ],
         )
@@ -172,7 +201,7 @@ class _Site:
     def _first_call(self, signature: Any, inputs: Sequence[Any]) -> Callable[..., Any]:
         eager, graph = self.module.forward, self.graph
         plain = all(
-            x.is_cpu and not x.is_neg() if type(x) in _PLAIN else _number(x) is not None for x in inputs
+            x.is_cpu and not x.is_neg() if type(x) in PLAIN else _number(x) is not None for x in inputs
         )
         if len(self.calls) >= _MAX_SIGNATURES:
             return eager
@@ -180,7 +209,7 @@ class _Site:
         if (
             not plain
             or (
-                part := Part(self.module, tuple(Spec.of(x) if type(x) in _PLAIN else x for x in inputs))
+                part := Part(self.module, tuple(Spec.of(x) if type(x) in PLAIN else x for x in inputs))
             ).is_small
         ):
             return eager

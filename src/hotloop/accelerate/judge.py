@@ -1,41 +1,23 @@
 """Whether a kernel gives PyTorch's results, and whether it is faster."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from hotloop.accelerate.part import Part
+from hotloop.accelerate.rounding import RUNS, OtherRounding, settles_zeros
 from hotloop.accelerate.spec import Spec
-from hotloop.bench.check import check, tolerances
+from hotloop.accelerate.trials import made_up, trials
+from hotloop.bench.check import tolerances
 from hotloop.measure.statistics import timed_turn
 
 Call = Callable[..., Sequence[Tensor]]
-_SCALES = (1.0, 0.3, 2.0)
-_SPECIAL = (math.nan, math.inf, -math.inf, 0.0, -1e4, 100.0)
 _TURNS, _TURN_S = 11, 0.004
-
-
-def made_up(part: Part, seed: int, positive: bool = False, special: bool = False) -> list[Any]:
-    """From a generator of its own, which leaves the model's random numbers as they were."""
-    random = np.random.default_rng(seed)
-
-    def fill(spec: Spec) -> Tensor:
-        if not spec.torch_dtype.is_floating_point:
-            return torch.from_numpy(
-                random.integers(0, 2 if spec.dtype == "bool" else 8, spec.span).astype(spec.dtype)
-            )
-        values = random.standard_normal(spec.span, spec.dtype) * _SCALES[seed % len(_SCALES)]  # type: ignore[call-overload]
-        values = np.abs(values) + 0.1 if positive else values
-        if special and spec is largest:
-            values[random.integers(spec.span, size=len(_SPECIAL))] = _SPECIAL
-        return torch.from_numpy(values)
-
-    largest = max(part.specs, key=lambda each: each.span * each.torch_dtype.is_floating_point)
-    return part.examples(fill)
+_SPREADS = 4
+"""A result may be this many times as far from eager's as eager's own with other rounding."""
 
 
 def _copies(inputs: Sequence[Any]) -> list[Any]:
@@ -49,7 +31,7 @@ def _copies(inputs: Sequence[Any]) -> list[Any]:
 
 class Judge:
     def __init__(self, part: Part, written: Sequence[int]) -> None:
-        self.part, self.written = part, written
+        self.part, self.written, self.signed = part, written, settles_zeros(part.operators)
         # Roots, logarithms and variances need positive inputs.
         self.positive = not all(
             np.isfinite(each).all() for each in self._results(part.module.forward, made_up(part, 0))
@@ -57,20 +39,24 @@ class Judge:
 
     def _results(self, call: Call, inputs: Sequence[Any]) -> list[np.ndarray]:
         given = _copies(inputs) if self.written else inputs
-        return [each.numpy() for each in (*call(*given), *(given[n] for n in self.written))]
+        results = (*call(*given), *(given[n] for n in self.written))
+        # Adding 0 turns -0 into 0.
+        return [(x if self.signed or not x.is_floating_point() else x + 0).numpy() for x in results]
+
+    def _rounded_otherwise(self, inputs: Sequence[Any], run: int) -> list[np.ndarray]:
+        return self._results(partial(_under, OtherRounding(run), self.part.module.forward), inputs)
 
     def faults(self, kernels: Sequence[Call]) -> list[str]:
-        """For each kernel what is wrong, or nothing. Three inputs are ordinary, and one has NaN and inf."""
+        """For each kernel what is wrong, or nothing."""
         faults, telling = [""] * len(kernels), False
-        for seed in range(1, 5):
-            inputs = made_up(self.part, seed, self.positive, special := seed == 4)
+        for inputs in trials(self.part, self.positive):
             expected = self._results(self.part.module.forward, inputs)
-            telling |= any(2 * np.isfinite(each).sum() > each.size and each.any() for each in expected)
+            telling = telling or any(2 * np.isfinite(x).sum() > x.size and x.any() for x in expected)
+            others = cache(partial(self._rounded_otherwise, inputs))
             for n, kernel in enumerate(kernels):
-                got = self._results(kernel, inputs)
-                if special:  # Whether inf - inf occurs depends on the order of a sum.
-                    got, expected = (list(_inf_as_nan(arrays)) for arrays in (got, expected))
-                faults[n] = faults[n] or check(got, expected, tolerances(expected))[1]
+                faults[n] = faults[n] or _fault(self._results(kernel, inputs), expected, others)
+            if all(faults):
+                return faults
         return (
             faults
             if telling
@@ -89,5 +75,50 @@ class Judge:
         return times
 
 
-def _inf_as_nan(arrays: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
-    return (np.where(np.isinf(each), np.nan, each) if each.dtype.kind == "f" else each for each in arrays)
+def _under(mode: OtherRounding, call: Call, *inputs: Any) -> Sequence[Tensor]:
+    with mode:
+        return call(*inputs)
+
+
+def _same(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Any two NaN are, and two zeros of different signs are not."""
+    return ((a == b) & (np.signbit(a) == np.signbit(b))) | ((a != a) & (b != b))
+
+
+@np.errstate(all="ignore")
+def _fault(
+    results: Sequence[np.ndarray], expected: Sequence[np.ndarray], others: Callable[[int], list[np.ndarray]]
+) -> str:
+    """`others` gives the results of a run with other rounding. It is asked only about what differs."""
+    for number, (result, whole, limits) in enumerate(
+        zip(results, expected, tolerances(expected), strict=True)
+    ):
+        places = np.flatnonzero(~_is_near(result, whole, limits))
+        got, wanted = result.flat[places], whole.flat[places]
+        for run in range(RUNS):
+            if not places.size:
+                break
+            left = ~_is_excused(got, wanted, others(run)[number].flat[places], limits)
+            places, got, wanted = places[left], got[left], wanted[left]
+        if places.size:
+            at = ", ".join(map(str, np.unravel_index(places[0], whole.shape)))
+            return f"output {number}[{at}] is {got[0]!s}, and the reference has {wanted[0]!s}"
+    return ""
+
+
+def _is_near(got: np.ndarray, wanted: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
+    if wanted.dtype.kind != "f":
+        return got == wanted
+    close = np.abs(got - wanted) <= limits[0] + limits[1] * np.abs(wanted)
+    return _same(got, wanted) | (close & (got != wanted) & np.isfinite(wanted))
+
+
+def _is_excused(got: np.ndarray, wanted: np.ndarray, other: np.ndarray, limits: tuple[float, float]) -> Any:
+    """Where rounding decides whether a result is finite, anything goes."""
+    if wanted.dtype.kind != "f":
+        return other != wanted
+    within = np.abs(got - wanted) <= _SPREADS * np.abs(other - wanted)
+    moved = np.where(
+        np.isfinite(wanted), within | ~np.isfinite(other), np.isfinite(other) | ~np.isfinite(got)
+    )
+    return _is_near(got, other, limits) | (moved & ~_same(other, wanted))

@@ -1,30 +1,28 @@
-"""The cache of kernels: one zip file for each part and machine, whose checksums show any damage."""
+"""The cache of kernels: one zip file for each part, machine and compiler."""
 
 import hashlib
 import logging
-import platform
+import os
+import shutil
 import zipfile
-import zlib
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 
 import msgspec
 import torch
+from msgspec.structs import replace
 
+from hotloop.accelerate import identity
 from hotloop.accelerate.part import Part
 from hotloop.accelerate.spec import Spec
 from hotloop.errors import HotloopError, refuse_newer
-from hotloop.files import atomic, cache_dir
-from hotloop.measure.cache import BINARY_BYTES, evict_now_and_then, touch
-from hotloop.measure.machine import cpu_name, instruction_sets
+from hotloop.files import atomic, cache_dir, cache_home
+from hotloop.measure.cache import BINARY_BYTES, evict_now_and_then
 
 VERSION = 1
-_METHOD = 3
-"""Raised when kernels are built or raced differently, so that earlier verdicts are not taken over."""
-FASTER, NO_TIME = "faster", "no time"
+FASTER, NO_TIME, FAILED, UNSUPPORTED = "faster", "no time", "failed", "unsupported"
 LIBRARY, _RECORD = "kernel.so", "entry.json"
 _log = logging.getLogger(__name__)
 
@@ -45,6 +43,8 @@ class Record(msgspec.Struct, frozen=True):
     written: list[int] = []
     busy: bool = False
     """Whether other work disturbed the race, which the next process then runs again."""
+    seal: str = ""
+    """A hash of the file's name, the other fields and the library."""
     version: int = VERSION
 
 
@@ -54,15 +54,24 @@ class Entry:
     files: dict[str, bytes] = field(default_factory=dict, repr=False)
 
 
-@cache
-def _machine() -> str:
-    return repr((cpu_name(), instruction_sets(), platform.libc_ver(), torch.__version__, version("hotloop")))
+def _hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:24]
 
 
-def path_of(part: Part) -> Path:
+def _key(part: Part) -> str:
     state = torch.get_num_threads(), torch.get_default_dtype()
-    identity = f"{VERSION}.{_METHOD}\n{_machine()}\n{state}\n{part.listing()}"
-    return cache_dir("kernels") / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.zip"
+    return _hash(f"{identity.software_and_cpu()}\n{state}\n{part.listing()}".encode())
+
+
+def _name(part: Part) -> str:
+    """A pattern where there is no compiler, since any compiler's kernel is better than none."""
+    compiler = identity.compiler()
+    return f"{_key(part)}-{_hash(compiler.encode()) if compiler else '*'}.zip"
+
+
+def _seal(path: Path, entry: Entry) -> str:
+    record = msgspec.json.encode(replace(entry.record, seal=""))
+    return _hash(path.name.encode() + record + entry.files.get(LIBRARY, b""))
 
 
 def read_entry(path: Path) -> Entry:
@@ -74,43 +83,48 @@ def read_entry(path: Path) -> Entry:
         record = msgspec.json.decode(text, type=Record)
         if record.status == FASTER and LIBRARY not in files:
             raise KeyError(LIBRARY)
-    except (
-        OSError,
-        EOFError,
-        LookupError,
-        TypeError,
-        ValueError,
-        RuntimeError,
-        zipfile.BadZipFile,
-        zlib.error,
-        msgspec.DecodeError,
-    ) as error:
+    except HotloopError:
+        raise
+    except Exception as error:  # Each of zipfile's decompressors has exceptions of its own.
         raise HotloopError(f"{path}: the entry is damaged ({error}).") from None
     return Entry(record, files)
 
 
+def _whole_entries(name: str) -> Iterator[Entry]:
+    """Also those in a cache that can only be read."""
+    for folder in dict.fromkeys((cache_dir("kernels"), cache_home() / "kernels")):
+        for path in sorted(folder.glob(name)):
+            try:
+                if (entry := read_entry(path)).record.seal != _seal(path, entry):
+                    raise HotloopError(f"{path}: the entry is damaged (it is not as it was written).")
+            except HotloopError as error:
+                _log.warning("hotloop: %s It is built again.", error)
+                with suppress(OSError):
+                    shutil.rmtree(path) if path.is_dir() else path.unlink()
+                continue
+            with suppress(OSError):
+                os.utime(path)
+            yield entry
+
+
 def recall(part: Part, budget: float) -> Entry | None:
     """None if the part is still to be tuned. One that lacked the time waits for a larger budget."""
-    try:
-        if not (path := path_of(part)).exists():
-            return None
-        entry = read_entry(path)
-        touch(path)
-    except OSError:
-        return None  # Tuning will say what is wrong with the cache.
-    except HotloopError as error:
-        _log.warning("hotloop: %s It is built again.", error)
-        with suppress(OSError):
-            path.unlink()
-        return None
-    return None if entry.record.status == NO_TIME and entry.record.budget < budget else entry
+    with suppress(OSError):
+        for entry in _whole_entries(_name(part)):
+            if entry.record.status != NO_TIME or entry.record.budget >= budget:
+                return entry
+    return None
 
 
 def keep(part: Part, entry: Entry) -> None:
-    path = path_of(part)
+    """A failure is not kept, since the machine may be its cause."""
+    if entry.record.status in (FAILED, UNSUPPORTED) or "*" in (name := _name(part)):
+        return
+    path = cache_dir("kernels") / name
+    record = msgspec.json.encode(replace(entry.record, seal=_seal(path, entry)))
     try:
         with atomic(path) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive:
-            for name, data in {_RECORD: msgspec.json.encode(entry.record), **entry.files}.items():
+            for name, data in {_RECORD: record, **entry.files}.items():
                 archive.writestr(name, data)
         evict_now_and_then(path.parent, BINARY_BYTES)
     except OSError as error:

@@ -21,24 +21,35 @@ from msgspec.structs import replace
 from torch.utils._python_dispatch import _disable_current_modes
 
 from hotloop.accelerate import worker
-from hotloop.accelerate.judge import Judge, made_up
+from hotloop.accelerate.judge import Judge
 from hotloop.accelerate.kernel import Kernel
 from hotloop.accelerate.lowering.function import Lowered, lower
 from hotloop.accelerate.lowering.index import Unsupported
 from hotloop.accelerate.part import Part
 from hotloop.accelerate.spec import Spec
-from hotloop.accelerate.store import FASTER, LIBRARY, NO_TIME, Entry, Record, keep, recall
-from hotloop.errors import HotloopError, refuse_full_disk
-from hotloop.files import cache_dir
+from hotloop.accelerate.store import (
+    FAILED,
+    FASTER,
+    LIBRARY,
+    NO_TIME,
+    UNSUPPORTED,
+    Entry,
+    Record,
+    keep,
+    recall,
+)
+from hotloop.accelerate.trials import made_up
+from hotloop.errors import HotloopError, refuse_machine_fault
+from hotloop.files import cache_dir, write_text
+from hotloop.measure import schedstat
 from hotloop.measure.results import brief
-from hotloop.measure.schedstat import thread_times, was_busy
 from hotloop.measure.statistics import paired_speedup
 
 _MARGIN = 1.03
 """The whole interval of a kernel's speedup has to lie above this."""
 _RACES = 3
 """A race that noise leaves open goes on."""
-_JUDGE_S, _JUDGED_BYTES_PER_S = 0.3, 15e6
+_JUDGE_S, _JUDGED_BYTES_PER_S = 0.4, 8e6
 """About what checking and racing a kernel takes."""
 
 
@@ -62,30 +73,40 @@ def tune_parts(
     if len(entries) == len(weights) and not any(entry.record.busy for entry in entries.values()):
         return entries
     late = Entry(Record(NO_TIME, f"the budget of {budget:g} s was used up; give a larger one", budget))
-    try:
-        # Two processes that tune at once would spoil each other's times, and build the same kernels.
-        with FileLock(cache_dir("locks") / f"{socket.gethostname()}.lock", timeout=max(seconds, 0)):
-            entries |= {
-                part: entry for part in weights if part not in entries and (entry := recall(part, budget))
-            }
-            ranked = {
-                part: weights[part]
-                for part in sorted(weights, key=lambda each: -weights[each])
-                if part not in entries
-            }
-            waited = time.monotonic() - begin > 1
-            with _plain():
-                for part, entry in entries.items():
-                    if entry.record.busy and time.monotonic() < begin + seconds / 2:
-                        entries[part] = _raced(Judge(part, entry.record.written), Kernel(part, entry), entry)
-                        keep(part, entries[part])
-                for part, entry in _tune(ranked, begin + seconds, begin + seconds * searching):
-                    keep(part, entries.setdefault(part, entry))
-            for part in (part for part in ranked if part not in entries and not waited):
-                keep(part, late)
-    except Timeout:
-        pass
+    with contextlib.suppress(Timeout), _turn(seconds), _plain():
+        entries |= {
+            part: entry for part in weights if part not in entries and (entry := recall(part, budget))
+        }
+        ranked = {
+            part: weights[part]
+            for part in sorted(weights, key=lambda each: -weights[each])
+            if part not in entries
+        }
+        waited = time.monotonic() - begin > 1
+        for part, entry in entries.items():
+            if entry.record.busy and time.monotonic() < begin + seconds / 2:
+                entries[part] = _raced(Judge(part, entry.record.written), Kernel(part, entry), entry)
+                keep(part, entries[part])
+        for part, entry in _tune(ranked, begin + seconds, begin + seconds * searching, late):
+            entries[part] = entry
+            if entry is not late or not waited:
+                keep(part, entry)
     return {part: entries.get(part, late) for part in weights}
+
+
+@contextlib.contextmanager
+def _turn(seconds: float) -> Iterator[None]:
+    """Two processes that tune at once would spoil each other's times, and build the same kernels."""
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(
+                FileLock(cache_dir("locks") / f"{socket.gethostname()}.lock", max(seconds, 0))
+            )
+        except Timeout:
+            raise
+        except (OSError, NotImplementedError):
+            pass  # Not every file system has locks.
+        yield
 
 
 @contextlib.contextmanager
@@ -101,15 +122,20 @@ def _plain() -> Iterator[None]:
 
 
 def _tune(
-    weights: dict[Part, float], deadline: float, search_deadline: float
+    weights: dict[Part, float], deadline: float, search_deadline: float, late: Entry
 ) -> Iterator[tuple[Part, Entry]]:
-    prepared, seconds = [], deadline - time.monotonic()
-    for part in (part for part in weights if time.monotonic() < deadline - 0.75 * seconds):
+    """Yields `late` for a part that got no time, unless other work on the machine took that time."""
+    prepared, untried, seconds = [], [], deadline - time.monotonic()
+    for part in weights:
         try:
-            prepared.append(_prepare(part))
+            if time.monotonic() < deadline - 0.75 * seconds:
+                prepared.append(_prepare(part))
+            else:
+                untried.append(part)
         except Unsupported as error:
-            yield part, Entry(Record("unsupported", str(error)))
+            yield part, Entry(Record(UNSUPPORTED, str(error)))
     if not prepared:
+        yield from ((part, late) for part in untried)
         return
     judging = min(
         sum(_JUDGE_S + each.part.input_bytes / _JUDGED_BYTES_PER_S for each in prepared), 0.4 * seconds
@@ -125,11 +151,16 @@ def _tune(
         order = worker.Order(
             os.getpid(), tasks, torch.get_num_threads(), end, min(search_deadline, end - 0.1 * seconds)
         )
-        _build(order, folder := Path(scratch))
+        busy = _build(order, folder := Path(scratch))
         for number, each in enumerate(prepared):
             reports = [json.loads(file.read_bytes()) for file in sorted(folder.glob(f"{number}.*.json"))]
             if reports and time.monotonic() < deadline:
                 yield each.part, _judge(each, reports)
+            elif (folder / worker.ERROR).exists():
+                yield each.part, Entry(Record(FAILED, (folder / worker.ERROR).read_text(encoding="utf-8")))
+            else:
+                untried.append(each.part)
+        yield from ((part, late) for part in untried if not busy and not (folder / worker.ERROR).exists())
 
 
 def _prepare(part: Part) -> _Prepared:
@@ -147,7 +178,8 @@ def _prepare(part: Part) -> _Prepared:
     return _Prepared(part, outputs, lower(part.module.forward, part.inputs, outputs))
 
 
-def _build(order: worker.Order, folder: Path) -> None:
+def _build(order: worker.Order, folder: Path) -> bool:
+    """Returns whether it ran out of time on a busy machine. What stopped it halfway is in `worker.ERROR`."""
     (folder / "order.json").write_bytes(msgspec.json.encode(order))
     command = [sys.executable, "-P", "-m", worker.__name__, str(folder)]
     with (
@@ -157,17 +189,20 @@ def _build(order: worker.Order, folder: Path) -> None:
         try:
             status = process.wait(max(order.deadline - time.monotonic(), 0))
         except subprocess.TimeoutExpired:
-            return
+            return schedstat.waiting_since((0, 0), process.pid) > schedstat.BUSY
         finally:
             if process.returncode is None:  # A compiler that ran on would disturb the races.
                 for each in [*psutil.Process(process.pid).children(recursive=True), process]:
                     with contextlib.suppress(psutil.NoSuchProcess):
                         each.kill()
-    if (folder / worker.ERROR).exists():
-        raise HotloopError((folder / worker.ERROR).read_text(encoding="utf-8"))
-    if status and not any(folder.glob("*.opening.json")):
+    if status and not (folder / worker.ERROR).exists():
         last = (folder / "log.txt").read_text(errors="replace").strip().rpartition("\n")[2][:300]
-        raise HotloopError(f"The process that builds kernels ended with status {status}: {last}")
+        write_text(
+            folder / worker.ERROR, f"The process that builds kernels ended with status {status}: {last}"
+        )
+    if (folder / worker.ERROR).exists() and not any(folder.glob("*.opening.json")):
+        raise HotloopError((folder / worker.ERROR).read_text(encoding="utf-8"))
+    return False
 
 
 def _entry(prepared: _Prepared, report: dict) -> Entry:
@@ -195,8 +230,8 @@ def _judge(prepared: _Prepared, reports: Sequence[dict]) -> Entry:
     part, source = prepared.part, {"part.mlir": prepared.lowered.mlir.encode()}
     entries = list({each["symbol"]: _entry(prepared, each) for each in reports if "symbol" in each}.values())
     if not entries:
-        refuse_full_disk(reports[0]["failure"], tempfile.gettempdir())
-        return Entry(Record("failed", reports[0]["failure"]), source)
+        refuse_machine_fault(reports[0]["failure"], tempfile.gettempdir())
+        return Entry(Record(FAILED, reports[0]["failure"]), source)
     judge, kernels = Judge(part, prepared.lowered.written), [Kernel(part, each) for each in entries]
     faults = judge.faults(kernels)
     if not (right := [n for n, fault in enumerate(faults) if not fault]):
@@ -208,7 +243,7 @@ def _judge(prepared: _Prepared, reports: Sequence[dict]) -> Entry:
 
 
 def _raced(judge: Judge, kernel: Kernel, entry: Entry) -> Entry:
-    eager, ours, before = list[float](), list[float](), thread_times(os.getpid())
+    eager, ours, before = list[float](), list[float](), schedstat.thread_times(os.getpid())
     for _ in range(_RACES):
         for times, more in zip((eager, ours), judge.race([judge.part.module.forward, kernel]), strict=True):
             times += more
@@ -220,6 +255,6 @@ def _raced(judge: Judge, kernel: Kernel, entry: Entry) -> Entry:
         eager_s=median(eager),
         kernel_s=median(ours),
         speedup=tuple(gain),
-        busy=was_busy(before),
+        busy=schedstat.was_busy(before),
     )
     return Entry(record, entry.files)

@@ -1,0 +1,45 @@
+"""What shapes a kernel besides its part. It is found without starting a process or importing DaCe."""
+
+import hashlib
+import os
+import platform
+import shutil
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+import yaml
+
+from hotloop.measure.machine import cpu_name, instruction_sets
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+@cache
+def software_and_cpu() -> str:
+    """hotloop's code holds the lowering, the schedules, the checks and its own compiler flags."""
+    # Its bytes, since parsing it to leave out comments would add a second to each process.
+    code = hashlib.sha256(b"\0".join(file.read_bytes() for file in sorted(_PACKAGE.rglob("[!.]*.py"))))
+    versions = platform.libc_ver(), torch.__version__, version("dace")
+    return repr((cpu_name(), instruction_sets(), versions, code.hexdigest()))
+
+
+def compiler() -> str | None:
+    """The compiler's file, and DaCe's settings, which hold the other flags. None without a compiler."""
+    variables = {name: value for name, value in os.environ.items() if name.startswith("DACE_compiler")}
+    text, name = _dace_configuration(), variables.get("DACE_compiler_cpu_executable")
+    with suppress(yaml.YAMLError, LookupError, TypeError):
+        name = name or yaml.safe_load(text)["compiler"]["cpu"]["executable"]
+    if not (found := shutil.which(name or os.environ.get("CXX") or "c++")):
+        return None
+    info = (file := Path(found).resolve()).stat()
+    return repr((str(file), info.st_size, info.st_mtime_ns, sorted(variables.items()), text))
+
+
+def _dace_configuration() -> bytes:
+    for name in (".dace.conf", os.environ.get("DACE_CONFIG", os.path.expanduser("~/.dace.conf"))):
+        with suppress(OSError):
+            return Path(name).read_bytes()
+    return b""
