@@ -1,6 +1,7 @@
 """Hashes of code, which tell a cache or a workflow rule that the code behind a result has changed."""
 
 import ast
+import contextlib
 import hashlib
 import json
 import warnings
@@ -8,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parent
+_KERNELS = _PACKAGE / "programs" / "kernels"
 _DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 
 
@@ -18,27 +20,24 @@ def code_hash(*parts: str) -> str:
 
 def content_hash(file: Path) -> str:
     """Comments, docstrings and layout do not count in a Python file, nor does layout in a JSON file."""
-    return _content_hash(file.read_bytes(), file.suffix)
+    data = file.read_bytes()
+    with contextlib.suppress(SyntaxError, ValueError, RecursionError):  # Whoever loads the file reports that.
+        if file.suffix == ".py":
+            data = _syntax(data).encode()
+        elif file.suffix == ".json":
+            data = json.dumps(json.loads(data)).encode()
+    return hashlib.sha256(data).hexdigest()[:16]
 
 
 @cache
 def _part_hash(part: str) -> str:
-    root = _PACKAGE / part
+    root, digest = _PACKAGE / part, hashlib.sha256()
     files = [file for file in root.rglob("[!.]*") if file.suffix and "__pycache__" not in file.parts]
-    files = sorted(files) if root.is_dir() else [root]
-    return "".join(f"{file.relative_to(_PACKAGE).as_posix()} {content_hash(file)}\n" for file in files)
-
-
-@cache
-def _content_hash(data: bytes, suffix: str) -> str:
-    try:
-        if suffix == ".py":
-            data = _syntax(data).encode()
-        elif suffix == ".json":
-            data = json.dumps(json.loads(data)).encode()
-    except (SyntaxError, ValueError, RecursionError):
-        pass  # Whoever loads the file reports that.
-    return hashlib.sha256(data).hexdigest()[:16]
+    for file in sorted(files) if root.is_dir() else [root]:
+        # Parsing the whole package would add a second to every start.
+        data = content_hash(file).encode() if file.parent == _KERNELS else file.read_bytes()
+        digest.update(file.relative_to(_PACKAGE).as_posix().encode() + b"\0" + data)
+    return digest.hexdigest()
 
 
 def _syntax(source: bytes) -> str:

@@ -55,9 +55,6 @@ def refuse_machine_fault(complaint: str, place: object) -> None:
             raise kind(f"{place}: {detail}. {remedies[cause]}, and run the command again.")
 
 
-refuse_full_disk = refuse_machine_fault
-
-
 def refuse_machine_error(error: BaseException, place: object) -> None:
     """Raises MachineError if the machine is behind an exception, for handlers that catch them all."""
     if isinstance(error, MachineError):

@@ -66,9 +66,12 @@ def save(plot: Callable[[pd.DataFrame], Markup], rows: pd.DataFrame, path: Path,
     date = "CreationDate" if path.suffix == ".pdf" else "Date"
     with matplotlib.rc_context(style), atomic(path) as scratch:
         figure = inspect.unwrap(plot)(rows)
+        width, height = figure.get_size_inches()
+        page = Bbox.from_extents(0, 0, width, height)
         if source:
-            figure.text(0, 0, source, va="top", fontsize=8, fontstyle="italic")
-        figure.savefig(scratch, metadata={date: None}, bbox_inches="tight")
+            figure.text(0.01, 0, source, va="top", fontsize=8, fontstyle="italic")
+            page = Bbox.from_extents(0, -0.2, max(width, 0.065 * len(source)), height)
+        figure.savefig(scratch, metadata={date: None}, bbox_inches=page)
 
 
 @svg

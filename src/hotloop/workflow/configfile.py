@@ -16,7 +16,7 @@ from hotloop.files import read_text
 MAX_CONFIG_BYTES = 2**20
 _EXAMPLE = "`hotloop init DIR` writes an example."
 _QUOTED_OR_COMMENT = re.compile(r"""(?<!\w)("[^"]*"|'[^']*')|(^|(?<=\s))#.*""")
-_ODD = "[\u00a0\u2000-\u200d\u202f\u205f\u2060\u3000\ufeff]"
+_ODD = "[\u00a0\u2000-\u200b\u202f\u205f\u2060\u3000\ufeff]"
 # YAML takes these spaces for letters, which is what they are only in the middle of a name.
 _ODD_SPACE = re.compile(rf"(?<![\w.)]){_ODD}|{_ODD}(?![\w(])")
 
