@@ -17,7 +17,8 @@ from hotloop.frontends.base import MLIR
 if TYPE_CHECKING:
     from numpy import ndarray
 
-MODULE = "module.vmfb"
+MODULE, CORRECTED = "module.vmfb", "corrected.mlir"
+_NEEDS_LIBM = re.compile(rb"f64>|to f64|llvm\.intr\.")
 _CPU = ("--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu")
 # O3's fused norms can exceed the default limit of 32 KiB. A worker's stack has 128.
 _FUSED = ("--iree-opt-level=O3", "--iree-llvmcpu-stack-allocation-limit=65536")
@@ -67,10 +68,19 @@ class Iree(Backend):
         return Compiled(self.flags(), tuning)
 
     def compile(self) -> Compiled:
-        build, planned = self.job.build.relative_to(self.job.folder), self.planned()
+        self._compile(self.source(), MODULE)
+        return self.planned()
+
+    def source(self) -> str:
+        """The file that IREE compiles, from the row's folder."""
+        return MLIR
+
+    def _compile(self, source: str, output: str, *further: str) -> None:
+        build = self.job.build.relative_to(self.job.folder)
         steps = [f"--dump-compilation-phases-to={build / 'steps'}"] * self.job.keep_steps
-        self._execute([_tool("iree-compile"), MLIR, *planned.flags, *steps, "-o", str(build / MODULE)])
-        return planned
+        self._execute(
+            [_tool("iree-compile"), source, *self.flags(), *further, *steps, "-o", str(build / output)]
+        )
 
     def _execute(self, command: list[str]) -> str:
         name = Path(command[0]).name
@@ -110,7 +120,10 @@ class Iree(Backend):
 
         def invoke(arguments: Any) -> Any:
             results = runtime.VmVariantList(1)
-            machine.invoke(function, arguments, results)
+            try:
+                machine.invoke(function, arguments, results)
+            except (RuntimeError, ValueError, IndexError) as error:
+                raise HotloopError(f"IREE stopped the call: {' '.join(str(error).split())[:300]}") from None
             return results
 
         return invoke
@@ -149,7 +162,7 @@ class Iree(Backend):
         module = '"$scratch/module.vmfb"'
         call = [*self._call_flags(module), *self.runtime_flags()]
         parts = [
-            lines([f"iree-compile {MLIR}", *map(shlex.quote, self.flags()), f"-o {module}"]),
+            lines([f"iree-compile {self.source()}", *map(shlex.quote, self.flags()), f"-o {module}"]),
             lines(["set --", *call]),
         ]
         wanted = []
@@ -225,12 +238,24 @@ class IreeCpu(Iree):
         """A single worker of `local-task` takes up to twice as long as the calling thread."""
         return "local-sync" if self.job.threads == 1 else "local-task"
 
+    def compile(self) -> Compiled:
+        from hotloop.backends.iree_math import correct_math
+
+        self._compile(MLIR, CORRECTED, "--compile-to=input")
+        correct_math(self.job.build / CORRECTED)
+        return super().compile()
+
+    def source(self) -> str:
+        corrected = self.job.build / CORRECTED
+        return str(corrected.relative_to(self.job.folder)) if corrected.exists() else MLIR
+
     def target_flags(self) -> list[str]:
         flags = [*_CPU, f"--iree-llvmcpu-target-cpu={self.job.target or 'host'}"]
-        with self.job.mlir.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
-            doubles = text.find(b"f64>") >= 0
-        # IREE's own linker has no maths library for float64.
-        return flags + ["--iree-llvmcpu-link-embedded=false"] * doubles
+        source = self.job.folder / self.source()
+        with source.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+            needs_libm = bool(_NEEDS_LIBM.search(text))
+        # IREE's own linker has only a few of the C library's functions.
+        return flags + ["--iree-llvmcpu-link-embedded=false"] * needs_libm
 
     def runtime_flags(self) -> list[str]:
         cpus = (self.job.cpus or sorted(os.sched_getaffinity(0)))[: self.job.threads]

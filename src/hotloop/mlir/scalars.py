@@ -143,6 +143,25 @@ def _absolute(_: Translator, __: Any, a: Scalar) -> Scalar:
     return select(integers.compare("<", a, zero), integers.arithmetic("-", zero, a, exact=False), a)
 
 
+def _divide(t: Translator, source: Any, a: Scalar, b: Scalar) -> Scalar:
+    """Dividing data by zero, or the lowest integer by -1, would end the process."""
+    kind, is_signed = _DIVISIONS[source.name[6:]], source.name.endswith("si")
+    if (
+        isinstance(source.results[0].type, ir.IndexType)
+        or a.dtype == "bool"
+        or b.span[0] > 0
+        or b.span[1] < -1
+    ):
+        return integers.divide(kind, a, b, is_signed)
+    zero, one = constant(0, a.dtype), constant(1, a.dtype)
+    safe = t.bind(select(integers.compare("==", b, zero), one, b))
+    if not is_signed or b.natural:
+        return integers.divide(kind, a, safe, is_signed)
+    negates = integers.compare("==", b, constant(-1, a.dtype))
+    result = integers.divide(kind, a, t.bind(select(negates, one, safe)))
+    return result if kind == "%" else select(negates, integers.arithmetic("-", zero, a, exact=False), result)
+
+
 def _count_bits(_: Translator, source: Any, a: Scalar) -> Scalar:
     word, width = cast("uint64", integers.unsigned(a)), bits(a.dtype)
     if source.name == "math.ctpop":
@@ -188,11 +207,7 @@ HANDLERS: dict[str, Handler] = {
     **_each("arith", "addf subf mulf divf addi subi muli andi ori xori maxsi minsi maxui minui", _binary),
     **_each("arith", " ".join(_EXTREMES), _binary),
     "arith.negf": lambda t, o, a: _call("neg", a),
-    **_each(
-        "arith",
-        " ".join(_DIVISIONS),
-        lambda t, o, a, b: integers.divide(_DIVISIONS[o.name[6:]], a, b, o.name.endswith("si")),
-    ),
+    **_each("arith", " ".join(_DIVISIONS), _divide),
     **_each("arith", "shli shrsi shrui", lambda t, o, a, b: integers.shift(o.name[6:], a, b, _is_exact(o))),
     "arith.cmpf": _compare_floats,
     "arith.cmpi": _compare_integers,
