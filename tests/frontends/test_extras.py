@@ -19,7 +19,7 @@ def eager():
 
 def graph():
     model, x = eager()
-    return tf.function(model), x.numpy()
+    return tf.function(lambda x: (model(x), tf.argmax(model(x), 1), tf.math.erf(x))), x.numpy()
 """
 RELAX = """
 import torch

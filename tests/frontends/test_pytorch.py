@@ -32,7 +32,7 @@ def test_a_module_with_batch_norm_attention_and_keyword_inputs(on_iree, agree):
     model, other = Mixed(), torch.randn(2, 2, 8, 8)
     compiled = on_iree(model, {"x": torch.randn(2, 2, 8, 8), "scale": 3})
     with torch.no_grad():
-        agree(compiled(other), model(other, 3))
+        agree(compiled(other), model.eval()(other, 3))
     with pytest.raises(hotloop.HotloopError, match=r"Give float32\[2, 2, 8, 8\]"):
         compiled(other[:1])
 

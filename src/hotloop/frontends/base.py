@@ -39,6 +39,14 @@ class Frontend(ABC):
     def export(self) -> str:
         """A module whose `func.func @main` takes and returns tensors."""
 
+    def export_guarded(self) -> tuple[str, list[str]]:
+        """The module with one more boolean result for each message, true where the framework would raise."""
+        return self.export(), []
+
+    def evaluate(self, arrays: list["ndarray"]) -> list["ndarray"]:
+        """What the framework computes from other such arrays. Without it, only the example is checked."""
+        raise NotImplementedError
+
     def save(self, folder: Path) -> None:  # noqa: B027
         """Writes what the `baselines` load."""
 

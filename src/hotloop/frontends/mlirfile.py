@@ -52,14 +52,19 @@ class MlirFile(Frontend):
     def expected(self) -> list[np.ndarray]:
         return self._examples[1]
 
+    def evaluate(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
+        if re.search("gather|scatter|extract |dynamic_|index_select|embedding|aten.index", self.text):
+            raise NotImplementedError  # Other values could lead to indices out of bounds.
+        return self._examples[2](arrays)
+
     @cached_property
-    def _examples(self) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    def _examples(self) -> tuple[list[np.ndarray], list[np.ndarray], Run]:
         inputs = self._given() if self.inputs else self._made_up(signed=True)
         run = self._executor(inputs)
         outputs = run(inputs)
         if not self.inputs and not all(np.isfinite(each).all() for each in outputs):
             outputs = run(inputs := self._made_up(signed=False))
-        return inputs, outputs
+        return inputs, outputs, run
 
     def _given(self) -> list[np.ndarray]:
         given = self.inputs if isinstance(self.inputs, dict) else {}
@@ -99,11 +104,11 @@ class MlirFile(Frontend):
         except HotloopError as error:
             print(f"Plain loops cannot be the reference: {error}")
             self.reference = "IREE for a generic CPU, so IREE's rows have no independent check"
-            return self._on_generic_cpu
+            return self._on_generic_cpu()
         self.reference = "plain loops, compiled by the C++ compiler"
         return run
 
-    def _on_generic_cpu(self, inputs: list[np.ndarray]) -> list[np.ndarray]:
+    def _on_generic_cpu(self) -> Run:
         from hotloop.backends.base import Job
         from hotloop.backends.iree import IreeCpu
 
@@ -114,7 +119,7 @@ class MlirFile(Frontend):
             backend = IreeCpu(job)
             backend.compile()
             backend.load()
-            return [np.array(result) for result in backend.run(backend.place(inputs))]
+        return lambda inputs: [np.array(result) for result in backend.run(backend.place(inputs))]
 
 
 def parse_type(name: str, text: str) -> tuple[tuple[Any, ...], np.dtype]:

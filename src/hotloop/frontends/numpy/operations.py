@@ -59,6 +59,8 @@ def _elementwise(ufunc: Any, f: Function, *given: Any) -> Value:
     values, dtype = _operands(f, ufunc, given)
     if ufunc in _COMPARISONS:
         values = [f.convert(x, np.int8) if x.dtype.kind == "b" else x for x in values]
+        if values[0].dtype != values[1].dtype:  # An int64 and a uint64, which no type holds both of.
+            return _mixed_comparison(ufunc, f, *values)
         direction = f"#stablehlo<comparison_direction {_COMPARISONS[ufunc]}>"
         return f.op("compare", values, values[0].shape, bool, comparison_direction=direction)
     if ufunc in _LOGICAL:
@@ -67,7 +69,16 @@ def _elementwise(ufunc: Any, f: Function, *given: Any) -> Value:
         return values[0]
     if ufunc is np.sign and dtype.kind == "u":
         return _elementwise(np.minimum, f, values[0], 1)
-    return f.op(_name(_ELEMENTWISE[ufunc], dtype), values, values[0].shape, dtype)
+    result = f.op(_name(_ELEMENTWISE[ufunc], dtype), values, values[0].shape, dtype)
+    if ufunc is np.sign and dtype.kind == "f":  # StableHLO's keeps the sign of zero.
+        return _where(f, _elementwise(np.equal, f, values[0], 0), 0, result)
+    return result
+
+
+def _mixed_comparison(ufunc: Any, f: Function, x: Value, y: Value) -> Value:
+    signed, if_negative = (x, ufunc(-1, 0)) if x.dtype.kind == "i" else (y, ufunc(0, -1))
+    otherwise = _elementwise(ufunc, f, f.convert(x, np.uint64), f.convert(y, np.uint64))
+    return _where(f, _elementwise(np.less, f, signed, 0), if_negative, otherwise)
 
 
 def _power(f: Function, x: Any, exponent: Any) -> Value:
@@ -77,7 +88,24 @@ def _power(f: Function, x: Any, exponent: Any) -> Value:
         for _ in range(int(exponent) - 1):  # type: ignore[arg-type]
             result = _elementwise(np.multiply, f, result, base)
         return result
+    if dtype.kind != "f":
+        return _integer_power(f, base, raised, None if isinstance(exponent, Value) else int(np.max(exponent)))
+    if np.isscalar(exponent) and exponent == 0.5:  # As NumPy does. `pow` differs at -0 and -infinity.
+        return _elementwise(np.sqrt, f, base)
     return f.op("power", [base, raised], base.shape, dtype)
+
+
+def _integer_power(f: Function, base: Value, exponent: Value, greatest: int | None) -> Value:
+    """By squaring. IREE's own looks at only six bits of the exponent."""
+    if greatest is None and exponent.dtype.kind == "i":
+        negative = _reduce(np.any, f, _elementwise(np.less, f, exponent, 0))
+        f.guards[negative] = "An integer is raised to a negative power. Give other inputs, or floats."
+    result = _full_like(f, base, 1)
+    for bit in range((np.iinfo(base.dtype).max if greatest is None else greatest).bit_length()):
+        is_set = _elementwise(np.bitwise_and, f, exponent, 1 << bit)
+        result = _where(f, is_set, _elementwise(np.multiply, f, result, base), result)
+        base = _elementwise(np.multiply, f, base, base)
+    return result
 
 
 def _where(f: Function, condition: Any, x: Any, y: Any) -> Value:
@@ -225,7 +253,7 @@ def subscript(f: Function, x: Value, index: Any) -> Value:
 UFUNCS: dict[Any, Rule] = {
     **{ufunc: partial(_elementwise, ufunc) for ufunc in (*_ELEMENTWISE, *_COMPARISONS, *_LOGICAL)},
     np.power: _power,
-    np.square: lambda f, x: _power(f, x, 2),
+    np.square: lambda f, x: _power(f, x, np.int8(2) if x.dtype.kind == "b" else 2),
     np.positive: lambda f, x: x,
     np.matmul: _matmul,
 }

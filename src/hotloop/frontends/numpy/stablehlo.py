@@ -33,6 +33,8 @@ class Function:
     def __init__(self, examples: Sequence[np.ndarray]) -> None:
         self.arguments = [Value(f"%arg{n}", each.shape, each.dtype) for n, each in enumerate(examples)]
         self.lines: list[str] = []
+        self.guards: dict[Value, str] = {}
+        """Booleans that are true where NumPy raises an error, with a message for each."""
 
     def _result(self, shape: Sequence[int], dtype: Any) -> Value:
         return Value(f"%{len(self.lines)}", tuple(shape), np.dtype(dtype))

@@ -119,13 +119,11 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
     __bool__ = __float__ = __int__ = __index__ = __array__
 
 
-def trace(run: Callable[..., Any], examples: Sequence[np.ndarray]) -> str:
+def trace(run: Callable[..., Any], examples: Sequence[np.ndarray]) -> tuple[Function, list[Value]]:
     function = Function(examples)
     results = leaves(run(*(Traced(function, value, shared=True) for value in function.arguments)))
-    return function.text(
-        [
-            each.value if isinstance(each, Traced) else function.constant(np.asarray(each))
-            for each in results
-            if each is not None
-        ]
-    )
+    return function, [
+        each.value if isinstance(each, Traced) else function.constant(np.asarray(each))
+        for each in results
+        if each is not None
+    ]

@@ -1,13 +1,14 @@
 """PyTorch modules, and functions of tensors."""
 
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hotloop.errors import HotloopError
-from hotloop.frontends.base import Frontend, Inputs, call, leaves
+from hotloop.frontends.base import Frontend, Inputs, call, leaves, with_arrays
 from hotloop.frontends.pickled import save_model
 
 
@@ -16,7 +17,15 @@ class PyTorch(Frontend):
     reference = "PyTorch, eager"
 
     def __init__(self, model: Any, inputs: Inputs) -> None:
-        super().__init__(model.eval() if hasattr(model, "eval") else model, inputs)
+        import torch
+
+        from hotloop.frontends.pytorch.state import for_inference
+
+        copies = [tensor.detach().clone() for tensor in tensors(inputs)]
+        self._is_copy = isinstance(model, torch.nn.Module)
+        super().__init__(
+            for_inference(model) if self._is_copy else model, with_arrays(inputs, torch.Tensor, copies)
+        )
 
     @classmethod
     def accepts(cls, model: Any, inputs: Inputs) -> bool:
@@ -27,15 +36,30 @@ class PyTorch(Frontend):
         return _to_numpy(self.inputs)
 
     def expected(self) -> list[np.ndarray]:
+        return self._call(self.inputs)
+
+    def evaluate(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
         import torch
 
-        with torch.no_grad():
-            return _to_numpy(call(self.model, self.inputs))
+        return self._call(with_arrays(self.inputs, torch.Tensor, map(torch.tensor, arrays)))
+
+    def _call(self, inputs: Inputs) -> list[np.ndarray]:
+        import torch
+
+        from hotloop.frontends.pytorch.state import buffers_kept
+
+        with torch.no_grad(), nullcontext() if self._is_copy else buffers_kept():
+            return _to_numpy(call(self.model, inputs))
 
     def export(self) -> str:
         from hotloop.frontends.pytorch.export import export_model
 
-        return export_model(self.model, self.inputs)
+        return export_model(self.model, self.inputs, guarded=False)[0]
+
+    def export_guarded(self) -> tuple[str, list[str]]:
+        from hotloop.frontends.pytorch.export import export_model
+
+        return export_model(self.model, self.inputs, guarded=True)
 
     def save(self, folder: Path) -> None:
         save_model(folder, self.model, self.inputs)

@@ -14,9 +14,11 @@ from torch.overrides import TorchFunctionMode
 from hotloop.errors import HotloopError
 from hotloop.frontends.base import Inputs, call, with_arrays
 from hotloop.frontends.pytorch import tensors
+from hotloop.frontends.pytorch.decompositions import decompositions
+from hotloop.frontends.pytorch.graphs import locate_pooled_nan, widen_bytes
+from hotloop.frontends.pytorch.guards import add_guards
 from hotloop.frontends.pytorch.training import TrainingStep
 
-aten = torch.ops.aten
 _UNKNOWN = re.compile(r'torch\.operator "torch\.([^"]+)"')
 
 
@@ -56,43 +58,40 @@ class _PlainBatchNorm(TorchFunctionMode):
         )
 
 
-def _squeeze(x: Tensor, axes: list[int]) -> Tensor:
-    gone = {axis % max(x.dim(), 1) for axis in axes}
-    return x.reshape([size for axis, size in enumerate(x.shape) if size != 1 or axis not in gone])
-
-
-def export_model(model: Any, inputs: Inputs) -> str:
+def export_model(model: Any, inputs: Inputs, guarded: bool) -> tuple[str, list[str]]:
+    """The module, and the messages of its guards."""
     # Export would take one tensor that is passed twice for one input.
     flat: Any = _Flat(model, inputs)
     given = tuple(tensor.detach().clone(memory_format=torch.contiguous_format) for tensor in tensors(inputs))
-    table = torch.export.default_decompositions().materialize()
-    table[aten.squeeze.dims] = _squeeze
+    table = decompositions()
     fast_path = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)  # It is one operator, which only PyTorch has.
     try:
         with warnings.catch_warnings(action="ignore", category=FutureWarning), torch.no_grad():
             if isinstance(model, TrainingStep):
                 flat = make_fx(flat.forward)(*given)
-            return _import(torch.export.export(flat, given), table)
+            return _import(torch.export.export(flat, given), table, guarded)
     finally:
         torch.backends.mha.set_fastpath_enabled(fast_path)
 
 
-def _import(exported: Any, table: dict[Any, Any]) -> str:
+def _import(exported: Any, table: dict[Any, Any], guarded: bool) -> tuple[str, list[str]]:
     """Operators that the torch dialect lacks are decomposed, for as long as PyTorch knows how."""
     while True:
         program = exported.run_decompositions(table)
         if changed := list(program.graph_signature.buffers_to_mutate.values()):
             raise HotloopError(f"the model changes its buffer {changed[0]}. Pass state in and return it.")
         program.state_dict.update(program.constants)  # The importer looks for every buffer there.
-        importer = FxImporter()
+        widen_bytes(program.graph)
+        locate_pooled_nan(program.graph)
+        importer, messages = FxImporter(), add_guards(program.graph) if guarded else []
         try:
             importer.import_frozen_program(program)
         except NotImplementedError as error:
             raise HotloopError(f"unsupported op: {error}. Write the model with other operators.") from error
         text = str(importer.module)
         if not (unknown := sorted(set(_UNKNOWN.findall(text)))):
-            return text
+            return text, messages
         further = {
             op: rule
             for op, rule in decomposition_table.items()

@@ -1,0 +1,180 @@
+"""Operators that MLIR's torch dialect lowers wrongly at special or large values, in terms of others.
+
+A rule that returns `NotImplemented` leaves its operator as it is.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+
+aten = torch.ops.aten
+
+
+def _promoted(x: Any, y: Any) -> tuple[Tensor, Tensor]:
+    dtype = torch.result_type(x, y)
+    x, y = (v.to(dtype) if isinstance(v, Tensor) else torch.full((), v, dtype=dtype) for v in (x, y))
+    return x, y
+
+
+def _extreme(wins: Callable[..., Tensor], x: Tensor, y: Any) -> Tensor:
+    x, y = _promoted(x, y)
+    if x.dtype == torch.bool:
+        return x | y if wins is torch.ge else x & y
+    return torch.where(wins(x, y) | x.isnan() if x.is_floating_point() else wins(x, y), x, y)
+
+
+def _clamp(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
+    for bound, inside, outside in ((min, torch.ge, torch.lt), (max, torch.le, torch.gt)):
+        if isinstance(bound, Tensor) or bound != bound:
+            x = _extreme(inside, x, bound)
+        elif bound is not None:
+            x, limit = _promoted(x, bound)
+            x = torch.where(outside(x, limit), limit, x)
+    return x
+
+
+def _hardtanh(x: Tensor, min_val: float = -1, max_val: float = 1) -> Tensor:
+    return _clamp(x, min_val, max_val).to(x.dtype)
+
+
+def _elu(x: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Tensor:
+    return torch.where(x > 0, x * scale, torch.expm1(x * input_scale) * (alpha * scale))
+
+
+def _best(reduce: Callable[..., Tensor], x: Tensor, dim: int, keepdim: bool = False) -> Any:
+    """The extreme values and their first places. NaN wins."""
+    if not (x.dim() and (x.is_floating_point() or x.dtype == torch.uint8)):
+        return NotImplemented
+    size, values = x.shape[dim], reduce(x, dim, keepdim=True)
+    places = torch.arange(size).view([size if axis == dim % x.dim() else 1 for axis in range(x.dim())])
+    first = torch.where((x == values) | (x != x), places, size).amin(dim, keepdim)
+    return values if keepdim else values.squeeze(dim), first
+
+
+def _place(reduce: Callable[..., Tensor], x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    if not (x.is_floating_point() and x.dim()):
+        return NotImplemented
+    if dim is None:
+        return _best(reduce, x.flatten(), 0)[1].reshape([1] * x.dim() * keepdim)
+    return _best(reduce, x, dim, keepdim)[1]
+
+
+def _trunc(x: Tensor) -> Tensor:
+    return torch.where(x < 0, x.ceil(), x.floor()) if x.is_floating_point() else x.clone()
+
+
+def _fmod(x: Tensor, y: Any) -> Tensor:
+    """From `remainder`, which is exact."""
+    x, y = _promoted(x, y)
+    if not x.is_floating_point():
+        rest = x.remainder(y)
+        return torch.where((rest != 0) & ((x < 0) != (y < 0)), rest - y, rest)
+    rest = x.abs().remainder(y.abs())
+    return torch.where(x < 0, -rest, torch.where(x == 0, x * rest, rest))
+
+
+def _divide(x: Tensor, y: Any, *, rounding_mode: str | None = None) -> Any:
+    if rounding_mode is None:
+        return x / y
+    x, y = _promoted(x, y)
+    if rounding_mode == "trunc":
+        return _trunc(x / y) if x.is_floating_point() else NotImplemented
+    rest = _fmod(x, y)
+    below = ((rest != 0) & ((rest < 0) != (y < 0))).to(x.dtype)
+    if not x.is_floating_point():
+        return torch.div(x, y, rounding_mode="trunc") - below
+    # As in Python: 1 // 0.1 is 9, although the quotient rounds to 10.
+    near = (x - rest) / y - below
+    whole = near.floor()
+    whole = torch.where(near - whole > 0.5, whole + 1, whole)
+    return torch.where(y == 0, x / y, torch.where(near == 0, x / y * 0, whole))
+
+
+def _power(x: Tensor, exponent: float) -> Any:
+    if exponent in (0.5, -0.5) and x.dtype != torch.float16:
+        return x.sqrt() if exponent > 0 else x.rsqrt()
+    if x.is_floating_point():
+        return NotImplemented
+    x = x.to(torch.result_type(x, exponent))
+    if x.is_floating_point():
+        return x**exponent
+    result = x.clone() if exponent else (x == x).to(x.dtype)
+    for bit in f"{exponent:b}"[1:]:
+        result = result * result * x if bit == "1" else result * result
+    return result
+
+
+def _std(x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Tensor:
+    """The variance overflows long before its root does."""
+    return aten.var.correction(x.double(), dim, correction=correction, keepdim=keepdim).sqrt().to(x.dtype)
+
+
+def _squeeze(x: Tensor, axes: list[int]) -> Tensor:
+    gone = {axis % max(x.dim(), 1) for axis in axes}
+    return x.reshape([size for axis, size in enumerate(x.shape) if size != 1 or axis not in gone])
+
+
+def _equal(x: Tensor, y: Tensor) -> Any:
+    """The dialect takes `x == x` for true."""
+    return ~(x != y) if x.is_floating_point() else NotImplemented
+
+
+def _compare(operator: Any, x: Tensor, number: float) -> Any:
+    """The dialect miscalculates the comparison of a constant float with an integer: 0.1 < 0."""
+    return operator(x, float(number)) if x.is_floating_point() and isinstance(number, int) else NotImplemented
+
+
+def _negative(x: Tensor) -> Any:
+    """The dialect negates integers as floats."""
+    return NotImplemented if x.is_floating_point() else x * -1
+
+
+_RULES: dict[Any, Callable[..., Any]] = {
+    aten.maximum.default: partial(_extreme, torch.ge),
+    aten.minimum.default: partial(_extreme, torch.le),
+    **dict.fromkeys((aten.clamp.default, aten.clamp.Tensor), _clamp),
+    aten.hardtanh.default: _hardtanh,
+    aten.relu.default: partial(_clamp, min=0),
+    aten.elu.default: _elu,
+    aten.max.dim: partial(_best, torch.amax),
+    aten.min.dim: partial(_best, torch.amin),
+    aten.argmax.default: partial(_place, torch.amax),
+    aten.argmin.default: partial(_place, torch.amin),
+    aten.trunc.default: _trunc,
+    **dict.fromkeys((aten.fmod.Tensor, aten.fmod.Scalar), _fmod),
+    **dict.fromkeys((aten.div.Tensor_mode, aten.div.Scalar_mode), _divide),
+    aten.pow.Tensor_Scalar: _power,
+    aten.eq.Tensor: _equal,
+    **{
+        each.Scalar: partial(_compare, each.Scalar)
+        for each in (aten.eq, aten.ne, aten.lt, aten.le, aten.gt, aten.ge)
+    },
+    aten.neg.default: _negative,
+    aten.std.correction: _std,
+    aten.squeeze.dims: _squeeze,
+}
+_SUMMED_IN_FLOAT32 = (
+    aten.sum.dim_IntList, aten.mean.default, aten.mean.dim, aten.cumsum.default,
+    aten.native_layer_norm.default, aten.native_group_norm.default, aten._softmax.default,
+    aten._log_softmax.default, aten.avg_pool2d.default, aten._adaptive_avg_pool2d.default,
+    aten.div.Tensor_mode, aten.round.decimals, aten.linalg_vector_norm.default,
+)  # fmt: skip
+
+
+def _in_float32(operator: Any, otherwise: Any, x: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """PyTorch rounds only the result of these to float16, whose intermediate values would overflow."""
+    if kwargs.get("dtype") or any(
+        each.dtype != torch.float16 for each in (x, *args) if isinstance(each, Tensor)
+    ):
+        return otherwise(x, *args, **kwargs) if otherwise else NotImplemented
+    results = operator(x.float(), *tree_map_only(Tensor, Tensor.float, args), **kwargs)
+    return tree_map_only(Tensor, Tensor.half, results)
+
+
+def decompositions() -> dict[Any, Callable[..., Any]]:
+    table = torch.export.default_decompositions().materialize() | _RULES
+    return table | {op: partial(_in_float32, op, table.get(op)) for op in _SUMMED_IN_FLOAT32}
