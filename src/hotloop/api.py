@@ -131,9 +131,10 @@ def benchmark(
 
 
 def compile(model: Any, inputs: Any, backend: str = "iree-cpu") -> "CompiledModel":
-    """Compiles a model for inputs like these, and checks it on them against its own framework.
+    """Compiles a model for inputs like these, and checks it against its own framework.
 
     The result takes the input arrays in order and returns a list of NumPy arrays. Its `mlir` is the module.
+    The model and the inputs are not changed.
     """
     from hotloop.bench.inline import CompiledModel
 

@@ -26,6 +26,7 @@ class Doubling(hotloop.Frontend):
     accepts = classmethod(lambda cls, model, inputs: model == {"double": True})
     arrays = lambda self: [np.array(self.inputs, np.float32)]
     expected = lambda self: [2 * self.arrays()[0]]
+    evaluate = lambda self, arrays: [2 * arrays[0]]
     export = lambda self: (
         "func.func @main(%x: tensor<3xf32>) -> tensor<3xf32> {"
         "%0 = arith.addf %x, %x : tensor<3xf32> return %0 : tensor<3xf32>}"
@@ -52,13 +53,16 @@ class Drifting(Plain):
         self.calls += 1
         return [2 * inputs[0] + (self.calls > 1)]
 
+class Forgetful(Plain):
+    run = lambda self, inputs: [2 * np.where(np.isnan(inputs[0]), 0, inputs[0])]
+
 class Choosy(Plain):
     variants = ("default", "quick", "cheating")
     def run(self, inputs):
         time.sleep({"default": 0.05, "quick": 0.001}.get(self.job.variant, 0))
         return [inputs[0] * (1 if self.job.variant == "cheating" else 2)]
 """
-BACKENDS = ["Plain", "Greedy", "Crashing", "Hanging", "Drifting", "Choosy", "Absent"]
+BACKENDS = ["Plain", "Greedy", "Crashing", "Hanging", "Drifting", "Forgetful", "Choosy", "Absent"]
 SPEC = """module @spec attributes { transform.with_named_sequence } {
   transform.named_sequence @main(%op: !transform.any_op {transform.readonly}) -> !transform.any_op
       attributes { iree_codegen.tuning_spec_entrypoint } {
@@ -105,7 +109,7 @@ def record(folder, backend):
 def mixed(command, tmp_path_factory):
     folder = tmp_path_factory.mktemp("mixed")
     (folder / "spec.mlir").write_bytes(b"\xef\xbb\xbf" + SPEC.replace("\n", "\r\n").encode())
-    backends = "plain,greedy,crashing,drifting,choosy,absent,iree-cpu,iree-cup,inductor"
+    backends = "plain,greedy,crashing,drifting,forgetful,choosy,absent,iree-cpu,iree-cup,inductor"
     options = ["--threads", "1", "--seconds", "0.05", "--tuning-spec", folder / "spec.mlir"]
     return folder, command("bench", "m.py:f", "-o", folder, "--backends", backends, *options)
 
@@ -122,6 +126,7 @@ def test_each_failure_is_a_row_with_its_cause_and_log_and_the_others_run(mixed):
     for name, status, cause in [
         ("crashing", "crashed", "aborted during load"),
         ("drifting", "wrong", "output 0[0] is 3.0"),
+        ("forgetful", "wrong", "with NaN among the inputs"),
         ("absent", "unavailable", "cannot be loaded"),
         ("iree-cup", "unavailable", "Did you mean `iree-cpu`?"),
         ("inductor", "unsupported", "runs pytorch models"),
@@ -206,6 +211,18 @@ def test_a_row_that_stops_working_is_a_regression(tmp_path):
     (tmp_path / "a").write_text(HEAD + "m,b,ok,1,5\n")
     (tmp_path / "b").write_text(HEAD + "m,b,wrong,1,\n")
     assert [change.regression for change in compare_runs(tmp_path / "a", tmp_path / "b")[0]] == [True]
+
+
+def test_compare_prints_accents_in_an_ascii_locale(tmp_path):
+    (tmp_path / "été").write_text(HEAD + "modèle,b,ok,1,9\n", encoding="utf-8")
+    (tmp_path / "b").write_text(HEAD + "modèle,b,ok,1,3\n", encoding="utf-8")
+    done = subprocess.run(
+        [Path(sys.executable).with_name("hotloop"), "compare", "été", "b"],
+        cwd=tmp_path,
+        capture_output=True,
+        env=os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"},
+    )
+    assert done.returncode == 0 and "modèle, b, 1 thread: 9 ms to 3 ms" in done.stdout.decode(), done.stderr
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def check(
     """The largest absolute error between finite values, and what is wrong if anything is."""
     if len(results) != len(expected):
         return None, f"it returns {len(results)} arrays, and the reference {len(expected)}"
-    largest, faults = 0.0, []
+    largest, fault = 0.0, ""
     for number, (result, wanted, (absolute, relative)) in enumerate(
         zip(results, expected, limits, strict=True)
     ):
@@ -48,8 +48,12 @@ def check(
             errors = np.abs(wide - wanted_wide)
             right = np.isclose(wide, wanted_wide, relative, absolute, True) if relative else got == wanted
         largest = max(largest, float(np.max(errors, where=np.isfinite(errors), initial=0)))
-        if not right.all():
-            at = np.unravel_index(np.argmin(right), wanted.shape)
-            place = f"output {number}[{', '.join(map(str, at))}]"
-            faults.append(f"{place} is {got[at]!s}, and the reference has {wanted[at]!s}")
-    return largest, faults[0] if faults else ""
+        fault = fault or first_fault(number, got, wanted, right)
+    return largest, fault
+
+
+def first_fault(number: int, got: np.ndarray, wanted: np.ndarray, right: np.ndarray) -> str:
+    if right.all():
+        return ""
+    at = np.unravel_index(np.argmin(right), wanted.shape)
+    return f"output {number}[{', '.join(map(str, at))}] is {got[at]!s}, and the reference has {wanted[at]!s}"

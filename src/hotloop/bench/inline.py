@@ -2,6 +2,7 @@
 
 import io
 import tempfile
+import threading
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -10,15 +11,22 @@ import numpy as np
 
 from hotloop.backends.base import Job
 from hotloop.bench.check import check, like, tolerances
+from hotloop.bench.probes import make_probes
 from hotloop.errors import HotloopError
 from hotloop.frontends.choose import choose_frontend, examples
 from hotloop.measure.machine import available_cpus
 from hotloop.networks.load import as_inputs
 from hotloop.plugins import load_plugin
 
+_COMPILING = threading.Lock()
+"""Exporting, and hiding what the compilers print, change state that all threads share."""
+
 
 class CompiledModel:
-    """Takes arrays like the example's, in order, and returns a list of NumPy arrays."""
+    """Takes arrays like the example's, in order, and returns a list of new NumPy arrays.
+
+    Calls from several threads take turns, as a backend has one set of buffers and each call uses every CPU.
+    """
 
     def __init__(self, model: Any, inputs: Any, backend: str) -> None:
         name, _, target = backend.partition(":")
@@ -26,26 +34,52 @@ class CompiledModel:
             raise HotloopError(
                 f"`{backend}` takes no MLIR. Call the model itself, or choose another backend."
             )
-        frontend_name, frontend = choose_frontend(model, as_inputs(inputs))
-        self._inputs, self._expected = examples(frontend)
-        self.mlir = frontend.export()
-        self._folder = tempfile.TemporaryDirectory()
-        job = Job(Path(self._folder.name), available_cpus(), frontend=frontend_name, target=target or None)
-        job.build.mkdir(parents=True)
-        job.mlir.write_text(self.mlir, encoding="utf-8")
-        for number, array in enumerate(self._inputs):
-            np.save(job.folder / f"input_{number}.npy", array)
-        self._backend = kind(job)
-        with redirect_stdout(io.StringIO()):
-            self._backend.compile()
-            self._backend.load()
-        if fault := check(self(*self._inputs), self._expected, tolerances(self._expected))[1]:
-            raise HotloopError(f"`{backend}` is wrong on the example inputs: {fault}. Try another backend.")
+        self._running, self._folder = threading.Lock(), tempfile.TemporaryDirectory()
+        with _COMPILING:
+            frontend_name, frontend = choose_frontend(model, as_inputs(inputs))
+            self._inputs, self._expected = examples(frontend)
+            self.mlir, self._guards = frontend.export_guarded()
+            job = Job(
+                Path(self._folder.name), available_cpus(), frontend=frontend_name, target=target or None
+            )
+            job.build.mkdir(parents=True)
+            job.mlir.write_text(self.mlir, encoding="utf-8")
+            for number, array in enumerate(self._inputs):
+                np.save(job.folder / f"input_{number}.npy", array)
+            self._backend = kind(job)
+            with redirect_stdout(io.StringIO()):
+                self._backend.compile()
+                self._backend.load()
+            if fault := check(self(*self._inputs), self._expected, tolerances(self._expected))[1]:
+                raise HotloopError(
+                    f"`{backend}` is wrong on the example inputs: {fault}. Try another backend."
+                )
+            for probe in make_probes(frontend, self._inputs, self._expected, self.mlir):
+                if fault := probe.fault(self._backend):
+                    raise HotloopError(f"`{backend}` is wrong: {fault}. Try another backend.")
 
     def __call__(self, *given: Any) -> list[np.ndarray]:
-        arrays = [np.asarray(each.detach() if hasattr(each, "detach") else each, order="C") for each in given]
+        arrays = [_as_array(number, each) for number, each in enumerate(given)]
         have, wanted = ([f"{a.dtype}{list(a.shape)}" for a in side] for side in (arrays, self._inputs))
         if have != wanted:
             raise HotloopError(f"The inputs are {', '.join(have)}. Give {', '.join(wanted)}, as compiled.")
-        results = self._backend.run(self._backend.place(arrays))
-        return [like(result, expected) for result, expected in zip(results, self._expected, strict=True)]
+        with self._running:
+            results = [np.array(each) for each in self._backend.run(self._backend.place(arrays))]
+        count = len(results) - len(self._guards)
+        for message, applies in zip(self._guards, results[count:], strict=True):
+            if applies.any():
+                raise HotloopError(message)
+        return [
+            like(result, expected) for result, expected in zip(results[:count], self._expected, strict=True)
+        ]
+
+
+def _as_array(number: int, value: Any) -> np.ndarray:
+    if np.ma.is_masked(value):
+        raise HotloopError(f"Input {number} has a mask, which would be ignored. Give a plain array.")
+    try:
+        return np.asarray(value.detach() if hasattr(value, "detach") else value, order="C")
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise HotloopError(
+            f"Input {number} is no plain array ({error}). Give one like the example's."
+        ) from None

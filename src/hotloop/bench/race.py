@@ -8,6 +8,7 @@ from typing import Any
 from hotloop.backends.base import Job
 from hotloop.bench.process import Failed, Process
 from hotloop.measure.statistics import Speedup, noise, speedup
+from hotloop.plugins import load_plugin
 
 ROUNDS = 15
 
@@ -54,6 +55,12 @@ class Entrant:
     def load(self) -> None:
         self.facts |= self.ask("load", self.backend, self.job) or {}
         self.check()
+        if fault := self.ask("probe"):
+            if self.job.frontend in (load_plugin("backend", self.backend).frontends or ()):
+                # The framework's own compiler stays in the table, or the others would look too good.
+                self.facts["differs"] = fault
+            else:
+                self.fail(Failed("wrong", fault))
 
     def check(self) -> None:
         if verdict := self.ask("check", self.limits):

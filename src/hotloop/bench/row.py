@@ -164,6 +164,8 @@ class Row:
             record.status, record.reason = chosen.failure.status, chosen.failure.reason
             return
         record.measured |= chosen.timing()
+        if "differs" in facts:
+            record.notes.append(facts["differs"])
         if defaults.failure:
             record.notes.append(f"with the default settings: {defaults.failure.reason}")
         elif chosen is not defaults:

@@ -21,7 +21,10 @@ class Subject:
     facts: dict[str, Any] = field(default_factory=dict)
     baselines: tuple[str, ...] = ()
     failures: dict[str, Failed] = field(default_factory=dict)
-    """By step: `examine` stops every backend, `save` the framework's own, and `export` the others."""
+    """By step: `examine` stops every backend, `save` the framework's own, and `export` the others.
+
+    Where `make_probes` fails, the backends are checked on the probes that it has written.
+    """
 
     @classmethod
     def prepare(
@@ -48,6 +51,7 @@ class Subject:
             ask("save", folder / "native")
             if seconds := ask("export", shared):
                 subject.facts |= {"export_s": seconds, "mlir_id": files_id([shared / MLIR])}
+                ask("make_probes", shared, options.tolerance)
         if model.file and not model.is_mlir:
             shutil.copyfile(model.file, shared / ("source.py" + ".gz" * (model.file.suffix == ".gz")))
         return subject

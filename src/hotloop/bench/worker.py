@@ -10,6 +10,7 @@ import resource
 import sys
 import time
 import traceback
+from collections.abc import Iterator
 from dataclasses import asdict
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -65,6 +66,13 @@ class Worker:
         (folder / MLIR).write_text(text, encoding="utf-8")
         return time.perf_counter() - begin
 
+    def make_probes(self, folder: Path, tolerance: float | None) -> None:
+        from hotloop.bench.probes import make_probes
+
+        job, mlir = Job(folder, 1), (folder / MLIR).read_text(encoding="utf-8")
+        for probe in make_probes(self.frontend, job.arrays("input"), job.arrays("expected"), mlir, tolerance):
+            probe.save(folder)
+
     def compile(self, name: str, job: Job) -> dict[str, Any]:
         job.build.mkdir(parents=True, exist_ok=True)
         backend, begin = load_plugin("backend", name)(job), time.perf_counter()
@@ -80,16 +88,29 @@ class Worker:
         return {"load_s": loaded - begin, "first_call_ms": 1e3 * (time.perf_counter() - loaded)}
 
     def check(self, limits: Any) -> tuple[float | None, str]:
-        """The latest call's results. The memory that this takes is not the backend's."""
+        """The latest call's results."""
         from hotloop.bench.check import check
 
+        with self._unmeasured():
+            return check(self.results, self.job.arrays("expected"), limits)
+
+    def probe(self) -> str:
+        """What is wrong away from the example, if anything is."""
+        from hotloop.bench.probes import Probe
+
+        with self._unmeasured():
+            files = sorted(self.job.folder.glob("probe_*.npz"))
+            return next(filter(None, (Probe.read(file).fault(self.backend) for file in files)), "")
+
+    @contextlib.contextmanager
+    def _unmeasured(self) -> Iterator[None]:
+        """The memory that a check takes is not the backend's."""
         self.peak = self.peak_mb()
-        verdict = check(self.results, self.job.arrays("expected"), limits)
+        yield
         with contextlib.suppress(OSError):
             Path("/proc/self/clear_refs").write_text("5")
         gc.collect()
         gc.freeze()
-        return verdict
 
     def turn(self, seconds: float) -> tuple[list[float], float]:
         """The time of each call, and the share of their time for which threads waited for a CPU."""

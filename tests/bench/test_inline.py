@@ -1,0 +1,106 @@
+"""What `hotloop.compile` returns, as a part of someone's program."""
+
+import copy
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import hotloop
+from hotloop.backends import iree_math
+from hotloop.frontends.choose import choose_frontend, examples
+
+
+def layer(x, y):
+    return np.tanh(x @ y) + x, x
+
+
+@pytest.fixture(scope="module")
+def compiled():
+    example = np.linspace(-1, 1, 48 * 48, dtype=np.float32).reshape(48, 48)
+    return hotloop.compile(layer, (example, example))
+
+
+def test_calls_from_several_threads_keep_their_own_results(compiled):
+    inputs = np.random.default_rng(0).standard_normal((200, 2, 48, 48), np.float32)
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda pair: compiled(*pair), inputs))
+    np.testing.assert_allclose(results, [layer(*pair) for pair in inputs], 1e-4, 1e-4)
+    assert not np.shares_memory(results[0][1], inputs)
+
+
+def test_any_layout_gives_the_right_result_and_any_other_type_an_error(compiled):
+    wide = np.random.default_rng(1).standard_normal((48, 96), np.float32)
+    x, y = wide[:, :48].copy(), wide[::-1, ::2]
+    for pair in ((x, x), (x.T, y), (np.broadcast_to(x[0], x.shape), torch.tensor(x, requires_grad=True).T)):
+        plain = [np.asarray(each.detach() if torch.is_tensor(each) else each) for each in pair]
+        np.testing.assert_allclose(compiled(*pair), layer(*plain), 1e-4, 1e-4)
+    for other in (
+        wide,
+        x.ravel(),
+        np.float64(x),
+        x.astype(">f4"),
+        torch.tensor(x).bfloat16(),
+        np.ma.masked_less(x, 0),
+    ):
+        with pytest.raises(hotloop.HotloopError, match="Give"):
+            compiled(x, other)
+
+
+def test_a_backend_that_is_wrong_away_from_the_example_is_refused(monkeypatch):
+    monkeypatch.delitem(iree_math._RULES, "math.sin")
+    with pytest.raises(hotloop.HotloopError, match="with large numbers among the inputs, output 0"):
+        hotloop.compile(np.sin, np.float32([0.1, 0.2, 0.3]))
+
+
+def test_inputs_at_which_pytorch_raises_are_an_error():
+    table = nn.Embedding(5, 3)
+
+    def lookup(words, places, count):
+        return table(words)[places], places // count
+
+    good = [torch.tensor(each) for each in ([4, 0], [-2, 1], [3, -1])]
+    compiled = hotloop.compile(lookup, good)
+    for position, value, message in ((0, 10**12, "Give 0 to 4"), (1, -3, "Give -2 to 1"), (2, 0, "by zero")):
+        with pytest.raises(hotloop.HotloopError, match=message):
+            compiled(*good[:position], torch.tensor([1, value]), *good[position + 1 :])
+    assert compiled(*good)[1].tolist() == [-1, -1]
+
+
+def test_a_negative_power_of_an_integer_is_an_error_as_in_numpy():
+    with pytest.raises(hotloop.HotloopError, match="negative power"):
+        hotloop.compile(np.power, (np.int8([2]), np.int8([3])))(np.int8([2]), np.int8([-1]))
+
+
+class Merging(nn.Sequential):
+    """Changes its weights for inference, as low-rank adapters do."""
+
+    def train(self, mode=True):
+        self[0].bias.data += 0 if mode else 1
+        return super().train(mode)
+
+
+@pytest.mark.parametrize("extra", [None, threading.Lock()])
+def test_the_callers_module_stays_as_it_was(extra):
+    model, x = Merging(nn.Linear(3, 3), nn.BatchNorm1d(3), nn.Dropout().eval()), torch.randn(4, 3)
+    twin = copy.deepcopy(model)
+    model.extra, model.computed = extra, 2 * model[0].weight
+    _, (expected,) = examples(choose_frontend(model, (x,))[1])
+    assert [each.training for each in model.modules()] == [True, True, True, False]
+    torch.testing.assert_close(model.state_dict(), twin.state_dict())
+    np.testing.assert_array_equal(expected, twin.eval()(x).detach())
+
+
+def test_a_refused_model_has_changed_nothing():
+    norm, x, array = nn.BatchNorm1d(3), torch.ones(4, 3), np.ones(3)
+    for model, given, message in (
+        (lambda x: norm(x), x, "changes its buffer"),
+        (nn.Hardtanh(0, 0.5, inplace=True), x, "writes to its inputs"),
+        (lambda x: np.negative(x, out=x), array, "writes to its inputs"),
+    ):
+        with pytest.raises(hotloop.HotloopError, match=message):
+            hotloop.compile(model, given)
+    assert not norm.running_mean.any() and (x == 1).all() and (array == 1).all()
