@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from hotloop.accelerate.part import Part
-from hotloop.accelerate.rounding import RUNS, OtherRounding, settles_zeros
+from hotloop.accelerate.rounding import OtherRounding, runs, settles_zeros
 from hotloop.accelerate.spec import Spec
 from hotloop.accelerate.trials import made_up, trials
 from hotloop.bench.check import tolerances
@@ -95,7 +95,7 @@ def _fault(
     ):
         places = np.flatnonzero(~_is_near(result, whole, limits))
         got, wanted = result.flat[places], whole.flat[places]
-        for run in range(RUNS):
+        for run in runs(finite=bool(np.isfinite([got, wanted]).all())):
             if not places.size:
                 break
             left = ~_is_excused(got, wanted, others(run)[number].flat[places], limits)

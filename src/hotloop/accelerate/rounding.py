@@ -14,7 +14,6 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-RUNS = 8
 _EPSILONS = 32
 _VECTOR = 64
 _LARGE = {2: math.nan, 3: 0.0}
@@ -32,6 +31,11 @@ _CANCELLING = re.compile(r"gelu|(silu|mish|swish|glu|elu)_backward|logaddexp")
 _TWO_LOOPS = re.compile(r"maximum|minimum|clamp|hard|^[gc]?elu")
 """PyTorch's SIMD and scalar loops for these disagree on NaN or on the sign of zero."""
 _EITHER_ZERO = re.compile(rf"^a?(min|max)+$|norm|{_CANCELLING.pattern}")
+
+
+def runs(finite: bool) -> list[int]:
+    """All of them. The first are the likeliest to explain a difference in finite results, or in others."""
+    return sorted(range(8), key=lambda run: not finite and run not in _NOT_FINITE)
 
 
 def settles_zeros(operators: Iterable[Any]) -> bool:
