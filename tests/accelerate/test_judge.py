@@ -59,3 +59,10 @@ def test_a_kernel_that_is_more_exact_than_eager_is_right():
         return gradient(*inputs, wide=torch.Tensor.double)
 
     assert not fault_of(lambda *inputs: gradient(*inputs), exact, (40, 50), (40, 50), (40, 1), (40, 1))
+
+
+def test_a_mean_that_does_not_overflow_where_eagers_does_is_right():
+    def scaled(x, dtype=None):
+        return (x - x.mean(1, keepdim=True, dtype=dtype).float()) / (x.var(1, keepdim=True) + 1e-5).sqrt()
+
+    assert not fault_of(scaled, lambda x: scaled(x, torch.float64), (128, 512))

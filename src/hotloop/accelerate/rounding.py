@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 _EPSILONS = 32
 _VECTOR = 64
-_LARGE = {2: math.nan, 3: 0.0}
+_LARGE = {2: math.nan, 3: 0.0, 8: 1.0}
 """What these runs put in the place of a sum that may overflow, which depends on the order of the steps."""
 _NOT_FINITE = {4: math.inf, 5: -math.inf, 6: math.nan}
 """And these in the place of a result that is not finite, where the formula decides if inf - inf occurs."""
@@ -35,7 +35,7 @@ _EITHER_ZERO = re.compile(rf"^a?(min|max)+$|norm|{_CANCELLING.pattern}")
 
 def runs(finite: bool) -> list[int]:
     """All of them. The first are the likeliest to explain a difference in finite results, or in others."""
-    return sorted(range(8), key=lambda run: not finite and run not in _NOT_FINITE)
+    return sorted(range(9), key=lambda run: not finite and run not in _NOT_FINITE)
 
 
 def settles_zeros(operators: Iterable[Any]) -> bool:
