@@ -129,3 +129,24 @@ def test_an_undefined_division_in_a_file_leaves_the_process_and_the_other_elemen
         quotient, rest, root = run(given)
         assert (quotient[:3].tolist(), rest[:3].tolist()) == ([-3, -(2**31), -7], [-1, 0, 0])
         assert root.tolist() == [-np.inf, 4, -3, 0]
+
+
+TORCH_DIALECT = """!floats = !torch.vtensor<[2,2],f32>
+!places = !torch.vtensor<[2],si64>
+func.func @main(%x: !floats) -> (!floats, !floats, !places) {
+  %one = torch.constant.int 1
+  %three = torch.constant.float 3.0
+  %none = torch.constant.none
+  %false = torch.constant.bool false
+  %0 = torch.aten.clamp %x, %none, %one : !floats, !torch.none, !torch.int -> !floats
+  %1 = torch.aten.fmod.Scalar %x, %three : !floats, !torch.float -> !floats
+  %2 = torch.aten.argmax %x, %one, %false : !floats, !torch.int, !torch.bool -> !places
+  return %0, %1, %2 : !floats, !floats, !places
+}"""
+
+
+@slow
+def test_a_file_in_the_torch_dialect_computes_what_pytorch_does(tmp_path, on_iree, agree):
+    (tmp_path / "f.mlir").write_text(TORCH_DIALECT)
+    x = torch.tensor([[5, torch.nan], [1e10, -7.5]])
+    agree(on_iree(MlirSource(tmp_path / "f.mlir"), {})(x), (x.clamp(max=1), x.fmod(3), x.argmax(1)))

@@ -17,6 +17,10 @@ from hotloop.frontends.base import Frontend, Inputs
 MAX_BYTES = 2**30
 _TENSOR = re.compile(r"tensor<((?:[\d?]+x)*)(\w+)>|!torch\.vtensor<\[([\d?,]*)\],(\w+)>")
 _PREFIXES = {"f": "float", "i": "int", "si": "int", "ui": "uint"}
+_MISLOWERED = re.compile(
+    r"torch\.aten\.(maximum|minimum|clamp(_min|_max)?(\.Tensor)?|hardtanh|hardsigmoid|relu6|argmax|argmin|max\.dim"
+    r"|min\.dim|isfinite|trunc|fmod\.(Tensor|Scalar)|floor_divide|div\.(Tensor|Scalar)_mode|neg)(?![\w.])"
+)
 
 Run = Callable[[list[np.ndarray]], list[np.ndarray]]
 
@@ -41,6 +45,10 @@ class MlirFile(Frontend):
         self.text, types = as_main(
             read_text(model.path, MAX_BYTES), str(model.path), model.function, MAX_BYTES
         )
+        if _MISLOWERED.search(self.text):
+            from hotloop.frontends.pytorch.dialect import correct_operators
+
+            self.text = correct_operators(self.text, _MISLOWERED)
         self.types = {f"arg{n}": parse_type(f"arg{n}", text) for n, text in enumerate(types)}
 
     def export(self) -> str:
