@@ -40,10 +40,16 @@ class Worker:
 
         from hotloop.bench.check import tolerances
         from hotloop.frontends.choose import choose_frontend, examples
+        from hotloop.frontends.pickled import include_modules_from
 
         _seed(model)
+        installed = set(sys.path)
         name, self.frontend = choose_frontend(*model.load(inputs))
         given, expected = examples(self.frontend)
+        if model.file:
+            include_modules_from(
+                {str(each) for each in model.file.resolve().parents} & set(sys.path) - installed
+            )
         for kind, arrays in (("input", given), ("expected", expected)):
             for number, array in enumerate(arrays):
                 np.save(folder / f"{kind}_{number}.npy", array)

@@ -3,6 +3,7 @@
 import pickle
 import re
 import sys
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,16 @@ class _Nameless(dict):
 
     def setdefault(self, key: Any, _: Any = None) -> Any:
         return super().setdefault(key, {"__package__": None})
+
+
+def include_modules_from(folders: Collection[str]) -> None:
+    """Has the modules that were found through these entries of `sys.path` saved with the model."""
+    for name, module in list(sys.modules.items()):
+        spec = getattr(module, "__spec__", None)
+        if spec and "." not in name:
+            places = spec.submodule_search_locations or [spec.origin or ""]
+            if any(str(Path(place).parent) in folders for place in places):
+                cloudpickle.register_pickle_by_value(module)
 
 
 def save_model(folder: Path, model: Any, inputs: Inputs) -> None:
