@@ -65,7 +65,8 @@ def build_key(toolchain: Toolchain) -> str:
 def _batches(sources: Sequence[Source], jobs: int) -> list[Batch]:
     groups: dict[object, Batch] = defaultdict(list)
     for source in sources:
-        groups[(source.prelude, source.environments) if source.shareable else source.key].append(source)
+        kind = source.prelude, source.environments, source.flags
+        groups[kind if source.shareable else source.key].append(source)
     share = min(BATCH_SOURCES, math.ceil(len(sources) / jobs))
     batches = []
     for group in groups.values():
@@ -138,7 +139,7 @@ class _Builder:
         with tempfile.TemporaryDirectory(dir=self.folder) as folder:
             library = Path(folder, "unit.so")
             seconds = min(self.timeout, self.deadline - time.monotonic())
-            failure, log = self._compile(_unit(batch), batch[0].environments, library, seconds)
+            failure, log = self._compile(_unit(batch), library, seconds, batch[0].environments, batch[0].flags)
             if failure is None:
                 cache.seal(library)
                 results: dict[str, Binary | Failure] = {}
@@ -160,7 +161,7 @@ class _Builder:
 
     def _require_working_compiler(self, library: Path) -> None:
         """No source is to blame where an empty one fails too, as without a linker."""
-        if failure := self._compile("", (), library, 600.0)[0]:
+        if failure := self._compile("", library, 600.0)[0]:
             raise MachineError(
                 f"{self.toolchain.compiler} cannot build an empty program ({failure.reason}). "
                 "Install g++ 11 or newer, or name one in CXX."
@@ -168,11 +169,11 @@ class _Builder:
         self.works = True
 
     def _compile(
-        self, text: str, environments: tuple[str, ...], library: Path, seconds: float
+        self, text: str, library: Path, seconds: float, environments: tuple[str, ...] = (), flags: Sequence[str] = ()
     ) -> tuple[Failure | None, str]:
         includes, libraries = environment_flags(environments)
         (unit := library.with_suffix(".cpp")).write_text(text, encoding="utf-8")
-        command = [*compile_command(self.toolchain), *includes, *header_flags(self.header), str(unit)]
+        command = [*compile_command(self.toolchain), *flags, *includes, *header_flags(self.header), str(unit)]
         # Without -z defs, one undefined function would keep the whole batch from loading.
         command += ["-shared", "-Wl,-z,defs", "-o", str(library), *self.toolchain.link_flags, *libraries]
         return run_compiler(command, seconds, library.parent)

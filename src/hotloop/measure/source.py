@@ -7,7 +7,7 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +22,8 @@ NAME = "hotloop_kernel"
 
 _DIRECTIVE = re.compile(r"^[ \t]*#.*$", re.MULTILINE)
 _INCLUDE = re.compile(r"^[ \t]*#include.*\n", re.MULTILINE)
+_PRELUDE = re.compile(r"#ifndef HOTLOOP_PRELUDE.*?#endif  // HOTLOOP_PRELUDE\n?", re.DOTALL)
+_EXACT = ("-fsigned-zeros", "-fno-reciprocal-math", "-ffp-contract=off")
 _COMMENT = re.compile(r"^[ \t]*//.*\n", re.MULTILINE)
 
 
@@ -49,6 +51,14 @@ class Source:
     arguments: tuple[Argument, ...]
     environments: tuple[str, ...]
     """DaCe's library environments, by name. The toolchain turns them into flags."""
+    flags: tuple[str, ...] = ()
+    """Further ones for the compiler."""
+
+
+def exact(source: Source) -> Source:
+    """The same code with every operation rounded as written, which DaCe's default flags do not ask for."""
+    key = hashlib.sha256(f"{source.key} {_EXACT}".encode()).hexdigest()[:24]
+    return replace(source, key=key, flags=_EXACT)
 
 
 def generate_source(
@@ -174,9 +184,11 @@ def _split(sdfg: "SDFG", code: str) -> tuple[str, str, bool]:
     code = code.replace('#include "../../include/hash.h"\n', "")
     head, marker, rest = code.partition(f"struct {NAME}_state_t")
     prelude = "".join(dict.fromkeys(_INCLUDE.findall(head)))
-    head = _INCLUDE.sub("", head) + marker
+    # Candidates can share hotloop's own prelude, although it defines things.
+    prelude += "".join(re.sub(r"(?m)^[ \t]+", "", text) for text in _PRELUDE.findall(rest)[:1])
+    head, rest = _INCLUDE.sub("", head) + marker, _PRELUDE.sub("", rest)
     blocks = [
-        codeblock_to_cpp(nested.global_code[target]).strip()
+        _PRELUDE.sub("", codeblock_to_cpp(nested.global_code[target])).strip()
         for nested in sdfg.all_sdfgs_recursive()
         for target in (None, "frame")
         if target in nested.global_code

@@ -29,7 +29,7 @@ def mlir_to_sdfg(text: str, origin: str, function: str | None = None) -> "SDFG":
     from hotloop.tree.emit import emit  # Loads DaCe, which a caller with a bad file need not wait for.
 
     tree = mlir_to_tree(text, origin, function)
-    return emit(replace(tree, prelude=PRAGMA) if _trips_gcc(tree) else tree)
+    return emit(replace(tree, prelude=PRAGMA) if _trips_gcc(tree) else tree, scheduled=False)
 
 
 def as_loops(text: str, origin: str) -> str:

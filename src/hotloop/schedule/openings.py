@@ -45,7 +45,7 @@ class AutoOptimize(Opening):
 
     def run(self, sdfg: Any) -> None:
         stock_auto_optimize(sdfg)
-        make_resizable(sdfg)
+        allocate_in_each_call(sdfg)
 
 
 @dataclass(frozen=True)
@@ -84,18 +84,13 @@ def stock_auto_optimize(sdfg: Any) -> None:
         auto_optimize(sdfg, DeviceType.CPU, validate=False)
 
 
-def make_resizable(sdfg: Any) -> bool:
-    """A persistent array keeps the size of the first call, so a larger second call would overrun it."""
+def allocate_in_each_call(sdfg: Any) -> None:
+    """Threads would share a persistent array, and it keeps the size of the first call."""
     from dace import AllocationLifetime
 
-    fixed = [
-        array
-        for _, _, array in sdfg.arrays_recursive()
-        if array.transient and array.lifetime == AllocationLifetime.Persistent and array.free_symbols
-    ]
-    for array in fixed:
-        array.lifetime = AllocationLifetime.SDFG
-    return bool(fixed)
+    for _, _, array in sdfg.arrays_recursive():
+        if array.transient and array.lifetime == AllocationLifetime.Persistent:
+            array.lifetime = AllocationLifetime.SDFG
 
 
 class _Expired(BaseException):

@@ -3,21 +3,50 @@
 import copy
 import hashlib
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from dace import SDFG, config, nodes
 
 from hotloop.measure.results import brief
 from hotloop.programs.program import Program
-from hotloop.schedule.action import Action, IllegalError
-from hotloop.schedule.openings import Opening, time_limit
+from hotloop.schedule.action import Action, IllegalError, require
+from hotloop.schedule.openings import Opening, allocate_in_each_call, time_limit
 from hotloop.schedule.schedule import Schedule
 from hotloop.tree.emit import emit
+from hotloop.tree.emit.overlap import allow_overlap, guard_overlap, pairs_at_risk
+from hotloop.tree.emit.prelude import add_prelude
 from hotloop.tree.lift import lift
+from hotloop.tree.lift.state import outlives_call
 from hotloop.tree.nodes import Tree
 from hotloop.tree.races import races
 from hotloop.tree.text import show_tree
+
+
+@dataclass(eq=False)
+class Original:
+    """What a candidate runs where its arguments overlap."""
+
+    sdfg: SDFG
+
+    @cached_property
+    def tree(self) -> Tree:
+        return lift(self.sdfg)
+
+    @cached_property
+    def has_state(self) -> bool:
+        """Whether a call may read what an earlier one left in a persistent array."""
+        if not outlives_call(self.sdfg):
+            return False
+        return self.tree.is_opaque or any(array.persistent for array in self.tree.arrays.values())
+
+    def copy(self) -> SDFG:
+        """Its state is among its arguments, under the names that it has in every candidate."""
+        if self.has_state:
+            arrays = {name: replace(array, persistent=False) for name, array in self.tree.arrays.items()}
+            return emit(replace(self.tree, arrays=arrays), scheduled=False)
+        allocate_in_each_call(sdfg := copy.deepcopy(self.sdfg))
+        return sdfg
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +54,12 @@ class Candidate:
     schedule: Schedule
     opened: SDFG
     """The SDFG after the schedule's openings. Never modified."""
+    original: Original
     transformed: Tree | None = None
 
     @cached_property
     def tree(self) -> Tree:
-        return self.transformed or lift(self.opened)
+        return self.transformed or (self.original.tree if self.opened is self.original.sdfg else lift(self.opened))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -40,23 +70,35 @@ class Candidate:
         ).hexdigest()
 
     def sdfg(self, general: bool = True) -> SDFG:
-        """A fresh SDFG, which the caller may modify. `general` is that of `emit`."""
-        return emit(self.transformed, general) if self.transformed else copy.deepcopy(self.opened)
+        """A fresh SDFG, which the caller may modify.
+
+        Without `general` it is only for timing: at the sizes that it is specialised for, on separate arrays.
+        """
+        sdfg = emit(self.transformed, general) if self.transformed else copy.deepcopy(self.opened)
+        if not self.original.has_state:
+            allocate_in_each_call(sdfg)
+        if self.schedule.steps or general:
+            add_prelude(sdfg)
+        if general and (pairs := pairs_at_risk(self.original.sdfg)):
+            if self.opened is self.original.sdfg and (not self.transformed or self.tree.is_opaque):
+                allow_overlap(sdfg)
+            else:
+                guard_overlap(sdfg, self.original.copy(), pairs)
+        return sdfg
 
     def then(self, action: Action) -> "Candidate":
         try:
             tree = action.apply(self.tree)
         except IllegalError as error:
             raise IllegalError(f"{action}: {error}") from None
-        return Candidate(
-            Schedule(self.schedule.openings, (*self.schedule.actions, action)), self.opened, tree
-        )
+        schedule = Schedule(self.schedule.openings, (*self.schedule.actions, action))
+        return Candidate(schedule, self.opened, self.original, tree)
 
 
 class Space:
     def __init__(self, program: Program, opening_seconds: float = 60.0) -> None:
         self.program, self.opening_seconds = program, opening_seconds
-        self.root = Candidate(Schedule(), program.sdfg)
+        self.root = Candidate(Schedule(), program.sdfg, Original(program.sdfg))
         self._opened: dict[tuple[Opening, ...], Candidate | IllegalError] = {(): self.root}
         self._steps: dict[tuple[Candidate, Action], Candidate] = {}
 
@@ -71,11 +113,11 @@ class Space:
     def opened(self, *openings: Opening) -> Candidate:
         """The program after DaCe's passes. Raises IllegalError if they fail or may have made a race."""
         if openings not in self._opened:
-            sdfg = self.opened(*openings[:-1]).sdfg()
+            sdfg, original = copy.deepcopy(self.opened(*openings[:-1]).opened), self.root.original
             try:
-                self._opened[openings] = self.checked(
-                    Candidate(Schedule(openings), self._run(openings[-1], sdfg))
-                )
+                require(not original.has_state, "it may lose what a persistent array holds between calls")
+                opened = self._run(openings[-1], sdfg)
+                self._opened[openings] = self.checked(Candidate(Schedule(openings), opened, original))
             except IllegalError as error:
                 self._opened[openings] = IllegalError(f"{openings[-1]}: {error}")
         if isinstance(found := self._opened[openings], IllegalError):

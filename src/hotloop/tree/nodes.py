@@ -24,6 +24,8 @@ class Array:
     """For an alias: the array whose memory it shows under another shape, from the first element on."""
     value: Any = field(default=None, compare=False)
     """For a constant: its NumPy array."""
+    persistent: bool = field(default=False, repr=False)
+    """For an argument: the program holds it from one call to the next, and the caller does not pass it."""
     layout: frozenset[str] = field(init=False, compare=False, repr=False)
     """The names in the shape and the strides."""
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from hotloop.tree.expr import Const, Expr, Load, Op, cast, loads
-from hotloop.tree.nodes import Assign, Body, Node, Tree
+from hotloop.tree.expr import Const, Expr, Load, Op, cast, loads, mentioned
+from hotloop.tree.nodes import Assign, Body, Loop, Node, Tree
 from hotloop.tree.types import dtype_of, is_integer
-from hotloop.tree.walk import storage, usage, walk
+from hotloop.tree.walk import children, storage, usage, walk, written
 
 _IDENTITIES = {"+": 0, "*": 1, "|": 0, "^": 0}
 _IDEMPOTENT = ("min", "max", "&")
@@ -18,7 +18,14 @@ class Reduction:
 
     def start(self, target: Load, dtype: str) -> Expr:
         """What a partial result starts from. Where counting twice does no harm, that is the target itself."""
-        return target if self.operator in _IDEMPOTENT else cast(dtype, Const(_IDENTITIES[self.operator]))
+        if self.operator in _IDEMPOTENT:
+            return target
+        return cast(dtype, neutral_sum(dtype) if self.operator == "+" else Const(_IDENTITIES[self.operator]))
+
+
+def neutral_sum(dtype: str) -> Const:
+    """Adding 0.0 would turn -0.0 into 0.0."""
+    return Const(-0.0 if dtype.startswith("float") else 0)
 
 
 def _chain(value: Expr, operator: str) -> list[Expr]:
@@ -74,3 +81,23 @@ def reductions(tree: Tree, body: Body) -> dict[str, Reduction]:
         and owners.count(storage(tree, name)) == 1
         and len({operator for operator, _ in updates}) == 1
     }
+
+
+def accumulations(tree: Tree) -> list[Assign]:
+    """The updates that a loop repeats on one element, with no other kind of store to its array in between."""
+    updates = {id(node) for node, _ in walk(tree.body) if update_operator(tree, node)}
+    stored: dict[int, set[str]] = {}
+    found = []
+    for node, around in walk(tree.body):
+        if not (isinstance(node, Assign) and id(node) in updates):
+            continue
+        moving = set().union(*map(mentioned, node.target.index))
+        loop = next((n for n in reversed(around) if isinstance(n, Loop) and n.var not in moving), None)
+        if loop is None:
+            continue
+        if id(loop) not in stored:
+            others = (n for n, _ in walk(loop.body) if not children(n) and id(n) not in updates)
+            stored[id(loop)] = written(tuple(others))
+        if node.target.array not in stored[id(loop)]:
+            found.append(node)
+    return found

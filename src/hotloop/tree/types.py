@@ -40,7 +40,7 @@ def dtype_of(expr: Expr, tables: Declarations) -> str | None:
         return np.dtype(getattr(np, expr.op[5:])).name
     found = {dtype_of(arg, tables) for arg in (expr.args[1:] if expr.op == "if" else expr.args)}
     if found in ({"float32"}, {"float64"}):
-        if expr.op == "abs":
+        if expr.op in ("abs", "hotloop_abs"):
             return found.pop()
         # A bare name is C's function, which computes in double; one that ends in `f` is its float twin.
         if (name := expr.op.removeprefix("simd_")).removesuffix("f") in _FLOAT_FUNCTIONS:

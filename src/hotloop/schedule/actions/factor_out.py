@@ -1,20 +1,23 @@
 """Turns `(s * A) @ B` into `s * (A @ B)`, so that the scaled copy of `A` need not be stored.
 
-Legal when the copy is made for this product alone, and neither `s` nor `A` changes before the product. Like a
-reordered sum, it changes only the rounding.
+Legal when the copy is made for this product alone, and neither `s` nor `A` changes before the product. Where
+`A @ B` overflows, or a large `s` could magnify an underflow, loops compute the product again as it was written.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
-from hotloop.schedule.action import Action, IllegalError
+from hotloop.schedule.action import Action, IllegalError, require
+from hotloop.schedule.lowering import lowered
 from hotloop.schedule.place import Place, find_call
 from hotloop.tree.blocks import element_at, nest, position
-from hotloop.tree.expr import ZERO, Expr, Load, Name, Op, mentioned, op
-from hotloop.tree.nodes import Assign, Body, Call, Loop, Node, Operand, Tree
+from hotloop.tree.expr import ONE, ZERO, Const, Expr, Load, Name, Op, cast, mentioned, op, operands
+from hotloop.tree.nodes import Array, Assign, Body, Call, If, Loop, Node, Operand, Tree
 from hotloop.tree.types import dtype_of
-from hotloop.tree.walk import storage, usage, written
+from hotloop.tree.walk import map_expressions, storage, usage, written
+
+_LARGEST_FACTOR = 2**20
 
 
 @dataclass(frozen=True)
@@ -25,14 +28,11 @@ class FactorOut(Action):
 
     def apply(self, tree: Tree) -> Tree:
         place, call = find_call(tree, self.call)
-        results = [operand for operand in call.operands if operand.written]
         for operand in call.operands if call.kind == "MatMul" and len(call.operands) == 3 else ():
             if found := _scaled_copy(place, call, operand):
                 at, factor, source = found
                 operands = tuple(replace(o, element=source) if o is operand else o for o in call.operands)
-                variables = [place.fresh(f"{call.label}_i") for _ in results[0].shape]
-                element = element_at(results[0].element, [Name(variable) for variable in variables])
-                scale = nest(variables, results[0].shape, (Assign(element, op("*", factor, element)),))
+                scale = _scaling(place, call, operand, factor, source)
                 between = place.siblings[at + 1 : place.position]
                 count, place.position = place.position - at + 1, at
                 return place.replaced((*between, replace(call, operands=operands), *scale), count)
@@ -42,6 +42,34 @@ class FactorOut(Action):
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:
         if isinstance(node, Call) and node.kind == "MatMul":
             yield cls(node.label)
+
+
+def _scaling(place: Place, call: Call, copy: Operand, factor: Expr, source: Load) -> Body:
+    """What follows the product of the unscaled operands."""
+    (result,) = (operand for operand in call.operands if operand.written)
+    dtype = place.tree.arrays[result.element.array].dtype
+    require(dtype in ("float32", "float64"), "its operands are neither float32 nor float64")
+
+    def visit(stem: str, statement: Callable[[Load], Assign]) -> Body:
+        variables = [place.fresh(f"{call.label}_{stem}") for _ in result.shape]
+        return nest(variables, result.shape, (statement(element_at(result.element, [*map(Name, variables)])),))
+
+    def unfactored(part: Expr) -> Expr:
+        is_copy = isinstance(part, Load) and part.array == copy.element.array
+        return op("*", factor, Load(source.array, operands(part))) if is_copy else part
+
+    scale, probe = (Load(place.declare(f"{call.label}_{stem}", Array(dtype, ()))) for stem in ("scale", "probe"))
+    zero = cast(dtype, ZERO)
+    unsafe = op("or", op("!=", probe, ZERO), op(">", op("abs", scale), Const(_LARGEST_FACTOR)))
+    again = (*map_expressions(lowered(place, call), unfactored), Assign(scale, cast(dtype, ONE)))
+    return (
+        Assign(scale, factor),
+        Assign(probe, op("*", zero, scale)),
+        *visit("check", lambda element: Assign(probe, op("+", probe, op("*", zero, element)))),
+        If(unsafe, again),
+        # A sum starts from 0.0, so it is never -0.0.
+        *visit("i", lambda element: Assign(element, op("+", zero, op("*", scale, element)))),
+    )
 
 
 def _scaled_copy(place: Place, call: Call, operand: Operand) -> tuple[int, Expr, Load] | None:

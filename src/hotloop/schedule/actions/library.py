@@ -11,6 +11,7 @@ from hotloop.schedule.action import Action, require
 from hotloop.schedule.lowering import LOWERINGS, lowered
 from hotloop.schedule.matrices import BLAS_TYPES
 from hotloop.schedule.place import find_call
+from hotloop.tree.emit.libraries import holds_libraries
 from hotloop.tree.nodes import Body, Call, Node, Tree
 
 
@@ -29,11 +30,15 @@ class Library(Action):
         )
         if self.implementation == "loops":
             return place.replaced(lowered(place, call))
-        if self.implementation == "OpenBLAS":
+        if self.implementation == "OpenBLAS" and (call.kind == "MatMul" or not holds_libraries(call.node)):
             dtypes = {tree.arrays[operand.element.array].dtype for operand in call.operands}
             require(
                 len(dtypes) == 1 and dtypes <= set(BLAS_TYPES), "BLAS needs operands of one floating type"
             )
+        if self.implementation == "OpenMP" and call.kind == "Reduce":
+            is_extreme = "min" in call.node.wcr or "max" in call.node.wcr
+            floats = any("float" in tree.arrays[operand.element.array].dtype for operand in call.operands)
+            require(not (is_extreme and floats), "OpenMP's minimum and maximum lose NaN")
         require(self.implementation != call.implementation, f"{self.call} already uses {self.implementation}")
         return place.replaced((replace(call, implementation=self.implementation),))
 
@@ -50,6 +55,8 @@ class Library(Action):
 def implementations(call: Call) -> list[str]:
     """Those that run on a CPU without MKL. A MatMul takes the ones of the BLAS routine that it becomes."""
     known = ("OpenBLAS", "pure") if call.kind == "MatMul" else getattr(call.node, "implementations", ())
+    if call.kind != "MatMul" and holds_libraries(call.node):
+        return ["OpenBLAS"]
     return [name for name in ("OpenBLAS", "OpenMP", "pure") if name in known] + ["loops"] * (
         call.kind in LOWERINGS
     )

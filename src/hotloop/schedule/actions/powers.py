@@ -58,8 +58,9 @@ def _multiplied(tree: Tree, part: Expr) -> Expr:
         return part
     base = converted(base, dtype, tree)
     if power % 1:
-        # A power of minus infinity is that of plus infinity, where its root is NaN.
-        infinity, root = cast(dtype, Const(math.inf)), op("sqrt" if dtype == "float64" else "sqrtf", base)
+        # The powers of minus infinity and of -0.0 are positive, where their roots are NaN and -0.0.
+        infinity, unsigned = cast(dtype, Const(math.inf)), op("+", base, cast(dtype, Const(0)))
+        root = op("sqrt" if dtype == "float64" else "sqrtf", unsigned)
         base, power = op("if", op("==", base, op("neg", infinity)), infinity, root), 2 * power
     product = cast(dtype, op("**", base, Const(int(abs(power)))))
     return product if power > 0 else op("/", cast(dtype, Const(1)), product)

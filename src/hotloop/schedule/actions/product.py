@@ -1,12 +1,12 @@
 """Recognises three loops as a matrix product, and makes a library call of them.
 
 Legal for `c[m, n] += factor * a[m, k] * b[k, n]` in a rectangular nest where `c` overlaps nothing that is
-read. Like a reordered sum, it changes only the rounding.
+read. Like a reordered sum, it changes only the rounding. A factor goes into a copy of the matrix that it was
+written with, since scaling the result instead could overflow where the original does not.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
 from itertools import permutations
 from typing import Self
 
@@ -16,8 +16,9 @@ from hotloop.schedule.matrices import is_matrix
 from hotloop.schedule.nests import perfect_nest
 from hotloop.schedule.place import find_loop
 from hotloop.tree.affine import add, sub
+from hotloop.tree.binding import bound
 from hotloop.tree.blocks import element_at, nest, position
-from hotloop.tree.expr import ZERO, Expr, Load, Name, Op, cast, mentioned, op, substitute
+from hotloop.tree.expr import ZERO, Expr, Load, Name, Op, cast, mentioned, op, operands, substitute
 from hotloop.tree.nodes import Array, Assign, Body, Call, If, Loop, Node, Operand, Tree
 from hotloop.tree.types import dtype_of
 from hotloop.tree.walk import loops, storage, written
@@ -41,16 +42,17 @@ class Product(Action):
             or not (found := match(tree, band, statement))
         ):
             raise IllegalError(f"{self.loop} is not a matrix product")
-        (m, k, n), left, right, factors = found
+        (m, k, n), left, right = found
         target = statement.target
-        sources = {storage(tree, name) for part in (left, right, *factors) for name in mentioned(part)}
+        sources = {storage(tree, name) for part in (left, right) for name in mentioned(part)}
         require_none(sources & {storage(tree, target.array)}, "the result overlaps an input in")
         extent = {loop.var: sub(loop.stop, loop.start) for loop in band}
-        shape = tuple(largest(extent[loop.var], place.around) for loop in (m, n))
         moving = written(tree.body) | {loop.var for loop in loops(tree.body)}
-        require(
-            all(is_size(size) and not mentioned(size) & moving for size in shape), "its size has no bound"
-        )
+
+        def temporary(stem: str, *axes: Loop) -> Load:
+            shape = tuple(largest(extent[loop.var], place.around) for loop in axes)
+            require(all(is_size(n) and not mentioned(n) & moving for n in shape), "its size has no bound")
+            return Load(place.declare(stem, Array(tree.arrays[target.array].dtype, shape)), position(2))
 
         def block(element: Load, *axes: Loop) -> Load:
             at = {loop.var: add(loop.start, name) for loop, name in zip(axes, position(2), strict=True)}
@@ -59,23 +61,35 @@ class Product(Action):
             )
 
         label = place.fresh("product")
-        result = Load(
-            place.declare(f"{label}_result", Array(tree.arrays[target.array].dtype, shape)), position(2)
-        )
-        operands = (
-            Operand("_a", block(left, m, k), (extent[m.var], extent[k.var])),
-            Operand("_b", block(right, k, n), (extent[k.var], extent[n.var])),
+        copies: list[Node] = []
+
+        def matrix(connector: str, value: Expr, *axes: Loop) -> Operand:
+            shape = tuple(extent[loop.var] for loop in axes)
+            if isinstance(value, Load):
+                return Operand(connector, block(value, *axes), shape)
+            scaled = temporary(f"{label}_scaled", *axes)
+            variables = [place.fresh(f"{label}_{loop.var}") for loop in axes]
+            at = {loop.var: add(loop.start, Name(var)) for loop, var in zip(axes, variables, strict=True)}
+            store = Assign(element_at(scaled, [*map(Name, variables)]), bound(value, at, tree))
+            copies.extend(nest(variables, shape, (store,)))
+            return Operand(connector, scaled, shape)
+
+        result = temporary(f"{label}_result", m, n)
+        blocks = (
+            matrix("_a", left, m, k),
+            matrix("_b", right, k, n),
             Operand("_c", result, (extent[m.var], extent[n.var]), written=True),
         )
         index = [Name(m.var), Name(n.var)]
         element = element_at(block(target, m, n), index)
-        term = reduce(lambda a, b: op("*", a, b), (*factors, element_at(result, index)))
+        term = element_at(result, index)
         update = nest(
-            [m.var, n.var], operands[2].shape, (Assign(element, op(_sign(statement), element, term)),)
+            [m.var, n.var], blocks[2].shape, (Assign(element, op(_sign(statement), element, term)),)
         )
         # BLAS complains of an empty matrix.
         filled = op("and", *(op(">", size, ZERO) for size in extent.values()))
-        return place.replaced((If(filled, (Call("MatMul", operands, MatMul(label), label=label), *update)),))
+        call = Call("MatMul", blocks, MatMul(label), label=label)
+        return place.replaced((If(filled, (*copies, call, *update)),))
 
     @classmethod
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:
@@ -88,10 +102,8 @@ def _sign(statement: Assign) -> str:
     return statement.value.op
 
 
-def match(
-    tree: Tree, band: list[Loop], statement: Assign
-) -> tuple[tuple[Loop, ...], Load, Load, list[Expr]] | None:
-    """The loops as m, k and n, the two matrices, and the factors that are the same in every iteration."""
+def match(tree: Tree, band: list[Loop], statement: Assign) -> tuple[tuple[Loop, ...], Expr, Expr] | None:
+    """The loops as m, k and n, and the elements of the two matrices, each with its factors."""
     target, value, variables = statement.target, statement.value, {loop.var for loop in band}
     dtype = tree.arrays[target.array].dtype
     changing = variables | {target.array}
@@ -102,23 +114,30 @@ def match(
     ):
         return None
 
-    def factors(part: Expr) -> list[Expr]:
-        if isinstance(part, Op) and part == cast(dtype, part) and dtype_of(part.args[0], tree) == dtype:
-            return factors(part.args[0])
-        is_product = isinstance(part, Op) and part.op == "*"
-        return [each for arg in part.args for each in factors(arg)] if is_product else [part]  # type: ignore[union-attr]
+    def uncast(part: Expr) -> Expr:
+        is_idle = isinstance(part, Op) and part == cast(dtype, part) and dtype_of(part.args[0], tree) == dtype
+        return uncast(operands(part)[0]) if is_idle else part
 
-    parts = factors(value.args[1] if value.args[0] == target else value.args[0])
-    fixed = [part for part in parts if not mentioned(part) & variables]
-    matrices = [part for part in parts if isinstance(part, Load) and part not in fixed]
-    if len(matrices) != 2 or len(fixed) != len(parts) - 2 or {dtype_of(p, tree) for p in matrices} != {dtype}:
-        return None
-    for (m, k, n), (left, right) in ((a, b) for a in permutations(band) for b in permutations(matrices)):
-        roles = ((left, m, k, n), (right, k, n, m))
+    def moving(part: Expr) -> list[Expr]:
+        """The factors that differ between iterations."""
+        if isinstance(part := uncast(part), Op) and part.op == "*":
+            return [each for arg in part.args for each in moving(arg)]
+        return [part] if mentioned(part) & variables else []
+
+    def fits(side: Expr, rows: Loop, columns: Loop, other: Loop) -> bool:
+        match moving(side):
+            case [Load() as element] if dtype_of(element, tree) == dtype_of(side, tree) == dtype:
+                return is_matrix(tree, element, rows.var, columns.var) and other.var not in mentioned(element)
+        return False
+
+    term = uncast(value.args[1] if value.args[0] == target else value.args[0])
+    sides = [*map(uncast, term.args)] if isinstance(term, Op) and term.op == "*" else []
+    for (m, k, n), (left, right) in ((a, b) for a in permutations(band) for b in permutations(sides, 2)):
         if (
-            all(is_matrix(tree, e, a.var, b.var) and c.var not in mentioned(e) for e, a, b, c in roles)
+            fits(left, m, k, n)
+            and fits(right, k, n, m)
             and mentioned(target) & variables == {m.var, n.var}
             and (not target.index or m.var not in mentioned(target.index[-1]))
         ):
-            return (m, k, n), left, right, fixed
+            return (m, k, n), left, right
     return None

@@ -27,7 +27,7 @@ from hotloop.tree.expr import (
     subexpressions,
 )
 from hotloop.tree.nodes import Array, Assign, Body, If, Loop, Node, Tree
-from hotloop.tree.reductions import update_operator
+from hotloop.tree.reductions import neutral_sum, update_operator
 from hotloop.tree.types import converted, dtype_of
 from hotloop.tree.walk import expressions, usage, written
 
@@ -121,6 +121,7 @@ class _Flattener:
             dtype = dtype_of(value.args[-1], tree) or ""
             known = dtype.startswith("float") or ("int" in dtype and value.op in "+-*")
             if value.op in _NEUTRAL and len(value.args) == 2 and known:
-                term = op("if", guard, value.args[1], cast(dtype, Const(_NEUTRAL[value.op])))
+                neutral = neutral_sum(dtype) if value.op == "+" else Const(_NEUTRAL[value.op])
+                term = op("if", guard, value.args[1], cast(dtype, neutral))
                 return Assign(target, op(value.op, target, term))
         return Assign(target, op("if", guard, converted(value, array.dtype, tree), target))

@@ -2,7 +2,6 @@
 
 from hotloop.schedule.action import require
 from hotloop.schedule.actions.clean import Clean
-from hotloop.schedule.actions.factor_out import FactorOut
 from hotloop.schedule.actions.library import Library, implementations
 from hotloop.schedule.actions.product import Product
 from hotloop.schedule.draft import Draft
@@ -53,9 +52,6 @@ def choose_products(draft: Draft) -> None:
                 draft.pick("implementation", [default, *known], weight, find_call(draft.tree, call.label)[0]),
                 *known,
             ]
-        if known[0] == "OpenBLAS":
-            while draft.attempt(FactorOut(call.label)):
-                pass
         any(draft.attempt(Library(call.label, name)) for name in known)
     if calls:
         draft.attempt(Clean())

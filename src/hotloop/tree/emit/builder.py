@@ -64,7 +64,11 @@ class Builder:
         free = tree.source.free_symbols if tree.source is not None else set()
         builder.declare_symbols(name for name in tree.symbols if name in free | shape_names(tree, arguments))
         for name in arguments:
-            builder.sdfg.add_datadesc(name, descriptor(tree.arrays[name], tree, outermost=True))
+            own = descriptor(tree.arrays[name], tree)
+            if tree.arrays[name].persistent:
+                own.transient, own.lifetime = True, dtypes.AllocationLifetime.Persistent
+                own.storage = dtypes.StorageType.CPU_Heap if tree.arrays[name].shape else own.storage
+            builder.sdfg.add_datadesc(name, own)
         builder.fill(tree.body, set(arguments))
         return builder.sdfg
 
@@ -83,14 +87,14 @@ class Builder:
         moving = written(body) | set(variables)
         for name in (name for name in local if name in tree.arrays):
             array = tree.arrays[name]
-            own = descriptor(array, tree, outermost=not self.threaded)
+            own = descriptor(array, tree)
             if array.role == "constant":
                 # DaCe would print a table of bools as True and False, which C++ does not know.
                 table = array.value.astype("uint8") if array.dtype == "bool" else array.value
                 self.sdfg.add_constant(name, table if array.shape else array.value[()], own)
             elif array.role == "temporary" and shape_names(tree, [name]) & moving:
                 self.dynamic.append(name)
-            elif array.role == "temporary" and own.lifetime == dtypes.AllocationLifetime.Scope:
+            elif array.role == "temporary":
                 own.lifetime = dtypes.AllocationLifetime.SDFG
             self.sdfg.add_datadesc(name, own)
         self.region(self.sdfg, body, self.dynamic)
@@ -134,9 +138,7 @@ class Builder:
             case Assign():
                 StateWriter(self.tree, self.sdfg, chain.state(self.label("s"))).assign(node)
             case Call():
-                StateWriter(self.tree, self.sdfg, chain.state(self.label("call"))).call(
-                    node, not self.threaded
-                )
+                StateWriter(self.tree, self.sdfg, chain.state(self.label("call"))).call(node)
             case Let():
                 if chain.last is None or chain.assignment:
                     chain.state(self.label("let"))

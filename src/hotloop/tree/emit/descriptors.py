@@ -46,7 +46,7 @@ def span(first: Sequence[Expr], last: Sequence[Expr], tree: Tree) -> subsets.Ran
     return subsets.Range(ranges or [(0, 0, 1)])
 
 
-def descriptor(array: Array, tree: Tree, outermost: bool) -> data.Data:
+def descriptor(array: Array, tree: Tree) -> data.Data:
     owned = array.role != "argument"
     dtype = dace_type(array.dtype)
     if not array.shape:
@@ -61,18 +61,11 @@ def descriptor(array: Array, tree: Tree, outermost: bool) -> data.Data:
         total = 1 + sum((size - 1) * step for size, step in zip(shape, steps, strict=True))
     result = data.Array(dtype, shape, strides=steps, transient=owned, total_size=total)
     if array.role == "temporary":
-        allocate_once(result, outermost)
+        choose_storage(result)
     return result
 
 
-def allocate_once(array: data.Data, outermost: bool) -> None:
-    """Only a constant size is safe here: a persistent array keeps the size of the first call."""
-    if not symbolic.issymbolic(array.total_size):
-        if array.total_size * array.dtype.bytes <= STACK_BYTES:
-            array.storage = dtypes.StorageType.Register
-            return
-        if not outermost:
-            return
-        array.lifetime = dtypes.AllocationLifetime.Persistent
-    # Where DaCe infers the stack, it warns of a symbolic size and never allocates a persistent array.
-    array.storage = dtypes.StorageType.CPU_Heap
+def choose_storage(array: data.Data) -> None:
+    """Where DaCe infers the stack, it does so at any size."""
+    small = not symbolic.issymbolic(array.total_size) and array.total_size * array.dtype.bytes <= STACK_BYTES
+    array.storage = dtypes.StorageType.Register if small else dtypes.StorageType.CPU_Heap

@@ -9,7 +9,8 @@ from dace.sdfg.replace import replace_properties_dict
 
 from hotloop.tree.affine import add, mul, sub
 from hotloop.tree.blocks import element_at, offset, position
-from hotloop.tree.emit.descriptors import allocate_once, descriptor, span, to_sympy
+from hotloop.tree.emit.descriptors import choose_storage, descriptor, span, to_sympy
+from hotloop.tree.emit.libraries import choose_libraries, holds_libraries
 from hotloop.tree.emit.tasklets import tasklet_code
 from hotloop.tree.expr import ONE, ZERO, Expr, Name, Op, bare, show
 from hotloop.tree.nodes import Array, Assign, Call, Operand, Tree
@@ -70,7 +71,7 @@ class StateWriter:
         )
         self.state.add_edge(tasklet, "__out", self.access(assign.target.array, written=True), None, memlet)
 
-    def call(self, call: Call, outermost: bool) -> None:
+    def call(self, call: Call) -> None:
         node = copy.deepcopy(call.node)
         self.state.add_node(node)
         if isinstance(node, nodes.NestedSDFG):
@@ -89,6 +90,9 @@ class StateWriter:
             else:
                 connector = operand.connector if operand.connector in node.in_connectors else None
                 self.state.add_edge(access, None, node, connector, memlet)
+        if call.kind != "MatMul" and call.implementation == "OpenBLAS" and holds_libraries(node):
+            choose_libraries(self.state, call.implementation)
+            return
         if call.kind == "MatMul" and call.implementation not in (None, "specialize"):
             # A MatMul only decides which BLAS routine it is. The implementation belongs to that routine.
             node.expand(self.state, "specialize")
@@ -96,12 +100,12 @@ class StateWriter:
         if isinstance(node, nodes.LibraryNode):
             node.implementation = call.implementation
         if call.kind in _LAPACK and call.implementation == "OpenBLAS":
-            # Their work arrays would come from the heap in every call, at a cost that depends on its history.
+            # Their work arrays get the storage of our own temporaries.
             node.expand(self.state, call.implementation)
             for nested in (n.sdfg for n in self.state.nodes() if isinstance(n, nodes.NestedSDFG)):
                 for array in (each for each in nested.arrays.values() if type(each) is data.Array):
                     if array.transient:
-                        allocate_once(array, outermost)
+                        choose_storage(array)
 
     @staticmethod
     def _is_dynamic(call: Call, operand: Operand) -> bool:
@@ -125,7 +129,7 @@ class StateWriter:
             dense = mul(steps[0], operand.shape[axis + 1]) if steps else ONE
             steps.insert(0, dense if step == ZERO and operand.shape[axis] == ONE else step)
         last = element_at(operand.element, [add(size, -1) for size in operand.shape])
-        view = descriptor(Array(array.dtype, operand.shape, "alias", tuple(steps)), self.tree, False)
+        view = descriptor(Array(array.dtype, operand.shape, "alias", tuple(steps)), self.tree)
         view_name = self.sdfg.add_datadesc(f"{name.strip('_')}_block", view, find_new_name=True)
         node = self.state.add_access(view_name)
         self._view_edge(node, name, span(first.index, last.index, self.tree), operand.written)

@@ -9,6 +9,7 @@ from dace.transformation.passes.simplification.control_flow_raising import Contr
 from hotloop.tree.expr import UnsupportedError
 from hotloop.tree.lift.control import lift_sdfg
 from hotloop.tree.lift.scope import EscapingVariableError, Scope, Tables
+from hotloop.tree.lift.state import with_state
 from hotloop.tree.lift.structs import without_structs
 from hotloop.tree.nodes import Call, Tree
 
@@ -20,17 +21,14 @@ def lift(sdfg: SDFG) -> Tree:
     while True:
         tables = Tables(escaping)
         try:
-            body = without_structs(tables, lift_sdfg(Scope.outermost(structured, tables)))
+            body = tables.with_privates(without_structs(tables, lift_sdfg(Scope.outermost(structured, tables))))
+            return with_state(Tree(sdfg.name, tables.arrays, tables.symbols, body, tuple(sdfg.arg_names), sdfg))
         except EscapingVariableError as error:
             escaping.add(error.name)
-            continue
         except UnsupportedError:
             return Tree(
                 sdfg.name, {}, {}, (Call("SDFG", (), sdfg, label="sdfg"),), tuple(sdfg.arg_names), sdfg
             )
-        return Tree(
-            sdfg.name, tables.arrays, tables.symbols, tables.with_privates(body), tuple(sdfg.arg_names), sdfg
-        )
 
 
 def _structured(sdfg: SDFG) -> SDFG:

@@ -164,7 +164,10 @@ class Scope:
             descriptor, value = self.sdfg.constants_prop[name]
             array = replace(self.describe(descriptor), role="constant", value=np.asarray(value))
         else:
-            array = self.describe(descriptor)
+            if descriptor.lifetime == dtypes.AllocationLifetime.External:
+                raise UnsupportedError("memory that the caller provides")
+            persistent = descriptor.lifetime == dtypes.AllocationLifetime.Persistent
+            array = replace(self.describe(descriptor), persistent=persistent)
         # One transient whose shape follows a loop variable is a different array under each loop.
         key = name, array.shape
         if key not in self.containers:

@@ -1,0 +1,69 @@
+"""Spells out the steps of reductions, whose order a schedule may have changed.
+
+A fused multiply-add is allowed only there, and a minimum or maximum must not depend on where a NaN comes.
+"""
+
+from dataclasses import replace
+
+from hotloop.tree.expr import Const, Expr, Load, Op, cast, loads, op, operands, rewrite
+from hotloop.tree.nodes import Assign, Body, Node, Tree
+from hotloop.tree.reductions import accumulations, update_operator
+from hotloop.tree.types import converted, dtype_of, is_integer
+from hotloop.tree.walk import transform
+
+
+def spelled_out(tree: Tree) -> Tree:
+    accumulating = {id(node) for node in accumulations(tree)}
+
+    def inlined(part: Expr) -> Expr:
+        """The prelude cannot overload `abs`."""
+        is_abs = isinstance(part, Op) and part.op == "abs" and not is_integer(part.args[0], tree)
+        return op("hotloop_abs", *operands(part)) if is_abs else part
+
+    def spell(node: Node) -> Body:
+        if not isinstance(node, Assign):
+            return (node,)
+        dtype, value = tree.arrays[node.target.array].dtype, node.value
+        if dtype.startswith("complex") and not node.atomic and dtype_of(value, tree) in ("float32", "float64"):
+            value = cast(dtype, value)  # g++ inlines the cast, and not the assignment of a real number.
+        elif dtype.startswith("float") and update_operator(tree, node) in ("min", "max"):
+            value = _keeping_nan(value, node.target)
+        elif dtype in ("float32", "float64") and id(node) in accumulating and not node.atomic:
+            value = _fused(tree, value, node.target, dtype)
+        return (replace(node, value=rewrite(value, inlined)),)
+
+    return replace(tree, body=transform(tree.body, spell))
+
+
+def _keeping_nan(value: Expr, target: Load) -> Expr:
+    """DaCe's `max(a, b)` is `b` if either is NaN. So `max(x, total)` skips NaNs in any order, but
+    `max(total, x)` forgets all that came before one. That form gives NaN instead, as NumPy does.
+    """
+    if not isinstance(value, Op) or target not in loads(value):
+        return value
+    *first, last = (_keeping_nan(arg, target) for arg in value.args)
+    if not first or target in loads(last):
+        return Op(value.op, (*first, last))
+    result = last
+    for arg in reversed(first):
+        result = op(f"hotloop_{value.op}" if target in loads(arg) else value.op, arg, result)
+    return result
+
+
+def _fused(tree: Tree, value: Expr, target: Load, dtype: str) -> Expr:
+    if not isinstance(value, Op) or dtype_of(value, tree) != dtype:
+        return value
+    if value.op == f"dace.{dtype}" and dtype_of(value.args[0], tree) == dtype:
+        return _fused(tree, value.args[0], target, dtype)
+    if value.op not in ("+", "-"):
+        return value
+    total, term = value.args if target in loads(value.args[0]) else value.args[::-1]
+    total = _fused(tree, total, target, dtype)
+    if isinstance(term, Op) and term.op == f"dace.{dtype}" and dtype_of(term.args[0], tree) == dtype:
+        term = term.args[0]
+    if isinstance(term, Op) and term.op == "**" and term.args[1] == Const(2):
+        term = op("*", term.args[0], term.args[0])
+    if not (isinstance(term, Op) and term.op == "*" and dtype_of(term, tree) == dtype):
+        return op(value.op, total, term)
+    left, right = (converted(factor, dtype, tree) for factor in term.args)
+    return cast(dtype, op("hotloop_fma", op("neg", left) if value.op == "-" else left, right, total))
