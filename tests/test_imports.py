@@ -13,7 +13,7 @@ LAYERS = [
     "tree",
     "forge",
     "measure mlir programs",
-    "networks schedule",
+    "networks runtime schedule",
     "dataset",
     "model",
     "search trace",

@@ -1,6 +1,6 @@
 """hotloop makes array programs faster on your own CPU, verifies them and shows its evidence."""
 
-from hotloop.api import accelerate_model, benchmark, capture, compile, training_step, tune
+from hotloop.api import accelerate_model, benchmark, capture, compile, load, training_step, tune
 from hotloop.backends.base import Backend, Compiled, Job, NoDeviceError, Runtime
 from hotloop.errors import HotloopError
 from hotloop.frontends.base import Frontend
@@ -19,6 +19,7 @@ __all__ = [
     "benchmark",
     "capture",
     "compile",
+    "load",
     "training_step",
     "tune",
 ]

@@ -63,6 +63,16 @@ def tune(
     return tune_program(lambda: load_program(program, symbols, inputs), options, clock, folder)
 
 
+def load(path: str | Path) -> Callable[..., Any]:
+    """The program that `tune` or `apply` wrote to a folder, as a function with the original's signature.
+
+    Sizes are read from the arrays. Arguments that the program cannot take raise HotloopError.
+    """
+    from hotloop.runtime import tuned
+
+    return tuned.load(Path(path).expanduser())
+
+
 def capture(folder: str | Path) -> AbstractContextManager["Capture"]:
     """Records the PyTorch code in a `with` block, as host.RANK.json and kineto.RANK.json in `folder`.
 

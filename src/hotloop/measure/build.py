@@ -139,7 +139,9 @@ class _Builder:
         with tempfile.TemporaryDirectory(dir=self.folder) as folder:
             library = Path(folder, "unit.so")
             seconds = min(self.timeout, self.deadline - time.monotonic())
-            failure, log = self._compile(_unit(batch), library, seconds, batch[0].environments, batch[0].flags)
+            failure, log = self._compile(
+                _unit(batch), library, seconds, batch[0].environments, batch[0].flags
+            )
             if failure is None:
                 cache.seal(library)
                 results: dict[str, Binary | Failure] = {}
@@ -169,7 +171,12 @@ class _Builder:
         self.works = True
 
     def _compile(
-        self, text: str, library: Path, seconds: float, environments: tuple[str, ...] = (), flags: Sequence[str] = ()
+        self,
+        text: str,
+        library: Path,
+        seconds: float,
+        environments: tuple[str, ...] = (),
+        flags: Sequence[str] = (),
     ) -> tuple[Failure | None, str]:
         includes, libraries = environment_flags(environments)
         (unit := library.with_suffix(".cpp")).write_text(text, encoding="utf-8")

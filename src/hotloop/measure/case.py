@@ -1,8 +1,10 @@
 """One set of inputs, and what the reference makes of them."""
 
+import copy
 import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 from hotloop.measure.binary import Binary
 from hotloop.measure.build import build
 from hotloop.measure.compare import SLACK_LIMIT, Expected, bits, typical
+from hotloop.measure.extremes import keeping_nan
 from hotloop.measure.layout import fill, is_result, layouts_of, scalars_of
 from hotloop.measure.limits import Limits
 from hotloop.measure.results import Failure
@@ -22,6 +25,8 @@ UNCHANGED = Failure("unverifiable", "no argument gets a new value, which verifie
 
 
 class Case:
+    is_probe = False
+
     def __init__(
         self,
         reference: Binary,
@@ -67,7 +72,23 @@ class Case:
             digest.update(shared.read().data)
         return digest.hexdigest()[:24]
 
-    def _run(self, job: Job) -> dict[str, Shared] | Failure:
+    @property
+    def nbytes(self) -> int:
+        return sum(layout.nbytes for layout in self.layouts.values())
+
+    @cached_property
+    def with_numpy_extremes(self) -> "Case | Failure | None":
+        """The result where `min` and `max` give NaN as in NumPy, which is right too."""
+        source = keeping_nan(self._reference.source)
+        if source is None or isinstance(binary := build([source])[0], Failure):
+            return None
+        other = copy.copy(self)
+        other._reference, other.job = binary, replace(self.job, contender=binary)
+        other.expected, other.zeros, other._loosened = {}, [], False
+        failure = other.run_reference()
+        return failure if failure and failure.status != "unverifiable" else other
+
+    def run(self, job: Job) -> dict[str, Shared] | Failure:
         with Worker(self._server, job) as worker:
             seconds = worker.ask("first_call")
             if isinstance(seconds, Failure):
@@ -79,14 +100,14 @@ class Case:
 
     def run_reference(self) -> Failure | None:
         """Fills in `expected`. Fails if the reference does, or if its outputs could verify nothing."""
-        outputs = self._run(self.job)
+        outputs = self.run(self.job)
         if isinstance(outputs, Failure):
             return outputs
         arrays = {name: shared.read() for name, shared in outputs.items()}
         undefined: dict[str, np.ndarray] = {}
         # What was never written is NaN now, or any integer. A run on zeroed memory tells it from real values.
         if any(values.dtype.kind not in "fc" or np.isnan(values).any() for values in arrays.values()):
-            again = self._run(replace(self.job, poison=0))
+            again = self.run(replace(self.job, poison=0))
             if isinstance(again, Failure):
                 return again
             for name, values in arrays.items():
@@ -135,9 +156,11 @@ class Case:
             return
         self._loosened = True
         job = replace(self.job, timeout_s=5 * self.seconds + 5)
-        up, down = (self._run(replace(job, rounding=ROUNDING[way])) for way in ("up", "down"))
-        if isinstance(up, Failure) or isinstance(down, Failure):
-            return
+        up, down = (self.run(replace(job, rounding=ROUNDING[way])) for way in ("up", "down"))
+        if not (isinstance(up, Failure) or isinstance(down, Failure)):
+            self._allow_for(job, up, down)
+
+    def _allow_for(self, job: Job, up: Mapping[str, Shared], down: Mapping[str, Shared]) -> None:
         beyond = []
         for name in self._written:
             expected = self.expected[name]
@@ -158,7 +181,7 @@ class Case:
         inputs = {
             name: Shared.of(item.read().astype(layouts[name].dtype)) for name, item in job.inputs.items()
         }
-        outputs = self._run(replace(job, contender=binary, layouts=layouts, inputs=inputs))
+        outputs = self.run(replace(job, contender=binary, layouts=layouts, inputs=inputs))
         for name in names:
             if not isinstance(outputs, Failure) and name in outputs:
                 expected = self.expected[name]

@@ -29,10 +29,17 @@ class Expected:
     """Further absolute tolerance, from the reference's own sensitivity to rounding."""
     precise: Shared | None = None
     """The result in double precision. Whatever lies between it and `values` is right too."""
+    signed: bool = False
+    """Whether a zero must have the same sign."""
 
 
 @dataclass(frozen=True)
-class Inexact(Failure):
+class Mismatch(Failure):
+    """An element differs from the reference's."""
+
+
+@dataclass(frozen=True)
+class Inexact(Mismatch):
     """Finite floats differ by more than the tolerance, which slack might yet explain."""
 
 
@@ -55,6 +62,7 @@ class Checker:
 
     def __init__(self, name: str, layout: Layout, expected: Expected) -> None:
         self.name, self.layout, self.scale = name, layout, expected.scale
+        self.signed = expected.signed
         self.values = expected.values.read()
         self.undefined, self.slack, self.precise = (
             part.read() if part else None for part in (expected.undefined, expected.slack, expected.precise)
@@ -91,6 +99,10 @@ class Checker:
         right = (error <= allowed) & np.isfinite(values)
         if not right.all():
             right |= (actual == values) | (np.isnan(actual) & np.isnan(values))
+            if values.dtype.kind == "c":  # Which of its parts is infinite, and which NaN, has no meaning.
+                right |= ~np.isfinite(actual) & ~np.isfinite(values)
+        if self.signed and values.dtype.kind == "f":
+            right &= (values != 0) | (actual != 0) | (np.signbit(actual) == np.signbit(values))
         return ~right
 
     def _describe(self, actual: np.ndarray, position: int) -> Failure:
@@ -102,4 +114,4 @@ class Checker:
             return Failure("wrong", f"it writes into the gaps between the elements of {self.name}")
         reason = f"{self.name}[{', '.join(map(str, found[0]))}] is {got!s}, and the reference has {wanted!s}"
         inexact = actual.dtype.kind in "fc" and np.isfinite(got) and np.isfinite(wanted)
-        return (Inexact if inexact else Failure)("wrong", reason)
+        return (Inexact if inexact else Mismatch)("wrong", reason)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from hotloop.measure.binary import Binary, Kernel
 from hotloop.measure.compare import Checker, Expected, Inexact, bits
@@ -53,6 +53,8 @@ class Job:
     poison: int = 0xFF
     """The byte that results and the heap start as. 0xFF makes NaNs."""
     rounding: int = 0
+    serial: bool = False
+    """One thread runs the parallel loops, so that the result cannot depend on who comes first."""
     expected: Mapping[str, Expected] = field(default_factory=dict)
 
 
@@ -96,11 +98,13 @@ class Runner:
         else:
             with poisoned_heap(job.poison):
                 self.kernel = Kernel(job.contender, values)
+                if job.serial:
+                    threadpool_limits(1)
                 self._call()
         self.changed = [
             name for name in self.inputs if not same_bytes(self.buffers[name].flat, self.inputs[name])
         ]
-        return self._check_threads() or self.check() or self.last_s
+        return (None if job.serial else self._check_threads()) or self.check() or self.last_s
 
     def last_call(self) -> float:
         return self.last_s

@@ -5,16 +5,19 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
 
 from hotloop.errors import HotloopError, refuse_machine_fault
 from hotloop.measure.binary import Binary
 from hotloop.measure.build import build
 from hotloop.measure.case import UNCHANGED, Case
 from hotloop.measure.cautious import REMEDY, cautious
-from hotloop.measure.compare import Inexact
+from hotloop.measure.compare import Inexact, Mismatch
 from hotloop.measure.layout import layouts_of
 from hotloop.measure.limits import Limits
+from hotloop.measure.probe import ProbeCase
 from hotloop.measure.race import Race
 from hotloop.measure.results import Failure, Measurement
 from hotloop.measure.runner import Contender, is_peer
@@ -96,11 +99,6 @@ class Session:
         return self._main_case().seconds
 
     @property
-    def keeps_seeds(self) -> bool:
-        """Whether `verify` runs the reference only the first time that it meets a seed."""
-        return sum(layout.nbytes for layout in self._main_case().layouts.values()) <= KEPT_BYTES
-
-    @property
     def zero_outputs(self) -> list[str]:
         """Outputs that are all zero while others are not. The check says little about them."""
         return self._main_case().zeros
@@ -175,12 +173,41 @@ class Session:
                 return Failure("unverifiable", reason)
             started = self._start(binary, case, self._timeout(case), POISONS[seed % len(POISONS)])
             needed = seed == 0 or (seed == 1 and self._steady)
-            if not needed and sum(layout.nbytes for layout in case.layouts.values()) > KEPT_BYTES:
+            if not needed and case.nbytes > KEPT_BYTES:
                 del self._cases[seed]
             if isinstance(started, Failure):
                 return Failure(started.status, f"{started.reason} (inputs of seed {seed})")
             started[0].close()
         return None
+
+    def probe(
+        self, inputs: Mapping[str, Any], symbols: Mapping[str, int], seconds: float, signed: bool
+    ) -> Case | None:
+        """The reference's outputs on unusual inputs, for `check`. None if it fails on them."""
+        case = ProbeCase(self.reference, inputs, symbols, self._server, self.limits)
+        case.job = replace(case.job, serial=True, timeout_s=seconds)
+        if case.run_reference():
+            return None
+        if signed:
+            case.keep_signs()
+        return case
+
+    def check(self, binary: Binary, case: Case, number: int) -> Failure | None:
+        started = self._start(binary, case, self._timeout(case), POISONS[number % len(POISONS)])
+        if isinstance(started, Failure):
+            return started
+        started[0].close()
+        return None
+
+    def run(
+        self, binary: Binary, inputs: Mapping[str, Any], symbols: Mapping[str, int], seconds: float
+    ) -> dict[str, np.ndarray] | Failure:
+        """The results of any program, and the arguments that it changed."""
+        case = Case(binary, inputs, symbols, self._server, self.limits)
+        outputs = case.run(replace(case.job, serial=True, timeout_s=seconds, poison=0))
+        return (
+            outputs if isinstance(outputs, Failure) else {name: each.read() for name, each in outputs.items()}
+        )
 
     def race(
         self, contenders: Mapping[str, Contender], seconds: float, min_rounds: int = 5
@@ -267,8 +294,8 @@ class Session:
         worker = Worker(self._server, job)
         try:
             answer = worker.ask("first_call")
-            if isinstance(answer, Inexact):
-                answer = self._reconsider(worker, case) or worker.ask("last_call")
+            if isinstance(answer, Mismatch):
+                answer = self._reconsider(worker, case, answer) or worker.ask("last_call")
         except BaseException:
             worker.close()
             raise
@@ -277,18 +304,36 @@ class Session:
             return Failure(answer.status, answer.reason)
         return worker, answer
 
-    def _reconsider(self, worker: Worker, case: Case) -> Failure | None:
+    def _reconsider(self, worker: Worker, case: Case, failure: Failure) -> Failure | None:
+        """Rounding may explain a difference, or a NaN that DaCe's `min` and `max` lose."""
+
+        def check(case: Case, loosened: bool) -> Failure | None:
+            worker.pause()
+            if loosened:
+                case.loosen()
+            worker.resume()
+            return worker.ask("check", case.expected)
+
+        def settle(case: Case, failure: Failure | None) -> Failure | None:
+            return (
+                check(case, True) if failure and (case.is_probe or isinstance(failure, Inexact)) else failure
+            )
+
+        if not isinstance(settled := settle(case, failure), Mismatch):
+            return settled
         worker.pause()
-        case.loosen()
+        other = case.with_numpy_extremes
         worker.resume()
-        return worker.ask("check", case.expected)
+        if isinstance(other, Failure) and case.is_probe:
+            return None
+        return None if isinstance(other, Case) and not settle(other, check(other, False)) else settled
 
     def _check_again(self, worker: Worker) -> Failure | None:
         """Catches races, and state that one call leaves for the next."""
         worker.resume()
         failure = worker.ask("check")
-        if isinstance(failure, Inexact):
-            failure = self._reconsider(worker, self._main_case())
+        if isinstance(failure, Mismatch):
+            failure = self._reconsider(worker, self._main_case(), failure)
         worker.pause()
         return failure and Failure(failure.status, f"{failure.reason} (on a later call)")
 

@@ -180,6 +180,6 @@ HANDLERS: dict[str, Handler] = {
     "memref.dim": _dim,
     "memref.rank": lambda t, o, memref: constant(len(options(memref)[0].shape)),
     "memref.atomic_rmw": _atomic,
-    # DaCe frees its own temporaries, and the rest are hints or checks of what the caller promises.
-    **dict.fromkeys(("memref.dealloc", "memref.prefetch", "affine.prefetch", "cf.assert"), lambda *_: None),
+    # DaCe frees its own temporaries, and the rest are hints.
+    **dict.fromkeys(("memref.dealloc", "memref.prefetch", "affine.prefetch"), lambda *_: None),
 }

@@ -7,10 +7,10 @@ again until the ranges stop growing.
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 
-from hotloop.programs.influence import function_name
 from hotloop.programs.intervals import Facts, Interval, Ranges, cast_dtype
 from hotloop.tree.affine import add, constant, sub
 from hotloop.tree.expr import ZERO, Const, Expr, Load, Name, Op, op, rewrite, subexpressions
+from hotloop.tree.influence import function_name
 from hotloop.tree.nodes import Assign, Body, Call, If, Let, Loop, Tree, While
 from hotloop.tree.walk import accesses, storage, written
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from hotloop.errors import HotloopError
 from hotloop.programs.bounds import Proof
-from hotloop.programs.influence import Influence, elements, pivots, positive_operands
 from hotloop.programs.intervals import Interval
 from hotloop.programs.signature import Layout
 from hotloop.tree.affine import evaluate
+from hotloop.tree.influence import Influence, elements, pivots, positive_operands
 from hotloop.tree.nodes import Call, Tree, While
 from hotloop.tree.walk import expressions, loops, walk
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hotloop.programs.influence import function_name
 from hotloop.tree.affine import add, constant, mul, sub, terms
 from hotloop.tree.expr import Const, Expr, Load, Name, Op, op
+from hotloop.tree.influence import function_name
 
 Facts = tuple[Expr, ...]
 """Integer expressions that are known to be zero or more."""

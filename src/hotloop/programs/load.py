@@ -15,7 +15,7 @@ from hotloop.programs import frontend
 from hotloop.programs.given import GivenInputs
 from hotloop.programs.invented import invent_inputs
 from hotloop.programs.npzfile import read_npz
-from hotloop.programs.program import Program
+from hotloop.programs.program import Program, PythonCall
 from hotloop.programs.sdfgfile import read_sdfg, validate
 from hotloop.programs.signature import Signature
 
@@ -76,7 +76,16 @@ def bind_function(
 
     fixed = at_run_time(symbols) | frontend.captured_arrays(function)
     program = bind(function.f.__name__, sdfg, origin, fixed, None if inputs is None else at_run_time(inputs))
-    return replace(program, source=frontend.source_of(function))
+    parameters, given = function.signature.parameters, {**(inputs or {}), **symbols}
+    built_in = {
+        name: given.get(name, each.default)
+        for name, each in parameters.items()
+        if name not in sdfg.arrays
+        and name not in sdfg.symbols
+        and given.get(name, each.default) is not each.empty
+    }
+    call = PythonCall(function.signature, built_in, dict(function.closure_arg_mapping))
+    return replace(program, source=frontend.source_of(function), python=call)
 
 
 def bind(

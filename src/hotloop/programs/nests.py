@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from hotloop.programs.influence import Influence
 from hotloop.tree.affine import coefficient, terms
 from hotloop.tree.expr import ONE, Load, Op, loads, names, subexpressions
+from hotloop.tree.influence import Influence
 from hotloop.tree.nodes import Assign, Body, Call, Loop, Node, Tree, While
 from hotloop.tree.walk import accesses, expressions, walk
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from inspect import Signature
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,17 @@ class NumpyReference:
 
 
 @dataclass(frozen=True)
+class PythonCall:
+    """What the function had that its SDFG lacks."""
+
+    signature: Signature
+    constants: Mapping[str, Any]
+    """The arguments that DaCe built in."""
+    captured: Mapping[str, Callable[[], Any]]
+    """What gives each global array, which DaCe turns into a further argument."""
+
+
+@dataclass(frozen=True)
 class Program:
     name: str
     sdfg: "SDFG"
@@ -46,6 +58,7 @@ class Program:
     """What the user should be told about values that were chosen for them."""
     numba: Mapping[str, NumpyReference] = field(default_factory=dict)
     """The suite's own versions for Numba, by name."""
+    python: PythonCall | None = None
 
     def sizes(self) -> dict[str, int]:
         """The symbols and the integer arguments, either of which can bound a loop."""

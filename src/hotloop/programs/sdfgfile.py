@@ -35,8 +35,11 @@ def elsewhere() -> Iterator[None]:
 
 
 def read_sdfg(path: Path) -> dace.SDFG:
+    return parse_sdfg(read_text(path), path)
+
+
+def parse_sdfg(text: str, path: Path | str) -> dace.SDFG:
     """Reads JSON only: `SDFG.from_file` would unpickle anything else."""
-    text = read_text(path)
     if not text.strip():
         raise HotloopError(f"{path}: the file is empty. {_SAVE_AGAIN}")
     try:

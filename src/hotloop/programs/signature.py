@@ -64,11 +64,18 @@ class Signature:
             for name in sorted(free - set(self._constants) - set(self.data))
         }
         self.settable = [*self.symbols, *filter(self.is_scalar, self.arguments)]
+        in_shapes = {
+            str(s)
+            for data in self.data.values()
+            for size in data.shape
+            for s in sympy.sympify(size).free_symbols
+        }
+        self.stride_symbols = set(self.symbols) - in_shapes
 
     def is_scalar(self, name: str) -> bool:
         return isinstance(self.data[name], dace.data.Scalar)
 
-    def solve(self, values: Mapping[str, Any]) -> dict[str, int]:
+    def solve(self, values: Mapping[str, Any], remedy: str = "Add --symbols {}") -> dict[str, int]:
         """A value for every symbol, from `values` where it is named there, else from the arrays' shapes."""
         known = {
             name: self._convert(name, values[name], dtype, scalar=True).item()
@@ -87,11 +94,11 @@ class Signature:
             known |= solved
         if missing := [name for name in self.symbols if name not in known]:
             example = " ".join(f"{name}=512" for name in missing)
-            raise HotloopError(f"{self.origin}: no value for {', '.join(missing)}. Add --symbols {example}.")
+            raise HotloopError(f"{self.origin}: no value for {', '.join(missing)}. {remedy.format(example)}.")
         return {name: known[name] for name in self.symbols}
 
     def _shape(self, name: str, value: Any) -> tuple[int, ...]:
-        shape, wanted = self._numeric(name, value).shape, self.data[name].shape
+        shape, wanted = self.numeric(name, value).shape, self.data[name].shape
         if not shape and all(size == 1 for size in wanted):
             return (1,) * len(wanted)
         if len(shape) != len(wanted):
@@ -134,13 +141,24 @@ class Signature:
     def fit(self, name: str, value: Any, layout: Layout, symbols: Mapping[str, int]) -> np.ndarray:
         """`value` in the argument's dtype and shape."""
         if layout.shape and (shape := self._shape(name, value)) != layout.shape:
-            raise HotloopError(
-                f"{self.origin}: `{name}` has shape {shape}, but the program takes {self.data[name].shape}, "
-                f"which is {layout.shape}{_at(symbols)}. Give an array of that shape."
-            )
+            raise self.wrong_shape(name, shape, layout.shape, symbols)
         return self._convert(name, value, layout.dtype, scalar=not layout.shape).reshape(layout.shape)
 
-    def _numeric(self, name: str, value: Any) -> np.ndarray:
+    def wrong_shape(self, name: str, shape: tuple, wanted: tuple, symbols: Mapping[str, int]) -> HotloopError:
+        return HotloopError(
+            f"{self.origin}: `{name}` has shape {shape}, but the program takes {self.data[name].shape}, "
+            f"which is {wanted}{_at(symbols)}. Give an array of that shape."
+        )
+
+    def number(self, name: str, value: Any) -> np.ndarray:
+        """A scalar argument or a symbol in its own type."""
+        dtype = self.symbols[name] if name in self.symbols else self.data[name].dtype.as_numpy_dtype()
+        return self._convert(name, value, dtype, scalar=True).reshape(())
+
+    def size(self, expression: str, symbols: Mapping[str, int]) -> int:
+        return int(self._substitute(dace.symbolic.pystr_to_symbolic(expression), symbols))
+
+    def numeric(self, name: str, value: Any) -> np.ndarray:
         try:
             array = np.asarray(value)
         except ValueError:  # Rows of unequal length.
@@ -150,7 +168,7 @@ class Signature:
         return array
 
     def _convert(self, name: str, value: Any, dtype: np.dtype, scalar: bool) -> np.ndarray:
-        array = self._numeric(name, value)
+        array = self.numeric(name, value)
         if scalar and array.size != 1:
             raise HotloopError(f"{self.origin}: `{name}` has shape {array.shape}. Give a single number.")
         if array.dtype == dtype:

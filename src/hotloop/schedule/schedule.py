@@ -8,7 +8,7 @@ from pathlib import Path
 from hotloop.errors import HotloopError
 from hotloop.files import read_text
 from hotloop.schedule.action import Action, Step, actions, parse_step
-from hotloop.schedule.openings import OPENINGS, Opening
+from hotloop.schedule.openings import OPENINGS, Opening, Simplify
 
 VERSION = 1
 
@@ -21,6 +21,11 @@ class Schedule:
     @property
     def steps(self) -> tuple[Step, ...]:
         return (*self.openings, *self.actions)
+
+    @property
+    def has_unproven_steps(self) -> bool:
+        """DaCe's passes come with no dependence argument. `simplify` is what its frontend always runs."""
+        return any(not isinstance(step, Simplify) for step in self.openings)
 
     def __str__(self) -> str:
         return "; ".join(map(str, self.steps))

@@ -28,6 +28,8 @@ class Original:
     """What a candidate runs where its arguments overlap."""
 
     sdfg: SDFG
+    stand_in: SDFG | None = None
+    """The simplified program, once it is known that DaCe cannot compile the given one."""
 
     @cached_property
     def tree(self) -> Tree:
@@ -45,7 +47,7 @@ class Original:
         if self.has_state:
             arrays = {name: replace(array, persistent=False) for name, array in self.tree.arrays.items()}
             return emit(replace(self.tree, arrays=arrays), scheduled=False)
-        allocate_in_each_call(sdfg := copy.deepcopy(self.sdfg))
+        allocate_in_each_call(sdfg := copy.deepcopy(self.stand_in or self.sdfg))
         return sdfg
 
 
@@ -59,7 +61,9 @@ class Candidate:
 
     @cached_property
     def tree(self) -> Tree:
-        return self.transformed or (self.original.tree if self.opened is self.original.sdfg else lift(self.opened))
+        return self.transformed or (
+            self.original.tree if self.opened is self.original.sdfg else lift(self.opened)
+        )
 
     @cached_property
     def fingerprint(self) -> str:

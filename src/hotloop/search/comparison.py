@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 from dace import SDFG
 
+from hotloop.measure.binary import Binary
 from hotloop.measure.machine import describe_machine
 from hotloop.measure.results import Failure
 from hotloop.measure.runner import Contender
@@ -18,7 +19,7 @@ from hotloop.measure.source import Source, generate_source
 from hotloop.measure.statistics import speedup
 from hotloop.programs.program import Program
 from hotloop.schedule.space import Space
-from hotloop.search.baselines import AUTO_OPTIMIZE_SECONDS, BUILD_SECONDS, prepare
+from hotloop.search.baselines import AUTO_OPTIMIZE_SECONDS, BUILD_SECONDS, built_exactly, prepare
 from hotloop.search.forks import build_all, run_tasks
 from hotloop.search.peers import versions
 
@@ -29,7 +30,7 @@ def compare_kernel(
     program: Program, tuned: Path | None, threads: int, seconds: float = 4.0, peers: Sequence[str] = ()
 ) -> pd.DataFrame:
     """A row for each contender. The tuned one is built from its file, as plain DaCe would."""
-    baselines = prepare(Space(program, AUTO_OPTIMIZE_SECONDS), returnable=False)
+    baselines = prepare(Space(program, AUTO_OPTIMIZE_SECONDS))
     assert baselines.original is not None and baselines.auto_optimize is not None
     entries: dict[str, Contender | Failure] = {
         "original": baselines.original,
@@ -38,9 +39,14 @@ def compare_kernel(
         "hotloop": _built(tuned.absolute()) if tuned else Failure("load_error", "there is no tuned program"),
     }
     with Session(program, baselines.reference, threads) as session:
-        original, variants = entries["original"], dict.fromkeys(entries, "")
-        if isinstance(original, Failure) or session.verify(original, seeds=(0,)):
-            entries["original"], variants["original"] = baselines.reference, "not simplified"
+        variants = dict.fromkeys(entries, "")
+        for name in ("original", "auto_optimize"):
+            if not isinstance(rival := entries[name], Binary) or session.verify(rival, seeds=(0,)):
+                exact = built_exactly(rival) if isinstance(rival, Binary) else None
+                if exact and not session.verify(exact, seeds=(0,)):
+                    entries[name], variants[name] = exact, "exact arithmetic"
+                elif name == "original":
+                    entries[name], variants[name] = baselines.reference, "not simplified"
         contenders = {name: entry for name, entry in entries.items() if not isinstance(entry, Failure)}
         failures = {name: entry for name, entry in entries.items() if isinstance(entry, Failure)}
         ways = {peer: versions(program, peer) for peer in peers}

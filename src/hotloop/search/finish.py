@@ -1,14 +1,14 @@
 """The end of a search: choosing the program to return, and the evidence for it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
 
 from hotloop.measure.results import Failure
-from hotloop.measure.session import Session
 from hotloop.measure.statistics import speedup
+from hotloop.search.checks import Checks
 from hotloop.search.finalists import Finalist, by_race, export, verify
 from hotloop.search.result import Gain
 from hotloop.search.rivals import Rivals
@@ -16,6 +16,8 @@ from hotloop.search.trial import Trial
 
 _CLOSE = 1.2
 """Trials within this factor of the best may yet turn out to be the fastest."""
+_RACED, _ATTEMPTS = 4, 3
+"""Schedules that fail the last checks mostly do so for one reason, so only a few are tried."""
 
 
 class Outcome(NamedTuple):
@@ -27,40 +29,40 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Finish:
-    session: Session
+    checks: Checks
     rivals: Rivals
     race_s: float
 
-    def choose(self, trials: Sequence[Trial], at_once: int) -> Outcome:
+    def choose(self, trials: Sequence[Trial]) -> Outcome:
         """The fastest program that passes every check. The one that the user gave is the last resort."""
-        given = Trial.of(self.rivals.space.root)
-        self.rivals.fallbacks[given] = "original"
-        for heat in [*self._heats(trials, at_once), [given]]:
-            finalists = by_race(self.session, export(heat), self.race_s)
-            for finalist in finalists:
-                if outcome := self._examine(finalist):
-                    return self._unless_beaten(outcome, finalists)
+        original, given = self.rivals.original, Trial.of(self.rivals.space.root)
+        ranked = self._ranked(trials)[:_ATTEMPTS]
+        for trial in [*ranked, *[original] * (original not in ranked), given]:
+            if outcome := self._examine(trial):
+                return self._unless_beaten(outcome)
         raise self.rivals.unverifiable(given)
 
-    def _heats(self, trials: Sequence[Trial], at_once: int) -> Iterator[list[Trial]]:
-        """The trials in groups, best first. A later group is needed only if all before it fail."""
-        fallbacks = self.rivals.fallbacks
-        waiting = sorted((t for t in (*fallbacks, *trials) if t.seconds < math.inf), key=lambda t: t.seconds)
-        while waiting:
-            close = [trial for trial in waiting if trial.seconds <= _CLOSE * waiting[0].seconds]
-            # Our best always takes part: the time of auto_optimize's program is that of the stock one so far.
-            ours = [trial for trial in waiting if trial not in fallbacks][:1]
-            theirs = [trial for trial in close if trial in fallbacks][:1]
-            heat = list(dict.fromkeys(ours + theirs + close))[:at_once] if self.rivals.timed else waiting[:1]
-            yield heat
-            waiting = [trial for trial in waiting if trial not in heat]
+    def _ranked(self, trials: Sequence[Trial]) -> list[Trial]:
+        waiting = sorted(
+            (t for t in (self.rivals.original, *trials) if t.seconds < math.inf), key=lambda t: t.seconds
+        )
+        close = [trial for trial in waiting if trial.binary and trial.seconds <= _CLOSE * waiting[0].seconds]
+        raced = close[:_RACED]
+        return by_race(self.checks.session, raced, self.race_s) + [
+            trial for trial in waiting if trial not in raced
+        ]
 
-    def _examine(self, finalist: Finalist) -> Outcome | None:
-        outcome = verify(self.session, finalist) or self._race(finalist)
+    def _examine(self, trial: Trial) -> Outcome | None:
+        finalist = export(trial)
+        outcome = (
+            finalist
+            if isinstance(finalist, Failure)
+            else verify(self.checks, finalist) or self._race(finalist)
+        )
         if isinstance(outcome, Failure):
-            finalist.trial.note(outcome)
+            trial.note(outcome)
             return None
-        finalist.trial.status = "ok"
+        trial.status = "ok"
         return outcome
 
     def _race(self, winner: Finalist) -> Outcome | Failure:
@@ -69,36 +71,32 @@ class Finish:
         if baseline is None:
             return Outcome(winner, None, {}, 0.0)
         cheap = max(2 * timed[baseline].seconds, self.race_s / 20)
-        entered = {
-            name: trial.binary for name, trial in timed.items() if trial.binary and trial.seconds <= cheap
+        others = {
+            name: trial.binary
+            for name, trial in timed.items()
+            if trial.binary and (name == baseline or trial.seconds <= cheap)
         }
-        others = {name: binary for name, binary in entered.items() if binary.key != winner.binary.key}
-        if self.rivals.fallbacks.get(winner.trial) == "original":
-            others.pop("original", None)
-        samples = self.session.race({"winner": winner.binary, **others}, self.race_s)
-        if isinstance(ours := samples["winner"], Failure):
+        samples = self.checks.session.race({"winner": winner.binary, **others}, self.race_s)
+        if isinstance(ours := samples.pop("winner"), Failure):
             return ours
         if isinstance(failure := samples.get("auto_optimize"), Failure):
             self.rivals.disown_auto_optimize(failure)
             return self._race(winner)
-        gains = {name: Gain(median(ours), 1.0, 1.0, 1.0) for name in entered if name not in others}
-        for name in others:
-            if not isinstance(theirs := samples[name], Failure):
-                gains[name] = Gain(median(theirs), *speedup(theirs, ours))
-        return Outcome(winner, median(ours), gains, self.session.waiting)
+        gains = {
+            name: Gain(median(theirs), *speedup(theirs, ours))
+            for name, theirs in samples.items()
+            if not isinstance(theirs, Failure)
+        }
+        return Outcome(winner, median(ours), gains, self.checks.session.waiting)
 
-    def _unless_beaten(self, outcome: Outcome, finalists: list[Finalist]) -> Outcome:
-        """A winner that does not clearly win the last race gives way to the rival."""
-        gains, fallbacks = outcome.gains, self.rivals.fallbacks
-        name = min(gains, key=lambda each: gains[each].speedup, default=None)
-        if outcome.winner.trial in fallbacks and name and gains[name].high >= 1:
+    def _unless_beaten(self, outcome: Outcome) -> Outcome:
+        """A schedule that does not clearly beat the original gives way to it."""
+        gain, original = outcome.gains.get("original"), self.rivals.original
+        if not outcome.winner.trial.is_ours or gain is None or gain.low > 1 or original.seconds == math.inf:
             return outcome
-        if name is None or gains[name].low > 1 or fallbacks.get(outcome.winner.trial) == name:
-            return outcome
-        better = [trial for trial in fallbacks if fallbacks[trial] == name and trial.seconds < math.inf][:1]
-        for finalist in [each for each in finalists if each.trial in better] or export(better):
-            other = self._examine(finalist)
-            # auto_optimize's program can lose speed by being made right for every size.
-            if other and name in other.gains and other.gains[name].high >= min(gains[name].speedup, 1):
-                return other
-        return outcome
+        other = self._examine(original)
+        # The original can lose speed by getting exact arithmetic.
+        keeps_up = (
+            other and "original" in other.gains and other.gains["original"].high >= min(gain.speedup, 1)
+        )
+        return other if other and keeps_up else outcome

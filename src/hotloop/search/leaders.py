@@ -44,7 +44,7 @@ def _until(result: Mapping[str, Any], moment: float) -> list[dict[str, Any]]:
 def race_leaders(program: Program, results: Mapping[str, Mapping[str, Any]], threads: int) -> pd.DataFrame:
     """A row for each mode and moment. `results` are the contents of each mode's result.json."""
     space = Space(program, AUTO_OPTIMIZE_SECONDS)
-    baselines = prepare(space, returnable=False)
+    baselines = prepare(space)
     leaders = {(mode, moment): leader(results[mode], moment) for mode in results for moment in MOMENTS}
     schedules = [text for text in dict.fromkeys(leaders.values()) if text is not None]
     sources = run_tasks([partial(_source, space, text) for text in schedules], BUILD_SECONDS)

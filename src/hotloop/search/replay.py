@@ -4,13 +4,13 @@ from pathlib import Path
 
 from hotloop.errors import HotloopError
 from hotloop.measure.results import Failure
-from hotloop.measure.session import Session
 from hotloop.programs.program import Program
 from hotloop.schedule.action import IllegalError
 from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Space
 from hotloop.search.baselines import BUILD_SECONDS, prepare
-from hotloop.search.finalists import export, verify
+from hotloop.search.checks import Checks
+from hotloop.search.finalists import Finalist, export, verify
 from hotloop.search.trial import Trial
 
 
@@ -23,12 +23,14 @@ def replay(program: Program, schedule: Schedule, origin: Path, threads: int) -> 
         raise HotloopError(
             f"{origin}: does not fit {program.name} ({error}). Tune the program again if it has changed."
         ) from None
-    with Session(program, prepare(space, rivals=False).reference, threads) as session:
-        finalists = export([trial])
-        failure: Failure | Trial | None = verify(session, finalists[0]) if finalists else trial
-    if failure:
-        raise HotloopError(
-            f"{origin}: its result fails the check against {program.name} "
-            f"({failure.status}: {failure.reason}). Tune the program again."
-        )
-    return finalists[0].text
+    reference = prepare(space, original=False, auto_optimize=False).reference
+    with Checks.open(space, reference, threads, schedule.has_unproven_steps) as checks:
+        finalist = export(trial)
+        failure = finalist if isinstance(finalist, Failure) else verify(checks, finalist)
+        if isinstance(finalist, Finalist) and not failure:
+            return checks.saved(finalist.text)
+    assert failure is not None
+    raise HotloopError(
+        f"{origin}: its result fails the check against {program.name} "
+        f"({failure.status}: {failure.reason}). Tune the program again."
+    )

@@ -2,9 +2,10 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -33,7 +34,7 @@ class Gain:
 class TuneResult:
     program: str
     winner: str
-    """`hotloop`, or `auto_optimize` or `original` where nothing beat them."""
+    """`hotloop`, or `original` where nothing beat that."""
     schedule: str
     changes: list[str]
     median_s: float | None
@@ -54,6 +55,22 @@ class TuneResult:
     machine: Mapping[str, Any]
     candidates: list[dict[str, Any]] = field(repr=False)
     sdfg_json: str = field(repr=False)
+    captured: Mapping[str, Callable[[], Any]] = field(default_factory=dict, repr=False, compare=False)
+    """What gives each global array that the function reads."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Runs the tuned program, as `hotloop.load` would give it."""
+        return self._function(*args, **kwargs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy reads the global arrays as they were when the function was tuned."""
+        return {**{each.name: getattr(self, each.name) for each in fields(self)}, "captured": {}}
+
+    @cached_property
+    def _function(self) -> Callable[..., Any]:
+        from hotloop.runtime.tuned import Tuned
+
+        return Tuned(self.sdfg_json, self.program, self.captured)
 
     @property
     def sdfg(self) -> "SDFG":
@@ -70,11 +87,11 @@ class TuneResult:
 
     @property
     def summary(self) -> str:
-        verdict = {
-            "hotloop": "The tuned program",
-            "auto_optimize": "No schedule beat auto_optimize, so its program is returned. It",
-            "original": "No schedule beat the original, so that is returned. It",
-        }[self.winner]
+        verdict = "The tuned program"
+        if self.winner != "hotloop":
+            passed = any(each["status"] in ("ok", "predicted") for each in self.candidates)
+            cause = "beat the original" if passed else "passed the checks" if self.candidates else "was tried"
+            verdict = f"No schedule {cause}, so {'that' if passed else 'the original'} is returned. It"
         if self.median_s is None:
             predicted = f"the model predicts {self.predicted_speedup or 1:.3g}x the speed of the original"
             return f"{verdict} is verified but was not timed; {predicted}."
@@ -82,7 +99,6 @@ class TuneResult:
             f"{gain.speedup:.2f}x the speed of {_CALLED[name]} "
             f"({duration(gain.rival_s)}; 95% interval {gain.low:.2f} to {gain.high:.2f})"
             for name, gain in self.gains.items()
-            if (gain.low, gain.high) != (1, 1)
         ]
         against = f": {' and '.join(gains)}" if gains else ""
         return f"{verdict} is verified and takes {duration(self.median_s)}{against}."
@@ -95,7 +111,13 @@ class TuneResult:
         """Writes `tuned.sdfg`, `schedule.json` and `result.json`: all of them, or none."""
         from hotloop.schedule.schedule import Schedule
 
-        record = {"version": VERSION, "summary": self.summary, "speedup": self.speedup, **asdict(self)}
+        record = {
+            "version": VERSION,
+            "summary": self.summary,
+            "speedup": self.speedup,
+            **asdict(replace(self, captured={})),
+        }
+        del record["captured"]
         files = {
             "tuned.sdfg": record.pop("sdfg_json"),
             "schedule.json": Schedule.parse(self.schedule).to_json(self.program),

@@ -1,15 +1,13 @@
-"""The programs that DaCe makes by itself, as rivals in a race and as results to fall back on."""
+"""The programs that DaCe makes by itself, as rivals in a race. Only the original can also be returned."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from hotloop.errors import HotloopError
 from hotloop.measure.binary import Binary
 from hotloop.measure.results import Failure
-from hotloop.schedule.action import IllegalError
-from hotloop.schedule.openings import AutoOptimize
 from hotloop.schedule.space import Candidate, Space
-from hotloop.search.baselines import Baselines
+from hotloop.search.baselines import Baselines, built_exactly
+from hotloop.search.checks import Checks
 from hotloop.search.evaluators import Bench, Predictor
 from hotloop.search.trial import Trial
 
@@ -19,48 +17,58 @@ class Rivals:
     space: Space
     start: Candidate
     """Where our own schedules begin."""
+    notes: list[str]
     timed: dict[str, Trial] = field(default_factory=dict)
-    """Exactly as DaCe makes them, and found right."""
-    fallbacks: dict[Trial, str] = field(default_factory=dict)
-    """What can be returned in place of a schedule of ours, and the rival that it stands for."""
-    notes: list[str] = field(default_factory=list)
+    """As DaCe makes them, and found right."""
+    original: Trial = field(init=False)
+    """What is returned in place of a schedule of ours."""
 
     @property
     def baseline(self) -> str | None:
         return next((name for name in ("auto_optimize", "original") if name in self.timed), None)
 
+    def check_simplify(self, baselines: Baselines, checks: Checks) -> None:
+        """Schedules begin with `simplify` only if its program is right."""
+        simplified = baselines.original
+        failure = checks.at_given_sizes(simplified) if isinstance(simplified, Binary) else simplified
+        if failure and isinstance(simplified, Binary) and (exact := built_exactly(simplified)):
+            failure = checks.at_given_sizes(exact)
+        if failure and self.start is not self.space.root:
+            self.notes.append(f"DaCe's `simplify` was left out ({failure.status}: {failure.reason}).")
+            self.start = self.space.root
+
     def measure(self, baselines: Baselines, bench: Bench) -> None:
-        def trial(binary: Binary | Failure | None) -> Trial:
+        def trial(name: str, binary: Binary | Failure | None) -> Trial:
             result = Trial.of(self.start)
             if isinstance(binary, Binary):
+                measured = bench.session.measure(binary, bench.best_s, timeout_s=600.0)
+                if measured.status == "wrong" and (exact := built_exactly(binary)):
+                    binary, measured = exact, bench.session.measure(exact, bench.best_s, timeout_s=600.0)
+                    if measured.status == "ok":
+                        self.notes.append(
+                            f"{name} is right only with exact arithmetic, so it was timed with that."
+                        )
                 result.binary = binary
-                result.note(bench.session.measure(binary, bench.best_s, timeout_s=600.0))
+                result.note(measured)
                 bench.timed.append(result)
             elif binary:
                 result.note(binary)
             return result
 
-        auto, original = trial(baselines.auto_optimize), trial(baselines.original)
+        auto = trial("auto_optimize's program", baselines.auto_optimize)
+        original = trial("The original", baselines.original)
         if original.status != "ok":
-            self.notes.append(f"DaCe's `simplify` was left out ({original.status}: {original.reason}).")
-            self.start = self.space.root
-            original = trial(baselines.reference)
+            original = trial("The original", baselines.reference)
         if original.status != "ok":
             raise self.unverifiable(original)
         if auto.status == "ok":
             self.timed["auto_optimize"] = auto
-            if returnable := baselines.returnable:
-                returnable.status, returnable.times, returnable.scores = "ok", auto.times, auto.scores
-                self.fallbacks[returnable] = "auto_optimize"
         elif baselines.auto_optimize is not None:
             self.disown_auto_optimize(auto)
-        self.timed["original"], self.fallbacks[original] = original, "original"
+        self.timed["original"] = self.original = original
 
     def predict(self, predictor: Predictor) -> None:
-        candidates = {"original": self.start}
-        with suppress(IllegalError):
-            candidates["auto_optimize"] = self.space.opened(*self.start.schedule.openings, AutoOptimize())
-        self.fallbacks = dict(zip(predictor.trials(list(candidates.values())), candidates, strict=True))
+        (self.original,) = predictor.trials([self.start])
 
     def disown_auto_optimize(self, failure: Failure | Trial) -> None:
         self.timed.pop("auto_optimize", None)

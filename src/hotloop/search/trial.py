@@ -40,6 +40,11 @@ class Trial:
         return cls(candidate.schedule, candidate.sdfg)
 
     @property
+    def is_ours(self) -> bool:
+        """Whether it is more than the original."""
+        return bool(self.schedule.actions) or self.schedule.has_unproven_steps
+
+    @property
     def seconds(self) -> float:
         """What it is ranked by: measured if it was built, else predicted; infinite for a failure."""
         if self.status == "ok" and self.times:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from hotloop.measure.machine import Machine, describe_machine
 from hotloop.measure.race import BUSY
-from hotloop.measure.session import Session
 from hotloop.model.hardware import Hardware
 from hotloop.model.predict import SHIPPED, CostModel
 from hotloop.programs.program import Program
@@ -18,6 +17,7 @@ from hotloop.schedule.space import Space
 from hotloop.search.baselines import prepare
 from hotloop.search.beam import Beam
 from hotloop.search.chance import Chance
+from hotloop.search.checks import Checks
 from hotloop.search.clock import Clock, duration
 from hotloop.search.evaluators import Bench, Predictor
 from hotloop.search.finish import Finish, Outcome
@@ -44,12 +44,12 @@ def tune_program(
     program = load()
     clock.say(f"loaded {program.name}; building the baselines")
     space, begin = Space(program, opening_seconds=max(30.0, options.budget / 2)), time.monotonic()
-    baselines = prepare(space, rivals=options.mode != "model", automatic=auto_optimize)
+    baselines = prepare(space, auto_optimize=auto_optimize and options.mode != "model")
     prepare_s, race_s = time.monotonic() - begin, min(options.budget / 30, 3.0)
     target = Target(program.sizes(), options.threads, machine.blas != "none")
     hardware = Hardware.of(asdict(machine))
     predictor = Predictor(model, target.sizes, hardware) if model else None
-    rivals = Rivals(space, baselines.start, notes=[*program.notes, *baselines.notes])
+    rivals = Rivals(space, baselines.start, [*program.notes, *baselines.notes])
     if model and (unknown := hardware.outside(model.trained_on)):
         rivals.notes.append(
             f"The cost model has not seen {', '.join(unknown)}, so it may rank worse here. "
@@ -57,8 +57,10 @@ def tune_program(
             "which `--model results/model/model.npz` then uses."
         )
 
-    with Session(program, baselines.reference, options.threads) as session:
-        bench, races_s = None, 0.0
+    with Checks.open(space, baselines.reference, options.threads, options.mode == "random") as checks:
+        session, bench, races_s, begin = checks.session, None, 0.0, time.monotonic()
+        rivals.check_simplify(baselines, checks)
+        verify_s = time.monotonic() - begin
         if predictor and options.mode == "model":
             rivals.predict(predictor)
         else:
@@ -66,20 +68,19 @@ def tune_program(
             clock.say(", ".join(f"{name} takes {duration(t.seconds)}" for name, t in rivals.timed.items()))
             races_s = 2 * race_s + 8 * rivals.timed[rivals.baseline or "original"].seconds
         limit = options.max_candidates or math.inf
-        rounds = Rounds(
-            clock, bench, limit, races_s, export_s=prepare_s / 3, verify_s=3 * session.reference_s
-        )
+        rounds = Rounds(clock, bench, limit, races_s, export_s=prepare_s / 2, verify_s=verify_s)
         planner = Planner(rivals.start, target)
         memory = Memory.of(planner, machine) if options.cache and bench and options.mode != "random" else None
         beam = Beam(planner, options, predictor, memory.recall() if memory else ())
         if rounds.spare <= 0:
             rivals.notes.append(
                 f"Set-up took {clock.elapsed:.1f} s, and verification is never cut, so the budget of "
-                f"{clock.budget:g} s left no time to search. Give a larger --budget."
+                f"{clock.budget:g} s left time for the first schedule only. Give a larger --budget."
             )
         rounds.run(Chance(space, options.seed) if options.mode == "random" else beam)
         clock.say("verifying the best candidates")
-        outcome = Finish(session, rivals, race_s).choose(rounds.best, rounds.finalists)
+        outcome = Finish(checks, rivals, race_s).choose(rounds.best)
+        text = checks.saved(outcome.winner.text)
         zeros = session.zero_outputs
 
     if memory and (point := beam.point_of(outcome.winner.trial)):
@@ -88,18 +89,17 @@ def tune_program(
         rivals.notes.append("The search began with choices that won earlier ones; --no-cache prevents that.")
     if zeros:
         rivals.notes.append(f"All of {', '.join(zeros)} is zero on these inputs, so the check says little.")
-    result = _result(outcome, rivals, rounds, options, machine)
+    result = _result(outcome, text, rivals, rounds, options, machine)
     if output is not None:
         result.save(output)
     return result
 
 
 def _result(
-    outcome: Outcome, rivals: Rivals, rounds: Rounds, options: Options, machine: Machine
+    outcome: Outcome, text: str, rivals: Rivals, rounds: Rounds, options: Options, machine: Machine
 ) -> TuneResult:
     program, winner = rivals.space.program, outcome.winner.trial
-    original = next(trial for trial, name in rivals.fallbacks.items() if name == "original")
-    before, after = original.predicted_s, winner.predicted_s
+    before, after = rivals.original.predicted_s, winner.predicted_s
     failed = sum(trial.status not in ("ok", "predicted") for trial in rounds.trials)
     caveats = {
         "There was no BLAS, so matrix products ran as plain loops, in auto_optimize's program too. "
@@ -110,16 +110,16 @@ def _result(
         f"The machine was busy: threads waited for a CPU during {outcome.waiting:.0%} of the last race. "
         "That stalls parallel programs most, so do not trust the gain.": outcome.waiting > BUSY,
         "The budget was overrun, because building and verifying the result is never cut.": (
-            rounds.trials and rounds.clock.elapsed > 1.2 * rounds.clock.budget
+            len(rounds.trials) > 1 and rounds.clock.elapsed > 1.2 * rounds.clock.budget
         ),
         f"{failed} of {len(rounds.trials)} candidates failed; result.json says why.": failed,
-        "The loop tree cannot express this program, so only DaCe's own passes were tried.": (
+        "The loop tree cannot express this program, so only `simplify` and its library calls were tried.": (
             rivals.start.tree.is_opaque
         ),
     }
     return TuneResult(
         program=program.name,
-        winner=rivals.fallbacks.get(winner, "hotloop"),
+        winner="hotloop" if winner.is_ours else "original",
         schedule=str(winner.schedule),
         changes=winner.schedule.changes(),
         median_s=outcome.median_s,
@@ -136,5 +136,6 @@ def _result(
         options=asdict(options),
         machine=asdict(machine),
         candidates=[trial.record() for trial in rounds.trials],
-        sdfg_json=outcome.winner.text,
+        sdfg_json=text,
+        captured=program.python.captured if program.python else {},
     )

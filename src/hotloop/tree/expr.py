@@ -90,6 +90,15 @@ def loads(expr: Expr) -> list[Load]:
     return [part for part in subexpressions(expr) if isinstance(part, Load)]
 
 
+def certain_loads(expr: Expr) -> Iterator[Load]:
+    """The loads that no test inside the expression can rule out."""
+    if isinstance(expr, Load):
+        yield expr
+    lazy = isinstance(expr, Op) and expr.op in ("if", "and", "or")
+    for part in operands(expr)[: 1 if lazy else None]:
+        yield from certain_loads(part)
+
+
 def names(expr: Expr) -> set[str]:
     return {part.id for part in subexpressions(expr) if isinstance(part, Name)}
 

@@ -51,7 +51,7 @@ def dtype_of(expr: Expr, tables: Declarations) -> str | None:
         and len(found) == 1
     ):
         return found.pop()
-    if expr.op in _PROMOTING or expr.op == "if":
+    if expr.op.removeprefix("hotloop_") in _PROMOTING or expr.op == "if":
         ranks = ("int32", "int64", "float32", "float64")
         if found <= set(ranks):
             return next(dtype for dtype in reversed(ranks) if dtype in found)

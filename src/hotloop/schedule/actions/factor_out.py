@@ -1,7 +1,7 @@
 """Turns `(s * A) @ B` into `s * (A @ B)`, so that the scaled copy of `A` need not be stored.
 
-Legal when the copy is made for this product alone, and neither `s` nor `A` changes before the product. Where
-`A @ B` overflows, or a large `s` could magnify an underflow, loops compute the product again as it was written.
+Legal when the copy is made for this product alone, and neither `s` nor `A` changes before the product.
+Where `A @ B` overflows, or a large `s` could magnify an underflow, loops compute it again as it was written.
 """
 
 from collections.abc import Callable, Iterator
@@ -52,13 +52,17 @@ def _scaling(place: Place, call: Call, copy: Operand, factor: Expr, source: Load
 
     def visit(stem: str, statement: Callable[[Load], Assign]) -> Body:
         variables = [place.fresh(f"{call.label}_{stem}") for _ in result.shape]
-        return nest(variables, result.shape, (statement(element_at(result.element, [*map(Name, variables)])),))
+        return nest(
+            variables, result.shape, (statement(element_at(result.element, [*map(Name, variables)])),)
+        )
 
     def unfactored(part: Expr) -> Expr:
         is_copy = isinstance(part, Load) and part.array == copy.element.array
         return op("*", factor, Load(source.array, operands(part))) if is_copy else part
 
-    scale, probe = (Load(place.declare(f"{call.label}_{stem}", Array(dtype, ()))) for stem in ("scale", "probe"))
+    scale, probe = (
+        Load(place.declare(f"{call.label}_{stem}", Array(dtype, ()))) for stem in ("scale", "probe")
+    )
     zero = cast(dtype, ZERO)
     unsafe = op("or", op("!=", probe, ZERO), op(">", op("abs", scale), Const(_LARGEST_FACTOR)))
     again = (*map_expressions(lowered(place, call), unfactored), Assign(scale, cast(dtype, ONE)))

@@ -21,9 +21,9 @@ from hotloop.tree.expr import (
     Load,
     Op,
     cast,
+    certain_loads,
     mentioned,
     op,
-    operands,
     subexpressions,
 )
 from hotloop.tree.nodes import Array, Assign, Body, If, Loop, Node, Tree
@@ -51,7 +51,7 @@ class Select(Action):
         require(not (place.in_parallel or loop.parallel), "a branch may be what keeps other threads away")
         changing = written(loop.body)
         statements = [node for node in loop.body if isinstance(node, Assign)]
-        always = {load for node in statements for part in expressions(node) for load in _certain(part)}
+        always = {load for node in statements for part in expressions(node) for load in certain_loads(part)}
         flat = _Flattener(
             place, {load for load in always if not any(mentioned(i) & changing for i in load.index)}
         )
@@ -61,15 +61,6 @@ class Select(Action):
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:
         if isinstance(node, Loop) and is_innermost(node) and any(isinstance(n, If) for n in node.body):
             yield cls(node.var)
-
-
-def _certain(expr: Expr) -> Iterator[Load]:
-    """The loads that no test inside the expression can rule out."""
-    if isinstance(expr, Load):
-        yield expr
-    lazy = isinstance(expr, Op) and expr.op in ("if", "and", "or")
-    for part in operands(expr)[: 1 if lazy else None]:
-        yield from _certain(part)
 
 
 @dataclass

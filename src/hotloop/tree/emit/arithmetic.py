@@ -4,8 +4,10 @@ A fused multiply-add is allowed only there, and a minimum or maximum must not de
 """
 
 from dataclasses import replace
+from functools import reduce
 
 from hotloop.tree.expr import Const, Expr, Load, Op, cast, loads, op, operands, rewrite
+from hotloop.tree.influence import Influence, elements
 from hotloop.tree.nodes import Assign, Body, Node, Tree
 from hotloop.tree.reductions import accumulations, update_operator
 from hotloop.tree.types import converted, dtype_of, is_integer
@@ -13,7 +15,11 @@ from hotloop.tree.walk import transform
 
 
 def spelled_out(tree: Tree) -> Tree:
-    accumulating = {id(node) for node in accumulations(tree)}
+    accumulating = {id(node): node for node in accumulations(tree)}
+    keeps_nan = any(_forgets(tree, node) for node in accumulating.values())
+    # A minimum or maximum may be what keeps an index in bounds when the data holds a NaN.
+    indices = [index for load in elements(tree) for index in load.index] if keeps_nan else []
+    addressing = Influence.of(tree, through_loops=False).behind(indices) if indices else set()
 
     def inlined(part: Expr) -> Expr:
         """The prelude cannot overload `abs`."""
@@ -24,30 +30,43 @@ def spelled_out(tree: Tree) -> Tree:
         if not isinstance(node, Assign):
             return (node,)
         dtype, value = tree.arrays[node.target.array].dtype, node.value
-        if dtype.startswith("complex") and not node.atomic and dtype_of(value, tree) in ("float32", "float64"):
+        if (
+            dtype.startswith("complex")
+            and not node.atomic
+            and dtype_of(value, tree) in ("float32", "float64")
+        ):
             value = cast(dtype, value)  # g++ inlines the cast, and not the assignment of a real number.
-        elif dtype.startswith("float") and update_operator(tree, node) in ("min", "max"):
-            value = _keeping_nan(value, node.target)
-        elif dtype in ("float32", "float64") and id(node) in accumulating and not node.atomic:
+        if keeps_nan and (node.target.array not in addressing or _forgets(tree, node)):
+            value = _keeping_nan(tree, value)
+        if dtype in ("float32", "float64") and id(node) in accumulating and not node.atomic:
             value = _fused(tree, value, node.target, dtype)
         return (replace(node, value=rewrite(value, inlined)),)
 
     return replace(tree, body=transform(tree.body, spell))
 
 
-def _keeping_nan(value: Expr, target: Load) -> Expr:
+def _forgets(tree: Tree, node: Assign) -> bool:
     """DaCe's `max(a, b)` is `b` if either is NaN. So `max(x, total)` skips NaNs in any order, but
-    `max(total, x)` forgets all that came before one. That form gives NaN instead, as NumPy does.
+    `max(total, x)` forgets all that came before one. A program with that gives NaN instead, as NumPy does.
     """
-    if not isinstance(value, Op) or target not in loads(value):
+    if "float" not in tree.arrays[node.target.array].dtype or update_operator(tree, node) not in (
+        "min",
+        "max",
+    ):
+        return False
+    last = node.value
+    while isinstance(last, Op):
+        last = last.args[-1]
+    return last != node.target
+
+
+def _keeping_nan(tree: Tree, value: Expr) -> Expr:
+    if not isinstance(value, Op):
         return value
-    *first, last = (_keeping_nan(arg, target) for arg in value.args)
-    if not first or target in loads(last):
-        return Op(value.op, (*first, last))
-    result = last
-    for arg in reversed(first):
-        result = op(f"hotloop_{value.op}" if target in loads(arg) else value.op, arg, result)
-    return result
+    args = [_keeping_nan(tree, arg) for arg in value.args]
+    if value.op not in ("min", "max") or is_integer(value, tree):
+        return Op(value.op, tuple(args))
+    return reduce(lambda a, b: op(f"hotloop_{value.op}", a, b), args)
 
 
 def _fused(tree: Tree, value: Expr, target: Load, dtype: str) -> Expr:

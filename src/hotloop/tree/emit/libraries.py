@@ -44,4 +44,6 @@ def _only_dispatches(node: Any) -> bool:
 
 
 def _library_nodes(graph: Any) -> list[tuple[Any, Any]]:
-    return [(node, state) for node, state in graph.all_nodes_recursive() if isinstance(node, nodes.LibraryNode)]
+    return [
+        (node, state) for node, state in graph.all_nodes_recursive() if isinstance(node, nodes.LibraryNode)
+    ]

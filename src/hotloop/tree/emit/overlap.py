@@ -1,4 +1,4 @@
-"""A schedule assumes that no array argument overlaps one that is written. Calls where one does run the original."""
+"""A schedule assumes that no argument overlaps one that is written. If one does, the original runs."""
 
 import copy
 from itertools import combinations
@@ -8,6 +8,9 @@ from dace import SDFG, InterstateEdge, Language, Memlet, data, dtypes, symbolic
 from dace.properties import CodeBlock
 from dace.sdfg.state import ConditionalBlock, ControlFlowRegion
 from dace.utils import find_new_name
+
+APART = "apart"
+"""The label of the branch that holds the schedule."""
 
 
 def array_arguments(sdfg: SDFG) -> list[str]:
@@ -36,8 +39,8 @@ def allow_overlap(sdfg: SDFG) -> None:
 
 
 def guard_overlap(sdfg: SDFG, original: SDFG, pairs: list[tuple[str, str]]) -> None:
-    """Moves the program into a branch, and `original` into the other. That gets whatever it shares by name."""
-    apart = ControlFlowRegion("apart", sdfg=sdfg)
+    """Moves the program into a branch, and `original` into the other. They share arrays by name."""
+    apart = ControlFlowRegion(APART, sdfg=sdfg)
     blocks, edges, first = list(sdfg.nodes()), list(sdfg.edges()), sdfg.start_block
     for block in blocks:
         sdfg.remove_node(block)
@@ -72,7 +75,9 @@ def _test(sdfg: SDFG, state: Any, pairs: list[tuple[str, str]]) -> str:
         )
         lines.append(f"uintptr_t __start{n} = uintptr_t(__array{n}); {_opaque(f'__start{n}')}")
         lines.append(f"uintptr_t __end{n} = __start{n} + (1 + {' + '.join(steps)}) * {array.dtype.bytes};")
-    tests = (f"(__start{number[a]} < __end{number[b]} && __start{number[b]} < __end{number[a]})" for a, b in pairs)
+    tests = (
+        f"(__start{number[a]} < __end{number[b]} && __start{number[b]} < __end{number[a]})" for a, b in pairs
+    )
     lines.append(f"__out = {' || '.join(tests)};")
     inputs = {f"__array{n}": dtypes.pointer(sdfg.arrays[name].dtype) for name, n in number.items()}
     tasklet = state.add_tasklet("overlap", inputs, {"__out": None}, "\n".join(lines), Language.CPP)

@@ -21,8 +21,12 @@ def lift(sdfg: SDFG) -> Tree:
     while True:
         tables = Tables(escaping)
         try:
-            body = tables.with_privates(without_structs(tables, lift_sdfg(Scope.outermost(structured, tables))))
-            return with_state(Tree(sdfg.name, tables.arrays, tables.symbols, body, tuple(sdfg.arg_names), sdfg))
+            body = tables.with_privates(
+                without_structs(tables, lift_sdfg(Scope.outermost(structured, tables)))
+            )
+            return with_state(
+                Tree(sdfg.name, tables.arrays, tables.symbols, body, tuple(sdfg.arg_names), sdfg)
+            )
         except EscapingVariableError as error:
             escaping.add(error.name)
         except UnsupportedError:

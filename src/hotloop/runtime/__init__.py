@@ -1,0 +1,1 @@
+"""Calling a tuned program as the original was called."""

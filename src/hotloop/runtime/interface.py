@@ -1,0 +1,59 @@
+"""What a call needs to know beyond the SDFG. It is stored in `tuned.sdfg`, under a key that DaCe ignores."""
+
+import io
+from typing import Any
+
+import msgspec
+import numpy as np
+
+KEY = "hotloop"
+VERSION = 1
+
+
+class Parameter(msgspec.Struct, omit_defaults=True):
+    name: str
+    keyword_only: bool = False
+    default: bytes | None = None
+    """As `encode` gives it."""
+    constant: str | None = None
+    """The `repr` of the value, if DaCe built it into the program."""
+    optional: bool = False
+    """For a constant: whether the caller may leave it out."""
+
+
+class Gather(msgspec.Struct):
+    """Every element of the argument `indices` serves as an index into an axis of `array`."""
+
+    indices: str
+    array: str
+    size: str
+
+
+class Interface(msgspec.Struct):
+    version: int
+    parameters: list[Parameter]
+    captured: dict[str, bytes]
+    """The global arrays that the function read, with their values when it was tuned."""
+    unsafe_sizes: dict[str, str]
+    """By array: the isl set of the symbols' values at which an access certainly leaves it."""
+    gathers: list[Gather]
+
+
+def encode(value: Any) -> bytes:
+    np.save(file := io.BytesIO(), np.asarray(value), allow_pickle=False)
+    return file.getvalue()
+
+
+def decode(data: bytes) -> Any:
+    array = np.load(io.BytesIO(data), allow_pickle=False)
+    return array if array.ndim else array[()]
+
+
+def constant_text(value: Any) -> str:
+    return repr(
+        value.tolist()
+        if isinstance(value, np.ndarray | np.generic)
+        else list(value)
+        if isinstance(value, tuple)
+        else value
+    )

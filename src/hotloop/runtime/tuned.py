@@ -1,0 +1,246 @@
+"""A tuned program as a function that checks its arguments in every call."""
+
+import ctypes
+import inspect
+import json
+import threading
+import weakref
+from collections.abc import Mapping
+from contextlib import nullcontext
+from functools import lru_cache
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from hotloop.errors import HotloopError, refuse_newer
+from hotloop.files import read_text
+from hotloop.measure.binary import entry_points
+from hotloop.measure.build import build
+from hotloop.measure.layout import Layout, is_result, layouts_of, result_names
+from hotloop.measure.results import Failure
+from hotloop.measure.source import generate_source
+from hotloop.programs.sdfgfile import parse_sdfg
+from hotloop.programs.signature import Signature
+from hotloop.runtime.interface import KEY, VERSION, Interface, Parameter, constant_text, decode
+from hotloop.tree.emit.overlap import written_arguments
+from hotloop.tree.lift.state import outlives_call
+from hotloop.tree.unsafe import holds_sizes
+
+_ABSENT = object()
+
+
+def load(path: Path) -> "Tuned":
+    file = path / "tuned.sdfg" if path.is_dir() else path
+    return Tuned(read_text(file), str(file))
+
+
+class Tuned:
+    """Takes the original's arguments, and symbols by keyword where the arrays do not give them."""
+
+    def __init__(self, text: str, origin: str, captured: Mapping[str, Any] | None = None) -> None:
+        """`captured` gives the present value of each global array, in place of the stored one."""
+        sdfg = parse_sdfg(text, origin)
+        self.__name__, self._signature = sdfg.name, Signature(sdfg, sdfg.name)
+        stored = _interface(text, origin)
+        self._tests_overlap = stored is not None
+        names = sdfg.arg_names or self._signature.arguments
+        self._interface = stored or Interface(VERSION, [Parameter(name) for name in names], {}, {}, [])
+        held = {name: decode(data) for name, data in self._interface.captured.items()}
+        self._captured = captured or {name: lambda value=value: value for name, value in held.items()}
+        self._written = written_arguments(sdfg)
+        self.__signature__ = self._python_signature()
+
+        (binary,) = build([generate_source(sdfg)], alone=True, timeout=600)
+        if isinstance(binary, Failure):
+            raise HotloopError(f"{origin}: does not build here ({binary.reason}). Run `hotloop doctor`.")
+        self._arguments = binary.arguments
+        self._open, self._call, self._close = entry_points(binary.path, binary.key)
+        self._state: ctypes.c_void_p | None = None
+        self._opening = threading.Lock()
+        # Persistent arrays serve one call at a time, and keep the sizes of the first.
+        self._turn = threading.Lock() if outlives_call(sdfg) else nullcontext()
+        self._lasting = _lasting_symbols(sdfg)
+        self._first_sizes: dict[str, Any] | None = None
+        self._sized = lru_cache(256)(self._sized_uncached)
+
+    def __repr__(self) -> str:
+        return f"<tuned {self.__name__}{self.__signature__}>"
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        given = self._bound(args, kwargs)
+        arrays = {
+            name: self._array(name, given.pop(name))
+            for name in self._signature.arguments
+            if not self._signature.is_scalar(name)
+        }
+        scalars = {name: self._signature.number(name, value) for name, value in given.items()}
+        shapes = tuple((name, array.shape, array.strides) for name, array in arrays.items())
+        integers = tuple((name, value.item()) for name, value in scalars.items() if value.dtype.kind in "iu")
+        symbols, layouts, limits = self._sized(shapes, integers)
+        for (indices, array), limit in limits.items():
+            if not 0 <= (low := arrays[indices].min()) <= (high := arrays[indices].max()) < limit:
+                raise self._error(
+                    f"`{indices}` holds {low if low < 0 else high}, "
+                    f"and must index an axis of `{array}` from 0 to {limit - 1}"
+                )
+        placed = {name: _in_layout(array, layouts[name]) for name, array in arrays.items()}
+        self._check_overlap(arrays, placed)
+        results = {name: layouts[name].allocate(np.zeros) for name in result_names(layouts)}
+        self._run(scalars | symbols | placed | results, symbols)
+        for name in self._written:
+            if placed[name] is not arrays[name]:
+                arrays[name][...] = placed[name]
+        return results["__return"] if "__return" in results else tuple(results.values()) or None
+
+    def _error(self, cause: str) -> HotloopError:
+        return HotloopError(f"{self.__name__}: {cause}.")
+
+    def _python_signature(self) -> inspect.Signature:
+        kind, found = inspect.Parameter, {}
+        for each in self._interface.parameters:
+            default = decode(each.default) if each.default else _ABSENT if each.optional else kind.empty
+            found[each.name] = kind(
+                each.name,
+                kind.KEYWORD_ONLY if each.keyword_only else kind.POSITIONAL_OR_KEYWORD,
+                default=default,
+            )
+        for name in [*self._signature.arguments, *self._signature.symbols]:
+            required = name in self._signature.arguments and name not in self._captured
+            found.setdefault(name, kind(name, kind.KEYWORD_ONLY, default=kind.empty if required else None))
+        return inspect.Signature([each for name, each in found.items() if name not in self._captured])
+
+    def _bound(self, args: tuple, kwargs: dict[str, Any]) -> dict[str, Any]:
+        try:
+            bound = self.__signature__.bind(*args, **kwargs)
+        except TypeError as error:
+            raise self._error(str(error)) from None
+        bound.apply_defaults()
+        given = dict(bound.arguments)
+        for each in self._interface.parameters:
+            value = given[each.name] if each.constant else _ABSENT
+            if value is not _ABSENT and constant_text(value) != each.constant:
+                raise self._error(f"`{each.name}` was built in as {each.constant}. Tune again for {value!r}")
+        known = [
+            *self._signature.arguments,
+            *(name for name in self._signature.symbols if given[name] is not None),
+        ]
+        return {name: self._captured[name]() if name in self._captured else given[name] for name in known}
+
+    def _array(self, name: str, value: Any) -> np.ndarray:
+        dtype, is_written = self._signature.data[name].dtype.as_numpy_dtype(), name in self._written
+        if isinstance(value, np.ma.MaskedArray):
+            raise self._error(
+                f"`{name}` is a masked array, whose mask would be lost. Pass `{name}.filled(...)`"
+            )
+        if is_written and not (isinstance(value, np.ndarray) and value.flags.writeable):
+            raise self._error(f"it writes to `{name}`. Pass a NumPy array that is not read-only")
+        array = self._signature.numeric(name, value)
+        if array.dtype.newbyteorder("=") != dtype:
+            remedy = "Tune again for that type" if is_written else f"Pass `{name}.astype(np.{dtype.name})`"
+            raise self._error(f"`{name}` is {array.dtype.name}, but the program takes {dtype.name}. {remedy}")
+        return array if array.ndim else array.reshape((1,) * len(self._signature.data[name].shape))
+
+    def _sized_uncached(
+        self,
+        shapes: tuple[tuple[str, tuple[int, ...], tuple[int, ...]], ...],
+        integers: tuple[tuple[str, int], ...],
+    ) -> tuple[dict[str, int], dict[str, Layout], dict[tuple[str, str], int]]:
+        """The symbols, the layouts, and the bounds of index arrays."""
+        signature = self._signature
+        stand_ins = {name: np.broadcast_to(0, shape) for name, shape, _ in shapes}
+        steps = {
+            str(symbol): stride // signature.data[name].dtype.bytes
+            for name, _, strides in shapes
+            for symbol, stride in zip(signature.data[name].strides, strides, strict=False)
+            if str(symbol) in signature.stride_symbols and stride > 0
+        }
+        symbols = signature.solve(steps | stand_ins | dict(integers), remedy="Pass {}")
+        layouts = layouts_of(self._arguments, values := dict(integers) | symbols)
+        for name, shape, _ in shapes:
+            if shape != layouts[name].shape:
+                raise signature.wrong_shape(name, shape, layouts[name].shape, symbols)
+        for name, layout in layouts.items():
+            if 0 in layout.shape and not is_result(name):
+                raise self._error(f"`{name}` is empty. Pass arrays with at least one element")
+            sizes = (np.iinfo(signature.symbols[str(s)]).max for s in signature.data[name].free_symbols)
+            if layout.elements > min(sizes, default=layout.elements):
+                raise self._error(f"`{name}` is too large for its symbols' type. Declare them as dace.int64")
+        for name, unsafe in self._interface.unsafe_sizes.items():
+            if holds_sizes(unsafe, values):
+                at = ", ".join(f"{key}={value}" for key, value in values.items())
+                raise self._error(
+                    f"an access to `{name}` is out of bounds at {at}. Pass sizes that fit together"
+                )
+        limits = {
+            (each.indices, each.array): signature.size(each.size, values) for each in self._interface.gathers
+        }
+        return symbols, layouts, limits
+
+    def _check_overlap(self, arrays: Mapping[str, np.ndarray], placed: Mapping[str, np.ndarray]) -> None:
+        """The program tests for overlap itself, but cannot see it through a copy."""
+        for name in self._written:
+            if placed[name] is not arrays[name] and any(
+                s == 0 and n > 1 for s, n in zip(arrays[name].strides, arrays[name].shape, strict=True)
+            ):
+                raise self._error(f"elements of `{name}` share their memory. Pass a copy")
+        for a, b in combinations(arrays, 2):
+            unseen = not self._tests_overlap or placed[a] is not arrays[a] or placed[b] is not arrays[b]
+            if unseen and self._written & {a, b} and np.shares_memory(arrays[a], arrays[b]):
+                raise self._error(f"`{a}` and `{b}` overlap, which is not supported here. Pass a copy of one")
+
+    def _run(self, values: Mapping[str, Any], symbols: Mapping[str, int]) -> None:
+        held = [
+            values[each.name] if each.shape is not None else np.array(values[each.name], each.dtype)
+            for each in self._arguments
+        ]
+        pointers = (ctypes.c_void_p * len(held))(*(each.ctypes.data for each in held))
+        sizes = {name: symbols[name] for name in self._lasting if name in symbols}
+        if self._state is None:
+            with self._opening:
+                if self._state is None:
+                    if not (state := ctypes.c_void_p(self._open(pointers))):
+                        raise self._error("its initialiser failed")
+                    weakref.finalize(self, self._close, state).atexit = False
+                    self._first_sizes, self._state = sizes, state
+        if sizes != self._first_sizes:
+            raise self._error(
+                f"its persistent arrays were made for {self._first_sizes}. Load it again for other sizes"
+            )
+        with self._turn:
+            self._call(self._state, pointers)
+
+
+def _interface(text: str, origin: str) -> Interface | None:
+    if (stored := json.loads(text).get(KEY)) is None:
+        return None
+    try:
+        refuse_newer(origin, stored["version"], VERSION)
+        return msgspec.convert(stored, Interface)
+    except (msgspec.ValidationError, KeyError, TypeError) as error:
+        raise HotloopError(f"{origin}: its signature is damaged ({error}). Tune the program again.") from None
+
+
+def _lasting_symbols(sdfg: Any) -> list[str]:
+    from dace import AllocationLifetime
+
+    kept = (
+        array for _, _, array in sdfg.arrays_recursive() if array.lifetime == AllocationLifetime.Persistent
+    )
+    return sorted({str(symbol) for array in kept for symbol in array.free_symbols})
+
+
+def _in_layout(array: np.ndarray, layout: Layout) -> np.ndarray:
+    """The array itself if the generated code can take it, else a copy."""
+    steps = zip(array.shape, array.strides, layout.strides, strict=True)
+    if (
+        array.flags.aligned
+        and array.dtype.isnative
+        and all(n == 1 or a == b * array.itemsize for n, a, b in steps)
+    ):
+        return array
+    copy = layout.allocate()
+    copy[...] = array
+    return copy

@@ -1,0 +1,156 @@
+"""What a program has to pass before it is called verified."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+
+from hotloop.errors import HotloopError
+from hotloop.measure.binary import Binary
+from hotloop.measure.case import Case
+from hotloop.measure.results import Failure
+from hotloop.measure.session import KEPT_BYTES, Session
+from hotloop.programs.domains import choose_domains
+from hotloop.programs.invented import InventedInputs
+from hotloop.programs.probes import Probe, Probes, other_sizes
+from hotloop.programs.program import Inputs
+from hotloop.programs.signature import Signature
+from hotloop.runtime.describe import with_interface
+from hotloop.schedule.space import Space
+from hotloop.search.watch import Watch
+from hotloop.tree.nodes import Call
+from hotloop.tree.races import races
+from hotloop.tree.reductions import accumulations
+from hotloop.tree.walk import walk
+
+_QUICK_S = 0.02
+"""A reference that takes longer gets few probes at the sizes at which it is timed."""
+_ATTEMPTS = 3
+"""After so many probes without a meaning, the inputs that may be the cause keep their values."""
+_ORDINARY = Probe("ordinary inputs", {})
+
+
+@dataclass(eq=False)
+class _Point:
+    symbols: Mapping[str, int]
+    probe: Probe
+
+
+class Checks:
+    def __init__(self, space: Space, session: Session, branches: bool = False) -> None:
+        """Raises HotloopError for an access out of bounds. With `branches`, `unreached` can be asked."""
+        self._program, self._tree, self.session = space.program, space.root.tree, session
+        self._watch = Watch(self._tree, session, branches)
+        inputs = self._program.inputs(0)
+        fault = self._watch.fault(inputs, self._program.symbols, session.limits.reference_timeout_s)
+        if fault and fault.status == "wrong":
+            raise HotloopError(
+                f"{self._program.name}: {fault.reason}. Correct the program, its sizes or its index arrays. "
+                "In DaCe, a computed index below zero does not count from the end."
+            )
+        # A map that only its author knows to be independent may rely on sizes, or on distinct indices.
+        self._is_free = isinstance(self._program.inputs, InventedInputs) or not races(self._tree)
+        self._probes = Probes(self._tree, inputs, self._is_free)
+        self._cases: dict[_Point, Case | None] = {}
+        self._meaningless = 0
+        self._invented = cache(self._invent)
+
+    @classmethod
+    @contextmanager
+    def open(
+        cls, space: Space, reference: Binary, threads: int, branches: bool = False
+    ) -> Iterator["Checks"]:
+        """Looks for accesses out of bounds before the reference runs, since they may well crash it."""
+        with closing(Session(space.program, reference, threads)) as session:
+            checks = cls(space, session, branches)
+            with session:
+                yield checks
+
+    @property
+    def unreached(self) -> str | None:
+        return self._watch.unreached
+
+    def saved(self, text: str) -> str:
+        """The contents of `tuned.sdfg`: the SDFG, and what a call has to check."""
+        return with_interface(text, self._program, self._watch.tree)
+
+    def on_ordinary_inputs(self, binary: Binary) -> Failure | None:
+        return self.session.verify(binary, seeds=(0, 1))
+
+    def at_given_sizes(self, binary: Binary) -> Failure | None:
+        return self.on_ordinary_inputs(binary) or self._verify(binary, self._given)
+
+    def at_other_sizes(self, binary: Binary) -> Failure | None:
+        return self._verify(binary, self._others)
+
+    @property
+    def has_other_sizes(self) -> bool:
+        return any(self._case(point) for point in self._others)
+
+    def _verify(self, binary: Binary, points: list[_Point]) -> Failure | None:
+        for number, point in enumerate(points):
+            if (case := self._case(point)) and (failure := self.session.check(binary, case, number)):
+                sizes = ", ".join(f"{name}={value}" for name, value in point.symbols.items())
+                where = (
+                    ""
+                    if point.symbols == self._program.symbols
+                    else f", in the version for other sizes at {sizes}"
+                )
+                return Failure(failure.status, f"{failure.reason} (on {point.probe.name}{where})")
+        return None
+
+    @cached_property
+    def _given(self) -> list[_Point]:
+        probes = self._probes.all() if self.session.reference_s < _QUICK_S else self._probes.few()
+        return [_Point(self._program.symbols, probe) for probe in probes if probe.draws]
+
+    @cached_property
+    def _others(self) -> list[_Point]:
+        sizes = other_sizes(self._program.symbols) if self._is_free else []
+        points = [point for each in sizes if self._case(point := _Point(each, _ORDINARY))]
+        probes = self._probes.few() if self.session.reference_s < _QUICK_S else self._probes.all()
+        return points + [
+            _Point(point.symbols, probe) for point in points[:1] for probe in probes if probe.draws
+        ]
+
+    def _invent(self, sizes: tuple[tuple[str, int], ...]) -> InventedInputs | None:
+        name, symbols = self._program.name, dict(sizes)
+        try:
+            layouts = Signature(self._program.sdfg, name).layouts(symbols)
+            return InventedInputs(layouts, choose_domains(self._tree, name, symbols, layouts, {}), {})
+        except HotloopError:
+            return None
+
+    def _case(self, point: _Point) -> Case | None:
+        """None where the original has no meaning, as when an index leaves its array."""
+        if point in self._cases:
+            return self._cases[point]
+        is_given = point.symbols == self._program.symbols
+        source = self._program.inputs if is_given else self._invented(tuple(point.symbols.items()))
+        cases = map(
+            partial(self._reference, point.symbols), self._variants(point.probe, source(1)) if source else ()
+        )
+        case = next(filter(None, cases), None)
+        if case is None or case.nbytes <= KEPT_BYTES // 4:
+            self._cases[point] = case
+        return case
+
+    def _variants(self, probe: Probe, inputs: Inputs) -> Iterator[Inputs]:
+        delicate = {name for name in self._probes.delicate if name in probe.draws}
+        if not delicate or self._meaningless < _ATTEMPTS:
+            yield probe(inputs)
+            self._meaningless += bool(delicate)
+        if delicate and delicate != set(probe.draws):
+            yield probe(inputs, delicate)
+
+    def _reference(self, symbols: Mapping[str, int], inputs: Inputs) -> Case | None:
+        seconds = 0.25 + 10 * self.session.reference_s
+        if self._watch.fault(inputs, symbols, seconds):
+            return None
+        return self.session.probe(inputs, symbols, seconds, self._keeps_signs)
+
+    @cached_property
+    def _keeps_signs(self) -> bool:
+        """Which zero a sum or a maximum gives depends on the order of its terms."""
+        calls = (node for node, _ in walk(self._tree.body) if isinstance(node, Call))
+        return not accumulations(self._tree) and all(call.kind == "MergeLibraryNode" for call in calls)
