@@ -56,6 +56,7 @@ def test_globals(agree):
     memref.global "private" constant @order : memref<4xi64> = dense<[2, 0, 3, 1]>
     memref.global "private" constant @keep : memref<4xi1> = dense<[true, false, true, true]>
     memref.global "private" @state : memref<4xf32> = dense<2.5>
+    memref.global "private" @scratch : memref<4xf32> = dense<1.0>
     func.func @kernel(%out: memref<3x4xf32>) {{
       %table = memref.get_global @table : memref<2x2xf32>
       %flat = memref.collapse_shape %table [[0, 1]] : memref<2x2xf32> into memref<4xf32>
@@ -65,14 +66,15 @@ def test_globals(agree):
       affine.parallel (%i) = (0) to (4) {{
         %weights = memref.get_global @weights : memref<4xf32>
         %state = memref.get_global @state : memref<4xf32>
+        %scratch = memref.get_global @scratch : memref<4xf32>
         %o = affine.load %order[%i] : memref<4xi64>
         %j = arith.index_cast %o : i64 to index
         %x = memref.load %flat[%j] : memref<4xf32>
         %w = affine.load %weights[%i] : memref<4xf32>
         %s = affine.load %state[%i] : memref<4xf32>
         %p = arith.mulf %w, %s : f32
-        affine.store %p, %state[%i] : memref<4xf32>
-        %q = affine.load %state[%i] : memref<4xf32>
+        affine.store %p, %scratch[%i] : memref<4xf32>
+        %q = affine.load %scratch[%i] : memref<4xf32>
         %m = affine.load %mask[%i] : memref<4xf32>
         %k = affine.load %keep[%i] : memref<4xi1>
         scf.if %k {{ affine.store %x, %out[2, %i] : memref<3x4xf32> }}

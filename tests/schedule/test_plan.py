@@ -99,13 +99,14 @@ def factor(a: dace.float64[N, N]):
     a[:] = np.linalg.cholesky(a)
 
 
-def test_a_specialised_lapack_call_allocates_nothing(build_sdfgs):
+def test_a_specialised_lapack_call_keeps_its_work_arrays(build_sdfgs):
     if not find_openblas():
         pytest.skip("needs OpenBLAS: apt-get install libopenblas-openmp-dev liblapacke-dev")
     (binary,) = build_sdfgs(
         [planned(load_program(factor, {"N": 100})).candidate.sdfg(general=False)], saved=True
     )
-    assert "new_array" not in binary.source.body.partition("__dace_init_")[0]
+    assert "new_array" in binary.source.body and "define aligned_new_array" in binary.source.prelude
+    assert "new double" not in binary.source.body
     a = np.eye(100) * 50 + 0.25
     np.testing.assert_allclose(call(binary, {"a": a}, {"N": 100})["a"], np.linalg.cholesky(a))
 

@@ -94,10 +94,11 @@ def test_random_mode_follows_the_seed(kernel):
     assert schedules[0] == schedules[1] and len(schedules[0]) == 2
 
 
-def test_a_budget_below_the_set_up_returns_a_verified_baseline(kernel, run_sdfg):
+def test_a_budget_below_the_set_up_buys_the_first_schedule(kernel, run_sdfg):
     result = hotloop.tune(kernel, **SMALL | {"budget": 0.01})
-    assert result.winner in ("auto_optimize", "original") and not result.candidates
-    assert any("left no time to search" in note for note in result.notes)
+    assert [each["status"] for each in result.candidates] == ["ok"]
+    assert "auto_optimize" not in result.schedule
+    assert any("time for the first schedule only" in note for note in result.notes)
     assert is_right(result.sdfg, run_sdfg)
 
 
@@ -109,11 +110,14 @@ def test_a_wrong_candidate_never_wins(kernel, run_sdfg, monkeypatch):
             )
 
         tree = replace(draft.tree, body=transform(draft.tree.body, off))
-        draft.candidate = Candidate(Schedule((), (Clean(),)), draft.candidate.opened, tree)
+        draft.candidate = Candidate(
+            Schedule((), (Clean(),)), draft.candidate.opened, draft.candidate.original, tree
+        )
 
     monkeypatch.setattr(plan, "PASSES", (*plan.PASSES, sabotage))
     result = hotloop.tune(kernel, max_candidates=2, **SMALL)
     assert [each["status"] for each in result.candidates] == ["wrong"] * 2
+    assert result.summary.startswith("No schedule passed the checks, so the original is returned.")
     assert result.winner != "hotloop" and is_right(result.sdfg, run_sdfg)
 
 

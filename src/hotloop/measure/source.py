@@ -114,6 +114,7 @@ def _shortcuts(sdfg: "SDFG", draft: bool) -> Iterator[None]:
         for region in sdfg.all_control_flow_regions(recursive=True)
     )
     with ExitStack() as stack:
+        stack.enter_context(set_temporary("progress", value=False))
         if chains:
             stack.enter_context(set_temporary("optimizer", "detect_control_flow", value=False))
         if draft:

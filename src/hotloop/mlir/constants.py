@@ -11,8 +11,10 @@ from iree.compiler import ir
 from hotloop.mlir.memory import allocate, fill, whole_view
 from hotloop.mlir.translator import Handler, Translator
 from hotloop.mlir.values import UnconvertibleError, View, constant, dtype_of
+from hotloop.tree.dependences import starts_fresh
 from hotloop.tree.expr import Expr, op
-from hotloop.tree.nodes import Array
+from hotloop.tree.nodes import Array, Body, Tree
+from hotloop.tree.walk import written
 
 MAX_CONSTANT_ELEMENTS = 2**22
 """DaCe spells a constant out in the C++ source."""
@@ -27,6 +29,21 @@ def _get_global(t: Translator, source: Any) -> View:
         t.globals[name] = _define(t, ir.SymbolTable(t.module)[name].operation)
         t.body, t.private = outer
     return t.globals[name]
+
+
+def refuse_state(t: Translator, body: Body) -> None:
+    """Each call starts a global from its initial value, so nothing may read what a call leaves in it."""
+    tree = Tree("", t.arrays, t.symbols, body)
+    for name, view in t.globals.items():
+        if view.whole in written(body):
+            definition = ir.SymbolTable(t.module)[name].operation
+            is_private = (
+                "sym_visibility" in definition.attributes
+                and definition.attributes["sym_visibility"].value == "private"
+            )
+            if not (is_private and starts_fresh(tree, (), body, view.whole)):
+                cause = f"@{name} keeps its value from one call to the next, so make it an argument"
+                raise t.document.unsupported(definition, cause)
 
 
 def _define(t: Translator, definition: Any) -> View:

@@ -11,8 +11,8 @@ from hotloop.mlir.carried import Slot, assign, carry
 from hotloop.mlir.integers import compare
 from hotloop.mlir.translator import Handler, Translator, segments, terminator
 from hotloop.mlir.values import Scalar, UnconvertibleError, Value, constant
-from hotloop.tree.expr import Const, Expr
-from hotloop.tree.nodes import Assign, Body, If, While
+from hotloop.tree.expr import Const, Expr, op
+from hotloop.tree.nodes import ABORT, Assign, Body, Call, If, While
 
 Arm = Callable[[], Sequence[Value]]
 
@@ -110,6 +110,11 @@ def _forall(t: Translator, source: Any, *operands: Scalar) -> None:
     loops.parallel(t, source.regions[0], [loops.counter(t, *each) for each in zip(*bounds, strict=True)], [])
 
 
+def _assert(t: Translator, source: Any, condition: Scalar) -> None:
+    message = f"assertion failed: {source.attributes['msg'].value}"
+    t.body.append(If(op("not", condition.expr), (Call(ABORT, (), message, label=t.fresh("abort")),)))
+
+
 def _call(t: Translator, source: Any, *arguments: Value) -> list[Value]:
     name = source.attributes["callee"].value
     callee = t.functions.get(name)
@@ -133,5 +138,6 @@ HANDLERS: dict[str, Handler] = {
     "scf.index_switch": _switch,
     "arith.select": _select,
     "func.call": _call,
+    "cf.assert": _assert,
     **dict.fromkeys(("scf.execute_region", "memref.alloca_scope"), lambda t, o: t.region(o.regions[0])),
 }

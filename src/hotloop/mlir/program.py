@@ -41,6 +41,7 @@ def translate(document: Document, module: Any, function: Any) -> Tree:
                 _result(t, key, value)
     except UnconvertibleError as error:
         raise document.unsupported(function, str(error)) from None
+    constants.refuse_state(t, tuple(t.body))
     # The name ends up in C++, where it must be neither `main` nor a keyword or a library function.
     label = f"mlir_{re.sub(r'[^A-Za-z0-9]+', '_', name)[:60]}"
     return fold(Tree(label, t.arrays, t.symbols, (*t.prologue, *t.body), tuple(parameters)), t.bound)

@@ -8,6 +8,8 @@ from hotloop.tree.expr import Expr, Load, mentioned
 
 STACK_BYTES = 16 * 1024
 """A temporary array of a constant size up to this lives on the stack."""
+ABORT = "Abort"
+"""The kind of a call that ends the process. Its `node` is the message."""
 
 
 @dataclass(frozen=True, slots=True)

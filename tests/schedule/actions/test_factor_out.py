@@ -2,12 +2,12 @@ import dace
 import numpy as np
 import pytest
 
+from hotloop.measure.call import call
 from hotloop.schedule.action import IllegalError
 from hotloop.tree.emit import emit
 from hotloop.tree.lift import lift
 from hotloop.tree.text import show_tree
 from tests.schedule.checks import applied
-from tests.tree.notation import tidy
 
 N = dace.symbol("N")
 
@@ -32,18 +32,17 @@ def copy_is_used_again(s: dace.float64, a: dace.float64[N, N], x: dace.float64[N
     x[:] = t[0]
 
 
-def test_the_result_is_scaled_instead(run_sdfg):
+def test_the_result_is_scaled_instead(build_sdfgs):
     tree = applied("factor_out(matmul0)", lift(scaled.to_sdfg()))
-    assert show_tree(tree) == tidy("""
-        y[_d0]<N> = matmul0(x[_d0]<N>, a[_d0, _d1]<N, N>)
-        for matmul0_i in 0:N
-          y[matmul0_i] = s * y[matmul0_i]
-        """)
+    lines = show_tree(tree).splitlines()
+    assert lines[0] == "y[_d0]<N> = matmul0(x[_d0]<N>, a[_d0, _d1]<N, N>)"
+    assert lines[-1] == "  y[matmul0_i] = dace.float64(0) + (matmul0_scale * y[matmul0_i])"
+    (binary,) = build_sdfgs([emit(applied("library(matmul0, pure)", tree))])
     a, x = np.arange(9.0).reshape(3, 3), np.arange(3.0)
-    found = run_sdfg(
-        emit(applied("library(matmul0, pure)", tree)), {"s": 2.0, "a": a, "x": x, "y": x}, {"N": 3}
-    )
-    assert found["y"].tolist() == (2 * a @ x).tolist()
+    # The unscaled product overflows in the second case, and underflows in the third.
+    for s, size in ((2.0, 1.0), (2.0**-900, 2.0**600), (2.0**900, 2.0**-600)):
+        found = call(binary, {"s": s, "a": a * size, "x": x * size, "y": x}, {"N": 3})
+        assert found["y"].tolist() == (s * (a * size) @ (x * size)).tolist()
 
 
 @pytest.mark.parametrize("program", [source_changes, copy_is_used_again], ids=lambda program: program.name)

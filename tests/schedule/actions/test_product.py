@@ -1,6 +1,9 @@
+import numpy as np
 import pytest
 
+from hotloop.measure.call import call
 from hotloop.measure.toolchain import find_openblas
+from hotloop.tree.emit import emit
 from hotloop.tree.text import show_tree
 from tests.schedule.checks import applied, assert_refused, assert_same_when_built
 from tests.tree.notation import tidy, tree_of
@@ -36,6 +39,15 @@ def test_transposed_and_shifted_operands_keep_the_result(statement, implementati
     assert_same_when_built(
         build_sdfgs, tree, applied(f"product(i); library(product, {implementation})", tree)
     )
+
+
+def test_a_small_factor_keeps_the_sum_finite(build_sdfgs):
+    terms = ("(s[0] * a[i, k]) * b[k, j]", "a[i, k] * (b[k, j] * s[0])", "(a[i, k] * b[k, j]) * s[0]")
+    trees = (tree_of(NEST.format(f"c[i, j] = c[i, j] + {term}"), s="[1]") for term in terms)
+    large = np.full((9, 9), 1e154)
+    for binary in build_sdfgs([emit(applied("product(i); library(product, pure)", tree)) for tree in trees]):
+        found = call(binary, {"a": large, "b": large, "c": 0 * large, "s": [1e-300]}, {"N": 9})
+        np.testing.assert_allclose(found["c"][:, 1:], 8e8, rtol=1e-13)
 
 
 @pytest.mark.parametrize(

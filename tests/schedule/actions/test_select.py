@@ -14,7 +14,7 @@ def test_a_guarded_sum_adds_zero():
         for j in 0:N
           taken = dace.bool_((x[j] > 1))
           s = x[j] * 2
-          y[0] = y[0] + (s if taken else dace.float64(0))
+          y[0] = y[0] + (s if taken else dace.float64((-0.0)))
         """,
         y="[1]",
     )

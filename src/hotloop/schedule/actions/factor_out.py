@@ -65,7 +65,10 @@ def _scaling(place: Place, call: Call, copy: Operand, factor: Expr, source: Load
     )
     zero = cast(dtype, ZERO)
     unsafe = op("or", op("!=", probe, ZERO), op(">", op("abs", scale), Const(_LARGEST_FACTOR)))
-    again = (*map_expressions(lowered(place, call), unfactored), Assign(scale, cast(dtype, ONE)))
+    again = (
+        *map_expressions(lowered(place, replace(call, label=f"{call.label}_again")), unfactored),
+        Assign(scale, cast(dtype, ONE)),
+    )
     return (
         Assign(scale, factor),
         Assign(probe, op("*", zero, scale)),

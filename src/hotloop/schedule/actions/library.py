@@ -35,10 +35,6 @@ class Library(Action):
             require(
                 len(dtypes) == 1 and dtypes <= set(BLAS_TYPES), "BLAS needs operands of one floating type"
             )
-        if self.implementation == "OpenMP" and call.kind == "Reduce":
-            is_extreme = "min" in call.node.wcr or "max" in call.node.wcr
-            floats = any("float" in tree.arrays[operand.element.array].dtype for operand in call.operands)
-            require(not (is_extreme and floats), "OpenMP's minimum and maximum lose NaN")
         require(self.implementation != call.implementation, f"{self.call} already uses {self.implementation}")
         return place.replaced((replace(call, implementation=self.implementation),))
 

@@ -7,6 +7,7 @@ written with, since scaling the result instead could overflow where the original
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from itertools import permutations
 from typing import Self
 
@@ -18,10 +19,12 @@ from hotloop.schedule.place import find_loop
 from hotloop.tree.affine import add, sub
 from hotloop.tree.binding import bound
 from hotloop.tree.blocks import element_at, nest, position
-from hotloop.tree.expr import ZERO, Expr, Load, Name, Op, cast, mentioned, op, operands, substitute
+from hotloop.tree.expr import ZERO, Const, Expr, Load, Name, Op, cast, mentioned, op, operands, substitute
 from hotloop.tree.nodes import Array, Assign, Body, Call, If, Loop, Node, Operand, Tree
 from hotloop.tree.types import dtype_of
 from hotloop.tree.walk import loops, storage, written
+
+_LEAST_SCALE = 2.0**-24
 
 
 @dataclass(frozen=True)
@@ -42,9 +45,9 @@ class Product(Action):
             or not (found := match(tree, band, statement))
         ):
             raise IllegalError(f"{self.loop} is not a matrix product")
-        (m, k, n), left, right = found
+        (m, k, n), left, right, factors = found
         target = statement.target
-        sources = {storage(tree, name) for part in (left, right) for name in mentioned(part)}
+        sources = {storage(tree, name) for part in (left, right, *factors) for name in mentioned(part)}
         require_none(sources & {storage(tree, target.array)}, "the result overlaps an input in")
         extent = {loop.var: sub(loop.stop, loop.start) for loop in band}
         moving = written(tree.body) | {loop.var for loop in loops(tree.body)}
@@ -75,14 +78,20 @@ class Product(Action):
             return Operand(connector, scaled, shape)
 
         result = temporary(f"{label}_result", m, n)
+        index = [Name(m.var), Name(n.var)]
+        term: Expr = element_at(result, index)
+        if factors:
+            # A small factor of whole terms may be what keeps their sum finite, so a part of it comes first.
+            factor = reduce(lambda a, b: op("*", a, b), factors)
+            size = op("min", op("max", op("abs", factor), Const(_LEAST_SCALE)), Const(1.0))
+            early = cast(tree.arrays[target.array].dtype, size)
+            left, term = op("*", early, left), op("*", op("/", factor, early), term)
         blocks = (
             matrix("_a", left, m, k),
             matrix("_b", right, k, n),
             Operand("_c", result, (extent[m.var], extent[n.var]), written=True),
         )
-        index = [Name(m.var), Name(n.var)]
         element = element_at(block(target, m, n), index)
-        term = element_at(result, index)
         update = nest(
             [m.var, n.var], blocks[2].shape, (Assign(element, op(_sign(statement), element, term)),)
         )
@@ -102,8 +111,10 @@ def _sign(statement: Assign) -> str:
     return statement.value.op
 
 
-def match(tree: Tree, band: list[Loop], statement: Assign) -> tuple[tuple[Loop, ...], Expr, Expr] | None:
-    """The loops as m, k and n, and the elements of the two matrices, each with its factors."""
+def match(
+    tree: Tree, band: list[Loop], statement: Assign
+) -> tuple[tuple[Loop, ...], Expr, Expr, list[Expr]] | None:
+    """The loops as m, k and n, the two matrices with their own factors, and the factors of the whole."""
     target, value, variables = statement.target, statement.value, {loop.var for loop in band}
     dtype = tree.arrays[target.array].dtype
     changing = variables | {target.array}
@@ -131,7 +142,11 @@ def match(tree: Tree, band: list[Loop], statement: Assign) -> tuple[tuple[Loop, 
         return False
 
     term = uncast(value.args[1] if value.args[0] == target else value.args[0])
-    sides = [*map(uncast, term.args)] if isinstance(term, Op) and term.op == "*" else []
+    factors: list[Expr] = []
+    sides = [term]
+    while len(sides) == 1 and isinstance(term := sides[0], Op) and term.op == "*":
+        factors += [arg for arg in term.args if not moving(arg)]
+        sides = [uncast(arg) for arg in term.args if moving(arg)]
     for (m, k, n), (left, right) in ((a, b) for a in permutations(band) for b in permutations(sides, 2)):
         if (
             fits(left, m, k, n)
@@ -139,5 +154,5 @@ def match(tree: Tree, band: list[Loop], statement: Assign) -> tuple[tuple[Loop, 
             and mentioned(target) & variables == {m.var, n.var}
             and (not target.index or m.var not in mentioned(target.index[-1]))
         ):
-            return (m, k, n), left, right
+            return (m, k, n), left, right, factors
     return None

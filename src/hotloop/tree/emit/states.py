@@ -7,13 +7,14 @@ from typing import Any
 from dace import SDFG, Memlet, SDFGState, data, nodes, subsets
 from dace.sdfg.replace import replace_properties_dict
 
+from hotloop.tree.aborts import abort_tasklet
 from hotloop.tree.affine import add, mul, sub
 from hotloop.tree.blocks import element_at, offset, position
 from hotloop.tree.emit.descriptors import choose_storage, descriptor, span, to_sympy
 from hotloop.tree.emit.libraries import choose_libraries, holds_libraries
 from hotloop.tree.emit.tasklets import tasklet_code
 from hotloop.tree.expr import ONE, ZERO, Expr, Name, Op, bare, show
-from hotloop.tree.nodes import Array, Assign, Call, Operand, Tree
+from hotloop.tree.nodes import ABORT, Array, Assign, Call, Operand, Tree
 
 _LAPACK = ("Cholesky", "Solve", "Inv")
 
@@ -72,6 +73,9 @@ class StateWriter:
         self.state.add_edge(tasklet, "__out", self.access(assign.target.array, written=True), None, memlet)
 
     def call(self, call: Call) -> None:
+        if call.kind == ABORT:
+            self.state.add_node(abort_tasklet(call.node))
+            return
         node = copy.deepcopy(call.node)
         self.state.add_node(node)
         if isinstance(node, nodes.NestedSDFG):
@@ -98,7 +102,7 @@ class StateWriter:
             node.expand(self.state, "specialize")
             (node,) = (n for n in self.state.nodes() if isinstance(n, nodes.LibraryNode))
         if isinstance(node, nodes.LibraryNode):
-            node.implementation = call.implementation
+            node.implementation = None if self._would_lose_nan(call) else call.implementation
         if call.kind in _LAPACK and call.implementation == "OpenBLAS":
             # Their work arrays get the storage of our own temporaries.
             node.expand(self.state, call.implementation)
@@ -106,6 +110,13 @@ class StateWriter:
                 for array in (each for each in nested.arrays.values() if type(each) is data.Array):
                     if array.transient:
                         choose_storage(array)
+
+    def _would_lose_nan(self, call: Call) -> bool:
+        """OpenMP's minimum and maximum depend on how the threads divide the terms."""
+        if (call.kind, call.implementation) != ("Reduce", "OpenMP"):
+            return False
+        floats = any("float" in self.tree.arrays[operand.element.array].dtype for operand in call.operands)
+        return floats and ("min" in call.node.wcr or "max" in call.node.wcr)
 
     @staticmethod
     def _is_dynamic(call: Call, operand: Operand) -> bool:

@@ -7,13 +7,14 @@ from typing import Any
 from dace import SDFGState, data, dtypes, nodes
 from dace.sdfg.utils import dfs_topological_sort, get_view_edge
 
+from hotloop.tree.aborts import abort_message
 from hotloop.tree.affine import add, constant, mul
 from hotloop.tree.blocks import element_at, nest
 from hotloop.tree.expr import ONE, ZERO, Expr, Name, UnsupportedError, op
 from hotloop.tree.lift.memlets import block, edge_block, end_subset, like, whole
 from hotloop.tree.lift.scope import Scope
 from hotloop.tree.lift.tasklets import lift_tasklet, store
-from hotloop.tree.nodes import Body, Call, Loop, Node, Operand
+from hotloop.tree.nodes import ABORT, Body, Call, Loop, Node, Operand
 
 _THREADED = (dtypes.ScheduleType.Default, dtypes.ScheduleType.CPU_Multicore)
 _OVERWRITING = (
@@ -116,6 +117,8 @@ class StateLifter:
         return nest(variables, shape, (store(scope, element, value, edge.data.wcr),))
 
     def _code(self, scope: Scope, node: nodes.CodeNode) -> Body:
+        if (message := abort_message(node)) is not None:
+            return (Call(ABORT, (), message, label=scope.tables.numbered("abort")),)
         if isinstance(node, nodes.Tasklet) and node.has_side_effects(scope.sdfg):
             raise UnsupportedError("a tasklet with side effects")
         try:

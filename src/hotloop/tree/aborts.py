@@ -1,0 +1,20 @@
+"""A failed assertion as a DaCe tasklet: the one side effect that the tree can hold."""
+
+import re
+from typing import Any
+
+from dace import Language, nodes
+
+_CODE = re.compile(r'fputs\("((?:\\[0-7]{3})*)\\n", stderr\); abort\(\);')
+
+
+def abort_tasklet(message: str) -> nodes.Tasklet:
+    literal = "".join(f"\\{byte:03o}" for byte in message.encode())
+    code = f'fputs("{literal}\\n", stderr); abort();'
+    return nodes.Tasklet("abort", {}, {}, code, Language.CPP, side_effects=True)
+
+
+def abort_message(node: Any) -> str | None:
+    """None for any other node."""
+    found = _CODE.fullmatch(node.code.as_string) if isinstance(node, nodes.Tasklet) else None
+    return bytes(int(digits, 8) for digits in found[1].split("\\")[1:]).decode() if found else None
