@@ -20,7 +20,7 @@ rng = np.random.default_rng(0)
 
 @dace.program
 def blend(x: dace.float64[N, M], out: dace.float64[N, M], at: dace.int64[N], scale: dace.float64 = 0.5):
-    out[:] = x[::-1] * scale + WEIGHTS[1]
+    out[:] = x * scale + WEIGHTS[1] + x[0]
     picked = np.empty((N,), np.float64)
     for i in range(N):
         picked[i] = x[at[i], 2]
@@ -50,7 +50,7 @@ def arguments(rows=30, columns=20):
 
 
 def in_numpy(x, out, at, scale=0.5):
-    out[:] = x[::-1] * scale + WEIGHTS[1]
+    out[:] = x * scale + WEIGHTS[1] + x[0]
     return out.sum(axis=0), x[at, 2]
 
 
@@ -129,6 +129,7 @@ def test_an_unannotated_function_keeps_its_shapes_and_constants(tmp_path):
     x = rng.random((4, 5))
     function = applied(tmp_path, untyped, None, {"x": x, "order": 3})
     np.testing.assert_allclose(function(x, 3), x**3 + 1)
+    np.testing.assert_allclose(function(x, 3, shift=2.5), x**3 + 2.5)
     for args, message in {(2,): "`order` was built in as 3", (): "missing"}.items():
         with pytest.raises(hotloop.HotloopError, match=message):
             function(x, *args)
@@ -138,11 +139,11 @@ def test_an_unannotated_function_keeps_its_shapes_and_constants(tmp_path):
 
 def test_mlir_sizes_must_fit_together(tmp_path):
     text = """func.func @add(%a: memref<?xf32>, %b: memref<?xf32>) {
-      linalg.add ins(%a, %a : memref<?xf32>, memref<?xf32>) outs(%b : memref<?xf32>)
+      linalg.copy ins(%a : memref<?xf32>) outs(%b : memref<?xf32>)
       return
     }"""
     function = applied(tmp_path, mlir_to_sdfg(text, "add.mlir"), {"arg0_d0": 9, "arg1_d0": 9})
-    a, b = np.ones((2, 4), np.float32)
+    a, b = np.float32([[2] * 4, [0] * 4])
     assert function(a, b) is None and b.tolist() == [2] * 4
     with pytest.raises(hotloop.HotloopError, match="an access to `arg1` is out of bounds"):
         function(a, b[:3])

@@ -51,10 +51,9 @@ def extremes(x: Vector):
 
 
 @dace.program
-def reverse(source: Vector, target: Vector):
+def shifted(source: Vector, target: Vector):
     roots = np.sqrt(source)
-    doubled = roots[::-1] + roots
-    target[:] = doubled[::-1] + doubled[0]
+    target[1:] = roots[:-1] + np.sum(roots)
 
 
 @dace.program
@@ -78,7 +77,7 @@ def planned(program, symbols=None):
 @pytest.fixture(scope="module")
 def built(build_sdfgs):
     sdfgs = {
-        program.name.rpartition("_")[2]: planned(program) for program in (elementwise, extremes, reverse)
+        program.name.rpartition("_")[2]: planned(program) for program in (elementwise, extremes, shifted)
     }
     sdfgs["lagging"] = planned(lagging, {"N": SIZE, "first": 1})
     sdfgs["shift"] = planned(
@@ -128,9 +127,9 @@ def test_arguments_may_overlap(built, shift):
     found = np.random.default_rng(0).random(3 * SIZE)
     wanted = found.copy()
     source, target = slice(SIZE, 2 * SIZE), slice(SIZE + shift, 2 * SIZE + shift)
-    reverse.f(wanted[source], wanted[target])
-    opened(built["reverse"])(source=found[source], target=found[target], N=SIZE)
-    np.testing.assert_allclose(found, wanted, rtol=1e-14)
+    shifted.f(wanted[source], wanted[target])
+    opened(built["shifted"])(source=found[source], target=found[target], N=SIZE)
+    np.testing.assert_allclose(found, wanted, rtol=1e-12)
 
 
 def test_memrefs_may_be_the_same(built):
@@ -140,15 +139,15 @@ def test_memrefs_may_be_the_same(built):
 
 
 def test_threads_do_not_share_temporaries(built):
-    assert "new_array" in built["reverse"].source.body
-    function, sources = opened(built["reverse"]), np.random.default_rng(0).random((4, SIZE))
+    assert "new_array" in built["shifted"].source.body
+    function, sources = opened(built["shifted"]), np.random.default_rng(0).random((4, SIZE))
 
     def is_right(n):
         size = SIZE - n % 3 // 2
-        source, found, wanted = sources[n % 4, :size], np.empty(size), np.empty(size)
+        source, found, wanted = sources[n % 4, :size], np.zeros(size), np.zeros(size)
         function(source=source, target=found, N=size)
-        reverse.f(source, wanted)
-        return np.allclose(found, wanted, rtol=1e-14)
+        shifted.f(source, wanted)
+        return np.allclose(found, wanted, rtol=1e-12)
 
     assert is_right(0)
     with ThreadPoolExecutor(4) as pool:

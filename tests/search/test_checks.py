@@ -33,7 +33,7 @@ WRONG = {
     "many magnitudes": {"y": "min(x[i] * 2, 9000) if x[i] > 70 else x[i]"},
     "NaN and infinity in a": {"w": "a[i, j] / 49"},
     "repeated indices": {"z": "z[at[i]] + (2 if i > 0 and at[i] == at[i - 1] else 1)"},
-    "for other sizes at N=1": {"z": "z[at[i]] + min(N - 1, 1)"},
+    "for other sizes at N=3": {"z": "z[at[i]] + min(N - 3, 1)"},
 }
 
 
@@ -54,7 +54,8 @@ def test_each_kind_of_probe_finds_its_fault(build_sdfgs):
         assert checks.at_given_sizes(right) is checks.at_other_sizes(right) is None
         for kind, binary in zip(WRONG, wrong, strict=True):
             assert checks.on_ordinary_inputs(binary) is None
-            assert kind in (checks.at_given_sizes(binary) or checks.at_other_sizes(binary)).reason
+            failure = checks.at_given_sizes(binary) or checks.at_other_sizes(binary)
+            assert failure and kind in failure.reason, kind
 
 
 def test_the_reference_has_exact_quotients_and_signed_zeros(build_sdfgs):
@@ -113,7 +114,9 @@ def test_daces_passes_need_every_branch_taken():
     @dace.program
     def rare(x: dace.float64[N], y: dace.float64[N]):
         for i in range(N):
-            y[i] = 2 if np.sin(x[i]) > 2 else x[i]
+            y[i] = x[i]
+            if np.sin(x[i]) > 2:
+                y[i] = 2
 
     program, steps = load_program(rare, {"N": 50}), Schedule.parse("simplify; dace(LoopToMap)")
     with pytest.raises(HotloopError, match=r"no input took both sides of `.*> .*2"):

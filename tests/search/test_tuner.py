@@ -110,9 +110,7 @@ def test_a_wrong_candidate_never_wins(kernel, run_sdfg, monkeypatch):
             )
 
         tree = replace(draft.tree, body=transform(draft.tree.body, off))
-        draft.candidate = Candidate(
-            Schedule((), (Clean(),)), draft.candidate.opened, draft.candidate.original, tree
-        )
+        draft.candidate = Candidate(Schedule((), (Clean(),)), draft.candidate.opened, tree)
 
     monkeypatch.setattr(plan, "PASSES", (*plan.PASSES, sabotage))
     result = hotloop.tune(kernel, max_candidates=2, **SMALL)

@@ -4,6 +4,8 @@ import inspect
 import re
 import tempfile
 from collections.abc import Mapping
+from contextlib import redirect_stdout, suppress
+from numbers import Number
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from dace.frontend.python.parser import DaceProgram
 
 from hotloop.errors import HotloopError
 from hotloop.programs.mending import mended
+from hotloop.programs.program import PythonCall
 from hotloop.programs.pyfile import describe, function_source, import_file
 from hotloop.programs.sdfgfile import elsewhere
 
@@ -83,6 +86,24 @@ def _example(value: np.ndarray) -> Any:
 def captured_arrays(program: DaceProgram) -> dict[str, Any]:
     """The global arrays that a parsed program reads, which DaCe turns into further arguments."""
     return {name: value() for name, value in program.closure_arg_mapping.items()}
+
+
+def python_call(program: DaceProgram, origin: str, examples: Mapping[str, Any]) -> PythonCall:
+    parameters = program.signature.parameters
+    defaults = {name: each.default for name, each in parameters.items() if each.default is not each.empty}
+    numbers = {
+        name: value
+        for name, value in defaults.items()
+        if isinstance(value, Number) and name not in examples and name not in program.constant_args
+    }
+
+    def with_open_defaults() -> dace.SDFG | None:
+        with suppress(HotloopError), redirect_stdout(None):
+            return parse(program, origin, {**examples, **numbers}) if numbers else None
+        return None
+
+    values = defaults | {name: value for name, value in examples.items() if name in parameters}
+    return PythonCall(program.signature, values, dict(program.closure_arg_mapping), with_open_defaults)
 
 
 def source_of(program: DaceProgram) -> str | None:

@@ -15,7 +15,7 @@ from hotloop.programs import frontend
 from hotloop.programs.given import GivenInputs
 from hotloop.programs.invented import invent_inputs
 from hotloop.programs.npzfile import read_npz
-from hotloop.programs.program import Program, PythonCall
+from hotloop.programs.program import Program
 from hotloop.programs.sdfgfile import read_sdfg, validate
 from hotloop.programs.signature import Signature
 
@@ -76,15 +76,7 @@ def bind_function(
 
     fixed = at_run_time(symbols) | frontend.captured_arrays(function)
     program = bind(function.f.__name__, sdfg, origin, fixed, None if inputs is None else at_run_time(inputs))
-    parameters, given = function.signature.parameters, {**(inputs or {}), **symbols}
-    built_in = {
-        name: given.get(name, each.default)
-        for name, each in parameters.items()
-        if name not in sdfg.arrays
-        and name not in sdfg.symbols
-        and given.get(name, each.default) is not each.empty
-    }
-    call = PythonCall(function.signature, built_in, dict(function.closure_arg_mapping))
+    call = frontend.python_call(function, origin, {**(inputs or {}), **symbols})
     return replace(program, source=frontend.source_of(function), python=call)
 
 

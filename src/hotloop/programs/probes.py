@@ -73,14 +73,17 @@ class Probes:
 
     def all(self) -> list[Probe]:
         near = partial(_near, self._thresholds)
+        scalars = [name for name in self._data if name not in self._arrays]
         groups = [self._floats[n::_SPECIAL_PROBES] for n in range(min(len(self._floats), _SPECIAL_PROBES))]
         return [
             self._larger(),
             Probe("values of both signs", dict.fromkeys(self._data, _signed)),
             Probe("values of many magnitudes", dict.fromkeys(self._arrays, _wide)),
             Probe("arrays around the program's constants", dict.fromkeys(self._arrays, near)),
-            *[Probe("scalars around the program's constants", dict.fromkeys(self._data, near))]
-            * (self._data != self._arrays),
+            *(
+                Probe(f"scalars around the program's constants ({n})", dict.fromkeys(scalars, near))
+                for n in (1, 2, 3)
+            ),
             Probe(
                 "constant rows and repeated indices",
                 dict.fromkeys(self._arrays, _constant_rows) | dict.fromkeys(self._indices, _repeated),
@@ -178,7 +181,10 @@ def _wide(array: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _near(thresholds: np.ndarray, array: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return _like(array, lambda count: rng.choice(thresholds, count))
+    """The constants themselves come first, so a small array holds each of them."""
+    if array.size == 1:
+        return _like(array, lambda count: rng.choice(thresholds[: len(thresholds) // 2], count))
+    return _like(array, lambda count: rng.permutation(np.resize(thresholds, count)))
 
 
 def _mixed(thresholds: np.ndarray, array: np.ndarray, rng: np.random.Generator) -> np.ndarray:

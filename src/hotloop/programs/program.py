@@ -35,10 +35,12 @@ class PythonCall:
     """What the function had that its SDFG lacks."""
 
     signature: Signature
-    constants: Mapping[str, Any]
-    """The arguments that DaCe built in."""
+    values: Mapping[str, Any]
+    """The given values and the defaults. DaCe builds some of them in."""
     captured: Mapping[str, Callable[[], Any]]
     """What gives each global array, which DaCe turns into a further argument."""
+    with_open_defaults: Callable[[], "SDFG | None"]
+    """Translates it again with its numeric defaults as arguments, if it has any and DaCe can do that."""
 
 
 @dataclass(frozen=True)

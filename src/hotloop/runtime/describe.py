@@ -1,47 +1,53 @@
 """Adds a program's interface to the text of its tuned SDFG."""
 
+import inspect
 import json
+from collections.abc import Mapping
+from typing import Any
 
 import msgspec
 import numpy as np
 
-from hotloop.programs.program import Program
+from hotloop.programs.program import PythonCall
 from hotloop.runtime.interface import KEY, VERSION, Gather, Interface, Parameter, constant_text, encode
+from hotloop.tree.emit.overlap import allow_overlap
+from hotloop.tree.emit.prelude import add_prelude
 from hotloop.tree.expr import bare
+from hotloop.tree.lift import lift
+from hotloop.tree.lift.state import outlives_call
 from hotloop.tree.nodes import Tree
 from hotloop.tree.unsafe import gathers, unsafe_sizes
 
 
-def with_interface(text: str, program: Program, tree: Tree) -> str:
+def with_interface(text: str, tree: Tree, python: PythonCall | None) -> str:
     """`tree` is that of the program as it was given."""
-    parameters = [Parameter(name) for name in program.sdfg.arg_names]
-    if program.python is not None:
-        parameters = [_parameter(program, name) for name in program.python.signature.parameters]
-    captured = {
-        name: encode(value()) for name, value in (program.python.captured if program.python else {}).items()
-    }
-    indices = [Gather(name, array, bare(size)) for name, array, size in gathers(tree)]
-    interface = Interface(VERSION, parameters, captured, unsafe_sizes(tree), indices)
+    interface = _interface(tree, python)
+    if python and (general := python.with_open_defaults()) and not outlives_call(general):
+        interface.general = _interface(lift(general), python)
+        add_prelude(general)
+        allow_overlap(general)
+        interface.general_sdfg = json.dumps(general.to_json())
     return json.dumps(json.loads(text) | {KEY: msgspec.to_builtins(interface)})
 
 
-def _parameter(program: Program, name: str) -> Parameter:
-    assert program.python is not None
-    given = program.python.signature.parameters[name]
-    has_default, result = given.default is not given.empty, Parameter(name, given.kind == given.KEYWORD_ONLY)
-    if name in program.python.constants:
-        result.constant = constant_text(program.python.constants[name])
-        # Without the value that was built in, a call would mean the default.
-        result.optional = has_default and constant_text(given.default) == result.constant
-        result.default = (
-            encode(given.default)
-            if has_default and not result.optional and _is_numeric(given.default)
-            else None
-        )
-    elif has_default and _is_numeric(given.default):
-        result.default = encode(given.default)
+def _interface(tree: Tree, python: PythonCall | None) -> Interface:
+    parameters, captured = [Parameter(name) for name in tree.arguments], {}
+    if python:
+        taken = {*tree.source.arrays, *tree.source.symbols}
+        constants = {name: value for name, value in python.values.items() if name not in taken}
+        parameters = [_parameter(each, constants) for each in python.signature.parameters.values()]
+        captured = {name: encode(value()) for name, value in python.captured.items()}
+    indices = [Gather(name, array, bare(size)) for name, array, size in gathers(tree)]
+    return Interface(VERSION, parameters, captured, unsafe_sizes(tree), indices)
+
+
+def _parameter(given: inspect.Parameter, constants: Mapping[str, Any]) -> Parameter:
+    result = Parameter(given.name, given.kind == given.KEYWORD_ONLY)
+    if given.name in constants:
+        result.constant = constant_text(constants[given.name])
+    if given.default is not given.empty:
+        if np.asarray(given.default).dtype.kind in "biufc":
+            result.default = encode(given.default)
+        else:
+            result.other_default = constant_text(given.default)
     return result
-
-
-def _is_numeric(value: object) -> bool:
-    return np.asarray(value).dtype.kind in "biufc"

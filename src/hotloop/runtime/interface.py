@@ -14,11 +14,11 @@ class Parameter(msgspec.Struct, omit_defaults=True):
     name: str
     keyword_only: bool = False
     default: bytes | None = None
-    """As `encode` gives it."""
+    """A number or an array, as `encode` gives it."""
+    other_default: str | None = None
+    """Any other, as `constant_text` gives it."""
     constant: str | None = None
-    """The `repr` of the value, if DaCe built it into the program."""
-    optional: bool = False
-    """For a constant: whether the caller may leave it out."""
+    """The text of the value, if DaCe built it into the program."""
 
 
 class Gather(msgspec.Struct):
@@ -37,6 +37,9 @@ class Interface(msgspec.Struct):
     unsafe_sizes: dict[str, str]
     """By array: the isl set of the symbols' values at which an access certainly leaves it."""
     gathers: list[Gather]
+    general_sdfg: str | None = None
+    """The original with its numeric defaults as arguments. DaCe builds them in, so the tuned one has none."""
+    general: "Interface | None" = None
 
 
 def encode(value: Any) -> bytes:

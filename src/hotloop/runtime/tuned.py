@@ -1,13 +1,12 @@
 """A tuned program as a function that checks its arguments in every call."""
 
 import ctypes
-import inspect
 import json
 import threading
 import weakref
 from collections.abc import Mapping
 from contextlib import nullcontext
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -24,12 +23,11 @@ from hotloop.measure.results import Failure
 from hotloop.measure.source import generate_source
 from hotloop.programs.sdfgfile import parse_sdfg
 from hotloop.programs.signature import Signature
-from hotloop.runtime.interface import KEY, VERSION, Interface, Parameter, constant_text, decode
+from hotloop.runtime.binding import Binding, OtherConstantError
+from hotloop.runtime.interface import KEY, VERSION, Interface, Parameter, decode
 from hotloop.tree.emit.overlap import written_arguments
 from hotloop.tree.lift.state import outlives_call
 from hotloop.tree.unsafe import holds_sizes
-
-_ABSENT = object()
 
 
 def load(path: Path) -> "Tuned":
@@ -40,18 +38,25 @@ def load(path: Path) -> "Tuned":
 class Tuned:
     """Takes the original's arguments, and symbols by keyword where the arrays do not give them."""
 
-    def __init__(self, text: str, origin: str, captured: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self,
+        text: str,
+        origin: str,
+        captured: Mapping[str, Any] | None = None,
+        interface: Interface | None = None,
+    ) -> None:
         """`captured` gives the present value of each global array, in place of the stored one."""
         sdfg = parse_sdfg(text, origin)
         self.__name__, self._signature = sdfg.name, Signature(sdfg, sdfg.name)
-        stored = _interface(text, origin)
+        stored, self._origin = interface or _interface(text, origin), origin
         self._tests_overlap = stored is not None
         names = sdfg.arg_names or self._signature.arguments
         self._interface = stored or Interface(VERSION, [Parameter(name) for name in names], {}, {}, [])
         held = {name: decode(data) for name, data in self._interface.captured.items()}
         self._captured = captured or {name: lambda value=value: value for name, value in held.items()}
         self._written = written_arguments(sdfg)
-        self.__signature__ = self._python_signature()
+        self._bind = Binding(self._signature, self._interface, self._captured)
+        self.__signature__ = self._bind.python
 
         (binary,) = build([generate_source(sdfg)], alone=True, timeout=600)
         if isinstance(binary, Failure):
@@ -70,7 +75,12 @@ class Tuned:
         return f"<tuned {self.__name__}{self.__signature__}>"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        given = self._bound(args, kwargs)
+        try:
+            given = self._bind(args, kwargs)
+        except OtherConstantError:
+            if self._interface.general is None:
+                raise
+            return self._general(*args, **kwargs)
         arrays = {
             name: self._array(name, given.pop(name))
             for name in self._signature.arguments
@@ -98,36 +108,10 @@ class Tuned:
     def _error(self, cause: str) -> HotloopError:
         return HotloopError(f"{self.__name__}: {cause}.")
 
-    def _python_signature(self) -> inspect.Signature:
-        kind, found = inspect.Parameter, {}
-        for each in self._interface.parameters:
-            default = decode(each.default) if each.default else _ABSENT if each.optional else kind.empty
-            found[each.name] = kind(
-                each.name,
-                kind.KEYWORD_ONLY if each.keyword_only else kind.POSITIONAL_OR_KEYWORD,
-                default=default,
-            )
-        for name in [*self._signature.arguments, *self._signature.symbols]:
-            required = name in self._signature.arguments and name not in self._captured
-            found.setdefault(name, kind(name, kind.KEYWORD_ONLY, default=kind.empty if required else None))
-        return inspect.Signature([each for name, each in found.items() if name not in self._captured])
-
-    def _bound(self, args: tuple, kwargs: dict[str, Any]) -> dict[str, Any]:
-        try:
-            bound = self.__signature__.bind(*args, **kwargs)
-        except TypeError as error:
-            raise self._error(str(error)) from None
-        bound.apply_defaults()
-        given = dict(bound.arguments)
-        for each in self._interface.parameters:
-            value = given[each.name] if each.constant else _ABSENT
-            if value is not _ABSENT and constant_text(value) != each.constant:
-                raise self._error(f"`{each.name}` was built in as {each.constant}. Tune again for {value!r}")
-        known = [
-            *self._signature.arguments,
-            *(name for name in self._signature.symbols if given[name] is not None),
-        ]
-        return {name: self._captured[name]() if name in self._captured else given[name] for name in known}
+    @cached_property
+    def _general(self) -> "Tuned":
+        text, interface = self._interface.general_sdfg or "", self._interface.general
+        return Tuned(text, self._origin, self._captured, interface)
 
     def _array(self, name: str, value: Any) -> np.ndarray:
         dtype, is_written = self._signature.data[name].dtype.as_numpy_dtype(), name in self._written
@@ -158,7 +142,8 @@ class Tuned:
             if str(symbol) in signature.stride_symbols and stride > 0
         }
         symbols = signature.solve(steps | stand_ins | dict(integers), remedy="Pass {}")
-        layouts = layouts_of(self._arguments, values := dict(integers) | symbols)
+        values = dict(integers) | symbols
+        layouts = layouts_of([each for each in self._arguments if each.shape is not None], values)
         for name, shape, _ in shapes:
             if shape != layouts[name].shape:
                 raise signature.wrong_shape(name, shape, layouts[name].shape, symbols)

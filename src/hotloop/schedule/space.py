@@ -56,8 +56,13 @@ class Candidate:
     schedule: Schedule
     opened: SDFG
     """The SDFG after the schedule's openings. Never modified."""
-    original: Original
     transformed: Tree | None = None
+    origin: Original | None = None
+    """None for the program as it was given."""
+
+    @cached_property
+    def original(self) -> Original:
+        return self.origin or Original(self.opened)
 
     @cached_property
     def tree(self) -> Tree:
@@ -96,13 +101,13 @@ class Candidate:
         except IllegalError as error:
             raise IllegalError(f"{action}: {error}") from None
         schedule = Schedule(self.schedule.openings, (*self.schedule.actions, action))
-        return Candidate(schedule, self.opened, self.original, tree)
+        return Candidate(schedule, self.opened, tree, self.original)
 
 
 class Space:
     def __init__(self, program: Program, opening_seconds: float = 60.0) -> None:
         self.program, self.opening_seconds = program, opening_seconds
-        self.root = Candidate(Schedule(), program.sdfg, Original(program.sdfg))
+        self.root = Candidate(Schedule(), program.sdfg)
         self._opened: dict[tuple[Opening, ...], Candidate | IllegalError] = {(): self.root}
         self._steps: dict[tuple[Candidate, Action], Candidate] = {}
 
@@ -121,7 +126,7 @@ class Space:
             try:
                 require(not original.has_state, "it may lose what a persistent array holds between calls")
                 opened = self._run(openings[-1], sdfg)
-                self._opened[openings] = self.checked(Candidate(Schedule(openings), opened, original))
+                self._opened[openings] = self.checked(Candidate(Schedule(openings), opened, origin=original))
             except IllegalError as error:
                 self._opened[openings] = IllegalError(f"{openings[-1]}: {error}")
         if isinstance(found := self._opened[openings], IllegalError):

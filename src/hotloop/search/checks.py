@@ -72,7 +72,7 @@ class Checks:
 
     def saved(self, text: str) -> str:
         """The contents of `tuned.sdfg`: the SDFG, and what a call has to check."""
-        return with_interface(text, self._program, self._watch.tree)
+        return with_interface(text, self._watch.tree, self._program.python)
 
     def on_ordinary_inputs(self, binary: Binary) -> Failure | None:
         return self.session.verify(binary, seeds=(0, 1))

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from hotloop.errors import HotloopError
+from hotloop.errors import HotloopError, MachineError, refuse_machine_error
 from hotloop.measure.binary import Binary
 from hotloop.measure.build import build
 from hotloop.measure.isolation import run_isolated
@@ -30,9 +30,12 @@ def waves(count: int) -> int:
 def run_tasks(tasks: Sequence[Task], seconds: float) -> list[list[Any]]:
     """What each task yields within `seconds`. The values of one that ends early are followed by a Failure."""
     importlib.import_module("dace.codegen.codegen")  # Once here, instead of once in every fork.
+    outcomes = run_isolated(_guarded, tasks, jobs(), seconds)
+    for fault in (each for outcome in outcomes for each in outcome.values if isinstance(each, MachineError)):
+        raise fault
     return [
         outcome.values + [Failure("codegen_error", outcome.interruption or "")] * bool(outcome.interruption)
-        for outcome in run_isolated(_guarded, tasks, jobs(), seconds)
+        for outcome in outcomes
     ]
 
 
@@ -41,7 +44,12 @@ def _guarded(task: Task) -> Iterator[Any]:
         with elsewhere():
             yield from task()
     except Exception as error:  # DaCe's passes raise every kind of exception.
-        yield Failure("codegen_error", str(error) if isinstance(error, HotloopError) else brief(error))
+        try:
+            refuse_machine_error(error, "Generating code")
+        except MachineError as fault:
+            yield fault
+        else:
+            yield Failure("codegen_error", str(error) if isinstance(error, HotloopError) else brief(error))
 
 
 def build_all(sources: Sequence[Source | Failure], **options: Any) -> list[Binary | Failure]:
