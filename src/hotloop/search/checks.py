@@ -107,6 +107,8 @@ class Checks:
     @cached_property
     def _others(self) -> list[_Point]:
         sizes = other_sizes(self._program.symbols) if self._is_free else []
+        if self._watch.is_needless(self._program.symbols):  # Then the doubt is that they are too small.
+            sizes = list(filter(self._watch.is_needless, sizes))
         points = [point for each in sizes if self._case(point := _Point(each, _ORDINARY))]
         probes = self._probes.few() if self.session.reference_s < _QUICK_S else self._probes.all()
         return points + [

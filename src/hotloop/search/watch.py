@@ -78,7 +78,7 @@ class Watch:
 
     def fault(self, inputs: Inputs, symbols: Mapping[str, int], seconds: float) -> Failure | None:
         """What leaves the program without a meaning on these inputs. It runs only if that is in doubt."""
-        if not self._branches and self._is_proved(symbols):
+        if self.is_needless(symbols):
             return None
         if isinstance(self._binary, Failure):
             return None
@@ -98,7 +98,10 @@ class Watch:
             "wrong", f"{check.array}[{', '.join(place)}] is out of bounds, as that axis has size {size}"
         )
 
-    def _is_proved(self, symbols: Mapping[str, int]) -> bool:
+    def is_needless(self, symbols: Mapping[str, int]) -> bool:
+        """Whether the loops' bounds alone keep every access in bounds, and no branches are asked for."""
+        if self._branches:
+            return False
         if (key := repr(symbols)) not in self._proved:
             self._proved[key] = all(
                 check.array and is_below(self.tree, check.around, check.index, check.size, symbols)
