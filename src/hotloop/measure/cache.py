@@ -26,18 +26,10 @@ def seal(path: Path) -> None:
         file.write(checksum)
 
 
-def touch(path: Path) -> bool:
-    """Marks an entry as used. False if it is not there."""
-    try:
-        os.utime(path)
-    except OSError:
-        return False
-    return True
-
-
 def use(path: Path) -> bool:
-    """As `touch`, and False too if the entry is not as it was sealed."""
-    touch(path)
+    """Marks an entry as used. False if it is not there, or not as it was sealed."""
+    with contextlib.suppress(OSError):
+        os.utime(path)
     try:
         with (
             path.open("rb") as file,

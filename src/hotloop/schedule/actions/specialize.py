@@ -1,7 +1,7 @@
 """Adds a version of the program in which a size is a constant, behind a test of that size.
 
 Always legal: other sizes take the general version. Constant bounds let the compiler unroll and drop remainder
-loops, and temporaries of constant size are allocated once instead of in every call.
+loops, and temporaries of constant size can live on the stack.
 """
 
 from dataclasses import dataclass, replace
