@@ -56,6 +56,17 @@ def test_a_backend_that_is_wrong_away_from_the_example_is_refused(monkeypatch):
         hotloop.compile(np.sin, np.float32([0.1, 0.2, 0.3]))
 
 
+@pytest.mark.slow
+def test_differences_that_no_program_can_rely_on_are_not_refused():
+    def attend(x):
+        return nn.functional.scaled_dot_product_attention(x, x / 2, x, is_causal=True).argmax(-1)
+
+    x = torch.randn(1, 2, 80, 8, generator=torch.Generator().manual_seed(0))
+    np.testing.assert_array_equal(hotloop.compile(attend, x)(x)[0], attend(x))
+    counts = hotloop.compile(lambda x: (9 * x).astype(np.uint32), np.ones(32, np.float32))
+    assert (counts(np.full(32, -1, np.float32))[0] == 2**32 - 9).all()
+
+
 def test_inputs_at_which_pytorch_raises_are_an_error():
     table = nn.Embedding(5, 3)
 

@@ -18,7 +18,8 @@ slow = pytest.mark.slow
 
 NUMPY_FLOATS = (
     "x**5; x**-3; x**0.5; x**-0.5; x**y; np.sin(x); np.cos(x); np.log1p(x); np.expm1(x); np.sign(x); "
-    "x * 0; x / 41; np.maximum(x, y); x.clip(-1, 1); np.stack([x, y]).min(0); np.exp(x); np.tanh(x)"
+    "x * 0; x / 41; np.where(abs(x) < 99, x, 0).astype(np.uint32); "
+    "np.maximum(x, y); x.clip(-1, 1); np.stack([x, y]).min(0); np.exp(x); np.tanh(x)"
 )
 NUMPY_INTEGERS = "x**y; 3**y; x**70; -x; abs(x); x.astype(np.int64) - 5 < y.astype(np.uint64)"
 TORCH_FLOATS = (

@@ -225,6 +225,14 @@ def _division(name: str, x: _Number, divisor: _Number) -> _Number | None:
     return result if name == "arith.remsi" else result.unless(negates, x.like(0).apply("arith.subi", x))
 
 
+def _to_unsigned(x: _Number, kind: Any) -> _Number:
+    """A negative number wraps around, as in NumPy, where AVX-512 would give the greatest integer."""
+    signed = _op("arith.fptosi", ir.IntegerType.get_signless(64), x)
+    if kind.width < 64:
+        return _op("arith.trunci", kind, signed)
+    return _op("arith.fptoui", kind, x).unless(x.test("<", 0.0), signed)
+
+
 def _sort_nan_last(sort: Any) -> None:
     """PyTorch's sorts compare with `<=` or `>=`, which leaves even the numbers out of order beside a NaN."""
     greater = {_PREDICATES["<="]: 1, _PREDICATES[">="]: 0}
@@ -262,11 +270,12 @@ def correct_math(file: Path) -> None:
     with ir.Context(), ir.Location.unknown():
         module = ir.Module.parseFile(str(file)).operation
         PassManager.parse(_EXPOSE_SCALARS).run(module)
-        for op in [op for op in operations(module) if op.name in _RULES]:
+        for op in [op for op in operations(module) if op.name in (*_RULES, "arith.fptoui")]:
             if isinstance(op.result.type, ir.ShapedType):
                 continue
             with ir.InsertionPoint(op), op.location:
-                result = _RULES[op.name](*map(_Number, op.operands))
+                rule = _RULES.get(op.name) or partial(_to_unsigned, kind=op.result.type)
+                result = rule(*map(_Number, op.operands))
             if result is not None:
                 op.result.replace_all_uses_with(result.value)
                 op.erase()

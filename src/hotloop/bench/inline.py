@@ -54,7 +54,7 @@ class CompiledModel:
                 raise HotloopError(
                     f"`{backend}` is wrong on the example inputs: {fault}. Try another backend."
                 )
-            for probe in make_probes(frontend, self._inputs, self._expected, self.mlir):
+            for probe in make_probes(frontend, self._inputs, self.mlir):
                 if fault := probe.fault(self._backend):
                     raise HotloopError(f"`{backend}` is wrong: {fault}. Try another backend.")
 

@@ -3,6 +3,7 @@
 Two correct programs can differ a lot at such values, so only what the framework computes stably counts.
 """
 
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,9 @@ _VALUES = {
     "infinities": (np.inf, -np.inf),
     "NaN": (np.nan,),
 }
+_WINDOWS_OR_PRODUCTS = re.compile(
+    r"aten\.(b|add)?mm|matmul|dot_general|convolution|\.conv_?\dd|reduce_window"
+)
 _MOST_PLACES = 48
 _NUDGES, _MARGIN = 3, 10
 _LEAST_TOLERANCE = 2e-2
@@ -67,7 +71,6 @@ class Probe:
 def make_probes(
     frontend: Frontend,
     example: Sequence[np.ndarray],
-    results: Sequence[np.ndarray],
     mlir: str,
     tolerance: float | None = None,
 ) -> Iterator[Probe]:
@@ -78,7 +81,10 @@ def make_probes(
         inputs = [_sprinkled(each, values, random) for each in example]
         runs = [inputs, *([_nudged(each, random) for each in inputs] for _ in range(_NUDGES))]
         try:
-            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore", invalid="warn"):
+                warnings.filterwarnings(
+                    "error", "invalid value encountered in cast"
+                )  # It has no right result.
                 expected, *others = ([np.array(each) for each in frontend.evaluate(run)] for run in runs)
                 limits = tolerances(expected, max(tolerance or 0, _LEAST_TOLERANCE))
                 allowed = list(map(_allowed, expected, zip(*others, strict=True), limits))
@@ -87,10 +93,10 @@ def make_probes(
         if name != "NaN":  # Where an overflow gives NaN depends on the order of the operations.
             for each, wanted in zip(allowed, expected, strict=True):
                 each[~np.isfinite(wanted)] = np.inf
-        if not np.isfinite(values[0]):
+        if not np.isfinite(values[0]) and _WINDOWS_OR_PRODUCTS.search(mlir):
             # A backend may spread NaN further than the framework, and an integer cannot show that.
-            for each, wanted, usual in zip(allowed, expected, results, strict=True):
-                each[(wanted == usual) & (wanted.dtype.kind != "f")] = np.inf
+            for each, wanted in zip(allowed, expected, strict=True):
+                each[...] = each if wanted.dtype.kind == "f" else np.inf
         yield Probe(name, inputs, expected, allowed)
 
 

@@ -76,7 +76,7 @@ class Worker:
         from hotloop.bench.probes import make_probes
 
         job, mlir = Job(folder, 1), (folder / MLIR).read_text(encoding="utf-8")
-        for probe in make_probes(self.frontend, job.arrays("input"), job.arrays("expected"), mlir, tolerance):
+        for probe in make_probes(self.frontend, job.arrays("input"), mlir, tolerance):
             probe.save(folder)
 
     def compile(self, name: str, job: Job) -> dict[str, Any]:

@@ -117,7 +117,10 @@ def _conversion(reading: Callable[[Scalar], Expr]) -> Handler:
 
 def _to_unsigned(_: Translator, source: Any, a: Scalar) -> Scalar:
     dtype = dtype_of(source.results[0].type)
-    return integers.wrapped(cast(f"uint{max(bits(dtype), 32)}", a.expr), dtype)
+    signed = cast("int64", a.expr)  # A negative number wraps around, as in NumPy.
+    if bits(dtype) < 64:
+        return integers.wrapped(signed, dtype)
+    return Scalar(op("if", op("<", a.expr, ZERO), signed, cast(dtype, cast("uint64", a.expr))), dtype)
 
 
 def _resize(_: Translator, source: Any, a: Scalar) -> Scalar:
