@@ -64,10 +64,10 @@ class Probes:
         mixed = partial(_mixed, self._thresholds)
         arrays = [name for name in self._floats if name in self._arrays]
         return [
-            self._larger(),
             Probe(
                 "mixed values", dict.fromkeys(self._arrays, mixed) | dict.fromkeys(self._indices, _repeated)
             ),
+            self._larger(),
             Probe("NaN and infinity", dict.fromkeys(arrays, _special)),
         ]
 

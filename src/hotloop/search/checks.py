@@ -23,8 +23,8 @@ from hotloop.tree.races import races
 from hotloop.tree.reductions import accumulations
 from hotloop.tree.walk import walk
 
-_QUICK_S = 0.02
-"""A reference that takes longer gets few probes at the sizes at which it is timed."""
+_QUICK_S, _SLOW_S = 0.02, 0.5
+"""A reference that takes longer gets few probes at the sizes at which it is timed, and then only one."""
 _ATTEMPTS = 3
 """After so many probes without a meaning, the inputs that may be the cause keep their values."""
 _ORDINARY = Probe("ordinary inputs", {})
@@ -83,6 +83,19 @@ class Checks:
     def at_other_sizes(self, binary: Binary) -> Failure | None:
         return self._verify(binary, self._others)
 
+    def where_cheap(self, binary: Binary) -> Failure | None:
+        """For a program that may be as slow as the reference."""
+        return self.at_other_sizes(binary) or (None if self._is_slow else self.at_given_sizes(binary))
+
+    @property
+    def seconds_left(self) -> float:
+        """About what a fast program's checks take after `where_cheap`."""
+        return 0.5 + self.session.reference_s * (5 if self._is_slow else 2)
+
+    @property
+    def _is_slow(self) -> bool:
+        return self.session.reference_s > _SLOW_S and self.has_other_sizes
+
     @property
     def has_other_sizes(self) -> bool:
         return any(self._case(point) for point in self._others)
@@ -102,11 +115,14 @@ class Checks:
     @cached_property
     def _given(self) -> list[_Point]:
         probes = self._probes.all() if self.session.reference_s < _QUICK_S else self._probes.few()
+        probes = probes[:1] if self._is_slow else probes
         return [_Point(self._program.symbols, probe) for probe in probes if probe.draws]
 
     @cached_property
     def _others(self) -> list[_Point]:
         sizes = other_sizes(self._program.symbols) if self._is_free else []
+        if self.session.reference_s > _SLOW_S:
+            sizes = [each for each in sizes if max(each.values()) < max(self._program.symbols.values()) - 1]
         if self._watch.is_needless(self._program.symbols):  # Then the doubt is that they are too small.
             sizes = list(filter(self._watch.is_needless, sizes))
         points = [point for each in sizes if self._case(point := _Point(each, _ORDINARY))]

@@ -30,10 +30,14 @@ class Rivals:
     def check_simplify(self, baselines: Baselines, checks: Checks) -> None:
         """Schedules begin with `simplify` only if its program is right."""
         simplified = baselines.original
-        failure = checks.at_given_sizes(simplified) if isinstance(simplified, Binary) else simplified
+        failure = checks.where_cheap(simplified) if isinstance(simplified, Binary) else simplified
         if failure and isinstance(simplified, Binary) and (exact := built_exactly(simplified)):
-            failure = checks.at_given_sizes(exact)
-        if failure and self.start is not self.space.root:
+            failure = checks.where_cheap(exact)
+        if failure:
+            self._leave_simplify_out(failure)
+
+    def _leave_simplify_out(self, failure: Failure | Trial) -> None:
+        if self.start is not self.space.root:
             self.notes.append(f"DaCe's `simplify` was left out ({failure.status}: {failure.reason}).")
             self.start = self.space.root
 
@@ -58,6 +62,7 @@ class Rivals:
         auto = trial("auto_optimize's program", baselines.auto_optimize)
         original = trial("The original", baselines.original)
         if original.status != "ok":
+            self._leave_simplify_out(original)
             original = trial("The original", baselines.reference)
         if original.status != "ok":
             raise self.unverifiable(original)

@@ -58,9 +58,8 @@ def tune_program(
         )
 
     with Checks.open(space, baselines.reference, options.threads, options.mode == "random") as checks:
-        session, bench, races_s, begin = checks.session, None, 0.0, time.monotonic()
+        session, bench, races_s = checks.session, None, 0.0
         rivals.check_simplify(baselines, checks)
-        verify_s = time.monotonic() - begin
         if predictor and options.mode == "model":
             rivals.predict(predictor)
         else:
@@ -68,7 +67,7 @@ def tune_program(
             clock.say(", ".join(f"{name} takes {duration(t.seconds)}" for name, t in rivals.timed.items()))
             races_s = 2 * race_s + 8 * rivals.timed[rivals.baseline or "original"].seconds
         limit = options.max_candidates or math.inf
-        rounds = Rounds(clock, bench, limit, races_s, export_s=prepare_s / 2, verify_s=verify_s)
+        rounds = Rounds(clock, bench, limit, races_s, export_s=prepare_s / 2, verify_s=checks.seconds_left)
         planner = Planner(rivals.start, target)
         memory = Memory.of(planner, machine) if options.cache and bench and options.mode != "random" else None
         beam = Beam(planner, options, predictor, memory.recall() if memory else ())
