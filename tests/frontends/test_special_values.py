@@ -72,6 +72,7 @@ def run_on(tmp_path):
         (NUMPY_FLOATS, "float32", "default"),
         (NUMPY_INTEGERS, "uint8", "default"),
         pytest.param(NUMPY_FLOATS, "float64", "O3", marks=slow),
+        pytest.param(NUMPY_FLOATS, "float32", "loops", marks=slow),
     ],
     ids=lambda value: value[:8],
 )
@@ -84,7 +85,7 @@ def test_numpy(expressions, dtype, way, pairs, run_on, same_values):
     ("expressions", "dtype", "way"),
     [
         (f"{TORCH_FLOATS}; {TORCH_SORTS}", "float32", "default"),
-        pytest.param(TORCH_FLOATS, "float32", "im2col", marks=slow),
+        pytest.param(TORCH_FLOATS, "float32", "loops", marks=slow),
         pytest.param(TORCH_INTEGERS, "int64", "default", marks=slow),
         pytest.param(TORCH_INTEGERS, "uint8", "default", marks=slow),
     ],
