@@ -152,3 +152,9 @@ def test_bad_input_names_the_file_and_writes_nothing(tmp_path, monkeypatch, text
     with pytest.raises(HotloopError, match=f"model.mlir.*{cause}"):
         exported(tmp_path, "model.mlir", text, ranks=ranks)
     assert not (tmp_path / "et").exists()
+
+
+def test_an_embedding_reads_the_rows_that_it_picks(tmp_path):
+    model = "import torch\ndef f(): return torch.nn.Embedding(500, 16), torch.zeros(3, dtype=torch.long)"
+    nodes = exported(tmp_path, "rows.py", model, ":f")[0].nodes
+    assert sum(node.attrs["tensor_size"] for node in nodes) == 3 * 8 + 2 * (3 * 16 * 4)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -45,11 +46,25 @@ def name_of(op: Any) -> str:
     return op.name if steps is None else f"{op.name}({', '.join(steps) or 'copy'})"
 
 
-def flops_of(op: Any) -> int:
-    """The floating-point operations in its body, for every point of its loops. A function counts as one."""
+def _iterations(op: Any) -> int:
     sizes = {}
     for operand, mapping in zip(op.operands, maps := _maps(op), strict=False):
         for result, size in zip(mapping.results, getattr(operand.type, "shape", ()), strict=False):
             if re.fullmatch(r"d\d+", str(result)):
                 sizes[str(result)] = size
-    return math.prod(sizes.values()) * len(_arithmetic(op)) if maps else 0
+    return math.prod(sizes.values()) if maps else 0
+
+
+def flops_of(op: Any) -> int:
+    """The floating-point operations in its body, for every point of its loops. A function counts as one."""
+    return _iterations(op) * len(_arithmetic(op))
+
+
+def gathered_bytes(op: Any) -> int:
+    """What its body picks from tensors that are not among its operands, as an embedding does."""
+    picks = Counter(inner.operands[0] for inner in operations(op) if inner.name == "tensor.extract")
+    total = 0
+    for table, count in picks.items():
+        if table.type.has_static_shape and (elements := math.prod(table.type.shape)):
+            total += size_of([table.type]) // elements * min(count * _iterations(op), elements)
+    return total

@@ -116,7 +116,9 @@ class _Walk:
                 self.graph.notes.append(f"{op.name} has its bytes, and no count of FLOPs.")
             name, size = (
                 collective.name if collective else costs.name_of(op),
-                costs.size_of(given if collective else given + made),
+                costs.size_of(given)
+                if collective
+                else costs.size_of(given + made) + costs.gathered_bytes(op),
             )
             module = alone(op) if self.timed and not collective else ""
             self.graph.ops.append(
