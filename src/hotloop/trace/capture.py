@@ -15,11 +15,12 @@ import torch.distributed as dist
 from torch.profiler import ExecutionTraceObserver, ProfilerActivity, profile, record_function
 
 from hotloop.errors import HotloopError
-from hotloop.files import staged
+from hotloop.files import staged, writing
 from hotloop.trace.convert.collectives import GROUP_LABEL
 from hotloop.trace.et.graph import STEP
 
 _UNSAFE = re.compile(r'["\\\x00-\x1f]')
+_LAST_KEY = re.compile(rb'"(finish_ts|traceName)"[^{}]*}\s*$')
 
 
 class Capture:
@@ -54,9 +55,32 @@ def capture(folder: Path) -> Iterator[Capture]:
         finally:
             observer.unregister_callback()
         profiler.export_chrome_trace(f"{scratch}/kineto.json")
+        _require_whole(Path(scratch))
         with staged(folder) as outputs:
             for kind in ("host", "kineto"):
                 shutil.move(f"{scratch}/{kind}.json", outputs / f"{kind}.{rank}.json")
+
+
+def _require_whole(scratch: Path) -> None:
+    """PyTorch only logs that it could not write a trace. Writing on where it stopped shows the cause."""
+    if all(_is_whole(scratch / f"{kind}.json") for kind in ("host", "kineto")):
+        return
+    with writing(scratch.parent):
+        for path in scratch.iterdir():
+            with path.open("ab") as file:
+                file.write(bytes(2**16))
+    raise HotloopError(
+        f"{scratch.parent}: PyTorch could not write its traces there. Make room, raise the file size limit "
+        "(ulimit -f), or set TMPDIR to another folder."
+    )
+
+
+def _is_whole(path: Path) -> bool:
+    if not path.exists():
+        return False
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 4096, 0))
+        return bool(_LAST_KEY.search(file.read()))
 
 
 def _rank() -> int:
