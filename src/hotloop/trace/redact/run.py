@@ -1,6 +1,7 @@
 """A rank's linked traces without the values of its data."""
 
 import math
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -17,6 +18,7 @@ from hotloop.trace.redact.views import Views
 _TRANSFERS = ("c10d::", "_c10d_functional::", "record_param_comms")
 """Their numbers and strings are peers, tags, sizes and groups."""
 _PLACED = ("aten::select", "aten::slice", "aten::narrow")
+_FITTED = re.compile(r"aten::(select|slice|narrow|a?range|\w*(upsample|ctc_loss))")
 _ENUMERATIONS = 64
 """No axis or enumeration of PyTorch's is larger."""
 _decode, _encode = msgspec.json.Decoder().decode, msgspec.json.Encoder().encode
@@ -68,14 +70,15 @@ def _redact_op(op: HostOp, views: Views, outermost: bool) -> list[float]:
             else value
             for value, (_, rule, is_size) in zip(inputs, parameters, strict=True)
         ]
-        # If these fail the op did too, and the plain stand-ins do.
-        with suppress(LookupError, TypeError, ValueError, ZeroDivisionError, OverflowError):
-            placed, shift = _fitted(
-                op, {each.name: v for each, v in zip(parameters, inputs, strict=True)}, views, outermost
-            )
+        if _FITTED.match(op.name):
+            named = {each.name: value for each, value in zip(parameters, inputs, strict=True)}
+            # If these fail the op did too, and the plain stand-ins do.
+            with suppress(LookupError, TypeError, ValueError, ZeroDivisionError, OverflowError):
+                placed, shift = _fitted(op, named, views, outermost)
     returned = [standins.mapped(each, standins.blank) for each in outputs]
     moved = views.move(op.name, given, returned, shift, outermost)
-    for n, parameter in enumerate(parameters if len(parameters) == len(given) else ()):
+    has_place = placed or "storage_offset" in op.attributes.op_schema
+    for n, parameter in enumerate(parameters if has_place and len(parameters) == len(given) else ()):
         if parameter.name in placed:
             given[n] = placed[parameter.name]
         elif parameter.name == "storage_offset" and type(given[n]) is int:
@@ -92,15 +95,19 @@ def _store(fields: Fields, values: list[Any], changed: bool) -> None:
 
 def _bounded(value: Any, op: HostOp, inputs: list[Any], outputs: list[Any]) -> Any:
     """A size beyond all of the op's tensors, as in `split(n)`, is not one that their shapes give away."""
-    sizes = [abs(each) for each in (value if type(value) is list else [value]) if type(each) is int]
-    if (largest := max(sizes, default=0)) <= _ENUMERATIONS:
+    largest = 0
+    for each in value if type(value) is list else (value,):
+        if type(each) is int and abs(each) > largest:
+            largest = abs(each)
+    if largest <= _ENUMERATIONS:
         return value
     limit = max([_ENUMERATIONS, *(tensor[3] for tensor in tensors([outputs, inputs]))])
-    if largest > limit:
-        found: list[Any] = []
-        for raw in (op.inputs.shapes, op.outputs.shapes, op.outputs.strides):
-            standins.mapped(_list(raw), found.append)
-        limit = max([limit, *(each for each in found if type(each) is int)])
+    if largest <= limit:
+        return value
+    found: list[Any] = []
+    for raw in (op.inputs.shapes, op.outputs.shapes, op.outputs.strides):
+        standins.mapped(_list(raw), found.append)
+    limit = max([limit, *(each for each in found if type(each) is int)])
     return standins.mapped(value, lambda each: max(min(each, limit), -limit) if type(each) is int else each)
 
 

@@ -44,11 +44,14 @@ class Views:
     ) -> bool:
         """Rewrites the tensors' offsets, and says whether there were any. `shift` is the real place of the
         view that this op takes and the one that it got. Only outermost ops, which are replayed, `count`."""
-        given = [(each, each[2]) for each in tensors(inputs)]
-        for tensor, offset in given:
-            tensor[2] = offset and self._known(tensor, counts)
-        moved = any(offset for _, offset in given)
+        given, moved = [], False
+        for tensor in tensors(inputs):
+            given.append((tensor, tensor[2]))
+            if tensor[2]:
+                tensor[2], moved = self._known(tensor, counts), True
         for tensor in tensors(outputs):
+            if not (tensor[2] or (counts and tensor[1] in self._taken)):
+                continue
             bases = [(offset, each[2]) for each, offset in given if each[1] == tensor[1]]
             if not bases and counts:
                 self._taken.pop(tensor[1], None)
