@@ -1,12 +1,14 @@
 """Each figure is what the recording says, and what it does not say stays unknown."""
 
 import json
+import resource
 
 import pytest
 import torch
 
 import hotloop
 from hotloop.cli.trace.tables import table
+from hotloop.errors import HotloopError
 from hotloop.trace.analyse.summary import analyse
 from hotloop.trace.convert.kernels import collective_named, is_nccl
 from hotloop.trace.convert.rank import convert
@@ -281,3 +283,81 @@ def test_more_ranks_reach_every_group_of_all_ranks_or_it_is_said():
     nodes = [collective(0, 1000, size=10**6, pg_name="5")]
     assert estimate(run_of(nodes, nodes, groups={"5": [0, 1]}), WhatIf(ranks=4))["what_if_ms"] == 1.5
     assert "change nothing" in estimate(run_of([compute(0, 5)]), WhatIf(bandwidth=1))["notes"][0]
+
+
+def costs_by_name(trace):
+    return {row["name"]: (row["flops"], row["bytes"]) for row in analyse([trace])["operators"]}
+
+
+@pytest.mark.parametrize("with_host", [True, False])
+def test_work_without_a_formula_is_unknown_and_not_free(tmp_path, with_host):
+    x, lstm, sparse = torch.randn(6, 6), torch.nn.LSTM(6, 4), torch.eye(6).to_sparse()
+    rows, batch = torch.zeros(2, dtype=torch.long), x[None]
+    with hotloop.capture(tmp_path):
+        lstm(batch), torch.linalg.inv(x), torch.fft.fft(x), torch.mm(sparse, x), torch.special.i0(x)
+        x.t(), x.reshape(-1), torch.nn.functional.linear(x, x), x.index_select(1, rows)
+    host = tmp_path / "host.0.json" if with_host else None
+    found = costs_by_name(convert(link_files(host, tmp_path / "kineto.0.json")))
+    for name in ("linalg_inv", "fft_fft", "mm", "special_i0"):
+        assert found[f"aten::{name}"] == (None, None)
+    # Without oneDNN, an LSTM is made of products that are counted.
+    assert found["aten::lstm"][0] is None or found["aten::lstm"][0] >= 2 * 6 * 16 * (6 + 4)
+    assert found["aten::t"] == found["aten::reshape"] == (0, 0)
+    assert found["aten::linear"] == (2 * 6**3, 3 * 36 * 4)
+    assert found["aten::index_select"] == (0, 2 * 12 * 4)
+
+
+def test_kernels_of_graphs_and_of_other_libraries_have_unknown_costs(tmp_path):
+    recording = Recording().op("lib::attend", 0, 50, [T(1)]).op("aten::fill_", 5, 10, [T(1), 0.0], [T(1)])
+    recording.kernel("fill", 6, 10, 12).kernel("attend", 20, 25, 90)
+    recording.op("aten::relu", 100, 110, [T(1)], [T(2)]).kernel("relu", 101, 110, 115)
+    recording.call("cudaGraphLaunch", 120, 125).work("gemm", 130, 190)
+    assert costs_by_name(recording.converted(tmp_path)) == {
+        "lib::attend": (None, None),
+        "gemm": (None, None),
+        "aten::relu": (4, 32),
+    }
+
+
+def test_products_of_amds_8_bit_floats_and_attention_with_narrow_values_are_counted(tmp_path):
+    left, right = T(1, (2, 3), "c10::Float8_e4m3fnuz"), T(2, (3, 5), "c10::Float8_e4m3fnuz")
+    heads = [T(3, (1, 2, 7, 24)), T(4, (1, 2, 9, 24)), T(5, (1, 2, 9, 16))]
+    recording = Recording().op("aten::_scaled_mm", 0, 10, [left, right], [T(6, (2, 5))])
+    recording.op("aten::_scaled_dot_product_efficient_attention", 20, 30, heads, [T(7, (1, 2, 7, 16))])
+    scaled, attention = costs_by_name(recording.converted(tmp_path)).values()
+    assert scaled == (2 * 2 * 3 * 5, 6 + 15 + 40)
+    assert attention[0] == 2 * (2 * 7 * 9) * (24 + 16)
+
+
+@pytest.mark.parametrize(("done", "whole"), [(700, 1100), (1500, 1600)])
+def test_a_transfer_that_gloo_takes_up_during_the_call_keeps_its_time(tmp_path, done, whole):
+    recording = Recording().op("c10d::allreduce_", 0, 1000, [[T(1)], "<Object>"])
+    recording.op("gloo:all_reduce", 200, done, [T(1)], thread=2)
+    trace = recording.op("aten::relu", whole - 100, whole, [T(1)], [T(2)]).converted(tmp_path)
+    summary = analyse([trace])
+    assert summary["communication"][0]["transfer_ms"] == pytest.approx((done - 200) / 1000)
+    assert summary["critical_path_ms"] == summary["recorded_ms"] == whole / 1000
+
+
+def test_a_capture_that_cannot_be_written_names_the_cause(tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    x = torch.ones(2)
+    try:
+        with pytest.raises(HotloopError, match="File too large"), hotloop.capture(tmp_path / "out"):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, limits[1]))
+            for _ in range(1500):
+                x.neg()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not any((tmp_path / "out").glob("*"))
+
+
+def test_the_empty_step_at_the_end_of_a_loop_does_not_count(tmp_path):
+    x, path = torch.ones(4), str(tmp_path / "kineto.json")
+    schedule = torch.profiler.schedule(wait=0, warmup=1, active=9)
+    with torch.profiler.profile(schedule=schedule, on_trace_ready=lambda p: p.export_chrome_trace(path)) as p:
+        for _ in range(3):
+            x.neg()
+            p.step()
+    summary = analyse([convert(link_files(None, tmp_path / "kineto.json"))])
+    assert (summary["steps"], summary["operators"][0]["calls"]) == (2, 1)

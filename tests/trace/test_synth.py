@@ -63,3 +63,10 @@ def test_figures_per_step_stay_per_step(gloo):
     summary = analyse(synthesise(gloo, 2, updates=1)[0])
     calls = [sum(row["calls"] for row in each["communication"]) for each in (summary, analyse(gloo))]
     assert summary["steps"] == 2 and calls == [6, 6]
+
+
+def test_a_group_of_one_rank_gets_no_partners_and_unknown_costs_stay_unknown():
+    source = run_of(*(loop(group=str(1 + rank)) for rank in range(2)), groups={"1": [0], "2": [1]})
+    made = synthesise(source, 4, updates=3)[0]
+    assert validate(made) == [] and list(made[3].groups.values()) == [[3]]
+    assert {row["flops"] for row in analyse(made)["operators"]} == {None}

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from hotloop.trace.analyse.overlap import Timing
-from hotloop.trace.convert.costs import is_product
+from hotloop.trace.analyse.uncounted import is_uncounted
 from hotloop.trace.et.graph import COMMUNICATION, Trace, world_size
 from hotloop.trace.et.operators import operators
 from hotloop.trace.et.values import describe_shapes
@@ -43,10 +43,7 @@ def by_operator(traces: list[Trace]) -> list[Row]:
     share = 1 / (count_steps(traces) * len(traces))
     totals: dict[tuple[str, str], Row] = defaultdict(dict)
     for operator in (each for trace in traces for each in operators(trace)):
-        # A product whose arguments were not recorded is not free.
-        unknown = not any("num_ops" in node.attrs for node in operator.nodes) and any(
-            is_product(node.name) for node in operator.nodes
-        )
+        unknown = is_uncounted(operator)
         own = {
             "calls": share,
             "host_ms": operator.host_micros * share / 1000,

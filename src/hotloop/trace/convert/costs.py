@@ -42,15 +42,20 @@ def _product(first: int) -> Callable[[Tensors], int]:
 
     def flops(inputs: Tensors) -> int:
         (left,), (right,) = inputs[first : first + 2]
+        if not left.dtype:
+            raise ValueError("an element of an unknown type may pack several numbers")
         return 2 * left.elements * (right.shape[-1] if len(right.shape) > 1 else 1)
 
     return flops
 
 
-def _attention(query: int, products: int) -> Callable[[Tensors], int]:
+def _attention(query: int, with_keys: int, with_values: int) -> Callable[[Tensors], int]:
+    """By the number of products that are as wide as the keys, and as the values."""
+
     def flops(inputs: Tensors) -> int:
-        (queries,), (keys,) = inputs[query : query + 2]
-        return 2 * products * queries.elements * keys.shape[-2]
+        (queries,), (keys,), (values,) = inputs[query : query + 3]
+        width = with_keys * queries.shape[-1] + with_values * values.shape[-1]
+        return 2 * math.prod(queries.shape[:-1]) * keys.shape[-2] * width
 
     return flops
 
@@ -61,7 +66,7 @@ _FORMULAS = {
     **{
         f"_scaled_dot_product_{kind}{suffix}": formula
         for kind in ("flash_attention", "flash_attention_for_cpu", "efficient_attention", "cudnn_attention")
-        for suffix, formula in (("", _attention(0, 2)), ("_backward", _attention(1, 5)))
+        for suffix, formula in (("", _attention(0, 1, 1)), ("_backward", _attention(1, 3, 2)))
     },
 }
 
@@ -73,6 +78,15 @@ def _stem(name: str) -> str | None:
     return stem if known and name.startswith("aten::") else None
 
 
+def has_formula(name: str) -> bool:
+    return _stem(name) is not None
+
+
+def needs_values(name: str) -> bool:
+    """Its cost depends on arguments that are no tensors."""
+    return _stem(name) in (*_CONVOLUTIONS, "index_select")
+
+
 def is_product(name: str) -> bool:
     """A matrix product, a convolution or attention."""
     return _stem(name) in (*_FORMULAS, *_CONVOLUTIONS)
@@ -82,7 +96,7 @@ def cost_of(name: str, inputs: Arguments, outputs: Arguments) -> Cost | None:
     """None for an operator without a formula, such as one that only calls others, or without shapes."""
     if (stem := _stem(name)) is None:
         return None
-    values = inputs.values if stem in _CONVOLUTIONS else ""
+    values = inputs.values if needs_values(name) else ""
     return _cost(stem, name, (values, *inputs[1:]), ("", *outputs[1:]))
 
 
@@ -106,6 +120,8 @@ def _cost(stem: str, name: str, given: tuple[str, ...], returned: tuple[str, ...
     except (ValueError, IndexError, TypeError, ZeroDivisionError):
         return None
     if stem in _GATHERS:
+        if not any(outputs):
+            return None
         inputs = outputs  # Only what is picked is read.
     elif stem in ("copy", "fill", "zero") and name.endswith("_"):
         inputs = inputs[1:]

@@ -31,7 +31,15 @@ def inferred(stem: str, inputs: Tensors, values: list[Any]) -> Tensors:
         left, right = given[_LEFT_AT[stem] :][:2]
         return ((left._replace(shape=left.shape[:-1] + right.shape[1:][-1:]),),)
     if stem.startswith("_scaled_dot_product"):
-        return (tuple(given[1:4] if stem.endswith("_backward") else given[:1]),)
+        if stem.endswith("_backward"):
+            return (tuple(given[1:4]),)
+        return ((given[0]._replace(shape=given[0].shape[:-1] + given[2].shape[-1:]),),)
+    if stem == "index_select" and type(values[1]) is int:
+        sizes = list(given[0].shape)
+        sizes[values[1]] = given[1].elements
+        return ((given[0]._replace(shape=tuple(sizes)),),)
+    if stem == "gather":
+        return ((given[0]._replace(shape=given[1].shape),),)
     if stem == "embedding":
         return ((given[0]._replace(shape=given[1].shape + given[0].shape[1:]),),)
     if _LIKE_FIRST.fullmatch(stem):

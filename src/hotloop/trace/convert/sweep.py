@@ -8,14 +8,14 @@ from typing import Any
 
 from hotloop.trace.convert import arguments
 from hotloop.trace.convert.collectives import Launch, collective_op, find_launches, is_comm_kernel, pair_spans
-from hotloop.trace.convert.costs import Cost, cost_of
+from hotloop.trace.convert.costs import Cost, cost_of, is_product, needs_values
 from hotloop.trace.convert.kernels import is_nccl
 from hotloop.trace.convert.runs import Run, find_runs, main_thread
 from hotloop.trace.convert.staging import merge_staging_copies
 from hotloop.trace.convert.streams import Streams, Work, matters, stream_of
 from hotloop.trace.convert.threads import Graph, Thread
 from hotloop.trace.et.graph import EARLIER, WAIT, Node, Type
-from hotloop.trace.et.values import storages
+from hotloop.trace.et.values import parse, storages
 from hotloop.trace.pytorch.concrete import concrete_inputs
 from hotloop.trace.pytorch.kineto import Event, Kineto
 from hotloop.trace.pytorch.timeline import TICK, Call, Op, Timeline
@@ -111,7 +111,7 @@ class Sweep:
         for launch in self._starts:
             if launch.op and launch.transfer:
                 returned = max(launch.op.end, launch.op.start + TICK)
-                found.append((returned, _ENDS, self._launched, launch))
+                found.append((min(returned, _taken_up(launch) + TICK), _ENDS, self._launched, launch))
                 if launch.span or launch.blocking:
                     found.append((max(launch.end, returned), _ENDS, self._completed, launch))
         return found
@@ -256,13 +256,17 @@ class Sweep:
 
     def _launched(self, launch: Launch) -> None:
         assert launch.op
-        thread, start = self._threads[launch.op.thread], launch.op.end
+        thread, start = self._threads[launch.op.thread], _taken_up(launch)
         if launch in self.transfers:
             return
         if self._has_comm_kernels and not launch.span:
             self._batched[thread].append(launch)
             return
-        thread.unwind(start + TICK)
+        if start < launch.op.end:
+            thread.move(start)
+            thread.wait(start, [])  # The rest of the call runs beside the transfer, so it gets another node.
+        else:
+            thread.unwind(start + TICK)
         after, span = thread.position(), launch.span
         # It starts with the call, as the time that a worker takes to wake up is part of its cost.
         if span and span.thread != launch.op.thread and span.thread in self._workers:
@@ -312,14 +316,31 @@ class Sweep:
                 ends[lane] = end, node.start + node.duration
 
 
+def _taken_up(launch: Launch) -> float:
+    """When the call returned, or earlier if one of gloo's workers had begun by then."""
+    assert launch.op
+    span = launch.span
+    return min(launch.op.end, span.start) if span and span.thread != launch.op.thread else launch.op.end
+
+
 def _cost(op: Op, node: Node) -> Cost | None:
     """Without a host trace, a convolution's settings come from Kineto's record."""
     if "'meta']" in node.inputs.values:  # Such tensors have only a shape.
         return None
+    if is_product(op.name) and _has_sparse_input(op):
+        return None
     inputs = node.inputs
-    if op.event and not op.host and "convolution" in op.name:
+    if op.event and not op.host and needs_values(op.name):
         inputs = inputs._replace(values=repr(concrete_inputs(op.event)))
     return cost_of(op.name, inputs, node.outputs)
+
+
+def _has_sparse_input(op: Op) -> bool:
+    """Such a tensor has a shape and no strides, and the number of its entries is not recorded."""
+    if not op.event:
+        return False
+    shapes, strides = (parse(bytes(raw).decode()) for raw in (op.event.args.shapes, op.event.args.strides))
+    return any(shape and own == [] for shape, own in zip(shapes, strides, strict=False))
 
 
 def _place(event: Event) -> dict[str, int]:

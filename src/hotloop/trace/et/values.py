@@ -17,7 +17,10 @@ DTYPES = {
     "short": ("int16", 2), "signed char": ("int8", 1), "char": ("int8", 1), "unsigned char": ("uint8", 1),
     "byte": ("uint8", 1), "bool": ("bool", 1), "complex<float>": ("complex64", 8),
     "complex<double>": ("complex128", 16), "float8_e4m3fn": ("float8_e4m3fn", 1),
-    "float8_e5m2": ("float8_e5m2", 1),
+    "float8_e5m2": ("float8_e5m2", 1), "float8_e4m3fnuz": ("float8_e4m3fnuz", 1),
+    "float8_e5m2fnuz": ("float8_e5m2fnuz", 1), "float8_e8m0fnu": ("float8_e8m0fnu", 1),
+    "short unsigned int": ("uint16", 2), "uint16": ("uint16", 2), "unsigned int": ("uint32", 4),
+    "uint32": ("uint32", 4), "long unsigned int": ("uint64", 8), "uint64": ("uint64", 8),
 }  # fmt: skip
 """By the profiler's name for it: torch's name, and the bytes of an element."""
 _TENSOR_TYPE = re.compile(r"Tensor\(((?:[^()]|\([^()]*\))*)\)")
@@ -60,14 +63,16 @@ def is_tensor(value: Any) -> bool:
     )
 
 
-def tensors(value: Any) -> Iterator[list[Any]]:
+def tensors(value: Any) -> list[list[Any]]:
     """Those in a recorded value, at any depth."""
-    waiting = [value]
+    found, waiting = [], [value]
     while waiting:
-        if is_tensor(each := waiting.pop()):
-            yield each
-        elif type(each) is list:
-            waiting += reversed(each)
+        if type(each := waiting.pop()) is list:
+            if len(each) == 6 and is_tensor(each):
+                found.append(each)
+            else:
+                waiting += each
+    return found[::-1]
 
 
 def storages(value: Any) -> set[int]:

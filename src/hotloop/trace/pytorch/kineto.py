@@ -28,7 +28,7 @@ _KEYS = {
     "shapes": "Input Dims", "types": "Input type", "collective": "Collective name",
     "elements": "In msg nelems", "group": "Process Group Name", "group_ranks": "Process Group Ranks",
     "concrete": "Concrete Inputs", "sender": "Src Rank", "receiver": "Dst Rank",
-    "recorded_by": "wait_on_cuda_event_record_corr_id",
+    "strides": "Input Strides", "recorded_by": "wait_on_cuda_event_record_corr_id",
 }  # fmt: skip
 Micros = Annotated[float, msgspec.Meta(ge=-(2.0**62), le=2.0**62)]
 Amount = Annotated[int, msgspec.Meta(ge=-1, le=2**56)]
@@ -44,6 +44,7 @@ class Args(Struct, gc=False, omit_defaults=True, rename=_KEYS):
     bytes: Amount | str = 0
     shapes: Raw = ABSENT
     types: Raw = ABSENT
+    strides: Raw = ABSENT
     concrete: Raw = ABSENT
     """The text of each argument that is a number or a list of them."""
     collective: str = ""

@@ -42,7 +42,12 @@ def count_steps(traces: list[Trace]) -> int:
     """A synthetic or obfuscated trace says how many it stands for. One without any is one step."""
     if isinstance(said := traces[0].metadata.get("steps"), int) and said > 0:
         return said
-    return max(sum(node.on_host and node.name.startswith(STEP) for node in traces[0].nodes), 1)
+    nodes = traces[0].nodes
+    steps = [n for n, node in enumerate(nodes) if node.on_host and node.name.startswith(STEP)]
+    # The profiler begins a step at each `step()`, so a loop that ends before it does leaves an empty one.
+    if steps and all(node.attrs.get("role") in ("scope", "gap") for node in nodes[steps[-1] :]):
+        steps.pop()
+    return max(len(steps), 1)
 
 
 def estimate(traces: list[Trace], what_if: WhatIf) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from hotloop.trace.analyse.uncounted import is_uncounted
 from hotloop.trace.et.graph import COMMUNICATION, UNKNOWN, WORLD, Kind, Node, Trace, Type, members
 from hotloop.trace.et.matching import meetings
 from hotloop.trace.et.operators import operators
@@ -68,9 +69,8 @@ def _events(
                 role = node.attrs["role"] if node.is_stall else "kernel"
                 token = Token(lane, waits, node.name, role, False, *_cost([node]))
             elif (own := owners.get(node)) and own.node is node:
-                token = Token(
-                    lane, waits, node.name, "operator", True, *_cost([n for n in own.nodes if n.on_host])
-                )
+                counted = [] if is_uncounted(own) else [n for n in own.nodes if n.on_host]
+                token = Token(lane, waits, node.name, "operator", True, *_cost(counted))
             else:
                 token = Token(lane, waits, _HOST_GAP, "gap", True)
             latest[lane] = len(tokens), owner
@@ -115,7 +115,8 @@ def _nodes(token: Token, trace: Trace) -> Iterator[tuple[str, Type, dict[str, An
     rank, world = trace.rank, trace.world_size
     attrs: dict[str, Any] = {"comm_size": token.bytes, "pg_name": WORLD}
     if not token.transfer:
-        yield token.name, Type.COMPUTE, {"num_ops": token.flops, "tensor_size": token.bytes}, 1.0
+        cost = {"num_ops": token.flops, "tensor_size": token.bytes} if token.flops or token.bytes else {}
+        yield token.name, Type.COMPUTE, cost, 1.0
     elif token.transfer == "send" and world > 1:
         # Each rank sends that far round the ring, and so receives too. Recorded receives add nothing.
         ahead = token.ranks % world or 1
@@ -129,7 +130,7 @@ def _nodes(token: Token, trace: Trace) -> Iterator[tuple[str, Type, dict[str, An
     elif token.transfer not in ("send", "recv") and world > 1:
         size = (
             token.ranks
-            if not token.whole_world and 1 < token.ranks < world and not world % token.ranks
+            if not token.whole_world and 0 < token.ranks < world and not world % token.ranks
             else world
         )
         if size < world:
@@ -139,9 +140,5 @@ def _nodes(token: Token, trace: Trace) -> Iterator[tuple[str, Type, dict[str, An
             attrs["comm_type"] = Kind[token.transfer.upper()].value
         probe = Node(0, "", Type.COLLECTIVE, attrs=attrs)
         before, after = (traffic(probe, each)[1] for each in (token.ranks, size))
-        yield (
-            token.transfer,
-            Type.COLLECTIVE,
-            attrs,
-            after / before if before and token.transfer != UNKNOWN else 1.0,
-        )
+        scale = after / before if before and token.transfer != UNKNOWN else 1.0
+        yield token.transfer, Type.COLLECTIVE, attrs, scale
