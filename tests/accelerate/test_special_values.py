@@ -162,3 +162,20 @@ def test_equal_values_have_no_variance_and_are_normalised_to_the_bias(build_sdfg
         ]
     for each, results in results_of(calls, build_sdfgs):
         assert results[0].unique().tolist() == [0 if each.op is aten.std.correction else 1], each.op
+
+
+def test_a_norm_of_huge_values_is_true_in_float32_and_nan_where_float64_overflows(build_sdfgs):
+    plain, calls = torch.randn(1, 4, 96, dtype=torch.float64, generator=torch.Generator().manual_seed(1)), []
+    for x in (
+        (plain * torch.tensor([4e18, 1e20, 1e30, 2e37])[:, None]).float(),
+        plain * 1e160,
+    ):
+        calls += [
+            Call("", aten.native_layer_norm.default, (x, [96], None, None, 1e-5), {}),
+            Call("", aten.native_group_norm.default, (x, None, None, 1, 4, 96, 4, 1e-5), {}),
+            Call("", aten._native_batch_norm_legit.no_stats, (x, None, None, True, 0.1, 1e-5), {}),
+        ]
+    true = torch.nn.functional.layer_norm(plain, [96], eps=0).float()
+    for _, (got, *_) in results_of(calls, build_sdfgs):
+        wanted = true if got.dtype == torch.float32 else torch.full_like(got, torch.nan)
+        torch.testing.assert_close(got, wanted, equal_nan=True)

@@ -30,35 +30,14 @@ def _centre(x: Tensor, dim: Any) -> Tensor:
     return torch.where(rest.abs() < math.inf, rough + rest, rough)
 
 
-def _moments(x: Tensor, dtype: Any, dim: Any, correction: Any, keepdim: bool) -> tuple[Tensor, Tensor]:
-    axes, centre = axes_of(x, dim), _centre(x, dim).to(dtype)
-    centred, freedom = x.to(dtype) - centre, _count(x, dim) - (1 if correction is None else correction)
+def var_mean(x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:
+    """In float64, since the squares of float32 values can overflow or vanish."""
+    axes, centre = axes_of(x, dim), _centre(x, dim)
+    centred, freedom = x.double() - centre, _count(x, dim) - (1 if correction is None else correction)
     variance = (centred * centred).sum(axes, keepdim) / max(freedom, 0)
     return variance, centre if keepdim else centre.squeeze(axes)
-
-
-def var_mean(x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:
-    """In float64, like PyTorch's, since the squares of float32 values can overflow or vanish."""
-    return _moments(x, torch.float64, dim, correction, keepdim)
 
 
 def std_mean(x: Tensor, *args: Any, **kwargs: Any) -> Any:
     variance, centre = var_mean(x, *args, **kwargs)
     return variance.sqrt(), centre
-
-
-def var_mean_of_norm(x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:
-    """PyTorch's layer, group and batch norms square in the type of their input."""
-    return _moments(x, x.dtype, dim, correction, keepdim)
-
-
-def group_norm(
-    x: Tensor, weight: Any, bias: Any, batch: int, channels: int, inner: int, groups: int, eps: float
-) -> Any:
-    """PyTorch's decomposition scales before it subtracts the mean, which loses the deviations."""
-    grouped = x.reshape(batch, groups, channels // groups, inner)
-    variance, centre = var_mean_of_norm(grouped, (2, 3), correction=0, keepdim=True)
-    scale = (variance + eps).rsqrt()
-    y = (grouped - centre) * (scale if weight is None else scale * weight.reshape(groups, -1, 1))
-    y = y if bias is None else y + bias.reshape(groups, -1, 1)
-    return y.reshape(x.shape), centre.squeeze((2, 3)), scale.squeeze((2, 3))

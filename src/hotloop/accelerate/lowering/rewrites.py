@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hotloop.accelerate.lowering import norms
 from hotloop.accelerate.lowering.index import Unsupported
-from hotloop.accelerate.lowering.moments import axes_of, group_norm, mean, std_mean, var_mean
+from hotloop.accelerate.lowering.moments import axes_of, mean, std_mean, var_mean
 
 
 def _any(x: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
@@ -66,7 +67,15 @@ REWRITES: dict[Any, Callable[..., Any]] = {
     aten.std_mean.correction: std_mean,
     aten.var.correction: lambda *args, **kwargs: var_mean(*args, **kwargs)[0],
     aten.std.correction: lambda *args, **kwargs: std_mean(*args, **kwargs)[0],
-    aten.native_group_norm.default: group_norm,
+    aten.native_layer_norm.default: norms.layer_norm,
+    aten.native_group_norm.default: norms.group_norm,
+    **dict.fromkeys(
+        (aten.native_batch_norm.default, aten._native_batch_norm_legit.default), norms.batch_norm
+    ),
+    aten._native_batch_norm_legit.no_stats: lambda x, weight, bias, *settings: norms.batch_norm(
+        x, weight, bias, None, None, *settings
+    ),
+    aten._native_batch_norm_legit_functional.default: norms.batch_norm_functional,
     aten.max.default: lambda x: x.amax(),
     aten.min.default: lambda x: x.amin(),
     aten.amin.default: lambda x, *args, **kwargs: -(-x).amax(*args, **kwargs),
@@ -93,19 +102,18 @@ REWRITES: dict[Any, Callable[..., Any]] = {
     aten.select_scatter.default: _select_scatter,
 }
 _DECOMPOSED = """
-_log_softmax _log_softmax_backward_data _native_batch_norm_legit _native_batch_norm_legit_functional
-_native_batch_norm_legit_no_training _prelu_kernel _prelu_kernel_backward _safe_softmax _softmax
-_weight_norm_interface addcdiv alias_copy all aminmax arange binary_cross_entropy
-binary_cross_entropy_with_logits block_diag celu channel_shuffle clamp clamp_max clamp_min constant_pad_nd
-count_nonzero deg2rad diag_embed dist dot elu expand_copy frac gelu gelu_backward glu glu_backward hardshrink
-hardsigmoid hardswish hardtanh heaviside huber_loss huber_loss_backward isinf isnan isneginf isposinf ldexp
-leaky_relu leaky_relu_backward linalg_vector_norm linspace log_sigmoid_backward log_sigmoid_forward logaddexp
-logaddexp2 logit logit_backward logsumexp masked_fill mish mish_backward mse_loss mse_loss_backward mv
-nan_to_num nansum narrow_copy native_batch_norm native_batch_norm_backward native_dropout_backward
-native_group_norm_backward native_layer_norm native_layer_norm_backward norm permute_copy pixel_shuffle
-pixel_unshuffle rad2deg renorm repeat select_backward sigmoid silu silu_backward sinc slice_backward
-smooth_l1_loss soft_margin_loss softplus softplus_backward special_entr special_xlog1py split_with_sizes_copy
-squeeze_copy stack t_copy threshold trace transpose_copy tril triu unsqueeze_copy view_copy xlogy
+_log_softmax _log_softmax_backward_data _native_batch_norm_legit_no_training _prelu_kernel
+_prelu_kernel_backward _safe_softmax _softmax _weight_norm_interface addcdiv alias_copy all aminmax arange
+binary_cross_entropy binary_cross_entropy_with_logits block_diag celu channel_shuffle clamp clamp_max
+clamp_min constant_pad_nd count_nonzero deg2rad diag_embed dist dot elu expand_copy frac gelu gelu_backward
+glu glu_backward hardshrink hardsigmoid hardswish hardtanh heaviside huber_loss huber_loss_backward isinf
+isnan isneginf isposinf ldexp leaky_relu leaky_relu_backward linalg_vector_norm linspace log_sigmoid_backward
+log_sigmoid_forward logaddexp logaddexp2 logit logit_backward logsumexp masked_fill mish mish_backward
+mse_loss mse_loss_backward mv nan_to_num nansum narrow_copy native_batch_norm_backward native_dropout_backward
+native_group_norm_backward native_layer_norm_backward norm permute_copy pixel_shuffle pixel_unshuffle rad2deg
+renorm repeat select_backward sigmoid silu silu_backward sinc slice_backward smooth_l1_loss soft_margin_loss
+softplus softplus_backward special_entr special_xlog1py split_with_sizes_copy squeeze_copy stack t_copy
+threshold trace transpose_copy tril triu unsqueeze_copy view_copy xlogy
 """
 DECOMPOSED = frozenset(_DECOMPOSED.split())
 """The operators whose decomposition is taken. The tests compare each with eager at special values."""

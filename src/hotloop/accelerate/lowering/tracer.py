@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_leaves
 from hotloop.accelerate.lowering.body import TYPES, Body, Buffer, Scalar
 from hotloop.accelerate.lowering.elements import COMPARISONS, COSTS, OPERANDS, RULES
 from hotloop.accelerate.lowering.index import Position, Unsupported
-from hotloop.accelerate.lowering.moments import axes_of, var_mean_of_norm
+from hotloop.accelerate.lowering.moments import axes_of
 from hotloop.accelerate.lowering.rewrites import DECOMPOSED, REWRITES
 from hotloop.accelerate.lowering.values import Value, View, is_dense
 
@@ -126,8 +126,6 @@ class Tracer(TorchDispatchMode):
         return results
 
     def _rewrite(self, op: Any, name: str) -> Callable[..., Any] | None:
-        if op is aten.var_mean.correction and any("_norm" in each for each in self._rewriting):
-            return var_mean_of_norm
         taken = name in DECOMPOSED or self._rewriting
         return REWRITES.get(op) or (decomposition_table.get(op) if taken else None)
 
