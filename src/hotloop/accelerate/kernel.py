@@ -2,7 +2,6 @@
 
 import ctypes
 import tempfile
-from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,17 +24,14 @@ class Kernel:
         with tempfile.NamedTemporaryFile(dir=cache_dir("kernels"), prefix=".", suffix=".so") as file:
             file.write(entry.files[LIBRARY])
             file.flush()
-            self._start, self._call, _ = entry_points(file.name, record.symbol)
+            start, self._call, _ = entry_points(file.name, record.symbol)
         self._arguments, self._written = record.arguments, record.written
         self._outputs = [(each.shape, each.strides, each.torch_dtype) for each in record.outputs]
         self._pointers = ctypes.c_void_p * len(record.arguments)
-        self._idle = deque([self._new_state()])
-        """A state serves one call at a time, so there are as many as calls have run at once."""
-
-    def _new_state(self) -> ctypes.c_void_p:
-        if not (state := self._start(self._pointers())):
+        # Scratch memory belongs to each call, so threads can share the state.
+        self._state = ctypes.c_void_p(start(self._pointers()))
+        if not self._state:
             raise OSError("its initialiser failed")
-        return ctypes.c_void_p(state)
 
     def __call__(self, *inputs: Any, _empty: Callable[..., Tensor] = torch.empty_strided) -> Sequence[Tensor]:
         if self._written and overlaps(inputs, self._written):
@@ -47,12 +43,7 @@ class Kernel:
         pointers = [tensors[n].data_ptr() for n in self._arguments]
         if not all(pointers):  # PyTorch has tensors of zeros without memory.
             return self._fallback(*inputs)
-        try:
-            state = self._idle.pop()
-        except IndexError:
-            state = self._new_state()
-        self._call(state, self._pointers(*pointers))
-        self._idle.append(state)
+        self._call(self._state, self._pointers(*pointers))
         if self._written:
             torch.autograd.graph.increment_version([inputs[n] for n in self._written])
         return outputs
