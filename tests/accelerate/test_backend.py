@@ -130,6 +130,22 @@ def test_threads_can_make_the_first_call_together(cached):
     assert "rsqrt" not in operators_of(lambda: compiled(*cached))
 
 
+def test_calls_that_run_at_once_have_scratch_memory_of_their_own():
+    def centred(x):
+        waves = (x * 3).sin().tanh()
+        return (waves - waves.mean(0)) * waves.sum(1, keepdim=True)
+
+    compiled, inputs = (
+        torch.compile(centred, backend="hotloop", options=AMPLE),
+        list(torch.randn(4, 600, 512)),
+    )
+    compiled(inputs[0])
+    assert "sin" not in operators_of(lambda: compiled(inputs[0]))
+    wanted = list(map(compiled, inputs))
+    with ThreadPoolExecutor(4, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+        assert all(pool.map(lambda n: compiled(inputs[n % 4]).equal(wanted[n % 4]), range(100)))
+
+
 @pytest.mark.parametrize("shifts", [(None, 3, 0, -5, 40, None), (3, 7, None, 0)])
 def test_arguments_that_overlap_give_eagers_results(shifts):
     def update(total, x):
@@ -147,6 +163,39 @@ def test_arguments_that_overlap_give_eagers_results(shifts):
         torch.testing.assert_close(outcome(compiled, shift), outcome(update, shift))
 
 
+def averaged(x, weight, average):
+    y = (x * weight).tanh() * (average.T + 1)
+    average.lerp_(y.detach(), 0.5)
+    return y
+
+
+def overwritten(x, weight, _):
+    x.mul_(weight.sigmoid()).add_(1)
+    return (x * x).tanh() + weight
+
+
+@pytest.mark.parametrize("function", [averaged, overwritten])
+def test_gradients_come_from_an_input_as_it_was_before_its_update(function):
+    def outcome(function):
+        weight, average = torch.linspace(-1, 1, 16).view(4, 4).requires_grad_(), torch.full((4, 4), 3.0)
+        function(weight * 2, weight, average).sum().backward()
+        return weight.grad, average
+
+    compiled = torch.compile(function, backend="hotloop", options={"budget": 0})
+    torch.testing.assert_close(outcome(compiled), outcome(function))
+
+
+def test_as_strided_finds_the_elements_of_a_tensor_with_an_offset():
+    def corner(x, rows):
+        return x.slice_scatter(chain(rows, 1.5), 0, 2, 5).as_strided((4, 4), (32, 1), 70) @ rows[0, :4]
+
+    compiled, rows = torch.compile(corner, backend="hotloop", options=AMPLE), torch.randn(3, 32)
+    for offset in (0, 0, 7):
+        x = torch.randn(300)[offset : offset + 256].view(8, 32)
+        torch.testing.assert_close(compiled(x, rows), corner(x, rows))
+    assert "rsqrt" not in operators_of(lambda: compiled(x, rows))
+
+
 def test_an_update_scales_before_its_product_overflows():
     def update(square, gradient):
         return square.addcmul_(gradient, gradient, value=0.001)
@@ -156,6 +205,27 @@ def test_an_update_scales_before_its_product_overflows():
         torch.full((4,), 1e20),
     )
     assert compiled(torch.ones(4), gradient).equal(update(torch.ones(4), gradient))
+
+
+@pytest.mark.parametrize(("dtype", "size"), [(torch.float32, 1e20), (torch.float16, 400)])
+def test_a_tensor_as_the_factor_scales_first_too(dtype, size):
+    def update(totals, x, value):
+        totals[0].addcmul_(x, x, value=value)
+        totals[1].addcdiv_(x, 1 / x, value=value)
+        product = torch.mul(x, totals[3])
+        x.neg_()
+        totals[2].add_(product, alpha=value)
+        return totals
+
+    def outcome(function):
+        return function(
+            torch.ones(4, 3, dtype=dtype), torch.full((3,), size, dtype=dtype), torch.tensor(1e-3)
+        )
+
+    assert (wanted := outcome(update)).isfinite().all()
+    torch.testing.assert_close(
+        outcome(torch.compile(update, backend="hotloop", options={"budget": 0})), wanted
+    )
 
 
 @pytest.mark.parametrize("fault", ["kill -9 $PPID", "echo 'error: the licence server is down'; exit 1"])

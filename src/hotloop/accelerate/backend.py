@@ -15,7 +15,6 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx.graph import _BoxedCodeGen
 from torch.utils._python_dispatch import _disable_current_modes
 
@@ -25,6 +24,7 @@ from hotloop.accelerate.graphs import with_sites
 from hotloop.accelerate.kernel import Kernel
 from hotloop.accelerate.overlap import PLAIN, guarded
 from hotloop.accelerate.part import Part
+from hotloop.accelerate.partition import partition
 from hotloop.accelerate.spec import Spec
 from hotloop.accelerate.store import FASTER, Entry, recall
 from hotloop.accelerate.summary import describe
@@ -92,7 +92,7 @@ class Compiler:
             fw_compiler=partial(forward, "forward"),
             bw_compiler=partial(compiled, "other"),
             inference_compiler=partial(forward, "other"),
-            partition_fn=min_cut_rematerialization_partition,
+            partition_fn=partition,
             decompositions=DECOMPOSITIONS,
             keep_inference_input_mutations=True,
         )(module, inputs)

@@ -1,7 +1,7 @@
 """An ATen graph, with each group of fusable operators replaced by one call."""
 
 import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -13,7 +13,10 @@ from hotloop.accelerate.lowering.tracer import is_view
 from hotloop.accelerate.part import is_supported
 from hotloop.accelerate.spec import Spec
 
-_COPY = torch.ops.aten.copy_.default
+aten = torch.ops.aten
+_COPY = aten.copy_.default
+_KEEPING_STORAGE = (aten.slice_scatter.default, aten.select_scatter.default, aten.copy.default)
+"""Their result has the offset of their first argument, and a kernel's starts at 0."""
 
 
 def with_sites(
@@ -43,6 +46,12 @@ def with_sites(
         elif node not in inside:
             value(node)
     return fx.GraphModule(module, graph)
+
+
+def readers(node: fx.Node) -> Iterator[fx.Node]:
+    """The nodes that take it or a view of it, and are no views."""
+    for user in node.users:
+        yield from readers(user) if _aliases(user) else [user]
 
 
 def _aliases(node: fx.Node) -> bool:
@@ -82,6 +91,8 @@ def _is_fusable(node: fx.Node) -> bool:
         return False
     if _mutates(node) and not (node.target is _COPY and _root(_base(node)).op == "placeholder"):
         return False
+    if node.target in _KEEPING_STORAGE and _is_addressed(node):
+        return False
     try:
         args, kwargs = fx.node.map_arg((node.args, node.kwargs), lambda each: _example(each.meta.get("val")))
     except Unsupported:
@@ -92,6 +103,16 @@ def _is_fusable(node: fx.Node) -> bool:
         for each in (results if isinstance(results, tuple | list) else [results])
     )
     return tensors and results is not None and is_supported(node.target, args, kwargs)
+
+
+def _is_addressed(node: fx.Node) -> bool:
+    """Whether an operator takes places in its storage, and not in the tensor."""
+    return any(
+        "as_strided" in str(user.target)
+        or ((_aliases(user) or user.target in _KEEPING_STORAGE) and _is_addressed(user))
+        for user in node.users
+        if user.all_input_nodes[0] is node
+    )
 
 
 def _example(value: Any) -> Any:
@@ -119,9 +140,6 @@ def _extract(members: Sequence[fx.Node]) -> tuple[fx.GraphModule, list[fx.Node],
             inputs.append(node)
         return made[node]
 
-    def escapes(node: fx.Node) -> bool:
-        return any(escapes(user) if _aliases(user) else user not in members for user in node.users)
-
     for member in members:
         value(member)
     results = [
@@ -130,6 +148,6 @@ def _extract(members: Sequence[fx.Node]) -> tuple[fx.GraphModule, list[fx.Node],
         if member.target is not _COPY
         for each in ([member] if isinstance(member.meta["val"], Tensor) else member.users)
     ]
-    outputs = [each for each in results if escapes(each)]
+    outputs = [each for each in results if any(reader not in members for reader in readers(each))]
     graph.output(tuple(map(value, outputs)))
     return fx.GraphModule(torch.nn.Module(), graph), inputs, outputs

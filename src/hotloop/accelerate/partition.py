@@ -1,0 +1,34 @@
+"""Splitting a training graph into its forward and its backward pass."""
+
+from typing import Any
+
+import torch
+from torch import fx
+from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.utils.checkpoint import CheckpointPolicy
+
+from hotloop.accelerate.graphs import readers
+
+
+def partition(joint: fx.GraphModule, inputs: Any, **options: Any) -> Any:
+    """PyTorch's own would recompute values from an input that the forward pass has since updated."""
+    for updated in _updated_inputs(joint.graph):
+        for node in readers(updated):
+            node.meta.setdefault("recompute", CheckpointPolicy.MUST_SAVE)
+    return min_cut_rematerialization_partition(joint, inputs, **options)
+
+
+def _updated_inputs(graph: fx.Graph) -> list[fx.Node]:
+    """The graph updates some itself, and returns the new values of the others."""
+    copies = graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default)
+    returned = [
+        each.mutated_input
+        for each in graph.output_node().meta["desc"]
+        if isinstance(each, InputMutationAOTOutput)
+    ]
+    return [
+        node
+        for node in graph.find_nodes(op="placeholder")
+        if node.meta["desc"] in returned or any(each.args[0] is node for each in copies)
+    ]
