@@ -24,11 +24,11 @@ def _updated_inputs(graph: fx.Graph) -> list[fx.Node]:
     copies = graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default)
     returned = [
         each.mutated_input
-        for each in graph.output_node().meta["desc"]
+        for each in graph.output_node().meta.get("desc", ())
         if isinstance(each, InputMutationAOTOutput)
     ]
     return [
         node
         for node in graph.find_nodes(op="placeholder")
-        if node.meta["desc"] in returned or any(each.args[0] is node for each in copies)
+        if node.meta.get("desc") in returned or any(each.args[0] is node for each in copies)
     ]

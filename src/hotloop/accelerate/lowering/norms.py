@@ -43,14 +43,12 @@ def batch_norm_functional(
     x: Tensor, weight: Any, bias: Any, means: Any, variances: Any, training: bool, momentum: float, eps: float
 ) -> Any:
     """The last two results are the new running statistics."""
+    shape = (-1, *[1] * (x.dim() - 2))
     if not training:
-        results = torch.ops.aten._native_batch_norm_legit_no_training(
-            x, weight, bias, means, variances, momentum, eps
-        )
-        return *results, means, variances
-    axes = (0, *range(2, x.dim()))
-    centre, scale, variance = _statistics(x, axes, eps)
-    y, count = _affine((x - centre) * scale, weight, bias, centre.shape), x.numel() // x.shape[1]
+        y = (x - means.reshape(shape)) * (variances + eps).rsqrt().reshape(shape)
+        return _affine(y, weight, bias, shape), x.new_zeros(0), x.new_zeros(0), means, variances
+    centre, scale, variance = _statistics(x, (0, *range(2, x.dim())), eps)
+    y, count = _affine((x - centre) * scale, weight, bias, shape), x.numel() // x.shape[1]
     running = (
         None if old is None else momentum * new.flatten() + (1 - momentum) * old
         for old, new in ((means, centre), (variances, variance * count / (count - 1)))
