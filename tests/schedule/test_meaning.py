@@ -132,6 +132,19 @@ def test_arguments_may_overlap(built, shift):
     np.testing.assert_allclose(found, wanted, rtol=1e-12)
 
 
+def test_the_original_fits_in_whatever_its_sizes_look_like(build_sdfgs):
+    K = dace.symbol("K")
+
+    @dace.program
+    def halves(x: dace.float64[N**K], y: dace.float64[N**K]):
+        for i in range(4):
+            y[i] = x[i] / 2
+
+    (binary,) = build_sdfgs([planned(halves, {"N": 2, "K": 3})], saved=True)
+    found = call(binary, {"x": np.full(9, 2.0), "y": np.zeros(9)}, {"N": 3, "K": 2})
+    assert found["y"].tolist() == [1] * 4 + [0] * 5
+
+
 def test_memrefs_may_be_the_same(built):
     a = np.full(SIZE, 256.0)
     opened(built["shift"])(arg0=a, arg1=a, arg0_d0=SIZE, arg1_d0=SIZE, arg2=SIZE)

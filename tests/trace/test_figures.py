@@ -19,7 +19,7 @@ from hotloop.trace.obfuscate import obfuscate
 from hotloop.trace.pytorch.link import link_files
 from hotloop.trace.replay.plan import make_plans
 from hotloop.trace.simulate import astra
-from hotloop.trace.simulate.estimate import WhatIf, estimate
+from hotloop.trace.simulate.estimate import WhatIf, count_steps, estimate
 from hotloop.trace.simulate.network import Network
 from hotloop.trace.validate import validate
 from tests.trace.recording import Recording, T, collective, compute, message, run_of
@@ -361,3 +361,15 @@ def test_the_empty_step_at_the_end_of_a_loop_does_not_count(tmp_path):
             p.step()
     summary = analyse([convert(link_files(None, tmp_path / "kineto.json"))])
     assert (summary["steps"], summary["operators"][0]["calls"]) == (2, 1)
+
+
+def test_ranks_with_different_numbers_of_steps_get_no_figure_per_step(tmp_path):
+    def steps(count):
+        recording = Recording()
+        for n in range(count):
+            recording.op(f"ProfilerStep#{n}", 100 * n, 100 * n + 100).op("aten::mm", 100 * n, 100 * n + 50)
+        return recording.converted(tmp_path)
+
+    assert count_steps([steps(2), steps(2)]) == 2
+    with pytest.raises(HotloopError, match="between 2 and 3 steps"):
+        count_steps([steps(2), steps(3)])

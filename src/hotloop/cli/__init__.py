@@ -1,5 +1,7 @@
 """The `hotloop` command."""
 
+import os
+import sys
 from typing import Annotated
 
 import typer
@@ -40,6 +42,14 @@ def _top(
     """Makes array programs faster on your own CPU, verifies the result and shows the evidence."""
 
 
+def _restart_in_utf8() -> None:
+    """Our files hold names in UTF-8, which an ASCII locale can neither print nor find on disk."""
+    if sys.getfilesystemencoding() == "ascii" and "utf8" not in sys._xoptions:
+        command = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
+        os.execve(sys.executable, command, os.environ | {"PYTHONUTF8": "1"})
+
+
 def main() -> None:
+    _restart_in_utf8()
     with one_message():
         app(prog_name="hotloop")

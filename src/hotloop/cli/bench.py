@@ -1,6 +1,5 @@
 """`hotloop bench`, `hotloop compare` and `hotloop repro`."""
 
-import os
 import signal
 import sys
 from pathlib import Path
@@ -12,13 +11,6 @@ from hotloop import api
 from hotloop.bench.options import Options
 from hotloop.bench.record import FINE
 from hotloop.errors import HotloopError
-
-
-def _restart_in_utf8() -> None:
-    """Tables and records hold names in UTF-8, which an ASCII locale can neither print nor find on disk."""
-    if sys.getfilesystemencoding() == "ascii" and "utf8" not in sys._xoptions:
-        command = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
-        os.execve(sys.executable, command, os.environ | {"PYTHONUTF8": "1"})
 
 
 def bench(
@@ -61,7 +53,6 @@ def bench(
     profile: Annotated[bool, typer.Option("--profile", help="Add a profile to each record.")] = False,
 ) -> None:
     """Run models on several backends, check them and compare their speed."""
-    _restart_in_utf8()
     from hotloop.bench.table import TABLE, as_text
 
     try:
@@ -107,7 +98,6 @@ def compare(
     threshold: Annotated[float, typer.Option(metavar="SHARE", help="The least change that counts.")] = 0.05,
 ) -> None:
     """List what changed between two benchmark runs, and fail on a regression."""
-    _restart_in_utf8()
     from hotloop.bench.changes import compare_runs
 
     changes, shared = compare_runs(old, new, threshold)
@@ -118,7 +108,6 @@ def compare(
 
 def repro(row: Annotated[Path, typer.Argument(metavar="ROW", help="A row's folder.")]) -> None:
     """Compile, run and check one row of a benchmark again, as its repro.sh does."""
-    _restart_in_utf8()
     from hotloop.bench.repro import repeat
 
     print(repeat(row))

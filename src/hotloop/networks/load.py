@@ -1,5 +1,6 @@
 """A MODEL: a bundled one, `hub:NAME`, or FILE.py:FUNCTION, which returns a model and its example inputs."""
 
+import atexit
 import re
 import sys
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from hotloop.programs.pyfile import describe, import_file, importing_from
 BUNDLED = ("mlp", "cnn", "transformer", "transformer_block", "decoder_block")
 HUB = "hub:"
 _imports = ExitStack()
+atexit.register(_imports.close)
 
 
 def file_of(name: str) -> Path | None:

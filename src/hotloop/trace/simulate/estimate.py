@@ -42,12 +42,21 @@ def count_steps(traces: list[Trace]) -> int:
     """A synthetic or obfuscated trace says how many it stands for. One without any is one step."""
     if isinstance(said := traces[0].metadata.get("steps"), int) and said > 0:
         return said
-    nodes = traces[0].nodes
+    counts = {count for trace in traces if (count := _steps_of(trace.nodes))}
+    if len(counts) > 1:
+        raise HotloopError(
+            f"The ranks recorded between {min(counts)} and {max(counts)} steps, so no figure per step would "
+            "be right. Record the same steps on every rank, or give the files of ranks that agree."
+        )
+    return max(counts, default=1)
+
+
+def _steps_of(nodes: list[Node]) -> int:
     steps = [n for n, node in enumerate(nodes) if node.on_host and node.name.startswith(STEP)]
     # The profiler begins a step at each `step()`, so a loop that ends before it does leaves an empty one.
     if steps and all(node.attrs.get("role") in ("scope", "gap") for node in nodes[steps[-1] :]):
         steps.pop()
-    return max(len(steps), 1)
+    return len(steps)
 
 
 def estimate(traces: list[Trace], what_if: WhatIf) -> dict[str, Any]:

@@ -92,7 +92,6 @@ def _call(sdfg: SDFG, region: ControlFlowRegion, original: SDFG) -> None:
     original.name, original.arg_names = "original", []
     for code in ("global_code", "init_code", "exit_code"):
         setattr(original, code, {"frame": CodeBlock("", Language.CPP)})  # The outer SDFG has it.
-    arguments = array_arguments(sdfg)
     allow_overlap(original)
     reads, writes = set[str](), set[str]()
     for state in original.states():
@@ -108,8 +107,8 @@ def _call(sdfg: SDFG, region: ControlFlowRegion, original: SDFG) -> None:
                 names.update([inner] if name in names else [])
         outer[inner] = name
     before = region.add_state("hide_pointers", is_start_block=True)
-    for name in arguments:
-        outer[name] = _hidden(sdfg, before, name)
+    for name in [name for name in outer if isinstance(original.arrays[name], data.Array)]:
+        outer[name] = _hidden(sdfg, before, outer[name], original.arrays[name])
     state = region.add_state_after(before, "run_original")
     inputs = [name for name in outer if name in reads or name not in writes]
     outputs = [name for name in outer if name in writes]
@@ -123,10 +122,13 @@ def _call(sdfg: SDFG, region: ControlFlowRegion, original: SDFG) -> None:
         state.add_edge(nested, name, state.add_access(outer[name]), None, whole)
 
 
-def _hidden(sdfg: SDFG, state: Any, name: str) -> str:
-    """A reference to the array that may point anywhere, as far as the compiler knows."""
+def _hidden(sdfg: SDFG, state: Any, name: str, like: data.Array) -> str:
+    """A reference to the array that may point anywhere, as far as the compiler knows.
+
+    DaCe wants its sizes spelled as in `like`, which is the array inside the nested SDFG.
+    """
     array = sdfg.arrays[name]
-    reference = data.Reference.view(copy.deepcopy(array))
+    reference = data.Reference.view(copy.deepcopy(like))
     reference.transient, reference.lifetime, reference.may_alias = True, dtypes.AllocationLifetime.Scope, True
     own = sdfg.add_datadesc(f"{name.strip('_')}_anywhere", reference, find_new_name=True)
     pointer, code = dtypes.pointer(array.dtype), f"__out = ({array.dtype.ctype}*)__in; {_opaque('__out')}"
