@@ -185,6 +185,25 @@ def test_gradients_come_from_an_input_as_it_was_before_its_update(function):
     torch.testing.assert_close(outcome(compiled), outcome(function))
 
 
+def test_a_buffer_can_be_updated_between_the_passes():
+    class Scaled(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight, self.scale = nn.Parameter(torch.linspace(-1, 1, 16)), nn.Buffer(torch.ones(16))
+
+        def forward(self):
+            return self.weight.sin() * self.scale.exp()
+
+    def gradient(compiled):
+        output = compiled(model := Scaled())()
+        model.scale.data.mul_(2)
+        output.sum().backward()
+        return model.weight.grad
+
+    ours = gradient(lambda model: torch.compile(model, backend="hotloop", options={"budget": 0}))
+    torch.testing.assert_close(ours, gradient(lambda model: model))
+
+
 def test_as_strided_finds_the_elements_of_a_tensor_with_an_offset():
     def corner(x, rows):
         return x.slice_scatter(chain(rows, 1.5), 0, 2, 5).as_strided((4, 4), (32, 1), 70) @ rows[0, :4]
@@ -222,7 +241,8 @@ def test_a_tensor_as_the_factor_scales_first_too(dtype, size):
             torch.ones(4, 3, dtype=dtype), torch.full((3,), size, dtype=dtype), torch.tensor(1e-3)
         )
 
-    assert (wanted := outcome(update)).isfinite().all()
+    wanted = outcome(update)
+    assert wanted.isfinite().all()
     torch.testing.assert_close(
         outcome(torch.compile(update, backend="hotloop", options={"budget": 0})), wanted
     )
