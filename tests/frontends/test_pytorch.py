@@ -86,3 +86,19 @@ def test_the_example_reads_idx_files(tmp_path):
     labels.write_bytes(labels.read_bytes()[:-1])
     with pytest.raises(SystemExit, match=r"train-labels.*cut off"):
         read(tmp_path, "train")
+
+
+@pytest.mark.slow
+def test_interpolation(on_iree, agree):
+    def resized(x):
+        resize = torch.nn.functional.interpolate
+        return (
+            resize(x, scale_factor=1.7),
+            resize(x, scale_factor=(2, 0.6), mode="bilinear"),
+            resize(x, (4, 13), mode="bilinear", align_corners=True),
+        )
+
+    x = torch.arange(126.0).view(1, 2, 7, 9).sin()
+    compiled = on_iree(resized, x)
+    x[0, 1, 3, 3] = torch.inf
+    agree(compiled(x), resized(x))

@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from numpy import ndarray
 
 MLIR = "model.mlir"
+LONGEST_SUM, SUM_BLOCK = 4096, 512
+"""Backends add floats to one running total, which drifts. Frontends write a longer sum as sums of blocks."""
 Inputs = tuple[Any, ...] | dict[str, Any]
 
 
@@ -46,6 +48,10 @@ class Frontend(ABC):
     def evaluate(self, arrays: list["ndarray"]) -> list["ndarray"]:
         """What the framework computes from other such arrays. Without it, only the example is checked."""
         raise NotImplementedError
+
+    def weight_count(self) -> int:
+        """How many of the first arrays are weights, which probes leave as they are."""
+        return 0
 
     def save(self, folder: Path) -> None:  # noqa: B027
         """Writes what the `baselines` load."""

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from hotloop.frontends.base import LONGEST_SUM, SUM_BLOCK
 from hotloop.frontends.numpy.stablehlo import Function, Value, integers
 
 Rule = Callable[..., Value]
@@ -126,7 +127,11 @@ def _matmul(f: Function, x: Any, y: Any) -> Value:
     dtype = np.result_type(_hollow(x), _hollow(y))
     if dtype.kind == "b":
         return _elementwise(np.greater, f, _matmul(f, _as(f, x, np.int32), _as(f, y, np.int32)), 0)
+    if dtype == np.float16:  # NumPy rounds only the result to it.
+        return f.convert(_matmul(f, _as(f, x, np.float32), _as(f, y, np.float32)), dtype)
     x, y = _as(f, x, dtype), _as(f, y, dtype)
+    if dtype == np.float32 and len(x.shape) == len(y.shape) == 1 and x.shape[0] > LONGEST_SUM:
+        return _sum_rows(f, _elementwise(np.multiply, f, x, y))
     batch = np.broadcast_shapes(x.shape[:-2], y.shape[:-2]) if len(y.shape) > 2 else ()
     shape = (*batch, *x.shape[-2:-1], y.shape[-1]) if batch else (*x.shape[:-1], *y.shape[1:])
     if batch:
@@ -147,6 +152,30 @@ def _axes(x: Value, axis: Any) -> list[int]:
     return sorted(normalize_axis_tuple(range(len(x.shape)) if axis is None else axis, len(x.shape)))
 
 
+def _sum_rows(f: Function, x: Value) -> Value:
+    """Sums over the last axis, in blocks if it is long."""
+    *outer, size = x.shape
+    if size <= LONGEST_SUM:
+        return f.reduce("add", x, 0, [len(outer)])
+    whole = size - size % SUM_BLOCK
+    blocks = f.reshape(subscript(f, x, np.s_[..., :whole]), (*outer, whole // SUM_BLOCK, SUM_BLOCK))
+    total = _sum_rows(f, _sum_rows(f, blocks))
+    if whole == size:
+        return total
+    return _elementwise(np.add, f, total, _sum_rows(f, subscript(f, x, np.s_[..., whole:])))
+
+
+def _sum(f: Function, x: Value, axes: list[int]) -> Value:
+    """NumPy sums the trailing axes pairwise and in at least float32, and the others in order."""
+    kept = max((n + 1 for n, size in enumerate(x.shape) if n not in axes and size > 1), default=0)
+    size = math.prod(x.shape[kept:])
+    if size <= {"float16": 1, "float32": LONGEST_SUM}.get(x.dtype.name, size):
+        return f.reduce("add", x, 0, axes)
+    rows = f.reshape(f.convert(x, np.float32), (*x.shape[:kept], size))
+    total = _reduce(np.sum, f, f.convert(_sum_rows(f, rows), x.dtype), [n for n in axes if n < kept])
+    return f.reshape(total, [size for n, size in enumerate(x.shape) if n not in axes])
+
+
 def _reduce(function: Any, f: Function, x: Value, axis: Any = None, *, keepdims: bool = False) -> Value:
     x, axes = f.convert(x, function(np.zeros(1, x.dtype)).dtype), _axes(x, axis)
     kind = x.dtype.kind
@@ -161,7 +190,9 @@ def _reduce(function: Any, f: Function, x: Value, axis: Any = None, *, keepdims:
         np.sum: ("add", 0), np.prod: ("multiply", 1), np.max: ("maximum", low), np.min: ("minimum", high),
         np.any: ("or", 0), np.all: ("and", 1),
     }[function]  # fmt: skip
-    result = f.reduce(_name(name, x.dtype), x, start, axes) if axes else x
+    result = x
+    if axes:
+        result = _sum(f, x, axes) if name == "add" else f.reduce(_name(name, x.dtype), x, start, axes)
     return (
         f.reshape(result, [1 if n in axes else size for n, size in enumerate(x.shape)])
         if keepdims
@@ -177,7 +208,7 @@ def _mean(f: Function, x: Value, axis: Any = None, *, keepdims: bool = False) ->
 
 def _var(f: Function, x: Value, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Value:
     squares = _power(f, _elementwise(np.subtract, f, x, _mean(f, x, axis, keepdims=True)), 2)
-    count = math.prod(x.shape[n] for n in _axes(x, axis)) - ddof
+    count = max(math.prod(x.shape[n] for n in _axes(x, axis)) - ddof, 0)
     return _elementwise(np.divide, f, _reduce(np.sum, f, squares, axis, keepdims=keepdims), count)
 
 

@@ -3,6 +3,7 @@
 A rule that returns `NotImplemented` leaves its operator as it is.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,6 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
+
+from hotloop.frontends.base import LONGEST_SUM, SUM_BLOCK
+from hotloop.frontends.pytorch.resizes import RESIZES
 
 aten = torch.ops.aten
 
@@ -133,6 +137,59 @@ def _negative(x: Tensor) -> Any:
     return NotImplemented if x.is_floating_point() else x * -1
 
 
+def _long_sum(
+    x: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None, mean: bool = False
+) -> Any:
+    """In blocks, as PyTorch sums."""
+    if (dtype or x.dtype) != torch.float32 or x.numel() <= LONGEST_SUM:
+        return NotImplemented
+    axes = sorted(axis % x.dim() for axis in dim or range(x.dim()))
+    if (count := math.prod(x.shape[axis] for axis in axes)) <= LONGEST_SUM:
+        return NotImplemented
+    total = x.float()
+    for axis in reversed(axes):
+        if (size := total.shape[axis]) <= LONGEST_SUM:
+            total = total.sum(axis, keepdim)
+            continue
+        whole = size - size % SUM_BLOCK
+        blocks = (
+            total.narrow(axis, 0, whole).unflatten(axis, (-1, SUM_BLOCK)).sum(axis + 1).sum(axis, keepdim)
+        )
+        total = (
+            blocks + total.narrow(axis, whole, size - whole).sum(axis, keepdim) if whole < size else blocks
+        )
+    return total / count if mean else total
+
+
+def _normalised(x: Tensor, axes: list[int], eps: float) -> tuple[Tensor, Tensor, Tensor]:
+    """Written with `mean`, so that a long one is summed in blocks."""
+    mean = x.mean(axes, keepdim=True)
+    scale = ((x - mean).square().mean(axes, keepdim=True) + eps).rsqrt()
+    return (x - mean) * scale, mean, scale
+
+
+def _affine(x: Tensor, weight: Any, bias: Any, shape: list[int]) -> Tensor:
+    x = x if weight is None else x * weight.view(shape)
+    return x if bias is None else x + bias.view(shape)
+
+
+def _layer_norm(x: Tensor, shape: list[int], weight: Any, bias: Any, eps: float) -> Any:
+    if x.dtype != torch.float32 or math.prod(shape) <= LONGEST_SUM:
+        return NotImplemented
+    result, mean, scale = _normalised(x, list(range(-len(shape), 0)), eps)
+    return _affine(result, weight, bias, shape), mean, scale
+
+
+def _group_norm(
+    x: Tensor, weight: Any, bias: Any, batch: int, channels: int, area: int, groups: int, eps: float
+) -> Any:
+    if x.dtype != torch.float32 or channels // groups * area <= LONGEST_SUM:
+        return NotImplemented
+    result, mean, scale = _normalised(x.reshape(batch, groups, -1), [2], eps)
+    result = _affine(result.view(x.shape), weight, bias, [channels] + [1] * (x.dim() - 2))
+    return result, mean.squeeze(2), scale.squeeze(2)
+
+
 _RULES: dict[Any, Callable[..., Any]] = {
     aten.maximum.default: partial(_extreme, torch.ge),
     aten.minimum.default: partial(_extreme, torch.le),
@@ -156,6 +213,10 @@ _RULES: dict[Any, Callable[..., Any]] = {
     aten.neg.default: _negative,
     aten.std.correction: _std,
     aten.squeeze.dims: _squeeze,
+    aten.native_layer_norm.default: _layer_norm,
+    aten.native_group_norm.default: _group_norm,
+    aten.sum.dim_IntList: _long_sum,
+    **dict.fromkeys((aten.mean.default, aten.mean.dim), partial(_long_sum, mean=True)),
 }
 _SUMMED_IN_FLOAT32 = (
     aten.sum.dim_IntList, aten.mean.default, aten.mean.dim, aten.cumsum.default,
@@ -176,5 +237,5 @@ def _in_float32(operator: Any, otherwise: Any, x: Tensor, *args: Any, **kwargs: 
 
 
 def decompositions() -> dict[Any, Callable[..., Any]]:
-    table = torch.export.default_decompositions().materialize() | _RULES
+    table = torch.export.default_decompositions().materialize() | RESIZES | _RULES
     return table | {op: partial(_in_float32, op, table.get(op)) for op in _SUMMED_IN_FLOAT32}
