@@ -11,6 +11,8 @@ from torch import nn
 
 import hotloop
 from hotloop.backends import iree_math
+from hotloop.bench.check import tolerances
+from hotloop.bench.probes import example_tolerances
 from hotloop.frontends.choose import choose_frontend, examples
 
 
@@ -115,3 +117,36 @@ def test_a_refused_model_has_changed_nothing():
         with pytest.raises(hotloop.HotloopError, match=message):
             hotloop.compile(model, given)
     assert not norm.running_mean.any() and (x == 1).all() and (array == 1).all()
+
+
+def test_only_an_output_of_rounding_errors_gets_a_wider_tolerance():
+    def outputs(x):
+        return x, (x - x.mean(0)).sum(0), x * np.float32(1e-9), np.floor(x)
+
+    x = np.random.default_rng(0).standard_normal((32, 8), np.float32).round(1)
+    frontend = choose_frontend(lambda x: (x * 100, *outputs(x)), (x,))[1]
+    given, expected = examples(frontend)
+    usual, limits = tolerances(expected), example_tolerances(frontend, given, expected)
+    assert [n for n in range(5) if limits[n] != usual[n]] == [2]
+    assert np.abs(expected[2]).max() < limits[2][0] < 1e-3
+
+
+@pytest.mark.slow
+def test_a_step_with_momentum_and_a_bias_before_a_batch_norm():
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(5, 4), nn.BatchNorm1d(4), nn.Linear(4, 1))
+    batch, loss = (torch.randn(12, 5), torch.randn(12, 1)), nn.functional.mse_loss
+    step, example = hotloop.training_step(model, loss, batch, lr=0.1, momentum=0.9)
+    got = hotloop.compile(step, example)(*example)[0]
+    assert got == pytest.approx(loss(model(batch[0]), batch[1]).item(), 1e-5)
+
+
+@pytest.mark.slow
+def test_a_step_through_attention():
+    torch.manual_seed(0)
+    model = nn.TransformerEncoderLayer(8, 2, 8, dropout=0.0, batch_first=True)
+    batch, loss = (torch.randn(2, 3, 8), torch.randn(2, 3, 8)), nn.functional.mse_loss
+    step, example = hotloop.training_step(model, loss, batch, lr=0.1)
+    updated, weight = hotloop.compile(step, example)(*example)[1], model.self_attn.in_proj_weight
+    loss(model(batch[0]), batch[1]).backward()
+    np.testing.assert_allclose(updated, (weight - 0.1 * weight.grad).detach(), atol=1e-6)

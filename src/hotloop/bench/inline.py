@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from hotloop.backends.base import Job
-from hotloop.bench.check import check, like, tolerances
-from hotloop.bench.probes import make_probes
+from hotloop.bench.check import check, like
+from hotloop.bench.probes import example_tolerances, make_probes
 from hotloop.errors import HotloopError
 from hotloop.frontends.choose import choose_frontend, examples
 from hotloop.measure.machine import available_cpus
@@ -50,7 +50,8 @@ class CompiledModel:
             with redirect_stdout(io.StringIO()):
                 self._backend.compile()
                 self._backend.load()
-            if fault := check(self(*self._inputs), self._expected, tolerances(self._expected))[1]:
+            limits = example_tolerances(frontend, self._inputs, self._expected)
+            if fault := check(self(*self._inputs), self._expected, limits)[1]:
                 raise HotloopError(
                     f"`{backend}` is wrong on the example inputs: {fault}. Try another backend."
                 )

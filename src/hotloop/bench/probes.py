@@ -74,11 +74,13 @@ def make_probes(
     mlir: str,
     tolerance: float | None = None,
 ) -> Iterator[Probe]:
-    if not any(each.dtype.kind == "f" for each in example) or ".while" in mlir or "prim.Loop" in mlir:
+    # Huge weights times huge inputs overflow, at a step that depends on how a formula is written.
+    weights, data = example[: frontend.weight_count()], example[frontend.weight_count() :]
+    if not any(each.dtype.kind == "f" for each in data) or ".while" in mlir or "prim.Loop" in mlir:
         return  # A loop that waits for a value need not end on these.
     random = np.random.default_rng(0)
     for name, values in _VALUES.items():
-        inputs = [_sprinkled(each, values, random) for each in example]
+        inputs = [*weights, *(_sprinkled(each, values, random) for each in data)]
         runs = [inputs, *([_nudged(each, random) for each in inputs] for _ in range(_NUDGES))]
         try:
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore", invalid="warn"):
@@ -98,6 +100,35 @@ def make_probes(
             for each, wanted in zip(allowed, expected, strict=True):
                 each[...] = each if wanted.dtype.kind == "f" else np.inf
         yield Probe(name, inputs, expected, allowed)
+
+
+def example_tolerances(
+    frontend: Frontend,
+    example: Sequence[np.ndarray],
+    expected: Sequence[np.ndarray],
+    tolerance: float | None = None,
+) -> list[tuple[float, float]]:
+    """The usual ones, but for outputs that are only rounding errors, as is a bias's gradient before a norm.
+
+    Such an output is negligible beside another, and nudging the inputs changes it by its own size.
+    """
+    limits = tolerances(expected, tolerance)
+    negligible = max((absolute for absolute, _ in limits), default=0.0)
+    sizes = [float(np.abs(each.astype(float)).max(initial=0)) for each in expected]
+    small = [n for n, size in enumerate(sizes) if limits[n][1] and size < negligible]
+    if not small:
+        return limits
+    random = np.random.default_rng(0)
+    try:
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            runs = [frontend.evaluate([_nudged(each, random) for each in example]) for _ in range(_NUDGES)]
+    except Exception:  # The framework refuses such inputs, or the frontend takes no others.
+        return limits
+    for n in small:
+        moved = max(float(_distance(expected[n], np.asarray(run[n])).max(initial=0)) for run in runs)
+        if sizes[n] / 2 <= moved < negligible:
+            limits[n] = (min(_MARGIN * moved, negligible), limits[n][1])
+    return limits
 
 
 def _sprinkled(array: np.ndarray, values: Sequence[float], random: np.random.Generator) -> np.ndarray:

@@ -38,7 +38,7 @@ class Worker:
         """Writes the inputs and the expected outputs."""
         import numpy as np
 
-        from hotloop.bench.check import tolerances
+        from hotloop.bench.probes import example_tolerances
         from hotloop.frontends.choose import choose_frontend, examples
         from hotloop.frontends.pickled import include_modules_from
 
@@ -57,7 +57,7 @@ class Worker:
             "frontend": name,
             "baselines": self.frontend.baselines,
             "reference": self.frontend.reference,
-            "tolerances": tolerances(expected, tolerance),
+            "tolerances": example_tolerances(self.frontend, given, expected, tolerance),
             "inputs": [f"{array.dtype}{list(array.shape)}" for array in given],
         }
 

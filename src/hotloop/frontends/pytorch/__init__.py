@@ -43,6 +43,11 @@ class PyTorch(Frontend):
 
         return self._call(with_arrays(self.inputs, torch.Tensor, map(torch.tensor, arrays)))
 
+    def weight_count(self) -> int:
+        from hotloop.frontends.pytorch.training import TrainingStep
+
+        return self.model.state_count if isinstance(self.model, TrainingStep) else 0
+
     def _call(self, inputs: Inputs) -> list[np.ndarray]:
         import torch
 

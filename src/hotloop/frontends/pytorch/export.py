@@ -9,6 +9,7 @@ from iree.compiler.extras.fx_importer import FxImporter
 from torch import Tensor
 from torch._decomp import decomposition_table
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
 from hotloop.errors import HotloopError
@@ -69,7 +70,8 @@ def export_model(model: Any, inputs: Inputs, guarded: bool) -> tuple[str, list[s
     try:
         with warnings.catch_warnings(action="ignore", category=FutureWarning), torch.no_grad():
             if isinstance(model, TrainingStep):
-                flat = make_fx(flat.forward)(*given)
+                with sdpa_kernel(SDPBackend.MATH):  # The gradient of fused attention has no decomposition.
+                    flat = make_fx(flat.forward)(*given)
             return _import(torch.export.export(flat, given), table, guarded)
     finally:
         torch.backends.mha.set_fastpath_enabled(fast_path)

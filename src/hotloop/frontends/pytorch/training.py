@@ -21,6 +21,10 @@ class TrainingStep(nn.Module):
         self.trained = [name for name, tensor in named.items() if tensor.requires_grad]
         self.others = [name for name in named if name not in self.trained]
 
+    @property
+    def state_count(self) -> int:
+        return len(self.trained) * (2 if self.momentum else 1) + len(self.others)
+
     def initial_state(self) -> list[Tensor]:
         named = dict(self._model[0].named_parameters()) | dict(self._model[0].named_buffers())
         state = [named[name].detach().clone() for name in self.trained + self.others]
