@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from hotloop.frontends.base import LONGEST_SUM, SUM_BLOCK
+from hotloop.frontends.pytorch.pools import POOL_GRADIENTS
 from hotloop.frontends.pytorch.resizes import RESIZES
 
 aten = torch.ops.aten
@@ -237,5 +238,5 @@ def _in_float32(operator: Any, otherwise: Any, x: Tensor, *args: Any, **kwargs: 
 
 
 def decompositions() -> dict[Any, Callable[..., Any]]:
-    table = torch.export.default_decompositions().materialize() | RESIZES | _RULES
+    table = torch.export.default_decompositions().materialize() | RESIZES | POOL_GRADIENTS | _RULES
     return table | {op: partial(_in_float32, op, table.get(op)) for op in _SUMMED_IN_FLOAT32}
