@@ -170,7 +170,7 @@ def test_saved_sdfgs_and_their_damaged_copies():
     sdfg.save("a.sdfg")
     sdfg.save("a.sdfgz", compress=True)
     for file in ("a.sdfg", "a.sdfgz"):
-        program = load_program(file, {"N": 2, "M": 3, "factor": 4, "K": 5}, ignore_unknown_symbols=True)
+        program = load_program(file, {"N": 2, "M": 3, "factor": 4, "K": 5}, in_dataset=True)
         assert (program.symbols, program.inputs(1)["factor"]) == ({"M": 3, "N": 2}, 4)
     text = Path("a.sdfg").read_bytes()
     for data, message in [

@@ -137,6 +137,33 @@ def test_an_unannotated_function_keeps_its_shapes_and_constants(tmp_path):
         function(x.T, 3)
 
 
+TOTAL = np.zeros(1)
+
+
+@dace.program
+def mixed(a: dace.float64[N, N], n: dace.int64[N], k: dace.int64, by: dace.float32):
+    TOTAL[0] += by * WEIGHTS[0]
+    for i in range(N - k):
+        a[i, 0] = a[i + k, 0]
+    return a @ a, 7 // n
+
+
+def test_products_globals_offsets_and_divisors(tmp_path):
+    values = {"a": np.eye(40), "n": np.arange(1, 41), "k": 1, "by": 2}
+    hotloop.tune(mixed, tmp_path, inputs=values, mode="model", max_candidates=1, progress=False)
+    function, total, a, n = hotloop.load(tmp_path), np.zeros(1), rng.random((3, 3)), np.array([1, 2, 3])
+    product, quotients = function(a, n, 1, 0.5, TOTAL=total, WEIGHTS=np.full(3, 8.0))
+    np.testing.assert_allclose(product, a @ a)
+    assert (total.tolist(), quotients.tolist()) == ([4], [7, 3, 2])
+    for message, (args, keywords) in {
+        "missing a required.* 'TOTAL'": ((a, n, 1, 0.5), {}),
+        "an access to `a` is out of bounds at k=-1": ((a, n, -1, 0.5), {"TOTAL": total}),
+        "`n` holds 0": ((a, n - 1, 1, 0.5), {"TOTAL": total}),
+    }.items():
+        with pytest.raises(hotloop.HotloopError, match=message):
+            function(*args, **keywords)
+
+
 def test_mlir_sizes_must_fit_together(tmp_path):
     text = """func.func @add(%a: memref<?xf32>, %b: memref<?xf32>) {
       linalg.copy ins(%a : memref<?xf32>) outs(%b : memref<?xf32>)

@@ -25,7 +25,9 @@ func.func @shift(%a: memref<?xf64>, %b: memref<?xf64>, %n: index) {
   affine.for %i = 1 to %n {
     %x = affine.load %a[%i - 1] : memref<?xf64>
     %y = math.sqrt %x : f64
+    %old = affine.load %a[%i] : memref<?xf64>
     affine.store %y, %b[%i] : memref<?xf64>
+    affine.store %old, %b[0] : memref<?xf64>
   }
   return
 }"""
@@ -47,13 +49,16 @@ def elementwise(x: Vector, y: Vector):
 @dace.program
 def extremes(x: Vector):
     top = np.max(x)
-    return top, np.maximum(top, 0.0), np.min(x)
+    return top, np.maximum(top, 0.0), np.min(x), np.argmax(x, axis=0)
 
 
 @dace.program
 def shifted(source: Vector, target: Vector):
     roots = np.sqrt(source)
     target[1:] = roots[:-1] + np.sum(roots)
+    target[1:] += source[:-1]
+    target[2:] = source[:-2]
+    target[:] = target + roots
 
 
 @dace.program
@@ -120,6 +125,7 @@ def test_a_nan_anywhere_makes_the_maximum_nan(built, position):
     x[position] = np.nan
     found = call(built["extremes"], {"x": x}, {"N": SIZE})
     assert all(np.isnan(found[f"__return_{n}"][0]) for n in range(3))
+    assert 0 <= found["__return_3"][0] < SIZE
 
 
 @pytest.mark.parametrize("shift", [0, 1, -1, SIZE - 1, SIZE])

@@ -110,6 +110,30 @@ def test_an_access_out_of_bounds_is_named():
         assert checks.on_ordinary_inputs(checks.session.reference) is None
 
 
+def test_neither_a_cast_nor_a_rare_branch_hides_an_access_out_of_bounds():
+    after_a_cast = "for i in 0:N\n  h[i] = x[i] * 1e12\n  y[i] = x[i - 1]"
+    in_a_branch = "for i in 0:N\n  y[i] = 1\n  if x[i] > 3\n    y[i] = x[i - N]"
+    for text in (after_a_cast, in_a_branch):
+        sdfg = emit(tree_of(text, h="int32[N]"), scheduled=False)
+        with pytest.raises(HotloopError, match=r"x\[-\d+\] is out of"), checks_of(sdfg, {"N": 50}) as checks:
+            checks.at_given_sizes(checks.session.reference)
+
+
+def test_an_output_that_is_only_noise_excuses_no_other(build_sdfgs):
+    text = """
+        s = 0
+        for i in 0:N
+          s = s + x[i] / 3
+          y[i] = {}
+        for j in 0:N
+          s = s - x[N - 1 - j] / 3
+        r[0] = s
+        """
+    right, wrong = (emit(tree_of(text.format(y), r="[1]"), scheduled=False) for y in ("x[i]", "min(x[i], 3)"))
+    with checks_of(right, {"N": 300}) as checks:
+        assert "y[" in checks.at_given_sizes(build_sdfgs([wrong])[0]).reason
+
+
 def test_daces_passes_need_every_branch_taken():
     @dace.program
     def rare(x: dace.float64[N], y: dace.float64[N]):
@@ -126,11 +150,13 @@ def test_daces_passes_need_every_branch_taken():
 @pytest.mark.slow
 def test_daces_passes_are_accepted_once_every_branch_is_taken():
     @dace.program
-    def clipped(x: dace.float64[N], y: dace.float64[N]):
+    def clipped(x: dace.float64[N, N], y: dace.float64[N, N]):
         y[:] = np.where(x > 1234.5, 0.0, np.maximum(x, -99.0))
 
-    program = load_program(clipped, {"N": 500})
-    assert "SDFG" in replay(program, Schedule.parse("simplify; auto_optimize"), Path("s.json"), 1)
+    program = load_program(clipped, {"N": 30})
+    assert "SDFG" in replay(program, Schedule.parse("simplify; dace(MapExpansion)"), Path("s.json"), 1)
+    with pytest.raises(HotloopError, match="never returned"):
+        replay(program, Schedule.parse("simplify; auto_optimize"), Path("s.json"), 1)
 
 
 ASSERTS = """

@@ -33,7 +33,7 @@ def program_of(row: Mapping[str, Any]) -> Program:
     from hotloop.mlir.convert import mlir_to_sdfg  # Loads MLIR's bindings.
 
     # Schedules name the loops of the converted file, which was saved and loaded.
-    sdfg = SDFG.from_json(json.loads(json.dumps(mlir_to_sdfg(text, row["program"]).to_json())))
+    sdfg = SDFG.from_json(json.loads(json.dumps(mlir_to_sdfg(text, row["program"], apart=True).to_json())))
     return bind(row["program"], sdfg, row["program"], {}, None)
 
 
@@ -43,7 +43,7 @@ def inputs_beside(path: Path) -> Path | None:
 
 
 def _load(path: Path, symbols: Mapping[str, int]) -> Program:
-    return load_program(path, symbols, inputs_beside(path), ignore_unknown_symbols=True)
+    return load_program(path, symbols, inputs_beside(path), in_dataset=True)
 
 
 def _inputs_digest(path: Path) -> str:

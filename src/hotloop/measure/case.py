@@ -26,6 +26,8 @@ UNCHANGED = Failure("unverifiable", "no argument gets a new value, which verifie
 
 class Case:
     is_probe = False
+    is_complete = True
+    """False once a whole output is left out of the comparison."""
 
     def __init__(
         self,

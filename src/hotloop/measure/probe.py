@@ -13,7 +13,7 @@ from hotloop.measure.shared import Shared
 _SLACK = 16
 """Times the distance by which directed rounding moves an element."""
 _UNSTABLE = 0.05
-"""An element that moves by this share of its size says nothing, nor does a case with this share of them."""
+"""An element that moves by this share of its size says nothing, nor does an output with as many of them."""
 
 
 class ProbeCase(Case):
@@ -26,7 +26,6 @@ class ProbeCase(Case):
         return None
 
     def _allow_for(self, job: Job, up: Mapping[str, Shared], down: Mapping[str, Shared]) -> None:
-        shares = []
         for name, expected in list(self.expected.items()):
             values = expected.values.read()
             others = [(run.get(name) or job.inputs[name]).read() for run in (up, down)]
@@ -40,11 +39,7 @@ class ProbeCase(Case):
                     expected = replace(
                         expected, slack=Shared.of(_SLACK * np.maximum(spread, np.median(spread)))
                     )
-            shares.append(unstable.mean())
+            if unstable.mean() > _UNSTABLE:
+                unstable[:], self.is_complete = True, False
             undefined = unstable | expected.undefined.read() if expected.undefined else unstable
             self.expected[name] = replace(expected, undefined=Shared.of(undefined))
-        if max(shares, default=0) > _UNSTABLE:
-            for name, expected in self.expected.items():
-                self.expected[name] = replace(
-                    expected, undefined=Shared.of(np.ones(expected.values.elements, bool))
-                )

@@ -21,14 +21,14 @@ TIMEOUT_S = 120
 _UNROLLED_TRIPS = 17
 
 
-def mlir_to_sdfg(text: str, origin: str, function: str | None = None) -> "SDFG":
-    """The SDFG of one function. `origin` names the text in messages.
+def mlir_to_sdfg(text: str, origin: str, function: str | None = None, *, apart: bool = False) -> "SDFG":
+    """The SDFG of one function. `origin` names the text in messages. `apart` says that no arguments overlap.
 
     Arguments are `arg0`, `arg1`, ..., and results `__return` or `__return_0`, `__return_1`, ...
     """
     from hotloop.tree.emit import emit  # Loads DaCe, which a caller with a bad file need not wait for.
 
-    tree = mlir_to_tree(text, origin, function)
+    tree = mlir_to_tree(text, origin, function, apart)
     return emit(replace(tree, prelude=PRAGMA) if _trips_gcc(tree) else tree, scheduled=False)
 
 
@@ -49,7 +49,7 @@ def _trips_gcc(tree: Tree) -> bool:
     return False
 
 
-def mlir_to_tree(text: str, origin: str, function: str | None = None) -> Tree:
+def mlir_to_tree(text: str, origin: str, function: str | None = None, apart: bool = False) -> Tree:
     document = Document(text, origin)
     document.check_limits()
 
@@ -57,7 +57,7 @@ def mlir_to_tree(text: str, origin: str, function: str | None = None) -> Tree:
         with ir.Context() as context, ir.Location.unknown():
             context.enable_multithreading(False)
             try:
-                return translate(document, *document.load(function))
+                return translate(document, *document.load(function), apart)
             except RecursionError:
                 raise HotloopError(f"{origin}: an expression is nested too deeply. Split it up.") from None
 

@@ -27,7 +27,7 @@ def by_name(arrays: list[np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def to_program(linalg: str, origin: str, arrays: list[np.ndarray]) -> Program:
-    return bind("model", mlir_to_sdfg(linalg, origin, "main"), origin, {}, by_name(arrays))
+    return bind("model", mlir_to_sdfg(linalg, origin, "main", apart=True), origin, {}, by_name(arrays))
 
 
 def built(sdfg: Any, origin: str) -> Binary:

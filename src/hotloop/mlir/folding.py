@@ -17,10 +17,11 @@ _IN_INDICES = frozenset(("+", "-", "*", "min", "max"))
 _IN_TESTS = _IN_INDICES | {"<", "<=", ">", ">=", "==", "!=", "and", "or", "not"}
 
 
-def fold(tree: Tree, bound: Collection[str]) -> Tree:
-    """`bound` names the scalars that are written once, before all their uses."""
+def fold(tree: Tree, bound: Collection[str], apart: bool) -> Tree:
+    """`bound` names the scalars that are written once, before all their uses. Unless `apart`, arguments may overlap."""
     body = _prune(tree, tree.body)
-    body = _prune(tree, _Folder(tree, bound, _reads(body)).block(body))
+    memrefs = (name for name in tree.arguments if name in tree.arrays and tree.arrays[name].shape)
+    body = _prune(tree, _Folder(tree, bound, _reads(body), frozenset(() if apart else memrefs)).block(body))
     live = used(body)
     live |= {storage(tree, name) for name in live}
 
@@ -65,6 +66,7 @@ class _Folder:
     tree: Tree
     bound: Collection[str]
     reads: Counter[str]
+    overlapping: frozenset[str]
 
     def block(self, body: Body) -> Body:
         """A value never moves into a loop or a branch, and never past a write to anything that it reads."""
@@ -73,8 +75,9 @@ class _Folder:
         result = []
 
         def forget(arrays: set[str]) -> None:
-            for name in arrays:
-                for reader in readers.pop(storage(self.tree, name), ()):
+            owners = {storage(self.tree, name) for name in arrays}
+            for name in owners | self.overlapping if owners & self.overlapping else owners:
+                for reader in readers.pop(name, ()):
                     ready.pop(reader, None)
 
         for node in body:

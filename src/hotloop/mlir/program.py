@@ -27,7 +27,7 @@ _SIZE_ARITHMETIC = {
 }
 
 
-def translate(document: Document, module: Any, function: Any) -> Tree:
+def translate(document: Document, module: Any, function: Any, apart: bool) -> Tree:
     t, region = Translator(document, module, HANDLERS), function.regions[0]
     name = function.attributes["sym_name"].value
     returned = list(terminator(region).operands)
@@ -44,7 +44,7 @@ def translate(document: Document, module: Any, function: Any) -> Tree:
     constants.refuse_state(t, tuple(t.body))
     # The name ends up in C++, where it must be neither `main` nor a keyword or a library function.
     label = f"mlir_{re.sub(r'[^A-Za-z0-9]+', '_', name)[:60]}"
-    return fold(Tree(label, t.arrays, t.symbols, (*t.prologue, *t.body), tuple(parameters)), t.bound)
+    return fold(Tree(label, t.arrays, t.symbols, (*t.prologue, *t.body), tuple(parameters)), t.bound, apart)
 
 
 def _argument(t: Translator, name: str, parameter: Any) -> Value:

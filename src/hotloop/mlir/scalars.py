@@ -58,6 +58,9 @@ def _float_extreme(name: str, a: Scalar, b: Scalar, no_nans: bool) -> Scalar:
     # Not DaCe's min and max, whose result for a NaN depends on the order of the operands.
     wins = op(">" if name.startswith("max") else "<", a.expr, b.expr)
     take_a = op("or", wins, _is_nan(b if name.endswith("numf") else a))
+    if "imum" in name:  # These order -0.0 below 0.0.
+        negative = op("signbit", (b if name.startswith("max") else a).expr)
+        take_a = op("or", *take_a.args, op("and", op("==", a.expr, b.expr), negative))
     return Scalar(op("if", take_a, a.expr, b.expr), a.dtype)
 
 

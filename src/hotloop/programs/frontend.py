@@ -1,9 +1,10 @@
 """From a `@dace.program` to its SDFG."""
 
+import ast
 import inspect
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import redirect_stdout, suppress
 from numbers import Number
 from pathlib import Path
@@ -104,6 +105,16 @@ def python_call(program: DaceProgram, origin: str, examples: Mapping[str, Any]) 
 
     values = defaults | {name: value for name, value in examples.items() if name in parameters}
     return PythonCall(program.signature, values, dict(program.closure_arg_mapping), with_open_defaults)
+
+
+def notes(call: PythonCall, source: str | None) -> Iterator[str]:
+    if names := ", ".join(name.removeprefix("__g_") for name in call.captured):
+        yield (
+            f"It uses the global {names}. What hotloop.load gives takes each by keyword, and for one that is "
+            "only read, the default is its value now."
+        )
+    if source and any(isinstance(node, ast.Assert) for node in ast.walk(ast.parse(source))):
+        yield "DaCe leaves out an `assert` on values, in the original and so in the tuned program."
 
 
 def source_of(program: DaceProgram) -> str | None:

@@ -27,11 +27,11 @@ def load_program(
     symbols: Mapping[str, Any] | None = None,
     inputs: str | Path | Mapping[str, Any] | None = None,
     *,
-    ignore_unknown_symbols: bool = False,
+    in_dataset: bool = False,
 ) -> Program:
     """`symbols` may also set scalar arguments. Without `inputs`, values are made up from the seed.
 
-    `ignore_unknown_symbols` lets one mapping serve a whole folder of SDFG and MLIR files.
+    `in_dataset`, one mapping of symbols serves a whole folder of files, and arguments never overlap.
     """
     symbols = {str(name): value for name, value in (symbols or {}).items()}
     given = read_npz(Path(inputs).expanduser()) if isinstance(inputs, str | Path) else inputs
@@ -54,13 +54,13 @@ def load_program(
         case ".mlir":
             from hotloop.mlir.convert import mlir_to_sdfg  # Loads MLIR's bindings.
 
-            sdfg = mlir_to_sdfg(read_text(path), str(path), function)
+            sdfg = mlir_to_sdfg(read_text(path), str(path), function, apart=in_dataset)
         case _:
             cause = (
                 "a folder" if path.is_dir() else "unknown kind of file" if path.exists() else "no such file"
             )
             raise HotloopError(f"{spec}: {cause}. {_FORMS}")
-    if ignore_unknown_symbols:
+    if in_dataset:
         validate(sdfg, str(spec))
         symbols = {name: symbols[name] for name in Signature(sdfg, str(spec)).settable if name in symbols}
     return bind(function or stem.stem, sdfg, str(spec), symbols, given)
@@ -77,7 +77,8 @@ def bind_function(
     fixed = at_run_time(symbols) | frontend.captured_arrays(function)
     program = bind(function.f.__name__, sdfg, origin, fixed, None if inputs is None else at_run_time(inputs))
     call = frontend.python_call(function, origin, {**(inputs or {}), **symbols})
-    return replace(program, source=frontend.source_of(function), python=call)
+    source = frontend.source_of(function)
+    return replace(program, source=source, python=call, notes=(*program.notes, *frontend.notes(call, source)))
 
 
 def bind(

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from hotloop.programs.given import generator
+from hotloop.programs.intervals import cast_dtype
 from hotloop.programs.program import Inputs
 from hotloop.tree.expr import Const, Expr, Op, operands, subexpressions
 from hotloop.tree.influence import Influence, elements, function_name
@@ -113,23 +114,25 @@ def other_sizes(symbols: Mapping[str, int]) -> list[dict[str, int]]:
     return [sizes for n, sizes in enumerate(found) if sizes != symbols and sizes not in found[:n]]
 
 
-def truncated(tree: Tree, node: Node) -> Iterator[Expr]:
-    """The floats that a statement turns into integers."""
+def truncated(tree: Tree, node: Node) -> Iterator[tuple[Expr, str]]:
+    """The floats that a statement turns into integers, each with the integer's type."""
     if not isinstance(node, Assign | Let):
         return
-    dtype = tree.arrays[node.target.array].dtype if isinstance(node, Assign) else tree.symbols[node.name]
-    casts = (p for e in expressions(node) for p in subexpressions(e) if isinstance(p, Op))
-    values = [p.args[0] for p in casts if function_name(p).startswith(("int", "uint")) and len(p.args) == 1]
-    for value in [*values, *[node.value] * ("int" in dtype)]:
-        if not is_integer(value, tree) and dtype_of(value, tree) != "bool":
-            yield value
+    stored = tree.arrays[node.target.array].dtype if isinstance(node, Assign) else tree.symbols[node.name]
+    calls = (
+        p for e in expressions(node) for p in subexpressions(e) if isinstance(p, Op) and len(p.args) == 1
+    )
+    casts = [(call.args[0], cast_dtype(function_name(call)) or "") for call in calls]
+    for value, dtype in [*casts, (node.value, stored)]:
+        if "int" in dtype and not is_integer(value, tree) and dtype_of(value, tree) != "bool":
+            yield value, dtype
 
 
 def _delicate(tree: Tree) -> Iterator[Expr]:
     for load in elements(tree):
         yield from (*load.index, *tree.arrays[load.array].shape)
     for node, _ in walk(tree.body):
-        yield from truncated(tree, node)
+        yield from (value for value, _ in truncated(tree, node))
         if isinstance(node, Loop | While):
             yield from expressions(node)
         if isinstance(node, Call):

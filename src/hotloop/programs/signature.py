@@ -72,6 +72,11 @@ class Signature:
         }
         self.stride_symbols = set(self.symbols) - in_shapes
 
+    def keep_symbols(self, used: set[str]) -> None:
+        """Forgets those that neither the code nor a shape uses."""
+        used = used.union(*(map(str, data.free_symbols) for data in self.data.values()))
+        self.symbols = {name: dtype for name, dtype in self.symbols.items() if name in used}
+
     def is_scalar(self, name: str) -> bool:
         return isinstance(self.data[name], dace.data.Scalar)
 
@@ -145,9 +150,11 @@ class Signature:
         return self._convert(name, value, layout.dtype, scalar=not layout.shape).reshape(layout.shape)
 
     def wrong_shape(self, name: str, shape: tuple, wanted: tuple, symbols: Mapping[str, int]) -> HotloopError:
+        declared = self.data[name].shape
+        takes = f"{declared}, which is {wanted}{_at(symbols)}" if declared != wanted else wanted
         return HotloopError(
-            f"{self.origin}: `{name}` has shape {shape}, but the program takes {self.data[name].shape}, "
-            f"which is {wanted}{_at(symbols)}. Give an array of that shape."
+            f"{self.origin}: `{name}` has shape {shape}, but the program takes {takes}. "
+            "Give an array of that shape."
         )
 
     def number(self, name: str, value: Any) -> np.ndarray:

@@ -23,6 +23,7 @@ class Binding:
     def __init__(
         self, signature: Signature, interface: Interface, captured: Mapping[str, Callable[[], Any]]
     ) -> None:
+        """`captured` gives the global arrays that the caller need not pass."""
         self._signature, self._captured = signature, captured
         self._constants = {each.name: each.constant for each in interface.parameters if each.constant}
         kind, found = inspect.Parameter, {}
@@ -34,7 +35,13 @@ class Binding:
             found[each.name] = kind(each.name, how, default=kind.empty if default is None else default)
         for name in [*signature.arguments, *signature.symbols]:
             absent = None if name in signature.symbols else kind.empty
-            found.setdefault(name, kind(name, kind.KEYWORD_ONLY, default=absent))
+            absent = decode(interface.captured[name]) if name in interface.captured else absent
+            # DaCe calls a global array `__g_NAME`.
+            keyword = name.removeprefix("__g_")
+            found.setdefault(
+                name, kind(name if keyword in found else keyword, kind.KEYWORD_ONLY, default=absent)
+            )
+        self._names = {each.name: name for name, each in found.items()}
         self.python = inspect.Signature([each for name, each in found.items() if name not in captured])
 
     def __call__(self, args: tuple, kwargs: Mapping[str, Any]) -> dict[str, Any]:
@@ -45,7 +52,8 @@ class Binding:
         except TypeError as error:
             raise HotloopError(f"{signature.origin}: {error}. It takes {self.python}.") from None
         bound.apply_defaults()
-        given = bound.arguments | {name: value() for name, value in self._captured.items()}
+        given = {self._names[keyword]: value for keyword, value in bound.arguments.items()}
+        given |= {name: value() for name, value in self._captured.items()}
         for name, constant in self._constants.items():
             if (text := constant_text(given[name])) != constant:
                 raise OtherConstantError(

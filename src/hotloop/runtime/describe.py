@@ -10,13 +10,13 @@ import numpy as np
 
 from hotloop.programs.program import PythonCall
 from hotloop.runtime.interface import KEY, VERSION, Gather, Interface, Parameter, constant_text, encode
-from hotloop.tree.emit.overlap import allow_overlap
+from hotloop.tree.emit.overlap import allow_overlap, written_arguments
 from hotloop.tree.emit.prelude import add_prelude
 from hotloop.tree.expr import bare
 from hotloop.tree.lift import lift
 from hotloop.tree.lift.state import outlives_call
 from hotloop.tree.nodes import Tree
-from hotloop.tree.unsafe import gathers, unsafe_sizes
+from hotloop.tree.unsafe import divisors, gathers, unsafe_sizes
 
 
 def with_interface(text: str, tree: Tree, python: PythonCall | None) -> str:
@@ -36,9 +36,10 @@ def _interface(tree: Tree, python: PythonCall | None) -> Interface:
         taken = {*tree.source.arrays, *tree.source.symbols}
         constants = {name: value for name, value in python.values.items() if name not in taken}
         parameters = [_parameter(each, constants) for each in python.signature.parameters.values()]
-        captured = {name: encode(value()) for name, value in python.captured.items()}
+        changed = written_arguments(tree.source)
+        captured = {name: encode(value()) for name, value in python.captured.items() if name not in changed}
     indices = [Gather(name, array, bare(size)) for name, array, size in gathers(tree)]
-    return Interface(VERSION, parameters, captured, unsafe_sizes(tree), indices)
+    return Interface(VERSION, parameters, captured, unsafe_sizes(tree), indices, divisors(tree))
 
 
 def _parameter(given: inspect.Parameter, constants: Mapping[str, Any]) -> Parameter:

@@ -33,10 +33,12 @@ class Interface(msgspec.Struct):
     version: int
     parameters: list[Parameter]
     captured: dict[str, bytes]
-    """The global arrays that the function read, with their values when it was tuned."""
+    """The global arrays that the function only reads, with their values when it was tuned."""
     unsafe_sizes: dict[str, str]
     """By array: the isl set of the symbols' values at which an access certainly leaves it."""
     gathers: list[Gather]
+    divisors: list[str] = []
+    """Integer arguments by whose every element the program divides."""
     general_sdfg: str | None = None
     """The original with its numeric defaults as arguments. DaCe builds them in, so the tuned one has none."""
     general: "Interface | None" = None

@@ -24,7 +24,7 @@ from hotloop.measure.source import generate_source
 from hotloop.programs.sdfgfile import parse_sdfg
 from hotloop.programs.signature import Signature
 from hotloop.runtime.binding import Binding, OtherConstantError
-from hotloop.runtime.interface import KEY, VERSION, Interface, Parameter, decode
+from hotloop.runtime.interface import KEY, VERSION, Interface, Parameter
 from hotloop.tree.emit.overlap import written_arguments
 from hotloop.tree.lift.state import outlives_call
 from hotloop.tree.unsafe import holds_sizes
@@ -52,16 +52,16 @@ class Tuned:
         self._tests_overlap = stored is not None
         names = sdfg.arg_names or self._signature.arguments
         self._interface = stored or Interface(VERSION, [Parameter(name) for name in names], {}, {}, [])
-        held = {name: decode(data) for name, data in self._interface.captured.items()}
-        self._captured = captured or {name: lambda value=value: value for name, value in held.items()}
+        self._captured = captured or {}
         self._written = written_arguments(sdfg)
-        self._bind = Binding(self._signature, self._interface, self._captured)
-        self.__signature__ = self._bind.python
 
         (binary,) = build([generate_source(sdfg)], alone=True, timeout=600)
         if isinstance(binary, Failure):
             raise HotloopError(f"{origin}: does not build here ({binary.reason}). Run `hotloop doctor`.")
         self._arguments = binary.arguments
+        self._signature.keep_symbols({each.name for each in binary.arguments})
+        self._bind = Binding(self._signature, self._interface, self._captured)
+        self.__signature__ = self._bind.python
         self._open, self._call, self._close = entry_points(binary.path, binary.key)
         self._state: ctypes.c_void_p | None = None
         self._opening = threading.Lock()
@@ -96,6 +96,9 @@ class Tuned:
                     f"`{indices}` holds {low if low < 0 else high}, "
                     f"and must index an axis of `{array}` from 0 to {limit - 1}"
                 )
+        for name in self._interface.divisors:
+            if not (arrays | scalars)[name].all():
+                raise self._error(f"`{name}` holds 0, and integers are divided by it")
         placed = {name: _in_layout(array, layouts[name]) for name, array in arrays.items()}
         self._check_overlap(arrays, placed)
         results = {name: layouts[name].allocate(np.zeros) for name in result_names(layouts)}
@@ -123,7 +126,8 @@ class Tuned:
             raise self._error(f"it writes to `{name}`. Pass a NumPy array that is not read-only")
         array = self._signature.numeric(name, value)
         if array.dtype.newbyteorder("=") != dtype:
-            remedy = "Tune again for that type" if is_written else f"Pass `{name}.astype(np.{dtype.name})`"
+            converts = not is_written and np.can_cast(array.dtype, dtype, "same_kind")
+            remedy = f"Pass `{name}.astype(np.{dtype.name})`" if converts else "Tune again for that type"
             raise self._error(f"`{name}` is {array.dtype.name}, but the program takes {dtype.name}. {remedy}")
         return array if array.ndim else array.reshape((1,) * len(self._signature.data[name].shape))
 
@@ -143,6 +147,8 @@ class Tuned:
         }
         symbols = signature.solve(steps | stand_ins | dict(integers), remedy="Pass {}")
         values = dict(integers) | symbols
+        if negative := [name for name, value in symbols.items() if value < 0 and name not in dict(integers)]:
+            raise self._error(f"the arrays are too small, as {negative[0]} would be {symbols[negative[0]]}")
         layouts = layouts_of([each for each in self._arguments if each.shape is not None], values)
         for name, shape, _ in shapes:
             if shape != layouts[name].shape:

@@ -45,7 +45,7 @@ class AutoOptimize(Opening):
 
     def run(self, sdfg: Any) -> None:
         stock_auto_optimize(sdfg)
-        allocate_in_each_call(sdfg)
+        allocate_in_each_call(sdfg)  # Or they would be lifted as state.
 
 
 @dataclass(frozen=True)

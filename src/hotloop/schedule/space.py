@@ -16,6 +16,7 @@ from hotloop.schedule.schedule import Schedule
 from hotloop.tree.emit import emit
 from hotloop.tree.emit.overlap import allow_overlap, guard_overlap, pairs_at_risk
 from hotloop.tree.emit.prelude import add_prelude
+from hotloop.tree.emit.staging import stage_reads
 from hotloop.tree.lift import lift
 from hotloop.tree.lift.state import outlives_call
 from hotloop.tree.nodes import Tree
@@ -48,6 +49,7 @@ class Original:
             arrays = {name: replace(array, persistent=False) for name, array in self.tree.arrays.items()}
             return emit(replace(self.tree, arrays=arrays), scheduled=False)
         allocate_in_each_call(sdfg := copy.deepcopy(self.stand_in or self.sdfg))
+        stage_reads(sdfg)
         return sdfg
 
 

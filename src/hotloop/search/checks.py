@@ -17,7 +17,7 @@ from hotloop.programs.program import Inputs
 from hotloop.programs.signature import Signature
 from hotloop.runtime.describe import with_interface
 from hotloop.schedule.space import Space
-from hotloop.search.watch import Watch
+from hotloop.search.watch import OutOfBounds, Watch
 from hotloop.tree.nodes import Call
 from hotloop.tree.races import races
 from hotloop.tree.reductions import accumulations
@@ -42,17 +42,19 @@ class Checks:
         self._program, self._tree, self.session = space.program, space.root.tree, session
         self._watch = Watch(self._tree, session, branches)
         inputs = self._program.inputs(0)
-        fault = self._watch.fault(inputs, self._program.symbols, session.limits.reference_timeout_s)
-        if fault and fault.status == "wrong":
-            raise HotloopError(
-                f"{self._program.name}: {fault.reason}. Correct the program, its sizes or its index arrays. "
-                "In DaCe, a computed index below zero does not count from the end."
-            )
+        fault = self._watch.fault(
+            inputs, self._program.symbols, session.limits.reference_timeout_s, casts=False
+        )
+        if isinstance(fault, OutOfBounds):
+            raise self._refusal(fault)
+        self.notes = (
+            [f"Its accesses could not be checked against their bounds ({fault.reason})."] if fault else []
+        )
         # A map that only its author knows to be independent may rely on sizes, or on distinct indices.
         self._is_free = isinstance(self._program.inputs, InventedInputs) or not races(self._tree)
         self._probes = Probes(self._tree, inputs, self._is_free)
         self._cases: dict[_Point, Case | None] = {}
-        self._meaningless = 0
+        self._meaningless, self._is_complete = 0, True
         self._invented = cache(self._invent)
 
     @classmethod
@@ -68,7 +70,11 @@ class Checks:
 
     @property
     def unreached(self) -> str | None:
-        return self._watch.unreached
+        return (
+            self._watch.unreached
+            if self._is_complete
+            else "its branches with a result that could be compared"
+        )
 
     def saved(self, text: str) -> str:
         """The contents of `tuned.sdfg`: the SDFG, and what a call has to check."""
@@ -110,6 +116,7 @@ class Checks:
                     else f", in the version for other sizes at {sizes}"
                 )
                 return Failure(failure.status, f"{failure.reason} (on {point.probe.name}{where})")
+            self._is_complete &= case is None or case.is_complete
         return None
 
     @cached_property
@@ -130,6 +137,12 @@ class Checks:
         return points + [
             _Point(point.symbols, probe) for point in points[:1] for probe in probes if probe.draws
         ]
+
+    def _refusal(self, fault: Failure, more: str = "") -> HotloopError:
+        return HotloopError(
+            f"{self._program.name}: {fault.reason}. Correct the program, its sizes or its index arrays. "
+            f"In DaCe, a computed index below zero does not count from the end.{more}"
+        )
 
     def _invent(self, sizes: tuple[tuple[str, int], ...]) -> InventedInputs | None:
         name, symbols = self._program.name, dict(sizes)
@@ -163,7 +176,12 @@ class Checks:
 
     def _reference(self, symbols: Mapping[str, int], inputs: Inputs) -> Case | None:
         seconds = 0.25 + 10 * self.session.reference_s
-        if self._watch.fault(inputs, symbols, seconds):
+        fault = self._watch.fault(inputs, symbols, seconds)
+        # Without inputs of the user's, nothing says that the program is not meant for these values.
+        is_made_up = isinstance(self._program.inputs, InventedInputs) and symbols == self._program.symbols
+        if isinstance(fault, OutOfBounds) and fault.is_fixed and is_made_up:
+            raise self._refusal(fault, " If valid inputs never lead there, give some with --inputs.")
+        if fault and not self.notes:
             return None
         return self.session.probe(inputs, symbols, seconds, self._keeps_signs)
 

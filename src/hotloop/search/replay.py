@@ -6,6 +6,7 @@ from hotloop.errors import HotloopError
 from hotloop.measure.results import Failure
 from hotloop.programs.program import Program
 from hotloop.schedule.action import IllegalError
+from hotloop.schedule.openings import AutoOptimize
 from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Space
 from hotloop.search.baselines import BUILD_SECONDS, prepare
@@ -16,6 +17,10 @@ from hotloop.search.trial import Trial
 
 def replay(program: Program, schedule: Schedule, origin: Path, threads: int) -> str:
     """The text of `tuned.sdfg`. Every step is checked for legality again."""
+    if AutoOptimize() in schedule.openings:
+        raise HotloopError(
+            f"{origin}: auto_optimize can change results, so its program is never returned. Tune the program again."
+        )
     space = Space(program, BUILD_SECONDS)
     try:
         trial = Trial.of(space.replay(schedule))

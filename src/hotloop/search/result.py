@@ -62,8 +62,12 @@ class TuneResult:
         """Runs the tuned program, as `hotloop.load` would give it."""
         return self._function(*args, **kwargs)
 
+    @property
+    def version(self) -> int:
+        return VERSION
+
     def __getstate__(self) -> dict[str, Any]:
-        """A copy reads the global arrays as they were when the function was tuned."""
+        """A copy treats global arrays as `hotloop.load` does."""
         return {**{each.name: getattr(self, each.name) for each in fields(self)}, "captured": {}}
 
     @cached_property

@@ -82,6 +82,10 @@ class Rivals:
         )
 
     def unverifiable(self, original: Trial) -> HotloopError:
+        if original.status == "unverifiable":
+            return HotloopError(
+                f"{self.space.program.name}: {original.reason}. Give realistic arrays with --inputs FILE.npz."
+            )
         return HotloopError(
             f"{self.space.program.name}: the untransformed program differs from itself ({original.reason}). "
             "Make its result depend on its inputs alone, and give valid ones with --inputs."

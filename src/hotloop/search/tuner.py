@@ -59,6 +59,7 @@ def tune_program(
 
     with Checks.open(space, baselines.reference, options.threads, options.mode == "random") as checks:
         session, bench, races_s = checks.session, None, 0.0
+        rivals.notes += checks.notes
         rivals.check_simplify(baselines, checks)
         if predictor and options.mode == "model":
             rivals.predict(predictor)

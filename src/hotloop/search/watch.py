@@ -23,11 +23,11 @@ from hotloop.tree.affine import add
 from hotloop.tree.blocks import element_at, offset
 from hotloop.tree.bounds import is_below
 from hotloop.tree.emit import emit
-from hotloop.tree.expr import ONE, ZERO, Const, Expr, Load, Op, bare, cast, loads, op, operands
+from hotloop.tree.expr import ONE, ZERO, Const, Expr, Load, Op, bare, cast, loads, mentioned, op, operands
 from hotloop.tree.nodes import Array, Assign, Body, Call, If, Loop, Node, Tree, While
-from hotloop.tree.walk import expressions, map_bodies, walk
+from hotloop.tree.walk import expressions, map_bodies, walk, written
 
-_TAKEN, _SINK = "hotloop_taken", "hotloop_sink"
+_TAKEN, _SINK, _CASTS = "hotloop_taken", "hotloop_sink", "hotloop_casts"
 _CHECK = """
 inline bool hotloop_below(double index, double size, int check) {
     if (index >= 0 && index < size) return true;
@@ -35,7 +35,6 @@ inline bool hotloop_below(double index, double size, int check) {
     std::_Exit(1);
 }
 """
-_INT32 = 2.0**31
 
 
 @dataclass(frozen=True)
@@ -47,6 +46,12 @@ class _Check:
     index: Expr
     size: Expr
     around: Body
+
+
+@dataclass(frozen=True)
+class OutOfBounds(Failure):
+    is_fixed: bool
+    """Whether the index follows from loop variables and sizes alone."""
 
 
 class Watch:
@@ -76,13 +81,20 @@ class Watch:
         missed = (test for n, test in enumerate(self._tests) if not self._taken[2 * n : 2 * n + 2].all())
         return next((f"`{bare(test)}`" for test in missed), None)
 
-    def fault(self, inputs: Inputs, symbols: Mapping[str, int], seconds: float) -> Failure | None:
-        """What leaves the program without a meaning on these inputs. It runs only if that is in doubt."""
+    def fault(
+        self, inputs: Inputs, symbols: Mapping[str, int], seconds: float, casts: bool = True
+    ) -> Failure | None:
+        """What leaves the program without a meaning on these inputs. It runs only if that is in doubt.
+
+        With `casts`, a float that does not fit the integer that it is turned into counts too.
+        """
         if self.is_needless(symbols):
             return None
         if isinstance(self._binary, Failure):
-            return None
-        outputs = self._session.run(self._binary, inputs | {_TAKEN: self._taken}, symbols, seconds)
+            return self._binary
+        outputs = self._session.run(
+            self._binary, inputs | {_TAKEN: self._taken, _CASTS: casts}, symbols, seconds
+        )
         if not isinstance(outputs, Failure):
             self._taken = np.array(outputs.get(_TAKEN, self._taken))
             return None
@@ -91,12 +103,19 @@ class Watch:
         check, index, size = self._checks[int(found[1])], found[2], found[3]
         if check.array is None:
             return Failure("unverifiable", "a float does not fit the integer that it is turned into")
-        if check.axis is None:
-            return Failure("wrong", f"a reshaped view of {check.array} reaches element {index} of its {size}")
-        place = [index if n == check.axis else ":" for n in range(len(self.tree.arrays[check.array].shape))]
-        return Failure(
-            "wrong", f"{check.array}[{', '.join(place)}] is out of bounds, as that axis has size {size}"
-        )
+        cause = f"a reshaped view of {check.array} reaches element {index} of its {size}"
+        if check.axis is not None:
+            place = [
+                index if n == check.axis else ":" for n in range(len(self.tree.arrays[check.array].shape))
+            ]
+            cause = f"{check.array}[{', '.join(place)}] is out of bounds, as that axis has size {size}"
+        steering = mentioned(check.index) | {
+            name
+            for n in check.around
+            if isinstance(n, Loop)
+            for name in mentioned(n.start) | mentioned(n.stop)
+        }
+        return OutOfBounds("wrong", cause, not steering & {*self.tree.arrays, *written(self.tree.body)})
 
     def is_needless(self, symbols: Mapping[str, int]) -> bool:
         """Whether the loops' bounds alone keep every access in bounds, and no branches are asked for."""
@@ -112,7 +131,11 @@ class Watch:
     @cached_property
     def _binary(self) -> Binary | Failure:
         def source() -> Iterator[Source]:
-            added = {_TAKEN: Array("int8", (Const(len(self._taken)),), "argument"), _SINK: Array("bool", ())}
+            added = {
+                _TAKEN: Array("int8", (Const(len(self._taken)),), "argument"),
+                _SINK: Array("bool", ()),
+                _CASTS: Array("bool", (), "argument"),
+            }
             tree = replace(self.tree, body=self._body, arrays={**self.tree.arrays, **added}, prelude=_CHECK)
             yield generate_source(emit(tree, scheduled=False), consume=True, draft=True)
 
@@ -137,7 +160,7 @@ class Watch:
         """What watches the node's own expressions."""
         tests: list[Expr] = []
         marks: list[Node] = []
-        floats = set(truncated(self.tree, node))
+        floats = dict(truncated(self.tree, node))
 
         def check(
             array: str | None, axis: int | None, index: Expr, size: Expr, guards: tuple[Expr, ...]
@@ -160,7 +183,9 @@ class Watch:
             for n, part in enumerate(operands(expr)):
                 visit(part, guards + _guards(expr, n))
             if expr in floats:
-                check(None, None, op("+", expr, Const(_INT32)), Const(2 * _INT32), guards)
+                limits = np.iinfo(floats[expr])
+                above = op("-", expr, Const(float(limits.min)))
+                check(None, None, above, Const(float(limits.max) - limits.min), (*guards, Load(_CASTS)))
             if isinstance(expr, Load):
                 array = self.tree.arrays[expr.array]
                 for axis, (index, size) in enumerate(zip(expr.index, array.shape, strict=True)):

@@ -1,13 +1,18 @@
 """The sizes and the index values at which a program certainly reaches outside an array."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import takewhile
+from operator import is_not
 
 import islpy
 
-from hotloop.tree.expr import ZERO, Expr, Load, Name, certain_loads, loads, mentioned
-from hotloop.tree.nodes import Call, If, Let, Loop, Tree
+from hotloop.tree.expr import ZERO, Expr, Load, Name, Op, certain_loads, loads, mentioned, operands, rewrite
+from hotloop.tree.nodes import Assign, Body, Call, If, Let, Loop, Node, Tree
 from hotloop.tree.polyhedra import Polyhedra, Site, sites
-from hotloop.tree.walk import expressions, loops, written
+from hotloop.tree.types import is_integer
+from hotloop.tree.walk import children, expressions, loops, map_expressions, transform, usage, walk, written
 
 
 def _certain_sites(tree: Tree) -> Iterator[Site]:
@@ -21,6 +26,7 @@ def _certain_sites(tree: Tree) -> Iterator[Site]:
 def unsafe_sizes(tree: Tree) -> dict[str, str]:
     """By array, an isl set whose parameters are symbols and integer arguments."""
     found: dict[str, islpy.Set] = {}
+    tree = _with_indices_inlined(tree)
     changing, seen = written(tree.body), set()
     for site in _certain_sites(tree):
         plain = {
@@ -54,6 +60,37 @@ def unsafe_sizes(tree: Tree) -> dict[str, str]:
     return {name: str(unsafe) for name, unsafe in found.items()}
 
 
+def _with_indices_inlined(tree: Tree) -> Tree:
+    """DaCe's frontend puts an integer argument, and sums with it, into variables that are set once."""
+    writes, values = usage(tree.body)[1], dict[Expr, Expr]()
+
+    def inlined(part: Expr) -> Expr:
+        is_cast = isinstance(part, Op) and part.op in ("dace.int32", "dace.int64")
+        return (
+            operands(part)[0] if is_cast and is_integer(operands(part)[0], tree) else values.get(part, part)
+        )
+
+    for node, _ in walk(tree.body):
+        if isinstance(node, Let | Assign) and writes[name := next(iter(written((node,))))] == 1:
+            variable, value = (
+                Name(name) if isinstance(node, Let) else node.target,
+                rewrite(node.value, inlined),
+            )
+            is_plain = not any(load.index for load in loads(value) + loads(variable))
+            if (
+                is_plain
+                and is_integer(variable, tree)
+                and is_integer(value, tree)
+                and not mentioned(value) & set(writes)
+            ):
+                values[variable] = value
+
+    def unset(node: Node) -> Body:
+        return () if isinstance(node, Assign) and node.target in values else (node,)
+
+    return replace(tree, body=map_expressions(transform(tree.body, unset), inlined))
+
+
 def _argument(tree: Tree, atom: Expr) -> str | None:
     if isinstance(atom, Load) and not atom.index and tree.arrays[atom.array].role == "argument":
         name = (
@@ -78,31 +115,44 @@ def gathers(tree: Tree) -> list[tuple[str, str, Expr]]:
     """Arguments whose every element is an index, each with the array that it indexes and that axis's size."""
     found, changing = [], written(tree.body) | {loop.var for loop in loops(tree.body)}
     for site in _certain_sites(tree):
-        around = [node for node, _ in site.around]
-        whole = {
-            (Name(n.var), n.stop) for n in around if isinstance(n, Loop) and (n.start, n.step) == (ZERO, 1)
-        }
-        if not all(isinstance(node, Loop) for node in around):
-            continue
+        around = tuple(node for node, _ in site.around)
         # DaCe's frontend puts an index into a symbol first.
-        earlier = around[-1].body if around and isinstance(around[-1], Loop) else ()
-        lets = {
-            Name(n.name): n.value
-            for n in earlier[: earlier.index(site.node) if earlier else 0]
-            if isinstance(n, Let)
-        }
+        earlier = takewhile(partial(is_not, site.node), children(around[-1]) if around else ())
+        lets: dict[Expr, Expr] = {Name(node.name): node.value for node in earlier if isinstance(node, Let)}
         for index, size in zip(site.element.index, tree.arrays[site.element.array].shape, strict=True):
-            source = lets.get(index, index) if isinstance(index, Name) else index
-            if not isinstance(source, Load) or (mentioned(size) | {source.array}) & changing or loads(size):
-                continue
-            array = tree.arrays[source.array]
-            axes = set(zip(source.index, array.shape, strict=True))
-            if (
-                array.role == "argument"
-                and "int" in array.dtype
-                and axes
-                and axes <= whole
-                and len(axes) == len(array.shape)
-            ):
-                found.append((source.array, site.storage, size))
+            name = _read_whole(tree, around, lets.get(index, index))
+            if name and tree.arrays[name].shape and not (mentioned(size) & changing or loads(size)):
+                found.append((name, site.storage, size))
     return list(dict.fromkeys(found))
+
+
+def divisors(tree: Tree) -> list[str]:
+    """Integer arguments by whose every element an integer is divided, which ends the process at a zero."""
+
+    def visit(expr: Expr) -> Iterator[Expr]:
+        if isinstance(expr, Op) and expr.op in ("/", "//", "%", "PyMod") and is_integer(expr, tree):
+            divisor = expr.args[1]
+            yield divisor.args[0] if isinstance(divisor, Op) and divisor.op.startswith("dace.") else divisor
+        for part in operands(expr)[: 1 if isinstance(expr, Op) and expr.op in ("if", "and", "or") else None]:
+            yield from visit(part)
+
+    statements = ((node, around) for node, around in walk(tree.body) if isinstance(node, Assign | Let))
+    found = (_read_whole(tree, around, each) for node, around in statements for each in visit(node.value))
+    return sorted(set(filter(None, found)))
+
+
+def _read_whole(tree: Tree, around: Body, element: Expr) -> str | None:
+    """The integer argument of which these loops, with no branch among them, read every element."""
+    if not isinstance(element, Load) or not all(isinstance(node, Loop) for node in around):
+        return None
+    array = tree.arrays[element.array]
+    if (
+        array.role != "argument"
+        or array.persistent
+        or "int" not in array.dtype
+        or element.array in written(tree.body)
+    ):
+        return None
+    whole = {(Name(n.var), n.stop) for n in around if isinstance(n, Loop) and (n.start, n.step) == (ZERO, 1)}
+    axes = set(zip(element.index, array.shape, strict=True))
+    return element.array if axes <= whole and len(axes) == len(array.shape) else None

@@ -74,7 +74,9 @@ def convert_shard(source: Path, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for path in sorted(source.glob("[!.]*.mlir")):
         try:
-            save_reproducibly(mlir_to_sdfg(read_text(path), path.name), folder / f"{path.stem}.sdfg")
+            save_reproducibly(
+                mlir_to_sdfg(read_text(path), path.name, apart=True), folder / f"{path.stem}.sdfg"
+            )
         except Exception as error:
             refuse_machine_error(error, folder)
             _log.exception("%s does not convert", path)

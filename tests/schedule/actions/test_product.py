@@ -45,9 +45,11 @@ def test_a_small_factor_keeps_the_sum_finite(build_sdfgs):
     terms = ("(s[0] * a[i, k]) * b[k, j]", "a[i, k] * (b[k, j] * s[0])", "(a[i, k] * b[k, j]) * s[0]")
     trees = (tree_of(NEST.format(f"c[i, j] = c[i, j] + {term}"), s="[1]") for term in terms)
     large = np.full((9, 9), 1e154)
-    for binary in build_sdfgs([emit(applied("product(i); library(product, pure)", tree)) for tree in trees]):
+    for binary in build_sdfgs([emit(applied("product(i)", tree)) for tree in trees]):
         found = call(binary, {"a": large, "b": large, "c": 0 * large, "s": [1e-300]}, {"N": 9})
         np.testing.assert_allclose(found["c"][:, 1:], 8e8, rtol=1e-13)
+    apart = {"a": np.full((9, 9), 1e-307), "b": np.full((9, 9), 1e307), "c": 0 * large, "s": [1e-30]}
+    np.testing.assert_allclose(call(binary, apart, {"N": 9})["c"][:, 1:], 8e-30, rtol=1e-13)
 
 
 @pytest.mark.parametrize(

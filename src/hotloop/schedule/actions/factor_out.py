@@ -4,12 +4,13 @@ Legal when the copy is made for this product alone, and neither `s` nor `A` chan
 Where `A @ B` overflows, or a large `s` could magnify an underflow, loops compute it again as it was written.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
-from hotloop.schedule.action import Action, IllegalError, require
+from hotloop.schedule.action import Action, IllegalError
 from hotloop.schedule.lowering import lowered
+from hotloop.schedule.overflow import overflow_test
 from hotloop.schedule.place import Place, find_call
 from hotloop.tree.blocks import element_at, nest, position
 from hotloop.tree.expr import ONE, ZERO, Const, Expr, Load, Name, Op, cast, mentioned, op, operands
@@ -48,34 +49,26 @@ def _scaling(place: Place, call: Call, copy: Operand, factor: Expr, source: Load
     """What follows the product of the unscaled operands."""
     (result,) = (operand for operand in call.operands if operand.written)
     dtype = place.tree.arrays[result.element.array].dtype
-    require(dtype in ("float32", "float64"), "its operands are neither float32 nor float64")
-
-    def visit(stem: str, statement: Callable[[Load], Assign]) -> Body:
-        variables = [place.fresh(f"{call.label}_{stem}") for _ in result.shape]
-        return nest(
-            variables, result.shape, (statement(element_at(result.element, [*map(Name, variables)])),)
-        )
 
     def unfactored(part: Expr) -> Expr:
         is_copy = isinstance(part, Load) and part.array == copy.element.array
         return op("*", factor, Load(source.array, operands(part))) if is_copy else part
 
-    scale, probe = (
-        Load(place.declare(f"{call.label}_{stem}", Array(dtype, ()))) for stem in ("scale", "probe")
-    )
-    zero = cast(dtype, ZERO)
-    unsafe = op("or", op("!=", probe, ZERO), op(">", op("abs", scale), Const(_LARGEST_FACTOR)))
-    again = (
-        *map_expressions(lowered(place, replace(call, label=f"{call.label}_again")), unfactored),
-        Assign(scale, cast(dtype, ONE)),
-    )
+    scale = Load(place.declare(f"{call.label}_scale", Array(dtype, ())))
+    test, overflowed = overflow_test(place, call.label, result, dtype)
+    unsafe = op("or", overflowed, op("not", op("<=", op("abs", scale), Const(_LARGEST_FACTOR))))
+    again = map_expressions(lowered(place, replace(call, label=f"{call.label}_again")), unfactored)
+    variables = [place.fresh(f"{call.label}_i") for _ in result.shape]
+    element = element_at(result.element, [*map(Name, variables)])
+    # A sum starts from 0.0, so it is never -0.0.
+    scaled = Assign(element, op("+", cast(dtype, ZERO), op("*", scale, element)))
+    flag = Load(place.declare(f"{call.label}_unsafe", Array("bool", ())))
     return (
         Assign(scale, factor),
-        Assign(probe, op("*", zero, scale)),
-        *visit("check", lambda element: Assign(probe, op("+", probe, op("*", zero, element)))),
-        If(unsafe, again),
-        # A sum starts from 0.0, so it is never -0.0.
-        *visit("i", lambda element: Assign(element, op("+", zero, op("*", scale, element)))),
+        *test,
+        Assign(flag, unsafe),
+        If(flag, (*again, Assign(scale, cast(dtype, ONE)))),
+        *nest(variables, result.shape, (scaled,)),
     )
 
 

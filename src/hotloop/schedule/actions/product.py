@@ -15,6 +15,7 @@ from hotloop.schedule.action import Action, IllegalError, require, require_none
 from hotloop.schedule.actions.hoist import is_size, largest
 from hotloop.schedule.matrices import is_matrix
 from hotloop.schedule.nests import perfect_nest
+from hotloop.schedule.overflow import overflow_test
 from hotloop.schedule.place import find_loop
 from hotloop.tree.affine import add, sub
 from hotloop.tree.binding import bound
@@ -24,7 +25,8 @@ from hotloop.tree.nodes import Array, Assign, Body, Call, If, Loop, Node, Operan
 from hotloop.tree.types import dtype_of
 from hotloop.tree.walk import loops, storage, written
 
-_LEAST_SCALE = 2.0**-24
+_HEADROOM = 2**24
+"""A sum of this many finite terms does not overflow once each is divided by it."""
 
 
 @dataclass(frozen=True)
@@ -80,25 +82,31 @@ class Product(Action):
         result = temporary(f"{label}_result", m, n)
         index = [Name(m.var), Name(n.var)]
         term: Expr = element_at(result, index)
-        if factors:
-            # A small factor of whole terms may be what keeps their sum finite, so a part of it comes first.
-            factor = reduce(lambda a, b: op("*", a, b), factors)
-            size = op("min", op("max", op("abs", factor), Const(_LEAST_SCALE)), Const(1.0))
-            early = cast(tree.arrays[target.array].dtype, size)
-            left, term = op("*", early, left), op("*", op("/", factor, early), term)
         blocks = (
             matrix("_a", left, m, k),
             matrix("_b", right, k, n),
             Operand("_c", result, (extent[m.var], extent[n.var]), written=True),
         )
+        steps: list[Node] = [*copies, Call("MatMul", blocks, MatMul(label), label=label)]
+        if factors:
+            # A small factor of whole terms may be what kept their sum finite.
+            dtype, again = tree.arrays[target.array].dtype, place.fresh(f"{label}_again")
+            factor = reduce(lambda a, b: op("*", a, b), factors)
+            scale = Load(place.declare(f"{label}_scale", Array(dtype_of(factor, tree) or dtype, ())))
+            test, overflowed = overflow_test(place, label, blocks[2], dtype)
+            copies.clear()
+            smaller = matrix("_a", op("*", cast(dtype, Const(1 / _HEADROOM)), left), m, k)
+            retry = Call("MatMul", (smaller, *blocks[1:]), MatMul(again), label=again)
+            rescale = Assign(scale, op("*", scale, Const(_HEADROOM)))
+            steps += [Assign(scale, factor), *test, If(overflowed, (*copies, retry, rescale))]
+            term = op("*", scale, term)
         element = element_at(block(target, m, n), index)
         update = nest(
             [m.var, n.var], blocks[2].shape, (Assign(element, op(_sign(statement), element, term)),)
         )
         # BLAS complains of an empty matrix.
         filled = op("and", *(op(">", size, ZERO) for size in extent.values()))
-        call = Call("MatMul", blocks, MatMul(label), label=label)
-        return place.replaced((If(filled, (*copies, call, *update)),))
+        return place.replaced((If(filled, (*steps, *update)),))
 
     @classmethod
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:

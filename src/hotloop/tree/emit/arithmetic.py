@@ -6,17 +6,18 @@ A fused multiply-add is allowed only there, and a minimum or maximum must not de
 from dataclasses import replace
 from functools import reduce
 
-from hotloop.tree.expr import Const, Expr, Load, Op, cast, loads, op, operands, rewrite
+from hotloop.tree.expr import Const, Expr, Load, Op, cast, loads, op, operands, rewrite, subexpressions
 from hotloop.tree.influence import Influence, elements
 from hotloop.tree.nodes import Assign, Body, Node, Tree
 from hotloop.tree.reductions import accumulations, update_operator
 from hotloop.tree.types import converted, dtype_of, is_integer
-from hotloop.tree.walk import transform
+from hotloop.tree.walk import loops, transform, written
 
 
 def spelled_out(tree: Tree) -> Tree:
     accumulating = {id(node): node for node in accumulations(tree)}
-    keeps_nan = any(_forgets(tree, node) for node in accumulating.values())
+    ranking = _ranking(tree)
+    keeps_nan = any(_forgets(tree, node) for key, node in accumulating.items() if key not in ranking)
     # A minimum or maximum may be what keeps an index in bounds when the data holds a NaN.
     indices = [index for load in elements(tree) for index in load.index] if keeps_nan else []
     addressing = Influence.of(tree, through_loops=False).behind(indices) if indices else set()
@@ -36,7 +37,11 @@ def spelled_out(tree: Tree) -> Tree:
             and dtype_of(value, tree) in ("float32", "float64")
         ):
             value = cast(dtype, value)  # g++ inlines the cast, and not the assignment of a real number.
-        if keeps_nan and (node.target.array not in addressing or _forgets(tree, node)):
+        if (
+            keeps_nan
+            and id(node) not in ranking
+            and (node.target.array not in addressing or _forgets(tree, node))
+        ):
             value = _keeping_nan(tree, value)
         if dtype in ("float32", "float64") and id(node) in accumulating and not node.atomic:
             value = _fused(tree, value, node.target, dtype)
@@ -58,6 +63,26 @@ def _forgets(tree: Tree, node: Assign) -> bool:
     while isinstance(last, Op):
         last = last.args[-1]
     return last != node.target
+
+
+def _ranking(tree: Tree) -> set[int]:
+    """The running minima and maxima that an index follows, as in `np.argmax`. No action reorders them."""
+    found: set[int] = set()
+    for loop in loops(tree.body):
+        statements = [node for node in loop.body if isinstance(node, Assign)]
+        indices = (node.value for node in statements if "int" in tree.arrays[node.target.array].dtype)
+        tests = (
+            p.args[0]
+            for value in indices
+            for p in subexpressions(value)
+            if isinstance(p, Op) and p.op == "if"
+        )
+        running = {load for test in tests for load in loads(test) if load.array in written(loop.body)}
+        for node in statements if running else ():
+            extremes = (p for p in subexpressions(node.value) if isinstance(p, Op) and p.op in ("min", "max"))
+            if any(part.args[0] in running for part in extremes):
+                found.add(id(node))
+    return found
 
 
 def _keeping_nan(tree: Tree, value: Expr) -> Expr:

@@ -11,6 +11,7 @@ from dace.properties import CodeBlock
 from dace.sdfg.state import ConditionalBlock, ControlFlowRegion, LoopRegion
 
 from hotloop.tree.affine import add
+from hotloop.tree.blocks import position
 from hotloop.tree.emit.descriptors import dace_type, descriptor, to_sympy
 from hotloop.tree.emit.states import StateWriter, conflict_resolution
 from hotloop.tree.expr import Name, names, show
@@ -81,7 +82,7 @@ class Builder:
         """Declares what `body` needs beyond `given` and the maps' own variables, then emits it."""
         tree = self.tree
         inner = {name for loop in loops(body) if loop.parallel for name in _own(tree, loop)}
-        local = sorted(needs(tree, body) - inner - given)
+        local = sorted(_needs(tree, body) - inner - given)
         variables = [loop.var for loop in loops(body) if loop.var not in inner]
         self.declare_symbols([*(name for name in local if name not in tree.arrays), *variables])
         moving = written(body) | set(variables)
@@ -171,7 +172,7 @@ class Builder:
         ):
             band.append(inner)
         body = band[-1].body
-        outside = needs(tree, body) - _own(tree, loop)
+        outside = _needs(tree, body) - _own(tree, loop)
         arrays = sorted(
             n for n in outside if n in tree.arrays and tree.arrays[n].role in ("argument", "temporary")
         )
@@ -228,6 +229,12 @@ class Builder:
             state.add_nedge(entry, nested, Memlet())
         if not outputs:
             state.add_nedge(nested, leave, Memlet())
+
+
+def _needs(tree: Tree, body: Body) -> set[str]:
+    """Without the names of positions in a call's blocks, which are no symbols."""
+    ranks = (len(o.shape) for node, _ in walk(body) if isinstance(node, Call) for o in node.operands)
+    return needs(tree, body) - set().union(*map(names, position(max(ranks, default=0))))
 
 
 def _own(tree: Tree, loop: Loop) -> set[str]:

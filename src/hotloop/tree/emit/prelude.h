@@ -80,6 +80,7 @@ struct alignas(64) HotloopBlock { HotloopBlock** home; std::size_t bytes; };
 template <int place> struct HotloopScratch {
     static inline struct Spare { HotloopBlock* block; ~Spare() { std::free(__atomic_exchange_n(&block, nullptr, __ATOMIC_ACQ_REL)); } } spare;
     template <class T> __attribute__((malloc, noinline, assume_aligned(64))) static T* take(std::size_t count, std::size_t) {
+        if (std::ptrdiff_t(count) < 0) count = 0;  // As for x[2:] of one element.
         if (count > PTRDIFF_MAX / sizeof(T)) throw std::bad_alloc();
         HotloopBlock** home = omp_in_parallel() ? nullptr : &spare.block;
         HotloopBlock* block = home ? __atomic_exchange_n(home, nullptr, __ATOMIC_ACQ_REL) : nullptr;
