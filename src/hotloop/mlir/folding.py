@@ -18,7 +18,10 @@ _IN_TESTS = _IN_INDICES | {"<", "<=", ">", ">=", "==", "!=", "and", "or", "not"}
 
 
 def fold(tree: Tree, bound: Collection[str], apart: bool) -> Tree:
-    """`bound` names the scalars that are written once, before all their uses. Unless `apart`, arguments may overlap."""
+    """`bound` names the scalars that are written once, before all their uses.
+
+    Unless the arguments are `apart`, a store to one may change any other.
+    """
     body = _prune(tree, tree.body)
     memrefs = (name for name in tree.arguments if name in tree.arrays and tree.arrays[name].shape)
     body = _prune(tree, _Folder(tree, bound, _reads(body), frozenset(() if apart else memrefs)).block(body))

@@ -19,7 +19,7 @@ def replay(program: Program, schedule: Schedule, origin: Path, threads: int) -> 
     """The text of `tuned.sdfg`. Every step is checked for legality again."""
     if AutoOptimize() in schedule.openings:
         raise HotloopError(
-            f"{origin}: auto_optimize can change results, so its program is never returned. Tune the program again."
+            f"{origin}: auto_optimize can change results, so its program is never returned. Tune again."
         )
     space = Space(program, BUILD_SECONDS)
     try:

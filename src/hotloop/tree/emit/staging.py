@@ -1,4 +1,4 @@
-"""NumPy reads all of `a` before `b[1:] += a[:-1]` writes to `b`. DaCe does not, which shows if they overlap."""
+"""NumPy reads all of `a` before `b[1:] += a[:-1]` writes to `b`. DaCe does not, which overlap shows."""
 
 import copy
 from typing import Any
