@@ -1,6 +1,7 @@
 """Spells out the steps of reductions, whose order a schedule may have changed.
 
-A fused multiply-add is allowed only there, and a minimum or maximum must not depend on where a NaN comes.
+A fused multiply-add is allowed only there and in recurrences, and a minimum or maximum must not depend on
+where a NaN comes.
 """
 
 from dataclasses import replace
@@ -45,6 +46,8 @@ def spelled_out(tree: Tree) -> Tree:
             value = _keeping_nan(tree, value)
         if dtype in ("float32", "float64") and id(node) in accumulating and not node.atomic:
             value = _fused(tree, value, node.target, dtype)
+        elif dtype in ("float32", "float64") and not node.atomic:
+            value = _fused_recurrence(tree, value, node.target, dtype)
         return (replace(node, value=rewrite(value, inlined)),)
 
     return replace(tree, body=transform(tree.body, spell))
@@ -111,3 +114,18 @@ def _fused(tree: Tree, value: Expr, target: Load, dtype: str) -> Expr:
         return op(value.op, total, term)
     left, right = (converted(factor, dtype, tree) for factor in term.args)
     return cast(dtype, op("hotloop_fma", op("neg", left) if value.op == "-" else left, right, total))
+
+
+def _fused_recurrence(tree: Tree, value: Expr, target: Load, dtype: str) -> Expr:
+    """In `x[k + 1] = x[k] * a + b`, each step waits for the last, and one operation ends before two do."""
+    if not (isinstance(value, Op) and value.op == "+" and dtype_of(value, tree) == dtype):
+        return value
+    for term, rest in (value.args, value.args[::-1]):
+        factors = (
+            term.args if isinstance(term, Op) and term.op == "*" and dtype_of(term, tree) == dtype else ()
+        )
+        if any(isinstance(each, Load) and each.array == target.array and each != target for each in factors):
+            return cast(
+                dtype, op("hotloop_fma", *(converted(each, dtype, tree) for each in (*factors, rest)))
+            )
+    return value

@@ -1,5 +1,6 @@
 #ifndef HOTLOOP_PRELUDE
 #define HOTLOOP_PRELUDE
+#include <cstddef>
 #include <cstdlib>
 #include <omp.h>
 // DaCe's default flags drop the sign of zero, turn 0 * NaN into 0 and divide by multiplying with a reciprocal.
@@ -77,21 +78,26 @@ template <class T> inline T hotloop_fma(T a, T b, T c) { return a * b + c; }
 // back, so that the next call takes no page faults.
 namespace dace { namespace {
 struct alignas(64) HotloopBlock { HotloopBlock** home; std::size_t bytes; };
-template <int place> struct HotloopScratch {
-    static inline struct Spare { HotloopBlock* block; ~Spare() { std::free(__atomic_exchange_n(&block, nullptr, __ATOMIC_ACQ_REL)); } } spare;
-    template <class T> __attribute__((malloc, noinline, assume_aligned(64))) static T* take(std::size_t count, std::size_t) {
-        if (std::ptrdiff_t(count) < 0) count = 0;  // As for x[2:] of one element.
-        if (count > PTRDIFF_MAX / sizeof(T)) throw std::bad_alloc();
-        HotloopBlock** home = omp_in_parallel() ? nullptr : &spare.block;
-        HotloopBlock* block = home ? __atomic_exchange_n(home, nullptr, __ATOMIC_ACQ_REL) : nullptr;
-        std::size_t bytes = (count * sizeof(T) + 63) / 64 * 64;
-        if (!block || block->bytes < bytes) {
-            std::free(block);
-            if (!(block = static_cast<HotloopBlock*>(std::aligned_alloc(64, 64 + bytes)))) throw std::bad_alloc();
-            *block = {home, bytes};
-        }
-        return reinterpret_cast<T*>(block + 1);
+struct HotloopSpare {
+    HotloopBlock* block;
+    ~HotloopSpare() { std::free(__atomic_exchange_n(&block, nullptr, __ATOMIC_ACQ_REL)); }
+};
+__attribute__((malloc, noinline, assume_aligned(64))) inline void* hotloop_take(HotloopSpare& spare, std::ptrdiff_t count, std::size_t size) {
+    if (count < 0) count = 0;  // As for x[2:] of one element.
+    if (std::size_t(count) > PTRDIFF_MAX / size) throw std::bad_alloc();
+    HotloopBlock** home = omp_in_parallel() ? nullptr : &spare.block;
+    HotloopBlock* block = home ? __atomic_exchange_n(home, nullptr, __ATOMIC_ACQ_REL) : nullptr;
+    std::size_t bytes = (count * size + 63) / 64 * 64;
+    if (!block || block->bytes < bytes) {
+        std::free(block);
+        if (!(block = static_cast<HotloopBlock*>(std::aligned_alloc(64, 64 + bytes)))) throw std::bad_alloc();
+        *block = {home, bytes};
     }
+    return block + 1;
+}
+template <int place> struct HotloopScratch {
+    static inline HotloopSpare spare;
+    template <class T> static T* take(std::ptrdiff_t count, std::size_t) { return static_cast<T*>(hotloop_take(spare, count, sizeof(T))); }
 };
 __attribute__((noinline)) inline void hotloop_release(void* array, std::size_t) {
     HotloopBlock* block = static_cast<HotloopBlock*>(array) - 1;
