@@ -22,7 +22,7 @@ _VALUES = {
     "NaN": (np.nan,),
 }
 _WINDOWS_OR_PRODUCTS = re.compile(
-    r"aten\.(b|add)?mm|matmul|dot_general|convolution|\.conv_?\dd|reduce_window"
+    r"aten\.(b|add)?mm|matmul|hlo\.dot|convolution|\.conv_?\dd|reduce_window"
 )
 _MOST_PLACES = 48
 _NUDGES, _MARGIN = 3, 10
