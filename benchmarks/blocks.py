@@ -12,10 +12,10 @@ import torch
 from torch.nn import functional
 
 from hotloop.accelerate.measure import largest_error
+from hotloop.experiment.report.table import VERSION, write_csv
 from hotloop.measure.machine import cpu_name
 from hotloop.measure.memory import keep_heap
 from hotloop.measure.statistics import paired_speedup, timed_turn
-from hotloop.report.table import VERSION, write_csv
 
 
 def rms_norm_residual(x, residual, weight):

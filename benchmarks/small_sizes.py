@@ -13,7 +13,6 @@ from pathlib import Path
 
 from dace import SDFG
 
-from hotloop.errors import HotloopError
 from hotloop.measure.binary import Binary
 from hotloop.measure.build import build
 from hotloop.measure.session import Session
@@ -22,6 +21,7 @@ from hotloop.measure.worker import Server
 from hotloop.programs.load import load_program
 from hotloop.programs.npbench import Benchmark, read_benchmarks
 from hotloop.programs.program import Program
+from hotloop.support.errors import HotloopError
 
 PRIME = 13
 

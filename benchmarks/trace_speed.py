@@ -14,8 +14,8 @@ from statistics import median
 
 import pandas as pd
 
+from hotloop.experiment.report.table import VERSION, write_csv
 from hotloop.measure.machine import cpu_name
-from hotloop.report.table import VERSION, write_csv
 
 RECORD = """
 import sys, torch, hotloop

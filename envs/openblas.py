@@ -23,7 +23,7 @@ def succeeds(*command: str | Path, quiet: bool = False) -> bool:
 
 def found() -> bool:
     """Asks a new interpreter, which sees what has just been installed."""
-    probe = "from hotloop.measure.toolchain import find_openblas; assert find_openblas()"
+    probe = "from hotloop.codegen.toolchain import find_openblas; assert find_openblas()"
     return succeeds(sys.executable, "-c", probe, quiet=True)
 
 

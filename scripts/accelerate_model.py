@@ -1,5 +1,5 @@
 import hotloop
-from hotloop.workflow.job import job
+from hotloop.experiment.workflow.job import job
 
 with job(snakemake):
     params = snakemake.params

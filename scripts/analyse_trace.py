@@ -1,11 +1,11 @@
 from pathlib import Path
 
-from hotloop.files import write_json
+from hotloop.experiment.workflow.job import job
+from hotloop.support.files import write_json
 from hotloop.trace.analyse.summary import analyse
 from hotloop.trace.analyse.views import write_view
 from hotloop.trace.et.folder import read_traces
 from hotloop.trace.validate import validate
-from hotloop.workflow.job import job
 
 with job(snakemake):
     traces = read_traces(Path(snakemake.input[0]))

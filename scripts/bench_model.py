@@ -1,9 +1,9 @@
 from pathlib import Path
 
 import hotloop
-from hotloop.errors import refuse_machine_fault
-from hotloop.workflow.job import job
-from hotloop.workflow.timeouts import note_timeout
+from hotloop.experiment.workflow.job import job
+from hotloop.experiment.workflow.timeouts import note_timeout
+from hotloop.support.errors import refuse_machine_fault
 
 with job(snakemake):
     params, threads = snakemake.params, int(snakemake.wildcards.workers)

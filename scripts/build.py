@@ -1,8 +1,8 @@
 from pathlib import Path
 
 from hotloop.dataset.build import build_samples
-from hotloop.workflow.job import job
-from hotloop.workflow.timeouts import note_timeout
+from hotloop.experiment.workflow.job import job
+from hotloop.experiment.workflow.timeouts import note_timeout
 
 with job(snakemake):
     timed_out = build_samples(

@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from hotloop.trace.training import Job, capture_model
-from hotloop.workflow.job import job
+from hotloop.bench.networks.capture import Job, capture_model
+from hotloop.experiment.workflow.job import job
 
 with job(snakemake):
     params = snakemake.params

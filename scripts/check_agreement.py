@@ -1,9 +1,9 @@
 from pathlib import Path
 
-from hotloop.errors import HotloopError
-from hotloop.report.agreement import agreement
-from hotloop.report.table import write_csv
-from hotloop.workflow.job import job
+from hotloop.experiment.report.agreement import agreement
+from hotloop.experiment.report.table import write_csv
+from hotloop.experiment.workflow.job import job
+from hotloop.support.errors import HotloopError
 
 with job(snakemake):
     fresh = Path(snakemake.input.fresh)

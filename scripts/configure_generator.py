@@ -1,8 +1,8 @@
 from pathlib import Path
 
-from hotloop.files import write_text
-from hotloop.workflow.generation import fit_generator, generator_text
-from hotloop.workflow.job import job
+from hotloop.experiment.workflow.generation import fit_generator, generator_text
+from hotloop.experiment.workflow.job import job
+from hotloop.support.files import write_text
 
 with job(snakemake):
     profile, file = [*snakemake.input.fresh, *snakemake.input.stored], snakemake.input.file

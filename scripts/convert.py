@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from hotloop.workflow.generation import convert_shard
-from hotloop.workflow.job import job
+from hotloop.experiment.workflow.generation import convert_shard
+from hotloop.experiment.workflow.job import job
 
 with job(snakemake):
     convert_shard(Path(snakemake.input[0]), Path(snakemake.output[0]))

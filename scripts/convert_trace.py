@@ -1,7 +1,7 @@
 from pathlib import Path
 
+from hotloop.experiment.workflow.job import job
 from hotloop.trace.convert.files import convert_folder
-from hotloop.workflow.job import job
 
 with job(snakemake):
     first = Path(snakemake.input[0])

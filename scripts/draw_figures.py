@@ -1,11 +1,11 @@
 from pathlib import Path
 
 from hotloop.accelerate.run import read_result
-from hotloop.report.figures import draw
-from hotloop.report.lanes import accelerate_table, model_table, trace_table
-from hotloop.report.table import read_csv
-from hotloop.report.traces import TraceRun
-from hotloop.workflow.job import job
+from hotloop.experiment.report.figures import draw
+from hotloop.experiment.report.lanes import accelerate_table, model_table, trace_table
+from hotloop.experiment.report.table import read_csv
+from hotloop.experiment.report.traces import TraceRun
+from hotloop.experiment.workflow.job import job
 
 with job(snakemake):
     files, folder = snakemake.input, Path(snakemake.output[0])

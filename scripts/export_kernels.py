@@ -1,8 +1,8 @@
 from pathlib import Path
 
-from hotloop.workflow.job import job
-from hotloop.workflow.kernels import Kernel, export_kernel
-from hotloop.workflow.timeouts import note_timeout
+from hotloop.experiment.workflow.job import job
+from hotloop.experiment.workflow.kernels import Kernel, export_kernel
+from hotloop.experiment.workflow.timeouts import note_timeout
 
 with job(snakemake):
     for kernel in snakemake.params.kernels:

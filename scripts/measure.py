@@ -1,9 +1,9 @@
 from pathlib import Path
 
 from hotloop.dataset.measure import measure_builds
+from hotloop.experiment.workflow.job import job
+from hotloop.experiment.workflow.timeouts import note_timeout
 from hotloop.measure.limits import Limits
-from hotloop.workflow.job import job
-from hotloop.workflow.timeouts import note_timeout
 
 with job(snakemake):
     timed_out = measure_builds(

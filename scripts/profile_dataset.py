@@ -5,9 +5,9 @@ import pandas as pd
 
 from hotloop.dataset.origin import program_of
 from hotloop.dataset.table import read_table
-from hotloop.files import write_text
+from hotloop.experiment.workflow.job import job
 from hotloop.programs.profile import profile_programs
-from hotloop.workflow.job import job
+from hotloop.support.files import write_text
 
 with job(snakemake):
     rows = pd.concat(read_table(Path(path)) for path in snakemake.input)

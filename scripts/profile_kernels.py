@@ -1,9 +1,9 @@
 import json
 from pathlib import Path
 
-from hotloop.files import write_text
-from hotloop.workflow.job import job
-from hotloop.workflow.kernels import Kernel, profile_kernels
+from hotloop.experiment.workflow.job import job
+from hotloop.experiment.workflow.kernels import Kernel, profile_kernels
+from hotloop.support.files import write_text
 
 with job(snakemake):
     profile = profile_kernels([Kernel(**kernel) for kernel in snakemake.params.kernels])

@@ -1,8 +1,8 @@
 from pathlib import Path
 
-from hotloop.workflow.job import job
-from hotloop.workflow.kernels import Kernel, compare_modes
-from hotloop.workflow.timeouts import note_timeout
+from hotloop.experiment.workflow.job import job
+from hotloop.experiment.workflow.kernels import Kernel, compare_modes
+from hotloop.experiment.workflow.timeouts import note_timeout
 
 with job(snakemake):
     params = snakemake.params

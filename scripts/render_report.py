@@ -6,12 +6,12 @@ import pandas as pd
 from hotloop.accelerate.run import read_result
 from hotloop.bench.table import read_table as read_backends
 from hotloop.dataset.table import read_table
-from hotloop.files import read_text, write_text
-from hotloop.report.page import render
-from hotloop.report.run import Run, read_tuning
-from hotloop.report.table import read_comparisons
-from hotloop.report.traces import TraceRun
-from hotloop.workflow.job import job
+from hotloop.experiment.report.page import render
+from hotloop.experiment.report.run import Run, read_tuning
+from hotloop.experiment.report.table import read_comparisons
+from hotloop.experiment.report.traces import TraceRun
+from hotloop.experiment.workflow.job import job
+from hotloop.support.files import read_text, write_text
 
 with job(snakemake):
     files = snakemake.input

@@ -1,12 +1,12 @@
 import time
 from pathlib import Path
 
-from hotloop.errors import HotloopError, refuse_machine_fault
-from hotloop.files import write_json
+from hotloop.experiment.workflow.job import job
+from hotloop.experiment.workflow.timeouts import note_timeout
+from hotloop.support.errors import HotloopError, refuse_machine_fault
+from hotloop.support.files import write_json
 from hotloop.trace.et.folder import read_traces
 from hotloop.trace.replay.run import VERSION, replay
-from hotloop.workflow.job import job
-from hotloop.workflow.timeouts import note_timeout
 
 with job(snakemake):
     traces, params = read_traces(Path(snakemake.input[0])), snakemake.params

@@ -1,9 +1,9 @@
 from pathlib import Path
 
 from hotloop.dataset.sample import find_programs, sample_programs
+from hotloop.experiment.workflow.job import job
+from hotloop.experiment.workflow.timeouts import note_timeout
 from hotloop.search.visits import visited_schedules
-from hotloop.workflow.job import job
-from hotloop.workflow.timeouts import note_timeout
 
 with job(snakemake):
     paths, params = [Path(path) for path in snakemake.input.programs], snakemake.params

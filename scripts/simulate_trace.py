@@ -1,10 +1,10 @@
 from pathlib import Path
 
-from hotloop.files import write_json
+from hotloop.experiment.workflow.job import job
+from hotloop.support.files import write_json
 from hotloop.trace.et.folder import read_traces
 from hotloop.trace.simulate.estimate import WhatIf
 from hotloop.trace.simulate.run import simulate
-from hotloop.workflow.job import job
 
 with job(snakemake):
     traces, params, folder = (

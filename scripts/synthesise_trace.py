@@ -1,9 +1,9 @@
 from pathlib import Path
 
-from hotloop.files import write_json
+from hotloop.experiment.workflow.job import job
+from hotloop.support.files import write_json
 from hotloop.trace.et.folder import read_traces, write_traces
 from hotloop.trace.synth.run import synthesise
-from hotloop.workflow.job import job
 
 with job(snakemake):
     params, folder = snakemake.params, Path(snakemake.output[0])

@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from hotloop.report.table import read_comparisons, write_csv
-from hotloop.workflow.job import job
+from hotloop.experiment.report.table import read_comparisons, write_csv
+from hotloop.experiment.workflow.job import job
 
 with job(snakemake):
     write_csv(read_comparisons([Path(path) for path in snakemake.input]), Path(snakemake.output[0]))

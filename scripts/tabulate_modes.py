@@ -1,9 +1,9 @@
 from pathlib import Path
 
-from hotloop.files import write_text
-from hotloop.report.plots import search_time
-from hotloop.report.table import read_modes, write_csv
-from hotloop.workflow.job import job
+from hotloop.experiment.report.plots import search_time
+from hotloop.experiment.report.table import read_modes, write_csv
+from hotloop.experiment.workflow.job import job
+from hotloop.support.files import write_text
 
 with job(snakemake):
     rows = read_modes([Path(path) for path in snakemake.input])

@@ -1,13 +1,13 @@
 import json
 from pathlib import Path
 
-from hotloop.files import atomic, write_text
-from hotloop.model.evaluate import predictions, summary
-from hotloop.model.examples import read_examples
-from hotloop.model.predict import CostModel
-from hotloop.model.split import SHIPPED_SEED, split_of
-from hotloop.model.train import Settings, train
-from hotloop.workflow.job import job
+from hotloop.costmodel.evaluate import predictions, summary
+from hotloop.costmodel.examples import read_examples
+from hotloop.costmodel.predict import CostModel
+from hotloop.costmodel.split import SHIPPED_SEED, split_of
+from hotloop.costmodel.train import Settings, train
+from hotloop.experiment.workflow.job import job
+from hotloop.support.files import atomic, write_text
 
 with job(snakemake):
     settings, seed, output = dict(snakemake.params.settings), snakemake.params.seed, snakemake.output

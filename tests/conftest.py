@@ -7,11 +7,11 @@ import subprocess
 
 import pytest
 
-from hotloop.files import cache_dir
 from hotloop.measure.binary import Binary
 from hotloop.measure.build import build
 from hotloop.measure.call import call
 from hotloop.measure.source import generate_source
+from hotloop.support.files import cache_dir
 
 
 def pytest_addoption(parser):

@@ -9,9 +9,9 @@ import pytest
 
 from hotloop.dataset.sample import sample_programs
 from hotloop.dataset.table import SAMPLES, read_rows
-from hotloop.errors import HotloopError
-from hotloop.files import cache_dir
-from hotloop.workflow.isolate import isolated
+from hotloop.experiment.workflow.isolate import isolated
+from hotloop.support.errors import HotloopError
+from hotloop.support.files import cache_dir
 
 HOTLOOP = Path(sys.executable).with_name("hotloop")
 KERNEL = """import dace
@@ -84,8 +84,8 @@ def test_a_limit_or_an_interrupt_prints_no_traceback(code, status, message):
     script = f"""import signal
 from pathlib import Path
 from resource import RLIMIT_FSIZE, setrlimit
-from hotloop.errors import one_message
-from hotloop.files import write_text
+from hotloop.support.errors import one_message
+from hotloop.support.files import write_text
 with one_message():
     {code}
 """

@@ -7,24 +7,11 @@ from pathlib import Path
 
 import hotloop
 
-LAYERS = [
-    "errors",
-    "codehash files plugins",
-    "tree",
-    "forge",
-    "measure mlir programs",
-    "networks runtime schedule",
-    "dataset",
-    "model",
-    "search trace",
-    "backends frontends",
-    "bench report",
-    "accelerate export doctor",
-    "workflow",
-    "api",
-    "__init__ cli",
-]
-"""A package may import those of its own line and of earlier ones."""
+LAYERS = """
+    support runtime tree codegen importers programs schedule measure forge dataset costmodel search trace
+    bench accelerate experiment api __init__ cli
+""".split()  # noqa: SIM905
+"""A package may import only those before it."""
 
 
 def imported(file):
@@ -37,7 +24,7 @@ def imported(file):
 
 def test_no_package_imports_a_later_one():
     root = Path(hotloop.__file__).parent
-    layer = {name: n for n, line in enumerate(LAYERS) for name in line.split()}
+    layer = {name: n for n, name in enumerate(LAYERS)}
     upward = [
         f"{file.relative_to(root)} imports {name}"
         for file in root.rglob("*.py")

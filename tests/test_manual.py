@@ -89,7 +89,7 @@ def test_examples(pages, tmp_path):
         (tmp_path / "kernel.py").write_text(KERNEL)
         subprocess.run([sys.executable, "kernel.py"], cwd=tmp_path, check=True)
         (model := tmp_path / "results" / "model").mkdir(parents=True)
-        shutil.copy(ROOT / "src/hotloop/model/shipped.npz", model / "model.npz")
+        shutil.copy(ROOT / "src/hotloop/costmodel/shipped.npz", model / "model.npz")
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     count = 0
     for language, text, name in (block for page in pages for block in blocks(page)):

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 from hotloop.accelerate.options import Options as LoopOptions
 from hotloop.bench.options import Options as BenchOptions
 from hotloop.measure.machine import available_cpus
-from hotloop.search.clock import Clock
+from hotloop.search.budget import Budget
 from hotloop.search.options import Options
 from hotloop.search.result import TuneResult
 
 if TYPE_CHECKING:
+    from hotloop.bench.frontends.pytorch.training import TrainingStep
     from hotloop.bench.inline import CompiledModel
-    from hotloop.frontends.pytorch.training import TrainingStep
     from hotloop.trace.capture import Capture
 
 
@@ -54,7 +54,7 @@ def tune(
         seed=seed,
         cache=cache,
     )
-    clock = Clock(budget, progress)
+    clock = Budget(budget, progress)
 
     from hotloop.programs.load import load_program
     from hotloop.search.tuner import tune_program
@@ -159,7 +159,7 @@ def training_step(
     `batch` is the module's inputs, then the target for `loss(outputs, target)`. The step takes
     `(*state, *batch)` and returns `(loss, *state)`. The example inputs hold the initial state.
     """
-    from hotloop.frontends.pytorch.training import TrainingStep
+    from hotloop.bench.frontends.pytorch.training import TrainingStep
 
     step = TrainingStep(model, loss, lr, momentum)
     return step, (*step.initial_state(), *batch)

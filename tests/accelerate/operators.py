@@ -10,8 +10,8 @@ from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from hotloop.accelerate.lowering.tracer import is_view
-from hotloop.accelerate.spec import Spec
+from hotloop.importers.fx.spec import Spec
+from hotloop.importers.fx.tracer import is_view
 
 ELEMENTWISE = """
 x.abs(); -x; x.sign(); x.sgn(); x.floor(); x.ceil(); x.trunc(); x.frac(); x.round(); x.reciprocal(); x.sqrt()

@@ -18,10 +18,10 @@ from torch.utils._python_dispatch import _get_current_dispatch_mode
 
 from hotloop.accelerate import backend, tuning
 from hotloop.accelerate.judge import Judge
-from hotloop.accelerate.lowering.elements import RULES
 from hotloop.accelerate.store import read_entry
-from hotloop.files import cache_dir
+from hotloop.importers.fx.elements import RULES
 from hotloop.measure import schedstat
+from hotloop.support.files import cache_dir
 
 AMPLE = {"budget": 600}
 

@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from hotloop.accelerate.judge import Judge
 from hotloop.accelerate.part import Part
-from hotloop.accelerate.spec import Spec
+from hotloop.importers.fx.spec import Spec
 
 aten = torch.ops.aten
 

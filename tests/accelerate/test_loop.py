@@ -11,9 +11,9 @@ import hotloop
 from hotloop.accelerate.hotspots import Spot, hot_spots, projected
 from hotloop.accelerate.measure import compare_steps, largest_error
 from hotloop.accelerate.run import read_result
-from hotloop.errors import HotloopError
-from hotloop.networks.copies import copy_of
-from hotloop.networks.load import forget_network, load_network
+from hotloop.bench.networks.copies import copy_of
+from hotloop.bench.networks.load import forget_network, load_network
+from hotloop.support.errors import HotloopError
 from hotloop.trace.convert.files import Sources, convert_rank
 from hotloop.trace.et.folder import read_traces
 from hotloop.trace.simulate.estimate import WhatIf, estimate

@@ -10,13 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from hotloop.accelerate.lowering.function import lower
-from hotloop.accelerate.lowering.index import Unsupported, flat
-from hotloop.accelerate.lowering.nests import nests_over
-from hotloop.accelerate.spec import Spec
+from hotloop.importers.fx.function import lower
+from hotloop.importers.fx.index import Unsupported, flat
+from hotloop.importers.fx.nests import nests_over
+from hotloop.importers.fx.spec import Spec
+from hotloop.importers.mlir.convert import mlir_to_sdfg
 from hotloop.measure.call import call
 from hotloop.measure.layout import result_names
-from hotloop.mlir.convert import mlir_to_sdfg
 
 aten = torch.ops.aten
 torch.manual_seed(0)

@@ -7,15 +7,15 @@ import dace
 import pytest
 import torch
 
-from hotloop.accelerate.lowering.elements import RULES
-from hotloop.accelerate.lowering.function import lower
-from hotloop.accelerate.lowering.index import Unsupported
-from hotloop.accelerate.lowering.rewrites import DECOMPOSED, REWRITES
-from hotloop.accelerate.spec import Spec
 from hotloop.accelerate.worker import FLAGS
+from hotloop.importers.fx.elements import RULES
+from hotloop.importers.fx.function import lower
+from hotloop.importers.fx.index import Unsupported
+from hotloop.importers.fx.rewrites import DECOMPOSED, REWRITES
+from hotloop.importers.fx.spec import Spec
+from hotloop.importers.mlir.convert import mlir_to_sdfg
 from hotloop.measure.call import call
 from hotloop.measure.layout import result_names
-from hotloop.mlir.convert import mlir_to_sdfg
 from tests.accelerate.operators import (
     ELEMENTWISE,
     INTEGERS,

@@ -11,9 +11,9 @@ import torch
 
 import hotloop
 from hotloop.accelerate.part import Part
-from hotloop.accelerate.spec import Spec
 from hotloop.accelerate.store import FAILED, FASTER, LIBRARY, Entry, Record, keep, recall
-from hotloop.files import cache_dir
+from hotloop.importers.fx.spec import Spec
+from hotloop.support.files import cache_dir
 
 ENTRY = Entry(Record(FASTER), {LIBRARY: b"code" * 100})
 

@@ -14,7 +14,7 @@ import pytest
 import hotloop
 from hotloop.bench.changes import compare_runs
 from hotloop.bench.placement import choose_cpus
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 
 PLUGIN = """
 import os, time

@@ -10,10 +10,10 @@ import torch
 from torch import nn
 
 import hotloop
-from hotloop.backends import iree_math
+from hotloop.bench.backends import iree_math
 from hotloop.bench.check import tolerances
+from hotloop.bench.frontends.choose import choose_frontend, examples
 from hotloop.bench.probes import example_tolerances
-from hotloop.frontends.choose import choose_frontend, examples
 
 
 def layer(x, y):

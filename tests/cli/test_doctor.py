@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from hotloop.doctor import timing
+from hotloop.cli.diagnosis import timing
 
 
 def doctor(**environment):

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from hotloop.cli.arguments import parse_symbols
-from hotloop.errors import HotloopError
 from hotloop.measure.source import generate_source
+from hotloop.support.errors import HotloopError
 
 KERNEL = """
 import dace

@@ -9,20 +9,20 @@ import dace
 import numpy as np
 import pytest
 
+from hotloop.costmodel.replay import replay_examples
 from hotloop.dataset.build import build_samples
 from hotloop.dataset.measure import measure_builds
 from hotloop.dataset.merge import merge_shards, stored_programs, unpack_shard
 from hotloop.dataset.origin import open_program
 from hotloop.dataset.sample import find_programs, sample_programs
 from hotloop.dataset.table import SAMPLES, dump_source, load_source, read_rows, read_table, write_rows
-from hotloop.errors import HotloopError, MachineError
-from hotloop.files import cache_dir
 from hotloop.measure.limits import Limits
 from hotloop.measure.source import generate_source
-from hotloop.model.replay import replay_examples
 from hotloop.programs.load import load_program
 from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Space
+from hotloop.support.errors import HotloopError, MachineError
+from hotloop.support.files import cache_dir
 
 N = dace.symbol("N")
 OPTIONS = {"schedules": 3, "seed": 1, "symbols": {"N": 96, "UNUSED": 1}}

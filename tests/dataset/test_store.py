@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 
 from hotloop.dataset.store import Store, conditions
-from hotloop.errors import KILLED, HotloopError, MachineError
 from hotloop.measure.limits import Limits
 from hotloop.measure.machine import describe_machine
-from hotloop.measure.results import Measurement
+from hotloop.support.errors import KILLED, HotloopError, MachineError
+from hotloop.support.results import Measurement
 
 TIMED = Measurement("ok", median_s=0.5, min_s=0.4, noise=0.1, repeats=5)
 

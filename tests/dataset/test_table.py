@@ -3,7 +3,7 @@ import pytest
 
 from hotloop.dataset.merge import merge_shards
 from hotloop.dataset.table import MEASUREMENTS, SAMPLES, read_table, write_rows
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 
 
 def test_merging_drops_repeats_but_keeps_other_machines(tmp_path):

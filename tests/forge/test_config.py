@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from hotloop.errors import HotloopError
 from hotloop.forge.config import DEFAULTS, parse_config, read_config
+from hotloop.support.errors import HotloopError
 
 
 def test_reads_a_file_as_an_editor_saves_it(tmp_path):

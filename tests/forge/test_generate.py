@@ -1,4 +1,4 @@
-"""What generated programs look like and how they behave. tests/mlir checks them against mlir-runner."""
+"""What generated programs look like and do. The importer tests check them against mlir-runner."""
 
 import hashlib
 import re
@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hotloop.errors import HotloopError
 from hotloop.forge.builder import build_module
 from hotloop.forge.config import GROUPS, parse_config, read_config
 from hotloop.forge.generate import WORKING_SETS, generate, plan_program
 from hotloop.forge.plan import depth, work
+from hotloop.importers.mlir.convert import mlir_to_sdfg
 from hotloop.measure.call import call
-from hotloop.mlir.convert import mlir_to_sdfg
+from hotloop.support.errors import HotloopError
 
 SMALL = "limit.maxBytes = 300000\nlimit.work = 3000000\n"
 

@@ -15,20 +15,20 @@ from hotloop.accelerate.run import read_result
 from hotloop.accelerate.store import read_entry
 from hotloop.bench.record import Record
 from hotloop.bench.table import read_table as read_bench
+from hotloop.costmodel.predict import CostModel
 from hotloop.dataset.store import read_records
 from hotloop.dataset.table import read_table
-from hotloop.errors import HotloopError
-from hotloop.model.predict import CostModel
-from hotloop.report.accelerate import render
-from hotloop.report.run import read_tuning
-from hotloop.report.table import mean_by_mode, mean_speedup, read_csv
+from hotloop.experiment.report.accelerate import render
+from hotloop.experiment.report.run import read_tuning
+from hotloop.experiment.report.table import mean_by_mode, mean_speedup, read_csv
+from hotloop.experiment.workflow.config import complete
+from hotloop.experiment.workflow.generation import fit_generator
+from hotloop.experiment.workflow.home import workflow_folder
+from hotloop.experiment.workflow.manifest import read_runs
 from hotloop.schedule.schedule import Schedule
+from hotloop.support.errors import HotloopError
 from hotloop.trace.et.file import read_trace
 from hotloop.trace.pytorch.linked import read_linked
-from hotloop.workflow.config import complete
-from hotloop.workflow.generation import fit_generator
-from hotloop.workflow.home import workflow_folder
-from hotloop.workflow.manifest import read_runs
 
 V1 = Path(__file__).with_name("v1")
 SCHEMA = workflow_folder() / "workflow" / "schemas" / "config.schema.yaml"

@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hotloop.errors import MachineError
-from hotloop.files import cache_dir
+from hotloop.codegen.header import precompile_header
+from hotloop.codegen.toolchain import find_toolchain
 from hotloop.measure.binary import Binary
 from hotloop.measure.build import build
 from hotloop.measure.call import call
-from hotloop.measure.header import precompile_header
 from hotloop.measure.source import generate_source
-from hotloop.measure.toolchain import find_toolchain
+from hotloop.support.errors import MachineError
+from hotloop.support.files import cache_dir
 
 SLOW_TO_COMPILE = """
 template <int I> constexpr long spin() {

@@ -2,8 +2,8 @@ import dace
 import numpy as np
 import pytest
 
-from hotloop.errors import HotloopError
 from hotloop.measure.call import call
+from hotloop.support.errors import HotloopError
 
 N, M = dace.symbol("N"), dace.symbol("M")
 

@@ -11,14 +11,14 @@ import numpy as np
 import psutil
 import pytest
 
-from hotloop.errors import HotloopError
+from hotloop.codegen.gcc_workarounds import cautious
 from hotloop.measure.build import build
 from hotloop.measure.call import call
-from hotloop.measure.cautious import cautious
 from hotloop.measure.limits import Limits
 from hotloop.measure.session import BadReference, Session
 from hotloop.measure.turns import ROUNDS
 from hotloop.programs.program import Program
+from hotloop.support.errors import HotloopError
 
 QUICK = Limits(memory_mb=256, seconds=0.001)
 LOOP = "for (long i = 0; i < N; ++i)"

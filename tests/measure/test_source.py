@@ -5,8 +5,8 @@ import sys
 import dace
 import pytest
 
-from hotloop.errors import HotloopError
 from hotloop.measure.source import generate_source
+from hotloop.support.errors import HotloopError
 
 SIMD = '#ifdef __GLIBC__\nextern "C" {\n__attribute__((simd("notinbranch"))) double exp(double);\n}\n#endif\n'
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from hotloop.errors import HotloopError
 from hotloop.measure.call import call
 from hotloop.measure.python import PythonKernel
 from hotloop.programs.suite import open_suite
+from hotloop.support.errors import HotloopError
 
 SUITE = open_suite(None)
 

@@ -4,10 +4,10 @@ import dace
 import numpy as np
 import pytest
 
-from hotloop.errors import HotloopError
 from hotloop.forge.config import read_config
 from hotloop.forge.generate import generate
 from hotloop.programs.load import load_program
+from hotloop.support.errors import HotloopError
 
 N, M = 50, 23
 Vector, Table, Indices = dace.float64[N], dace.float64[M], dace.int32[N]

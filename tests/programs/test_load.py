@@ -7,11 +7,11 @@ import dace
 import numpy as np
 import pytest
 
-from hotloop.errors import HotloopError
 from hotloop.measure.python import PythonKernel
 from hotloop.programs.load import load_program
 from hotloop.programs.program import NumpyReference
 from hotloop.programs.pyfile import import_file
+from hotloop.support.errors import HotloopError
 
 DATA = Path(__file__).parent / "data"
 HEAD = "import dace\nimport numpy as np\nN, M = dace.symbol('N'), dace.symbol('M')\n"

@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 
-from hotloop.errors import HotloopError
 from hotloop.measure.python import PythonKernel
 from hotloop.programs.suite import open_suite
+from hotloop.support.errors import HotloopError
 
 INFO = {
     "relative_path": "physics/drag",

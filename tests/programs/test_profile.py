@@ -4,12 +4,12 @@ import dace
 import numpy as np
 import pytest
 
-from hotloop.errors import HotloopError
 from hotloop.forge.config import DEFAULTS, parse_config
 from hotloop.forge.generate import generate
 from hotloop.programs.load import load_program
 from hotloop.programs.profile import generator_config, profile_programs
 from hotloop.programs.suite import open_suite
+from hotloop.support.errors import HotloopError
 
 Square, Row = dace.float32[40, 40], dace.float32[40]
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import hotloop
-from hotloop.mlir.convert import mlir_to_sdfg
+from hotloop.importers.mlir.convert import mlir_to_sdfg
 from hotloop.programs.load import load_program
 from hotloop.schedule.schedule import Schedule
 from hotloop.search.replay import replay

@@ -2,10 +2,10 @@
 
 import pytest
 
+from hotloop.codegen.sdfg import emit
 from hotloop.measure.call import call
 from hotloop.schedule.action import IllegalError
 from hotloop.schedule.schedule import Schedule
-from hotloop.tree.emit import emit
 from hotloop.tree.text import show_tree
 from tests.tree.interpreter import SIZES, assert_close, inputs_for, interpret
 from tests.tree.notation import tidy, tree_of

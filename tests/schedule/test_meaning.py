@@ -6,10 +6,10 @@ import dace
 import numpy as np
 import pytest
 
+from hotloop.codegen.toolchain import find_openblas
+from hotloop.importers.mlir.convert import mlir_to_sdfg
 from hotloop.measure.binary import entry_points
 from hotloop.measure.call import call
-from hotloop.measure.toolchain import find_openblas
-from hotloop.mlir.convert import mlir_to_sdfg
 from hotloop.programs.load import load_program
 from hotloop.schedule.action import IllegalError
 from hotloop.schedule.draft import Target

@@ -4,8 +4,8 @@ import dace
 import numpy as np
 import pytest
 
+from hotloop.codegen.toolchain import find_openblas
 from hotloop.measure.call import call
-from hotloop.measure.toolchain import find_openblas
 from hotloop.programs.load import load_program
 from hotloop.programs.suite import open_suite
 from hotloop.schedule.draft import Target

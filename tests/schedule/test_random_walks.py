@@ -9,11 +9,11 @@ from random import Random
 
 import pytest
 
+from hotloop.codegen.sdfg import emit
 from hotloop.measure.call import call
 from hotloop.schedule.sampling import random_step
 from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Candidate
-from hotloop.tree.emit import emit
 from hotloop.tree.text import show_tree
 from tests.tree.interpreter import SIZES, assert_close, inputs_for, interpret
 from tests.tree.notation import tree_of

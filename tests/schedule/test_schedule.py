@@ -3,9 +3,9 @@ import json
 
 import pytest
 
-from hotloop.errors import HotloopError
 from hotloop.schedule.action import actions
 from hotloop.schedule.schedule import Schedule
+from hotloop.support.errors import HotloopError
 
 TEXT = "simplify; dace(LoopToMap); clean; tile(i0, 2, 32); fuse(i1, i2); fuse(i1, i3)"
 

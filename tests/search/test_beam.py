@@ -2,8 +2,8 @@
 
 import pytest
 
-from hotloop.model.hardware import Hardware
-from hotloop.model.predict import CostModel
+from hotloop.costmodel.hardware import Hardware
+from hotloop.costmodel.predict import CostModel
 from hotloop.programs.load import load_program
 from hotloop.schedule.draft import Target
 from hotloop.schedule.plan import Planner

@@ -6,16 +6,16 @@ import dace
 import numpy as np
 import pytest
 
-from hotloop.errors import HotloopError
+from hotloop.codegen.sdfg import emit
+from hotloop.importers.mlir.convert import mlir_to_sdfg
 from hotloop.measure.session import BadReference
-from hotloop.mlir.convert import mlir_to_sdfg
 from hotloop.programs.load import load_program
 from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Space
 from hotloop.search.baselines import prepare
 from hotloop.search.checks import Checks
 from hotloop.search.replay import replay
-from hotloop.tree.emit import emit
+from hotloop.support.errors import HotloopError
 from tests.tree.notation import tree_of
 
 N = dace.symbol("N")

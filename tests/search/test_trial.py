@@ -1,8 +1,8 @@
 import pytest
 
-from hotloop.measure.results import Measurement
 from hotloop.schedule.schedule import Schedule
 from hotloop.search.trial import Trial
+from hotloop.support.results import Measurement
 
 
 @pytest.mark.parametrize(("leader_now", "score"), [(1.0, 2.0), (1.25, 1.6), (7.0, 1.25)])

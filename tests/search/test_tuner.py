@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import hotloop
+from hotloop.codegen.sdfg import versions
 from hotloop.measure.session import Session
 from hotloop.programs.load import load_program
 from hotloop.schedule import plan
@@ -15,7 +16,6 @@ from hotloop.schedule.actions.clean import Clean
 from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Candidate, Space
 from hotloop.search import baselines
-from hotloop.tree.emit import versions
 from hotloop.tree.expr import Const, op
 from hotloop.tree.nodes import Assign
 from hotloop.tree.walk import transform
@@ -125,7 +125,7 @@ def test_a_wrong_version_for_other_sizes_never_wins(kernel, run_sdfg, monkeypatc
         (branch,) = tree.body
         return replace(tree, body=(replace(branch, orelse=branch.orelse[:1]),))
 
-    monkeypatch.setattr("hotloop.tree.emit.versioned", versioned)
+    monkeypatch.setattr("hotloop.codegen.sdfg.versioned", versioned)
     result = hotloop.tune(kernel, max_candidates=1, **SMALL)
     assert "in the version for other sizes" in result.candidates[0]["reason"]
     assert result.winner != "hotloop" and is_right(result.sdfg, run_sdfg)

@@ -2,8 +2,9 @@ import pytest
 import torch
 
 import hotloop
-from hotloop.errors import HotloopError
-from hotloop.networks.load import BUNDLED, load_network
+from hotloop.bench.networks.capture import Job, capture_model
+from hotloop.bench.networks.load import BUNDLED, load_network
+from hotloop.support.errors import HotloopError
 from hotloop.trace.convert.rank import convert
 from hotloop.trace.et.graph import COMMUNICATION
 from hotloop.trace.et.operators import operators
@@ -11,7 +12,6 @@ from hotloop.trace.pytorch.link import link_files
 from hotloop.trace.replay.calls import Skipped, allowed_operator
 from hotloop.trace.replay.plan import make_plans
 from hotloop.trace.replay.run import replay
-from hotloop.trace.training import Job, capture_model
 from hotloop.trace.validate import validate
 from tests.trace.recording import Recording, T
 

@@ -8,7 +8,7 @@ import torch
 
 import hotloop
 from hotloop.cli.trace.tables import table
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 from hotloop.trace.analyse.summary import analyse
 from hotloop.trace.convert.kernels import collective_named, is_nccl
 from hotloop.trace.convert.rank import convert

@@ -9,7 +9,7 @@ from google.protobuf import descriptor_pb2
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 from hotloop.trace.et import file, messages
 from hotloop.trace.et.file import read_trace, write_trace
 from hotloop.trace.et.folder import read_traces, write_traces

@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 from hotloop.trace.convert.files import Sources, convert_folder, convert_rank
 from hotloop.trace.convert.rank import convert
 from hotloop.trace.et.file import read_trace

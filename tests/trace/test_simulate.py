@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 from hotloop.trace.et.folder import read_traces
 from hotloop.trace.et.graph import Kind, Node, Type
 from hotloop.trace.simulate import astra

@@ -1,6 +1,6 @@
 import pytest
 
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 from hotloop.trace.convert.text import workload_traces
 from hotloop.trace.validate import validate
 

@@ -1,6 +1,6 @@
 import pytest
 
-from hotloop.tree.emit import emit
+from hotloop.codegen.sdfg import emit
 from hotloop.tree.pruning import prune
 from hotloop.tree.text import show_tree
 from tests.tree.notation import tree_of

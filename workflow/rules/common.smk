@@ -3,22 +3,22 @@ import shlex
 import sys
 from dataclasses import asdict
 
-from hotloop.codehash import code_hash
-from hotloop.workflow.generation import file_settings
-from hotloop.workflow.home import reference_tables, stored_file, tables_for
-from hotloop.workflow.locks import claim_folder
-from hotloop.workflow.manifest import NAME as MANIFEST, read_runs, write_manifest
-from hotloop.workflow.quiet import hold_interrupts, quiet_scheduler
-from hotloop.workflow.sources import hashed, undated
-from hotloop.workflow.timeouts import timeout_params, unwatched, without_timeouts
+from hotloop.support.codehash import code_hash
+from hotloop.experiment.workflow.generation import file_settings
+from hotloop.experiment.workflow.home import reference_tables, stored_file, tables_for
+from hotloop.experiment.workflow.locks import claim_folder
+from hotloop.experiment.workflow.manifest import NAME as MANIFEST, read_runs, write_manifest
+from hotloop.experiment.workflow.quiet import hold_interrupts, quiet_scheduler
+from hotloop.experiment.workflow.sources import hashed, undated
+from hotloop.experiment.workflow.timeouts import timeout_params, unwatched, without_timeouts
 
 ENVIRONMENT = "../../envs/toolchain.yaml"
 
 # The code behind the stages. None of these holds the model, so editing it measures nothing again.
-LOADING = ("programs", "mlir", "tree", "measure/cautious.py")
+LOADING = ("programs", "importers", "codegen", "tree")
 SCHEDULING = (*LOADING, "schedule")
 VISITING = ("search/beam.py", "search/moves.py", "search/visits.py")
-SEARCHING = (*SCHEDULING, "measure", "search", "workflow/kernels.py")
+SEARCHING = (*SCHEDULING, "measure", "search", "experiment/workflow/kernels.py")
 
 # On a cluster, a job that times anything gets a whole node.
 ALONE = {"slurm_extra": "--exclusive", "cpus_per_task": plan.threads}
@@ -163,7 +163,7 @@ def model_for(wildcards):
 
 
 def search_code(wildcards):
-    return code_hash(*SEARCHING, *["model"] * (mode_of(wildcards) in ("hybrid", "model")))
+    return code_hash(*SEARCHING, *["costmodel"] * (mode_of(wildcards) in ("hybrid", "model")))
 
 
 def searches(wildcards):

@@ -1,13 +1,13 @@
 from pathlib import Path
 
-from hotloop.errors import one_message
+from hotloop.support.errors import one_message
 
 with one_message():
-    from hotloop.measure.toolchain import find_toolchain
-    from hotloop.workflow.cluster import submitting_cpus
-    from hotloop.workflow.config import complete
-    from hotloop.workflow.configfile import check_syntax
-    from hotloop.workflow.plan import make_plan
+    from hotloop.codegen.toolchain import find_toolchain
+    from hotloop.experiment.workflow.cluster import submitting_cpus
+    from hotloop.experiment.workflow.config import complete
+    from hotloop.experiment.workflow.configfile import check_syntax
+    from hotloop.experiment.workflow.plan import make_plan
 
 SCHEMA = Path(workflow.source_path("../schemas/config.schema.yaml"))
 

@@ -12,7 +12,7 @@ rule featurise:
         mem_mb=memory(1000),
         runtime=minutes(ROWS_PER_SHARD),
     params:
-        code=code_hash(*SCHEDULING, "model"),
+        code=code_hash(*SCHEDULING, "costmodel"),
     script:
         "../../scripts/featurise.py"
 
@@ -37,6 +37,6 @@ rule train:
     params:
         settings=settings["model"],
         seed=settings["seed"],
-        code=code_hash("model"),
+        code=code_hash("costmodel"),
     script:
         "../../scripts/train.py"

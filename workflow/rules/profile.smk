@@ -14,7 +14,7 @@ rule profile_kernels:
     params:
         kernels=[asdict(kernel) for kernel in plan.profiled],
         sources=hashed(profiled_files),
-        code=code_hash(*LOADING, "workflow/kernels.py"),
+        code=code_hash(*LOADING, "experiment/workflow/kernels.py"),
     script:
         "../../scripts/profile_kernels.py"
 

@@ -12,7 +12,7 @@ rule draw_reference:
         mem_mb=memory(500),
         runtime=minutes(0),
     params:
-        code=code_hash("report"),
+        code=code_hash("experiment/report"),
     script:
         "../../scripts/draw_reference.py"
 
@@ -32,6 +32,6 @@ rule check_agreement:
         mem_mb=memory(500),
         runtime=minutes(0),
     params:
-        code=code_hash("report"),
+        code=code_hash("experiment/report"),
     script:
         "../../scripts/check_agreement.py"

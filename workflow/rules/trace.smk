@@ -22,7 +22,7 @@ rule capture_trace:
         threads=max(plan.threads // TRACE["ranks"], 1),
         timeout=unwatched(TRACE["timeout"]),
         sources=hashed(model_file),
-        code=code_hash("networks", "trace/capture.py", "trace/training.py"),
+        code=code_hash("bench/networks", "trace/capture.py"),
     script:
         "../../scripts/capture_trace.py"
 

@@ -25,11 +25,11 @@ from hotloop.accelerate.kernel import Kernel
 from hotloop.accelerate.overlap import PLAIN, guarded
 from hotloop.accelerate.part import Part
 from hotloop.accelerate.partition import partition
-from hotloop.accelerate.spec import Spec
 from hotloop.accelerate.store import FASTER, Entry, recall
 from hotloop.accelerate.summary import describe
 from hotloop.accelerate.tuning import tune_parts
-from hotloop.errors import HotloopError
+from hotloop.importers.fx.spec import Spec
+from hotloop.support.errors import HotloopError
 
 _log = logging.getLogger(__name__)
 _MAX_SIGNATURES = 256

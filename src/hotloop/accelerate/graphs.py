@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, fx
 
 from hotloop.accelerate.cut import Access, cut
-from hotloop.accelerate.lowering.index import Unsupported
-from hotloop.accelerate.lowering.tracer import is_view
 from hotloop.accelerate.part import is_supported
-from hotloop.accelerate.spec import Spec
+from hotloop.importers.fx.index import Unsupported
+from hotloop.importers.fx.spec import Spec
+from hotloop.importers.fx.tracer import is_view
 
 aten = torch.ops.aten
 _COPY = aten.copy_.default

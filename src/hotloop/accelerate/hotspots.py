@@ -7,7 +7,7 @@ from typing import Any
 from hotloop.accelerate.cut import could_save
 from hotloop.accelerate.part import Part
 from hotloop.accelerate.rebuild import chains
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 from hotloop.trace.et.graph import Node, Trace
 from hotloop.trace.et.operators import operators
 from hotloop.trace.et.values import parse, storages

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from hotloop.accelerate.part import Part
 from hotloop.accelerate.rounding import OtherRounding, runs, settles_zeros
-from hotloop.accelerate.spec import Spec
 from hotloop.accelerate.trials import made_up, trials
 from hotloop.bench.check import tolerances
+from hotloop.importers.fx.spec import Spec
 from hotloop.measure.statistics import timed_turn
 
 Call = Callable[..., Sequence[Tensor]]

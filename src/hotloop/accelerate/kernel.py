@@ -11,8 +11,8 @@ from torch import Tensor
 from hotloop.accelerate.overlap import overlaps
 from hotloop.accelerate.part import Part
 from hotloop.accelerate.store import LIBRARY, Entry
-from hotloop.files import cache_dir
 from hotloop.measure.binary import entry_points
+from hotloop.support.files import cache_dir
 
 
 class Kernel:

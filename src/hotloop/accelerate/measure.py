@@ -10,12 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hotloop.errors import HotloopError
-from hotloop.measure.results import brief
+from hotloop.bench.networks.copies import copy_of
+from hotloop.bench.networks.step import Step, tensors_in
 from hotloop.measure.schedstat import thread_times, was_busy
 from hotloop.measure.statistics import paired_speedup, timed_turn
-from hotloop.networks.copies import copy_of
-from hotloop.networks.step import Step, tensors_in
+from hotloop.support.errors import HotloopError
+from hotloop.support.results import brief
 
 EAGER = "eager"
 TOLERANCE = {"inference": 1e-4, "training": 2e-3}

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from numbers import Real
 
-from hotloop.errors import HotloopError
 from hotloop.search.options import MAX_THREADS
+from hotloop.support.errors import HotloopError
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hotloop.accelerate.spec import Spec
+from hotloop.importers.fx.spec import Spec
 
 PLAIN = (Tensor, torch.nn.Parameter)
 

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, fx
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from hotloop.accelerate.lowering.function import lower
-from hotloop.accelerate.lowering.index import Unsupported
-from hotloop.accelerate.lowering.tracer import is_view, tracing
-from hotloop.accelerate.spec import Spec
+from hotloop.importers.fx.function import lower
+from hotloop.importers.fx.index import Unsupported
+from hotloop.importers.fx.spec import Spec
+from hotloop.importers.fx.tracer import is_view, tracing
 
 MAX_BYTES = 2**30
 """Of a part's inputs. Checking a kernel takes several times as much."""

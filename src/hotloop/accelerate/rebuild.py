@@ -14,7 +14,7 @@ from torch import fx
 
 from hotloop.accelerate.cut import Access, cut
 from hotloop.accelerate.part import Part, is_supported
-from hotloop.accelerate.spec import Spec
+from hotloop.importers.fx.spec import Spec
 from hotloop.trace.et.graph import STEP, Trace
 from hotloop.trace.et.operators import Operator, operators
 from hotloop.trace.et.values import parse, storages, tensors

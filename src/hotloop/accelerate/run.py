@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from hotloop.accelerate.options import Options
-from hotloop.errors import HotloopError
-from hotloop.files import read_json, write_json, write_text, writing
+from hotloop.bench.networks.load import BUNDLED, HUB, check_name, forget_network, load_network
 from hotloop.measure.machine import available_cpus, cpu_name
-from hotloop.networks.load import BUNDLED, HUB, check_name, forget_network, load_network
 from hotloop.search.result import check_writable
+from hotloop.support.errors import HotloopError
+from hotloop.support.files import read_json, write_json, write_text, writing
 from hotloop.trace.et.folder import read_traces, write_traces
 from hotloop.trace.et.graph import Trace
 from hotloop.trace.simulate.estimate import WhatIf, estimate
@@ -78,7 +78,7 @@ def _check_output(folder: Path, trace: Path | None) -> None:
 
 def _save(result: dict[str, Any], scratch: Path, folder: Path) -> None:
     """The result comes last, so that a folder which has one is whole."""
-    from hotloop.report.accelerate import render
+    from hotloop.experiment.report.accelerate import render
 
     page = render(result)
     with writing(folder):
@@ -91,8 +91,8 @@ def _save(result: dict[str, Any], scratch: Path, folder: Path) -> None:
 
 
 def _record(model: str, scratch: Path, options: Options) -> None:
+    from hotloop.bench.networks.capture import Job, capture_model
     from hotloop.trace.convert.files import convert_rank, find_ranks
-    from hotloop.trace.training import Job, capture_model
 
     capture_model(
         Job(model, scratch / "capture", inference=options.inference, on_cpu=True), 1, options.threads

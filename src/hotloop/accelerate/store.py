@@ -16,10 +16,10 @@ from msgspec.structs import replace
 
 from hotloop.accelerate import identity
 from hotloop.accelerate.part import Part
-from hotloop.accelerate.spec import Spec
-from hotloop.errors import HotloopError, refuse_newer
-from hotloop.files import atomic, cache_dir, cache_home
-from hotloop.measure.cache import BINARY_BYTES, evict_now_and_then
+from hotloop.importers.fx.spec import Spec
+from hotloop.support.cache import BINARY_BYTES, evict_now_and_then
+from hotloop.support.errors import HotloopError, refuse_newer
+from hotloop.support.files import atomic, cache_dir, cache_home
 
 VERSION = 1
 FASTER, NO_TIME, FAILED, UNSUPPORTED = "faster", "no time", "failed", "unsupported"

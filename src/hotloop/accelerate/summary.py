@@ -4,7 +4,7 @@ from typing import Any
 
 from hotloop.accelerate.part import Part
 from hotloop.accelerate.store import Record
-from hotloop.search.clock import duration
+from hotloop.search.budget import duration
 
 
 def row(part: Part, record: Record) -> dict[str, Any]:

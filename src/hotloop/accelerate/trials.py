@@ -10,7 +10,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from hotloop.accelerate.part import Part
-from hotloop.accelerate.spec import Spec
+from hotloop.importers.fx.spec import Spec
 
 _PERIOD = 65521
 """Larger tensors repeat their values. It is a prime, so that no row meets its like."""

@@ -23,10 +23,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from hotloop.accelerate import worker
 from hotloop.accelerate.judge import Judge
 from hotloop.accelerate.kernel import Kernel
-from hotloop.accelerate.lowering.function import Lowered, lower
-from hotloop.accelerate.lowering.index import Unsupported
 from hotloop.accelerate.part import Part
-from hotloop.accelerate.spec import Spec
 from hotloop.accelerate.store import (
     FAILED,
     FASTER,
@@ -39,11 +36,14 @@ from hotloop.accelerate.store import (
     recall,
 )
 from hotloop.accelerate.trials import made_up
-from hotloop.errors import HotloopError, refuse_machine_fault
-from hotloop.files import cache_dir, write_text
+from hotloop.importers.fx.function import Lowered, lower
+from hotloop.importers.fx.index import Unsupported
+from hotloop.importers.fx.spec import Spec
 from hotloop.measure import schedstat
-from hotloop.measure.results import brief
 from hotloop.measure.statistics import paired_speedup
+from hotloop.support.errors import HotloopError, refuse_machine_fault
+from hotloop.support.files import cache_dir, write_text
+from hotloop.support.results import brief
 
 _MARGIN = 1.03
 """The whole interval of a kernel's speedup has to lie above this."""

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import numpy as np
 
-from hotloop.errors import HotloopError
-from hotloop.files import write_json, write_text
-from hotloop.measure.lifetime import die_with
+from hotloop.support.errors import HotloopError
+from hotloop.support.files import write_json, write_text
+from hotloop.support.lifetime import die_with
 
 if TYPE_CHECKING:
     from hotloop.measure.binary import Binary
@@ -59,7 +59,7 @@ def shares(weights: Sequence[float], seconds: float) -> list[float]:
 
 
 def _program(task: Task) -> "Program":
-    from hotloop.mlir.execute import to_program
+    from hotloop.measure.mlir import to_program
 
     random = np.random.default_rng(0)
     arrays = [
@@ -105,11 +105,11 @@ def _report(path: Path, binary: "Binary", schedule: str, sdfg: str) -> None:
 
 def _open_all(order: Order, folder: Path) -> list[int]:
     """Returns the tasks that now have a kernel."""
-    import hotloop.mlir.execute
+    import hotloop.measure.mlir
     import hotloop.schedule.plan  # noqa: F401  Once here, and not in every fork.
     from hotloop.measure.build import precompile_header
-    from hotloop.measure.results import Failure
     from hotloop.search.forks import build_all, jobs, run_tasks
+    from hotloop.support.results import Failure
 
     precompile_header()
     built = []
@@ -129,8 +129,8 @@ def _open_all(order: Order, folder: Path) -> list[int]:
 
 
 def _search(order: Order, numbers: list[int], folder: Path) -> None:
-    from hotloop.mlir.execute import built
-    from hotloop.search.clock import Clock
+    from hotloop.measure.mlir import built
+    from hotloop.search.budget import Budget
     from hotloop.search.options import Options
     from hotloop.search.tuner import tune_program
 
@@ -139,7 +139,7 @@ def _search(order: Order, numbers: list[int], folder: Path) -> None:
         options = Options(mode="measure", budget=budget, threads=order.threads)
         try:
             result = tune_program(
-                partial(_program, order.tasks[number]), options, Clock(budget), auto_optimize=False
+                partial(_program, order.tasks[number]), options, Budget(budget), auto_optimize=False
             )
             _report(
                 folder / f"{number}.searched.json",

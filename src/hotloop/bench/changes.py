@@ -8,7 +8,7 @@ from typing import Any
 
 from hotloop.bench.record import NAME, NOT_RUN, Record
 from hotloop.bench.table import TABLE, Line, read_table
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 
 THRESHOLD = 0.05
 _SETTINGS = ("source", "settings", "compiler_flags", "tuning", "runtime", "versions", "machine")

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.backends.base import Job
+from hotloop.bench.backends.base import Job
 from hotloop.bench.check import check, like
+from hotloop.bench.frontends.choose import choose_frontend, examples
+from hotloop.bench.networks.load import as_inputs
+from hotloop.bench.plugins import load_plugin
 from hotloop.bench.probes import example_tolerances, make_probes
-from hotloop.errors import HotloopError
-from hotloop.frontends.choose import choose_frontend, examples
 from hotloop.measure.machine import available_cpus
-from hotloop.networks.load import as_inputs
-from hotloop.plugins import load_plugin
+from hotloop.support.errors import HotloopError
 
 _COMPILING = threading.Lock()
 """Exporting, and hiding what the compilers print, change state that all threads share."""

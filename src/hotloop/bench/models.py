@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hotloop.errors import HotloopError
-from hotloop.networks.load import check_name, file_of, label_of, load_network, safe_label
+from hotloop.bench.networks.load import check_name, file_of, label_of, load_network, safe_label
+from hotloop.support.errors import HotloopError
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Model:
         return cls(name, label, file, True, found[3])
 
     def load(self, inputs: Path | None) -> tuple[Any, Any]:
-        from hotloop.frontends.mlirfile import MlirSource
+        from hotloop.bench.frontends.mlirfile import MlirSource
         from hotloop.programs.npzfile import read_npz
 
         if self.is_mlir and self.file:

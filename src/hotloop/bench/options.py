@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
 
-from hotloop.errors import HotloopError
 from hotloop.search.options import MAX_THREADS
+from hotloop.support.errors import HotloopError
 
 
 @dataclass(frozen=True)

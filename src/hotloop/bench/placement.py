@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 
 _SYSTEM = Path("/sys/devices/system")
 _SET_MEMPOLICY = {"x86_64": 238, "aarch64": 237, "ppc64le": 261}

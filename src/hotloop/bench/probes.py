@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from hotloop.backends.base import Backend
+from hotloop.bench.backends.base import Backend
 from hotloop.bench.check import first_fault, like, tolerances
-from hotloop.frontends.base import Frontend
+from hotloop.bench.frontends.base import Frontend
 
 _VALUES = {
     "zeros and negative numbers": (0.0, -2.0, -1.0, 3.0, -0.0, -4.5),
@@ -21,9 +21,7 @@ _VALUES = {
     "infinities": (np.inf, -np.inf),
     "NaN": (np.nan,),
 }
-_WINDOWS_OR_PRODUCTS = re.compile(
-    r"aten\.(b|add)?mm|matmul|hlo\.dot|convolution|\.conv_?\dd|reduce_window"
-)
+_WINDOWS_OR_PRODUCTS = re.compile(r"aten\.(b|add)?mm|matmul|hlo\.dot|convolution|\.conv_?\dd|reduce_window")
 _MOST_PLACES = 48
 _NUDGES, _MARGIN = 3, 10
 _LEAST_TOLERANCE = 2e-2

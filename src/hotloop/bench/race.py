@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
 
-from hotloop.backends.base import Job
+from hotloop.bench.backends.base import Job
+from hotloop.bench.plugins import load_plugin
 from hotloop.bench.process import Failed, Process
 from hotloop.measure.statistics import Speedup, noise, speedup
-from hotloop.plugins import load_plugin
 
 ROUNDS = 15
 

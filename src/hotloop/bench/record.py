@@ -9,8 +9,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from hotloop.errors import HotloopError
-from hotloop.files import read_text, write_json
+from hotloop.support.errors import HotloopError
+from hotloop.support.files import read_text, write_json
 
 VERSION = 1
 NAME, LOG, REPRO = "record.json", "log.txt", "repro.sh"
@@ -44,7 +44,7 @@ class Record:
 
     @property
     def folder_name(self) -> str:
-        from hotloop.networks.load import safe_label
+        from hotloop.bench.networks.load import safe_label
 
         return f"{self.model}-{safe_label(self.backend)}-{self.settings['threads']}t"
 
@@ -79,7 +79,7 @@ def files_id(paths: list[Path]) -> str:
 
 def versions() -> dict[str, str]:
     """Of the frameworks, and of every package that registers a frontend or backend."""
-    from hotloop.plugins import registered
+    from hotloop.bench.plugins import registered
 
     found = {"python": platform.python_version()}
     for name in _PACKAGES:

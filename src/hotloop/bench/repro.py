@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from hotloop.backends.base import Backend, Job
+from hotloop.bench.backends.base import Backend, Job
 from hotloop.bench.placement import choose_cpus
+from hotloop.bench.plugins import load_plugin
 from hotloop.bench.process import Process
 from hotloop.bench.race import Entrant, race
 from hotloop.bench.record import LOG, REPRO, Record
-from hotloop.errors import HotloopError
-from hotloop.plugins import load_plugin
+from hotloop.support.errors import HotloopError
 
 _TIMEOUT_S = 3600.0
 _HEAD = """#!/bin/sh

@@ -6,16 +6,16 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from hotloop.backends.base import TUNING_SPEC, Job
+from hotloop.bench.backends.base import TUNING_SPEC, Job
 from hotloop.bench.options import Options
+from hotloop.bench.plugins import load_plugin
 from hotloop.bench.process import Failed, Process
 from hotloop.bench.race import Entrant, race
 from hotloop.bench.record import LOG, NAME, NOT_RUN, Record, content_id
 from hotloop.bench.repro import write_script
 from hotloop.bench.subject import Subject
-from hotloop.errors import HotloopError
 from hotloop.measure.race import BUSY
-from hotloop.plugins import load_plugin
+from hotloop.support.errors import HotloopError
 
 Start = Callable[..., Process]
 _MEASURED = ("compile_s", "load_s", "first_call_ms", "max_abs_error", "peak_mb")

@@ -22,8 +22,8 @@ from hotloop.bench.record import Record
 from hotloop.bench.row import Row
 from hotloop.bench.subject import Subject
 from hotloop.bench.table import TABLE, rows_in, write_table
-from hotloop.errors import HotloopError
-from hotloop.files import read_text, writing
+from hotloop.support.errors import HotloopError
+from hotloop.support.files import read_text, writing
 
 COMPILERS = ("iree-cpu", "dace")
 

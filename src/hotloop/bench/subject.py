@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from hotloop.backends.base import Job
+from hotloop.bench.backends.base import Job
+from hotloop.bench.frontends.base import MLIR
 from hotloop.bench.models import Model
 from hotloop.bench.options import Options
 from hotloop.bench.process import Failed, Process
 from hotloop.bench.record import LOG, files_id
-from hotloop.frontends.base import MLIR
 
 
 @dataclass

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from hotloop.bench.record import FINE, LOG, NAME, REPRO, STATUSES, Record
-from hotloop.errors import HotloopError, refuse_newer
-from hotloop.files import read_text, write_text
 from hotloop.measure.statistics import speedup
+from hotloop.support.errors import HotloopError, refuse_newer
+from hotloop.support.files import read_text, write_text
 
 VERSION = 1
 TABLE = "results.csv"

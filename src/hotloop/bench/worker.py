@@ -16,15 +16,15 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from hotloop.backends.base import Job, NoDeviceError
+from hotloop.bench.backends.base import Job, NoDeviceError
+from hotloop.bench.frontends.base import MLIR
 from hotloop.bench.placement import confine, cpus_in_use
+from hotloop.bench.plugins import load_plugin
 from hotloop.bench.record import NOT_RUN
-from hotloop.errors import HotloopError
-from hotloop.frontends.base import MLIR
-from hotloop.measure.lifetime import die_with
 from hotloop.measure.schedstat import thread_times, waiting_since
-from hotloop.plugins import load_plugin
 from hotloop.programs.pyfile import describe
+from hotloop.support.errors import HotloopError
+from hotloop.support.lifetime import die_with
 
 _LONG_CALL_S, _MOST_CALLS = 0.5, 10_000
 
@@ -38,9 +38,9 @@ class Worker:
         """Writes the inputs and the expected outputs."""
         import numpy as np
 
+        from hotloop.bench.frontends.choose import choose_frontend, examples
+        from hotloop.bench.frontends.pickled import include_modules_from
         from hotloop.bench.probes import example_tolerances
-        from hotloop.frontends.choose import choose_frontend, examples
-        from hotloop.frontends.pickled import include_modules_from
 
         _seed(model)
         installed = set(sys.path)
@@ -65,7 +65,7 @@ class Worker:
         self.frontend.save(folder)
 
     def export(self, folder: Path) -> float:
-        from hotloop.mlir.entry import as_main
+        from hotloop.importers.mlir.entry import as_main
 
         begin = time.perf_counter()
         text, _ = as_main(self.frontend.export(), "the exported MLIR", None, sys.maxsize)
@@ -147,7 +147,7 @@ def _seed(model: Any) -> None:
     """So that a model with random weights is the same model in every run."""
     import numpy as np
 
-    from hotloop.files import read_text
+    from hotloop.support.files import read_text
 
     random.seed(0)
     np.random.seed(0)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from hotloop.cli import accelerate, apply, arguments, bench, doctor, trace, tune, workflow
-from hotloop.errors import one_message
+from hotloop.support.errors import one_message
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None

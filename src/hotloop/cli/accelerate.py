@@ -7,7 +7,7 @@ import typer
 
 from hotloop import api
 from hotloop.accelerate.options import Options
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 
 
 def accelerate(

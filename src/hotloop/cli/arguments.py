@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 
 ProgramName = Annotated[
     str, typer.Argument(metavar="PROGRAM", help="FILE.py:FUNCTION (a @dace.program), .sdfg, .sdfgz or .mlir.")

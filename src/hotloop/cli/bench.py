@@ -10,7 +10,7 @@ import typer
 from hotloop import api
 from hotloop.bench.options import Options
 from hotloop.bench.record import FINE
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 
 
 def bench(

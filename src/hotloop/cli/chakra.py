@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 from hotloop.cli.trace.common import note
-from hotloop.errors import one_message
+from hotloop.support.errors import one_message
 from hotloop.trace.convert.files import Converted, Sources, convert_rank, link_rank
 from hotloop.trace.convert.text import workload_traces
 from hotloop.trace.et.file import read_trace

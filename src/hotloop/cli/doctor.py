@@ -5,7 +5,7 @@ import typer
 
 def doctor() -> None:
     """Check the compiler, OpenMP, BLAS, the extras and the timing noise."""
-    from hotloop.doctor import examine
+    from hotloop.cli.diagnosis import examine
 
     failed = False
     for subject, level, text in examine():

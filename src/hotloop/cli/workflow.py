@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from hotloop.errors import HotloopError
-from hotloop.files import read_text, write_text
-from hotloop.workflow.home import workflow_folder
+from hotloop.experiment.workflow.home import workflow_folder
+from hotloop.support.errors import HotloopError
+from hotloop.support.files import read_text, write_text
 
 PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True, "allow_interspersed_args": False}
 """The context settings of `run`."""
@@ -22,7 +22,7 @@ def run(context: typer.Context) -> None:
     Targets: dataset, model, tune, trace, bench, accelerate, all, figures, reference_figures, check.
     Every option goes to Snakemake; --cores defaults to all. --profile slurm submits the jobs to a cluster.
     """
-    from hotloop.workflow.launch import launch
+    from hotloop.experiment.workflow.launch import launch
 
     root = workflow_folder()
     profiles = root / "workflow" / "profiles"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from hotloop.dataset.table import SAMPLES, by_program, load_source, read_rows, write_rows
 from hotloop.measure.build import build
-from hotloop.measure.results import Failure
+from hotloop.support.results import Failure
 
 
 def build_samples(samples: Path, output: Path, *, jobs: int = 1, timeout: float = 120.0) -> bool:

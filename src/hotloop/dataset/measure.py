@@ -9,16 +9,16 @@ from typing import Any
 from hotloop.dataset.origin import open_program
 from hotloop.dataset.store import Store, conditions
 from hotloop.dataset.table import MEASUREMENTS, SAMPLES, Row, by_program, load_source, read_rows, write_rows
-from hotloop.errors import HotloopError, MachineError, refuse_machine_fault
-from hotloop.files import cache_dir
 from hotloop.measure.binary import Binary
 from hotloop.measure.build import build
 from hotloop.measure.limits import Limits
 from hotloop.measure.machine import describe_machine
-from hotloop.measure.results import Failure, Measurement
 from hotloop.measure.session import BadReference, Session
 from hotloop.measure.worker import Server
 from hotloop.programs.program import Program
+from hotloop.support.errors import HotloopError, MachineError, refuse_machine_fault
+from hotloop.support.files import cache_dir
+from hotloop.support.results import Failure, Measurement
 
 
 def measure_builds(

@@ -14,7 +14,7 @@ from hotloop.dataset.table import (
     read_rows_of,
     write_rows,
 )
-from hotloop.files import read_text
+from hotloop.support.files import read_text
 
 
 def merge_shards(shards: Sequence[Path], output: Path, mlir: Sequence[Path] = ()) -> None:

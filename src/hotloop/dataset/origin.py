@@ -10,9 +10,9 @@ from typing import Any
 from dace import SDFG
 from dace.data import Scalar
 
-from hotloop.files import read_text
 from hotloop.programs.load import bind, load_program
 from hotloop.programs.program import Program
+from hotloop.support.files import read_text
 
 
 def open_program(path: Path, symbols: Mapping[str, int]) -> tuple[Program, str, str]:
@@ -30,7 +30,7 @@ def program_of(row: Mapping[str, Any]) -> Program:
     if not isinstance(text := row.get("mlir"), str):
         return _load(Path(row["path"]), json.loads(row["symbols"]))
 
-    from hotloop.mlir.convert import mlir_to_sdfg  # Loads MLIR's bindings.
+    from hotloop.importers.mlir.convert import mlir_to_sdfg  # Loads MLIR's bindings.
 
     # Schedules name the loops of the converted file, which was saved and loaded.
     sdfg = SDFG.from_json(json.loads(json.dumps(mlir_to_sdfg(text, row["program"], apart=True).to_json())))

@@ -4,7 +4,7 @@ import signal
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from hotloop.measure.isolation import Outcome, run_isolated
+from hotloop.support.isolation import Outcome, run_isolated
 
 _KILLED = tuple(f"status {-number}" for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP))
 

@@ -10,14 +10,14 @@ from pathlib import Path
 from hotloop.dataset.origin import digest, open_program
 from hotloop.dataset.retry import run_with_retry
 from hotloop.dataset.table import SAMPLES, Row, dump_source, write_rows
-from hotloop.errors import HotloopError, MachineError, refuse_machine_error
-from hotloop.measure.isolation import Outcome
-from hotloop.measure.results import Status, brief
 from hotloop.measure.source import generate_source
 from hotloop.schedule.plan import Planner
 from hotloop.schedule.sampling import planner_for, sample_schedules
 from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Candidate, Space
+from hotloop.support.errors import HotloopError, MachineError, refuse_machine_error
+from hotloop.support.isolation import Outcome
+from hotloop.support.results import Status, brief
 from hotloop.tree.nodes import Assign, Call
 from hotloop.tree.pruning import prune
 from hotloop.tree.walk import walk

@@ -8,14 +8,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from hotloop.codehash import code_hash
-from hotloop.errors import refuse_machine_fault, refuse_newer
+from hotloop.codegen.toolchain import find_toolchain
 from hotloop.measure.build import build_key
 from hotloop.measure.limits import Limits
 from hotloop.measure.machine import Machine
-from hotloop.measure.results import Measurement
-from hotloop.measure.toolchain import find_toolchain
 from hotloop.measure.worker import worker_environment
+from hotloop.support.codehash import code_hash
+from hotloop.support.errors import refuse_machine_fault, refuse_newer
+from hotloop.support.results import Measurement
 
 VERSION = 1
 _FIELDS = {field.name for field in fields(Measurement)}

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from hotloop.errors import HotloopError
-from hotloop.files import atomic
 from hotloop.measure.source import Argument, Source
+from hotloop.support.errors import HotloopError
+from hotloop.support.files import atomic
 
 if TYPE_CHECKING:
     import pandas as pd

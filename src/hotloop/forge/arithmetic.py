@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from hotloop.forge.dice import Dice
+from hotloop.forge.random_choices import RandomChoices
 from hotloop.tree.expr import Const, Expr, Load, op
 
 FLOAT_INPUTS = (-1.0, 1.1)
@@ -36,8 +36,8 @@ Operands = Callable[[], Value]
 class Arithmetic:
     """The operations that floats and integers share."""
 
-    def __init__(self, dice: Dice, dtype: str) -> None:
-        self.dice = dice
+    def __init__(self, choices: RandomChoices, dtype: str) -> None:
+        self.choices = choices
         self.integer = dtype.startswith("i")
         self.inputs: tuple[float, float] = INTEGER_INPUTS if self.integer else FLOAT_INPUTS
 
@@ -54,7 +54,9 @@ class Arithmetic:
 
     def constant(self) -> Value:
         """A random constant that neither wipes out nor swamps what it is combined with."""
-        draw = self.dice.normal(self.dice.config["_gen.normalMean"], self.dice.config["_gen.normalStddev"])
+        draw = self.choices.normal(
+            self.choices.config["_gen.normalMean"], self.choices.config["_gen.normalStddev"]
+        )
         size = min(max(abs(draw), 0.2), 2.5)
         if self.integer:
             return self.number(2 + 3 * size)
@@ -91,13 +93,15 @@ class Arithmetic:
 
     def condition(self, value: Value) -> Expr:
         """A test of an exact value that made-up inputs sometimes pass and sometimes fail."""
-        threshold = self.number(self.dice.between(1, 3) if self.integer else self.dice.between(3, 7) / 10)
+        threshold = self.number(
+            self.choices.between(1, 3) if self.integer else self.choices.between(3, 7) / 10
+        )
         return op("greater", value.expr, threshold.expr)
 
     def expression(self, first: Value, operands: Operands, share: float = 1.0) -> Value:
         """`first` under a random number of operators; `share` scales the configured mean."""
-        mean = self.dice.config["expression.operators"] * share
-        count = 1 + self.dice.geometric(1 / mean) if mean >= 1 else int(self.dice.chance(mean))
+        mean = self.choices.config["expression.operators"] * share
+        count = 1 + self.choices.geometric(1 / mean) if mean >= 1 else int(self.choices.chance(mean))
         value = self.tamed(first)
         for _ in range(min(count, 48)):
             step = self._integer_step if self.integer else self._float_step
@@ -107,13 +111,13 @@ class Arithmetic:
     def combined(self, a: Value, b: Value) -> Value:
         """A value that depends on both."""
         a, b = self.tamed(a), self.tamed(b)
-        return self.tamed(self._binary(self.dice.choice(("add", "add", "sub", "mul")), a, b))
+        return self.tamed(self._binary(self.choices.choice(("add", "add", "sub", "mul")), a, b))
 
     def _operand(self, operands: Operands) -> Value:
-        if self.dice.chance(0.25):
+        if self.choices.chance(0.25):
             return self.constant()
         value = self.tamed(operands())
-        return self.tamed(self.apply("mul", self.constant(), value)) if self.dice.chance(0.2) else value
+        return self.tamed(self.apply("mul", self.constant(), value)) if self.choices.chance(0.2) else value
 
     def _binary(self, operation: str, a: Value, b: Value) -> Value:
         fresh = [isinstance(v.expr, Load | Const) and v.exact and not self.integer for v in (a, b)]
@@ -133,7 +137,7 @@ class Arithmetic:
         return self.apply("add", value, self.number(0.5 - min(value.low, 0)))
 
     def _float_step(self, a: Value, operand: Operands) -> Value:
-        name = self.dice.pick("float")
+        name = self.choices.pick("float")
         match short := name.partition(".")[2]:
             case "addf" | "subf" | "mulf" | "maximumf" | "minimumf":
                 return self._binary(short[:3], a, operand())
@@ -169,14 +173,14 @@ class Arithmetic:
         return Value(choice, min(a.low, other.low), max(a.high, other.high))
 
     def _integer_step(self, a: Value, operand: Operands) -> Value:
-        name = self.dice.pick("integer")
+        name = self.choices.pick("integer")
         short = name.partition(".")[2]
         if short[:3] in ("add", "sub", "mul", "max", "min"):
             return self._binary(short[:3], a, operand())
         # The offset keeps small inputs from all ending at zero.
-        a = self.apply("add", a, self.number(self.dice.between(17, 40)))
+        a = self.apply("add", a, self.number(self.choices.between(17, 40)))
         constants = {"divsi": (3, 5, 7), "remsi": (61, 97, 251), "shrsi": (1, 2), "andi": (63, 127, 255)}
-        b = self.number(self.dice.choice(constants[short])) if short in constants else operand()
+        b = self.number(self.choices.choice(constants[short])) if short in constants else operand()
         bound = 2 ** int(max(a.magnitude, b.magnitude)).bit_length()
         return Value(op(name, a.expr, b.expr), -bound, bound, exact=True)
 

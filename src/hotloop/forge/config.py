@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hotloop.errors import HotloopError
-from hotloop.files import read_text
+from hotloop.support.errors import HotloopError
+from hotloop.support.files import read_text
 
 MAX_CONFIG_BYTES = 2**20
 

@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from hotloop.forge.arithmetic import INTEGER_INPUTS, Arithmetic, Value
-from hotloop.forge.dice import Dice
 from hotloop.forge.plan import Block, Buffer, For, Range
+from hotloop.forge.random_choices import RandomChoices
 from hotloop.tree.affine import add, mul, sub
 from hotloop.tree.expr import ZERO, Const, Expr, Load, Name, op
 
@@ -39,11 +39,11 @@ def nested(ranges: Sequence[Range], body: Block) -> Block:
 
 
 class Draft:
-    def __init__(self, dice: Dice, dtype: str, shape: tuple[int, ...], timed: bool) -> None:
-        self.dice, self.dtype, self.timed = dice, dtype, timed
-        self.math = Arithmetic(dice, dtype)
+    def __init__(self, choices: RandomChoices, dtype: str, shape: tuple[int, ...], timed: bool) -> None:
+        self.choices, self.dtype, self.timed = choices, dtype, timed
+        self.math = Arithmetic(choices, dtype)
         self.buffers: list[Buffer] = []
-        self.form = dice.pick("loop")
+        self.form = choices.pick("loop")
         """How the current nest spells a loop that could run in parallel."""
         self._numbers = itertools.count()
         self.source = self.input(shape)
@@ -65,7 +65,7 @@ class Draft:
     def output(self, shape: Sequence[int], value: Value, whole: bool = True) -> Buffer:
         """A new buffer for `value`. Unless it is written as a whole, the rest of it is input."""
         buffer = self.input(shape or (1,))
-        wanted = self.dice.happens("chance.temporary")
+        wanted = self.choices.happens("chance.temporary")
         buffer.computed, buffer.temporary = whole, whole and wanted
         self.written(buffer, value, whole)
         return buffer
@@ -109,27 +109,27 @@ class Draft:
             and len(buffer.shape) == len(shape)
             and all(need <= size <= need + SLACK for need, size in zip(shape, buffer.shape, strict=True))
         ]
-        return self.dice.choice(fitting) if self.dice.chance(0.55) and fitting else self.input(shape)
+        return self.choices.choice(fitting) if self.choices.chance(0.55) and fitting else self.input(shape)
 
     def operand(self, space: Space) -> Value:
         """An array element under a random access pattern."""
-        dice, axes = self.dice, list(space)
-        pattern = dice.pick("access")
+        choices, axes = self.choices, list(space)
+        pattern = choices.pick("access")
         if pattern == "transposed" and len(axes) > 1:
-            other = dice.between(0, len(axes) - 2)
+            other = choices.between(0, len(axes) - 2)
             axes[other], axes[-1] = axes[-1], axes[other]
         elif pattern == "broadcast":
-            kept = dice.shuffled(axes)[: dice.between(min(1, len(axes) - 1), len(axes) - 1)]
+            kept = choices.shuffled(axes)[: choices.between(min(1, len(axes) - 1), len(axes) - 1)]
             axes = [axis for axis in axes if axis in kept]
         if not axes:
             return self.load(self.input(()), ())
         shape, index = [axis.extent for axis in axes], list(point(axes))
-        where = dice.between(0, len(axes) - 1)
+        where = choices.between(0, len(axes) - 1)
         if pattern == "shifted":
-            shift = dice.between(1, 2)
+            shift = choices.between(1, 2)
             shape[where], index[where] = shape[where] + shift, add(index[where], shift)
         elif pattern == "strided":
-            shape[where], index[where] = 2 * shape[where], add(mul(2, index[where]), dice.between(0, 1))
+            shape[where], index[where] = 2 * shape[where], add(mul(2, index[where]), choices.between(0, 1))
         elif pattern == "reversed":
             index[where] = sub(shape[where] - 1, index[where])
         elif pattern == "indirect":
@@ -142,8 +142,8 @@ class Draft:
 
     def ordered(self, space: Space) -> list[Axis]:
         """The loop order: by falling stride, or now and then any other."""
-        if self.dice.happens("chance.permuted") and len(space) > 1:
-            order = self.dice.shuffled(space)
+        if self.choices.happens("chance.permuted") and len(space) > 1:
+            order = self.choices.shuffled(space)
             return order if order != list(space) else order[::-1]
         return list(space)
 
@@ -161,10 +161,10 @@ class Draft:
     def triangle(self, ranges: list[Range]) -> bool:
         """Now and then bounds one loop by an outer one of the same length. Says whether it did."""
         pairs = [(a, b) for a, b in itertools.combinations(ranges, 2) if a.stop == b.stop]
-        if not (self.dice.happens("chance.triangular") and pairs):
+        if not (self.choices.happens("chance.triangular") and pairs):
             return False
-        outer, inner = self.dice.choice(pairs)
+        outer, inner = self.choices.choice(pairs)
         lower: tuple[Expr, Expr] = (ZERO, add(Name(outer.var), 1))
-        start, stop = self.dice.choice((lower, (Name(outer.var), inner.stop)))
+        start, stop = self.choices.choice((lower, (Name(outer.var), inner.stop)))
         ranges[ranges.index(inner)] = Range(inner.var, start, stop, inner.form)
         return True

@@ -4,15 +4,15 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from hotloop.errors import HotloopError
 from hotloop.forge.builder import build_module
 from hotloop.forge.config import ForgeConfig
-from hotloop.forge.dice import Dice
 from hotloop.forge.draft import Draft, nested
 from hotloop.forge.plan import Block, Plan, depth, work
 from hotloop.forge.pointwise import advance, elementwise, stencil
+from hotloop.forge.random_choices import RandomChoices
 from hotloop.forge.recurrences import recurrence
 from hotloop.forge.reductions import contraction, normalisation, reduction
+from hotloop.support.errors import HotloopError
 
 NESTS: dict[str, tuple[Callable[[Draft, int], Block], tuple[int, ...]]] = {
     # kind: (what builds it, how many more loops than the source has dimensions it may have)
@@ -44,20 +44,20 @@ def generate(config: ForgeConfig, seed: int) -> str:
 
 
 def plan_program(config: ForgeConfig, seed: int) -> Plan:
-    dice = Dice(config, str(seed))
+    choices = RandomChoices(config, str(seed))
     smallest, largest = config["limit.minBytes"], config["limit.maxBytes"]
     spans = {name: (max(low, smallest), min(high, largest)) for name, (low, high) in WORKING_SETS.items()}
-    level = dice.weighted({name: config[f"workingSet.{name}"] for name, (a, b) in spans.items() if a <= b})
+    level = choices.weighted({name: config[f"workingSet.{name}"] for name, (a, b) in spans.items() if a <= b})
     low, high = spans[level]
-    target = dice.log_uniform(low, high)
+    target = choices.log_uniform(low, high)
     # Without a time loop a program that fits L1 is over too soon to be timed.
-    timed = dice.happens("chance.timeLoop") or (target < 2**16 and config["chance.timeLoop"] > 0)
+    timed = choices.happens("chance.timeLoop") or (target < 2**16 and config["chance.timeLoop"] > 0)
     timed = timed and config["_gen.regionDepthLimit"] > 1
     fallback: Plan | None = None
     for attempt in range(_ATTEMPTS):
         elements = target / 32
         for _ in range(_RESIZES):
-            plan = _draft(Dice(config, f"{seed}/{attempt}"), _Size(elements, timed))
+            plan = _draft(RandomChoices(config, f"{seed}/{attempt}"), _Size(elements, timed))
             if depth(plan.body) > config["_gen.regionDepthLimit"]:
                 break
             room = config["limit.work"] / work(plan.body)
@@ -83,36 +83,36 @@ def _distance(plan: Plan, target: int) -> float:
     return max(plan.bytes / target, target / plan.bytes)
 
 
-def _shape(dice: Dice, elements: float, deepest: int) -> tuple[int, ...]:
+def _shape(choices: RandomChoices, elements: float, deepest: int) -> tuple[int, ...]:
     """Extents in the configured proportions. Short ones stay as drawn; the others are scaled to fit."""
-    rank = dice.weighted({n: dice.config[f"rank.{n}"] for n in range(1, min(deepest, 4) + 1)})
-    drawn = [dice.between(low, 2 * low - 1) for low in (int(dice.pick("extent")) for _ in range(rank))]
-    if dice.chance(min(0.3 + dice.config["chance.triangular"], 1)) and rank > 1:
+    rank = choices.weighted({n: choices.config[f"rank.{n}"] for n in range(1, min(deepest, 4) + 1)})
+    drawn = [choices.between(low, 2 * low - 1) for low in (int(choices.pick("extent")) for _ in range(rank))]
+    if choices.chance(min(0.3 + choices.config["chance.triangular"], 1)) and rank > 1:
         drawn[-2:] = [max(drawn[-2:])] * 2
     long = [size >= min(16, max(drawn)) for size in drawn]
     scale = (elements / math.prod(drawn)) ** (1 / sum(long))
-    aligned = dice.chance(0.4)
+    aligned = choices.chance(0.4)
     sizes = [max(round(size * scale), 4) if grows else size for size, grows in zip(drawn, long, strict=True)]
     return tuple(size - size % 16 if aligned and size > 64 else size for size in sizes)
 
 
-def _draft(dice: Dice, size: _Size) -> Plan:
-    config = dice.config
+def _draft(choices: RandomChoices, size: _Size) -> Plan:
+    config = choices.config
     deepest = int(config["_gen.regionDepthLimit"]) - size.timed
-    draft = Draft(dice, dice.pick("dtype"), _shape(dice, size.elements, deepest), size.timed)
+    draft = Draft(choices, choices.pick("dtype"), _shape(choices, size.elements, deepest), size.timed)
     state, style, rank = draft.source, draft.form, len(draft.source.shape)
     count = min(
-        1 + dice.geometric(config["_gen.geometricProb"]), int(config["_gen.blockLengthLimit"]), MAX_NESTS
+        1 + choices.geometric(config["_gen.geometricProb"]), int(config["_gen.blockLengthLimit"]), MAX_NESTS
     )
-    effort = dice.log_uniform(config["limit.work"] / 60, config["limit.work"] / 2)
+    effort = choices.log_uniform(config["limit.work"] / 60, config["limit.work"] / 2)
     body: Block = ()
     for _ in range(count):
-        draft.form = dice.pick("loop") if dice.chance(0.2) else style
-        build, extras = NESTS[dice.pick("nest")]
+        draft.form = choices.pick("loop") if choices.chance(0.2) else style
+        build, extras = NESTS[choices.pick("nest")]
         depths = [rank + extra for extra in extras if 1 <= rank + extra <= min(5, deepest)]
         # Working on all dimensions is the rule, so that most nests weigh in the run time.
         body += build(
-            draft, dice.weighted({n: config[f"depth.{n}"] * (4 if n == rank else 1) for n in depths})
+            draft, choices.weighted({n: config[f"depth.{n}"] * (4 if n == rank else 1) for n in depths})
         )
     if size.timed:
         draft.form = style

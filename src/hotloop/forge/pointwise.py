@@ -14,17 +14,17 @@ from hotloop.tree.expr import Const, Expr, Load, Name, loads, op
 
 def elementwise(draft: Draft, depth: int) -> Block:
     """With fewer loops than the source has dimensions, it works on one slice."""
-    dice, source = draft.dice, draft.source
+    choices, source = draft.choices, draft.source
     fixed = len(source.shape) - depth
     space = draft.space(source.shape[fixed:])
     first = draft.load(source, (*(Const(size // 2) for size in source.shape[:fixed]), *point(space)))
     value = draft.expression(first, space)
     ranges = draft.ranges(draft.ordered(space))
     partial = draft.triangle(ranges)
-    condition = _condition(draft, space) if dice.happens("scf.if") else None
+    condition = _condition(draft, space) if choices.happens("scf.if") else None
     # Any other access to the source would race with the update.
     alone = all(load == first.expr for load in loads(value.expr) if load.array == source.name)
-    if dice.happens("chance.inPlace") and draft.writable(source) and alone and not condition:
+    if choices.happens("chance.inPlace") and draft.writable(source) and alone and not condition:
         assert isinstance(first.expr, Load)
         draft.written(source, value, whole=not partial and not fixed)
         return nested(ranges, (Store(first.expr, value.expr),))
@@ -36,28 +36,28 @@ def elementwise(draft: Draft, depth: int) -> Block:
         return nested(
             ranges, (Branch(condition, (Store(target, value.expr),), (Store(target, other.expr),)),)
         )
-    second = draft.math.expression(first, lambda: draft.operand(space)) if dice.chance(0.12) else None
+    second = draft.math.expression(first, lambda: draft.operand(space)) if choices.chance(0.12) else None
     results = [value, second] if second else [value]
     body = tuple(Store(Load(draft.output(shape, v, not partial).name, point(space)), v.expr) for v in results)
     return nested(ranges, body)
 
 
 def _condition(draft: Draft, space: Space) -> Expr:
-    axis = draft.dice.choice(space)
-    if draft.dice.chance(0.4):
+    axis = draft.choices.choice(space)
+    if draft.choices.chance(0.4):
         return op("before", Name(axis.var), Const(axis.extent // 2))
     return draft.math.condition(draft.load(draft.input([axis.extent for axis in space]), point(space)))
 
 
 def stencil(draft: Draft, depth: int) -> Block:
     """With more loops than the source has dimensions, the extra ones run over a window of weights."""
-    dice, source = draft.dice, draft.source
+    choices, source = draft.choices, draft.source
     rank, windows = len(source.shape), depth - len(source.shape)
-    radius = dice.choice((1, 1, 1, 2))
-    roomy = [d for d in dice.shuffled(range(rank)) if source.shape[d] >= 2 * radius + 4]
+    radius = choices.choice((1, 1, 1, 2))
+    roomy = [d for d in choices.shuffled(range(rank)) if source.shape[d] >= 2 * radius + 4]
     if not roomy:
         return elementwise(draft, rank)
-    moving = sorted(roomy[: windows or dice.choice((1, 2, 3, 3))])
+    moving = sorted(roomy[: windows or choices.choice((1, 2, 3, 3))])
     halo = [radius if d in moving else 0 for d in range(rank)]
     space = draft.space([size - 2 * margin for size, margin in zip(source.shape, halo, strict=True)])
     if windows:
@@ -69,11 +69,11 @@ def stencil(draft: Draft, depth: int) -> Block:
         return tuple(add(Name(a.var), h + o) for a, h, o in zip(space, halo, offset, strict=True))
 
     offsets = list(itertools.product(*(range(-margin, margin + 1) for margin in halo)))
-    if len(offsets) > 9 or dice.chance(0.7):
+    if len(offsets) > 9 or choices.chance(0.7):
         offsets = [offset for offset in offsets if sum(map(bool, offset)) <= 1]
     value = _weighted_sum(draft, [draft.load(source, shifted(offset)) for offset in offsets])
     value = draft.expression(value, space, share=0.4)
-    if dice.chance(0.5):
+    if choices.chance(0.5):
         target = Load(draft.output(source.shape, value, whole=False).name, shifted([0] * rank))
     else:
         target = Load(draft.output([axis.extent for axis in space], value).name, point(space))
@@ -84,9 +84,9 @@ def _weighted_sum(draft: Draft, taps: list[Value]) -> Value:
     math = draft.math
     if math.integer:
         taps = [math.tamed(tap) for tap in taps]
-    if draft.dice.chance(0.4):
+    if draft.choices.chance(0.4):
         # One negative tap makes a difference operator whose weights do not cancel.
-        weights = [-1 if n == 0 else draft.dice.between(1, 4) for n in range(len(taps))]
+        weights = [-1 if n == 0 else draft.choices.between(1, 4) for n in range(len(taps))]
         unit = 1 if math.integer else 1 / sum(map(abs, weights))
         taps = [math.scaled(tap, weight * unit) for tap, weight in zip(taps, weights, strict=True)]
         return reduce(lambda a, b: math.apply("add", a, b), taps)

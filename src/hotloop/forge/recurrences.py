@@ -13,9 +13,9 @@ from hotloop.tree.expr import ONE, ZERO, Const, Expr, Load, Name, rewrite, subst
 
 def recurrence(draft: Draft, depth: int) -> Block:
     shape, real = draft.source.shape, not draft.math.integer
-    if draft.dice.happens("chance.triangular") and real and depth == 2 and shape[0] == shape[1]:
+    if draft.choices.happens("chance.triangular") and real and depth == 2 and shape[0] == shape[1]:
         return _solve(draft)
-    if draft.dice.chance(0.25) and real and min(shape) > 3 and draft.writable(draft.source):
+    if draft.choices.chance(0.25) and real and min(shape) > 3 and draft.writable(draft.source):
         return _sweep(draft)
     return _scan(draft)
 
@@ -29,11 +29,11 @@ def _at(expr: Expr, var: str, index: Expr) -> Expr:
 
 def _scan(draft: Draft) -> Block:
     """A running sum, running maximum or damped filter along one axis, forwards or backwards."""
-    dice, math, shape = draft.dice, draft.math, draft.source.shape
+    choices, math, shape = draft.choices, draft.math, draft.source.shape
     space = draft.space(shape)
-    along = dice.choice(space)
+    along = choices.choice(space)
     term = draft.expression(draft.load(draft.source, point(space)), space, share=0.5)
-    kind = dice.choice(("sum", "damped", "damped", "max"))
+    kind = choices.choice(("sum", "damped", "damped", "max"))
     if kind == "max":
         bound = term.magnitude
     elif math.integer:
@@ -46,7 +46,7 @@ def _scan(draft: Draft) -> Block:
     result = draft.output(shape, Value(term.expr, -bound, bound))
     target = Load(result.name, point(space))
 
-    backwards, step = dice.chance(0.25), Name(along.var)
+    backwards, step = choices.chance(0.25), Name(along.var)
 
     def at(expr: Expr, count: Expr) -> Expr:
         return _at(expr, along.var, sub(along.extent - 1, count) if backwards else count)
@@ -58,7 +58,7 @@ def _scan(draft: Draft) -> Block:
 
     previous = Value(at(target, sub(step, 1)), -bound, bound)
     if kind == "damped":
-        previous = math.scaled(previous, dice.between(30, 75) / 100)
+        previous = math.scaled(previous, choices.between(30, 75) / 100)
     value = math.apply("max" if kind == "max" else "add", previous, replace(term, expr=at(term.expr, step)))
     order = draft.ordered(space)
     ranges, split = draft.ranges(order, [along]), order.index(along)
@@ -71,7 +71,7 @@ def _sweep(draft: Draft) -> Block:
     """Gauss-Seidel: each element becomes the mean of its neighbours, of which some are already new."""
     math, grid = draft.math, draft.source
     space = draft.space(grid.shape)
-    moving = draft.dice.shuffled(space)[: draft.dice.between(1, 2)]
+    moving = draft.choices.shuffled(space)[: draft.choices.between(1, 2)]
     centre = Load(grid.name, point(space))
     taps = [centre, *(_at(centre, a.var, add(Name(a.var), shift)) for a in moving for shift in (-1, 1))]
     total = reduce(lambda a, b: math.apply("add", a, b), (Value(tap, grid.low, grid.high) for tap in taps))

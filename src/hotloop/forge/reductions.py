@@ -29,7 +29,7 @@ def fold(
     """A reduction of at most `count` terms into a loop-carried value."""
     initial, term, total = _total(draft, operation, term, count)
     wide = operation == "add" and draft.dtype == "f32" and count > LONGEST_F32_SUM
-    if draft.dice.happens("scf.reduce") and draft.form == "scf.parallel":
+    if draft.choices.happens("scf.reduce") and draft.form == "scf.parallel":
         ranges = [replace(loop, form="scf.parallel") for loop in ranges]
     node = Fold(draft.fresh("r"), tuple(ranges), draft.math.name(operation), initial.expr, term.expr, wide)
     return node, Value(Name(node.name), total.low, total.high)
@@ -37,10 +37,10 @@ def fold(
 
 def accumulate(draft: Draft, space: Space, reduced: Space, operation: str, term: Value) -> Block:
     """Reduces `term` over some axes of the space into a new buffer, in one of the ways people write that."""
-    dice, count = draft.dice, volume(reduced)
+    choices, count = draft.choices, volume(reduced)
     kept = [axis for axis in space if axis not in reduced]
     shape = [axis.extent for axis in kept]
-    if dice.chance(0.45) or (draft.dtype == "f32" and count > LONGEST_F32_SUM):
+    if choices.chance(0.45) or (draft.dtype == "f32" and count > LONGEST_F32_SUM):
         ranges = draft.ranges([*draft.ordered(kept), *reduced], reduced)
         # Only a reduced loop may be cut short, or part of the result would stay unwritten.
         cut = list(ranges)
@@ -52,7 +52,7 @@ def accumulate(draft: Draft, space: Space, reduced: Space, operation: str, term:
     initial, term, total = _total(draft, operation, term, count)
     order = draft.ordered(space)
     ranges = draft.ranges(order, reduced)
-    shared = next(n for n, axis in enumerate(order) if axis in reduced) if dice.chance(0.5) else 0
+    shared = next(n for n, axis in enumerate(order) if axis in reduced) if choices.chance(0.5) else 0
     inner = ranges[shared:]
     if operation == "add":
         draft.triangle(inner)
@@ -63,12 +63,12 @@ def accumulate(draft: Draft, space: Space, reduced: Space, operation: str, term:
 
 
 def reduction(draft: Draft, depth: int) -> Block:
-    dice, math = draft.dice, draft.math
+    choices, math = draft.choices, draft.math
     space = draft.space(draft.source.shape)
-    chosen = dice.shuffled(space)[: dice.choice((1, 1, 1, 1, 2, depth))]
+    chosen = choices.shuffled(space)[: choices.choice((1, 1, 1, 1, 2, depth))]
     reduced = [axis for axis in space if axis in chosen]
     term = draft.expression(draft.load(draft.source, point(space)), space, share=0.4)
-    operation = dice.choice(("add",) * 6 + ("max", "max", "min"))
+    operation = choices.choice(("add",) * 6 + ("max", "max", "min"))
     if len(reduced) == depth and operation == "add" and term.low < 0 and not math.integer:
         # A lone signed sum may cancel to almost nothing, and then has no correct digit to compare.
         term = math.apply("mul", term, term)
@@ -77,16 +77,16 @@ def reduction(draft: Draft, depth: int) -> Block:
 
 def contraction(draft: Draft, depth: int) -> Block:
     """The source times a vector or, with one loop more than it has dimensions, times a matrix."""
-    dice, math, source = draft.dice, draft.math, draft.source
+    choices, math, source = draft.choices, draft.math, draft.source
     space = draft.space(source.shape)
-    inner = space[-1] if dice.chance(0.7) else dice.choice(space)
+    inner = space[-1] if choices.chance(0.7) else choices.choice(space)
     left = math.tamed(draft.chained(draft.load(source, point(space)), space))
     axes = [inner]
     if depth > len(space):
-        extent = int(dice.pick("extent"))
-        square = draft.timed or (dice.chance(0.5) and len(space) > 1)
+        extent = int(choices.pick("extent"))
+        square = draft.timed or (choices.chance(0.5) and len(space) > 1)
         (column,) = draft.space([inner.extent if square else min(extent + extent // 2, inner.extent)])
-        axes = dice.choice(([inner, column], [inner, column], [column, inner]))
+        axes = choices.choice(([inner, column], [inner, column], [column, inner]))
         space.insert(space.index(inner) + 1, column)
     right = math.tamed(draft.load(draft.some([axis.extent for axis in axes]), point(axes)))
     term = math.apply("mul", left, right)
@@ -97,13 +97,13 @@ def contraction(draft: Draft, depth: int) -> Block:
 
 def normalisation(draft: Draft, depth: int) -> Block:
     """An imperfect nest that reduces each row and then uses the result on that row."""
-    dice, math, source = draft.dice, draft.math, draft.source
+    choices, math, source = draft.choices, draft.math, draft.source
     space = draft.space(source.shape)
     *rows, along = draft.ordered(space)
     *outer, loop = draft.ranges([*rows, along], [along])
     count, element = along.extent, draft.load(source, point(space))
     x = math.tamed(draft.chained(element, space))
-    kind = "range" if math.integer else dice.choice(("softmax", "standardise", "length"))
+    kind = "range" if math.integer else choices.choice(("softmax", "standardise", "length"))
     if kind == "softmax":
         peak, top = fold(draft, [loop], count, "max", x)
         weight = Value(op("math.exp", math.apply("sub", x, top).expr), 0, 1)

@@ -9,16 +9,16 @@ from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from pathlib import Path
 
-from hotloop.codehash import code_hash
-from hotloop.errors import MachineError, StorageError
-from hotloop.files import cache_dir, cache_dirs
-from hotloop.measure import cache
+from hotloop.codegen.compiler import Starved, compile_command, compiler_key, run_compiler
+from hotloop.codegen.header import header_flags, precompile_header
+from hotloop.codegen.toolchain import Toolchain, environment_flags, find_toolchain
 from hotloop.measure.binary import Binary, entry_name
-from hotloop.measure.compiler import Starved, compile_command, compiler_key, run_compiler
-from hotloop.measure.header import header_flags, precompile_header
-from hotloop.measure.results import Failure
 from hotloop.measure.source import NAME, Source
-from hotloop.measure.toolchain import Toolchain, environment_flags, find_toolchain
+from hotloop.support import cache
+from hotloop.support.codehash import code_hash
+from hotloop.support.errors import MachineError, StorageError
+from hotloop.support.files import cache_dir, cache_dirs
+from hotloop.support.results import Failure
 
 BATCH_SOURCES = 16
 BATCH_CHARACTERS = 200_000
@@ -59,7 +59,7 @@ def build(
 
 def build_key(toolchain: Toolchain) -> str:
     """A hash of all that shapes a binary, other than its source."""
-    return f"{compiler_key(toolchain)}-{code_hash('measure')}"
+    return compiler_key(toolchain) + code_hash("measure", "codegen")
 
 
 def _batches(sources: Sequence[Source], jobs: int) -> list[Batch]:

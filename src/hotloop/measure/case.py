@@ -15,11 +15,11 @@ from hotloop.measure.compare import SLACK_LIMIT, Expected, bits, typical
 from hotloop.measure.extremes import keeping_nan
 from hotloop.measure.layout import fill, is_result, layouts_of, scalars_of
 from hotloop.measure.limits import Limits
-from hotloop.measure.results import Failure
 from hotloop.measure.runner import ROUNDING, Job
 from hotloop.measure.shared import Shared
 from hotloop.measure.widen import WIDER, widen
 from hotloop.measure.worker import Server, Worker
+from hotloop.support.results import Failure
 
 UNCHANGED = Failure("unverifiable", "no argument gets a new value, which verifies nothing")
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from hotloop.measure.layout import Layout
 from hotloop.measure.memory import same_bytes
-from hotloop.measure.results import Failure
 from hotloop.measure.shared import Shared
+from hotloop.support.results import Failure
 
 TOLERANCE = {16: 4e-3, 32: 1e-5, 64: 1e-10}
 """By bits of precision; relative to the element's magnitude plus the array's median magnitude."""

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.errors import HotloopError
 from hotloop.measure.source import Argument
+from hotloop.support.errors import HotloopError
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 
 
 @dataclass(frozen=True)

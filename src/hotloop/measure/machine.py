@@ -32,7 +32,7 @@ def describe_machine(threads: int) -> Machine:
     """Raises HotloopError without a compiler."""
     import dace
 
-    from hotloop.measure.toolchain import find_openblas, find_toolchain
+    from hotloop.codegen.toolchain import find_openblas, find_toolchain
 
     toolchain = find_toolchain()
     cpus = os.sched_getaffinity(0)

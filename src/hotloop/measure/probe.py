@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from hotloop.measure.case import Case
-from hotloop.measure.results import Failure
 from hotloop.measure.runner import Job
 from hotloop.measure.shared import Shared
+from hotloop.support.results import Failure
 
 _SLACK = 16
 """Times the distance by which directed rounding moves an element."""

@@ -7,10 +7,10 @@ from itertools import accumulate
 from statistics import median
 
 from hotloop.measure.limits import Limits
-from hotloop.measure.results import Failure
 from hotloop.measure.schedstat import BUSY
 from hotloop.measure.turns import undisturbed_turn
 from hotloop.measure.worker import Worker
+from hotloop.support.results import Failure
 
 TURN = Limits(min_repeats=1, seconds=0.01)
 HEATS = 3

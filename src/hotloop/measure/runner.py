@@ -17,9 +17,9 @@ from hotloop.measure.layout import Layout, is_result
 from hotloop.measure.limits import Limits
 from hotloop.measure.memory import Guarded, keep_heap, limit_growth, poisoned_heap, same_bytes
 from hotloop.measure.python import PythonKernel
-from hotloop.measure.results import Failure
 from hotloop.measure.shared import Shared
 from hotloop.programs.program import NumpyReference
+from hotloop.support.results import Failure
 
 Contender = Binary | NumpyReference
 

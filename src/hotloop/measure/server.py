@@ -13,9 +13,9 @@ import sys
 import traceback
 from multiprocessing.connection import Connection
 
-from hotloop.measure.lifetime import die_with
-from hotloop.measure.results import Failure, brief
 from hotloop.measure.runner import Runner
+from hotloop.support.lifetime import die_with
+from hotloop.support.results import Failure, brief
 
 
 def serve(control: socket.socket, parent: int) -> None:

@@ -9,21 +9,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from hotloop.errors import HotloopError, refuse_machine_fault
+from hotloop.codegen.gcc_workarounds import REMEDY, cautious
 from hotloop.measure.binary import Binary
 from hotloop.measure.build import build
 from hotloop.measure.case import UNCHANGED, Case
-from hotloop.measure.cautious import REMEDY, cautious
 from hotloop.measure.compare import Inexact, Mismatch
 from hotloop.measure.layout import layouts_of
 from hotloop.measure.limits import Limits
 from hotloop.measure.probe import ProbeCase
 from hotloop.measure.race import Race
-from hotloop.measure.results import Failure, Measurement
 from hotloop.measure.runner import Contender, is_peer
 from hotloop.measure.turns import Entrant, take_turns
 from hotloop.measure.worker import Server, Worker
 from hotloop.programs.program import Program
+from hotloop.support.errors import HotloopError, refuse_machine_fault
+from hotloop.support.results import Failure, Measurement
 
 POISONS = (0xFF, 0x7F, 0xFE)
 """As floats: NaN, huge, and hugely negative. A sum, a maximum and a minimum each notice one of them."""

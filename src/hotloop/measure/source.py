@@ -11,11 +11,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hotloop.errors import HotloopError
-from hotloop.measure.results import brief
+from hotloop.support.errors import HotloopError
+from hotloop.support.results import brief
 
 if TYPE_CHECKING:
     from dace import SDFG
+
+    from hotloop.schedule.space import Candidate
 
 NAME = "hotloop_kernel"
 """Every SDFG is generated under this name, so that equal programs give equal code."""
@@ -59,6 +61,11 @@ def exact(source: Source) -> Source:
     """The same code with every operation rounded as written, which DaCe's default flags do not ask for."""
     key = hashlib.sha256(f"{source.key} {_EXACT}".encode()).hexdigest()[:24]
     return replace(source, key=key, flags=_EXACT)
+
+
+def candidate_source(candidate: "Candidate") -> Source:
+    """The code that is timed: only for the sizes that it is specialised for, and for separate arrays."""
+    return generate_source(candidate.sdfg(general=False), consume=True, draft=True)
 
 
 def generate_source(

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, replace
 from statistics import geometric_mean, median
 
 from hotloop.measure.limits import Limits
-from hotloop.measure.results import Failure, Measurement
 from hotloop.measure.statistics import noise
 from hotloop.measure.worker import Worker
+from hotloop.support.results import Failure, Measurement
 
 ROUNDS = 5
 _STALLED, _SETTLING_S = 0.2, 0.1

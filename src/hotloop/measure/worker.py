@@ -10,12 +10,12 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any, Self
 
-from hotloop.errors import KILLED, HotloopError
 from hotloop.measure.limits import Limits
-from hotloop.measure.results import Failure
 from hotloop.measure.runner import Job
 from hotloop.measure.schedstat import thread_times, waiting_since
 from hotloop.measure.shared import nameless_file
+from hotloop.support.errors import KILLED, HotloopError
+from hotloop.support.results import Failure
 
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 _GRACE_S = 30.0

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hotloop.errors import HotloopError
 from hotloop.programs.bounds import Proof
 from hotloop.programs.intervals import Interval
 from hotloop.programs.signature import Layout
+from hotloop.support.errors import HotloopError
 from hotloop.tree.affine import evaluate
 from hotloop.tree.influence import Influence, elements, pivots, positive_operands
 from hotloop.tree.nodes import Call, Tree, While

@@ -14,11 +14,11 @@ import dace
 import numpy as np
 from dace.frontend.python.parser import DaceProgram
 
-from hotloop.errors import HotloopError
 from hotloop.programs.mending import mended
 from hotloop.programs.program import PythonCall
 from hotloop.programs.pyfile import describe, function_source, import_file
 from hotloop.programs.sdfgfile import elsewhere
+from hotloop.support.errors import HotloopError
 
 
 def find_program(path: Path, function: str | None) -> DaceProgram:

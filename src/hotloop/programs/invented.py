@@ -46,7 +46,7 @@ def invent_inputs(
     fixed: Mapping[str, np.ndarray],
 ) -> InventedInputs:
     """Makes up every argument that is not `fixed`, or asks for inputs where no valid ones can be found."""
-    from hotloop.tree.lift import lift
+    from hotloop.importers.sdfg import lift
 
     return InventedInputs(layouts, choose_domains(lift(sdfg), origin, symbols, layouts, fixed), fixed)
 

@@ -9,8 +9,6 @@ from typing import Any
 from dace import SDFG
 from dace.frontend.python.parser import DaceProgram
 
-from hotloop.errors import HotloopError
-from hotloop.files import read_text
 from hotloop.programs import frontend
 from hotloop.programs.given import GivenInputs
 from hotloop.programs.invented import invent_inputs
@@ -18,6 +16,8 @@ from hotloop.programs.npzfile import read_npz
 from hotloop.programs.program import Program
 from hotloop.programs.sdfgfile import read_sdfg, validate
 from hotloop.programs.signature import Signature
+from hotloop.support.errors import HotloopError
+from hotloop.support.files import read_text
 
 _FORMS = "Name a program as FILE.py:FUNCTION, FILE.sdfg, FILE.sdfgz or FILE.mlir."
 
@@ -52,7 +52,7 @@ def load_program(
         case ".sdfg" | ".sdfgz":
             sdfg = read_sdfg(path)
         case ".mlir":
-            from hotloop.mlir.convert import mlir_to_sdfg  # Loads MLIR's bindings.
+            from hotloop.importers.mlir.convert import mlir_to_sdfg  # Loads MLIR's bindings.
 
             sdfg = mlir_to_sdfg(read_text(path), str(path), function, apart=in_dataset)
         case _:

@@ -9,10 +9,10 @@ import numpy as np
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
-from hotloop.errors import HotloopError
-from hotloop.files import read_text
 from hotloop.programs.program import NumpyReference, Program
 from hotloop.programs.pyfile import describe, function_source, import_file
+from hotloop.support.errors import HotloopError
+from hotloop.support.files import read_text
 
 MAX_INFO_BYTES = 2**20
 _NUMBA_VERSIONS = ("n", "np", "npr", "o", "op", "opr")

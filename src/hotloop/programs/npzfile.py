@@ -7,9 +7,9 @@ from tokenize import TokenError
 
 import numpy as np
 
-from hotloop.errors import HotloopError
 from hotloop.programs.pyfile import describe
 from hotloop.programs.signature import check_memory
+from hotloop.support.errors import HotloopError
 
 _REMEDY = "Write it with `np.savez(path, name=array, ...)`, one numeric array or scalar per argument."
 

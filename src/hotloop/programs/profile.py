@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from hotloop.errors import HotloopError
 from hotloop.forge.config import GROUPS
 from hotloop.programs.program import Program
 from hotloop.programs.pysurvey import survey_source
 from hotloop.programs.survey import Survey, survey_tree
+from hotloop.support.errors import HotloopError
 
 VERSION = 1
 BLEND = 0.15

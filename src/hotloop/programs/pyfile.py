@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
-from hotloop.errors import HotloopError
-from hotloop.files import read_text
+from hotloop.support.errors import HotloopError
+from hotloop.support.files import read_text
 
 MAX_SOURCE_BYTES = 4 * 2**20
 

@@ -13,10 +13,10 @@ from dace.sdfg.dealias import convert_legacy_nested_sdfgs
 from dace.sdfg.nodes import UnregisteredLibraryNode
 from dace.sdfg.state import ControlFlowRegion
 
-from hotloop.errors import HotloopError
-from hotloop.files import read_text
 from hotloop.programs.mending import mended
 from hotloop.programs.pyfile import describe
+from hotloop.support.errors import HotloopError
+from hotloop.support.files import read_text
 
 _SAVE_AGAIN = "Save it again with `sdfg.save(path)`."
 _MOVED_SINCE_DACE_1 = {

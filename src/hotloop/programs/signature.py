@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import sympy
 
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 
 
 @dataclass(frozen=True)

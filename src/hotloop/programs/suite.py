@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
-from hotloop.errors import HotloopError
 from hotloop.programs.program import Program
+from hotloop.support.errors import HotloopError
 
 
 class Entry(Protocol):

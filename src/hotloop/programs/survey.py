@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from hotloop.importers.sdfg import lift
 from hotloop.programs.intervals import cast_dtype
 from hotloop.programs.nests import Classifier, Nest, find_nests, is_time_loop, operations
 from hotloop.programs.program import Program
@@ -14,7 +15,6 @@ from hotloop.programs.sdfgfile import elsewhere
 from hotloop.tree.affine import evaluate, sub
 from hotloop.tree.expr import Expr, names
 from hotloop.tree.influence import function_name
-from hotloop.tree.lift import lift
 from hotloop.tree.nodes import If, Loop, Tree
 from hotloop.tree.sizes import elements, inside
 from hotloop.tree.walk import walk

@@ -4,9 +4,9 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from hotloop.errors import HotloopError
 from hotloop.programs.signature import Signature
 from hotloop.runtime.interface import Interface, constant_text, decode
+from hotloop.support.errors import HotloopError
 
 
 class OtherConstantError(HotloopError):

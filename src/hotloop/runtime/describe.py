@@ -8,13 +8,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from hotloop.codegen.sdfg.overlap import allow_overlap, written_arguments
+from hotloop.codegen.sdfg.prelude import add_prelude
+from hotloop.importers.sdfg import lift
+from hotloop.importers.sdfg.state import outlives_call
 from hotloop.programs.program import PythonCall
 from hotloop.runtime.interface import KEY, VERSION, Gather, Interface, Parameter, constant_text, encode
-from hotloop.tree.emit.overlap import allow_overlap, written_arguments
-from hotloop.tree.emit.prelude import add_prelude
 from hotloop.tree.expr import bare
-from hotloop.tree.lift import lift
-from hotloop.tree.lift.state import outlives_call
 from hotloop.tree.nodes import Tree
 from hotloop.tree.unsafe import divisors, gathers, unsafe_sizes
 

@@ -14,19 +14,19 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from hotloop.errors import HotloopError, refuse_newer
-from hotloop.files import read_text
+from hotloop.codegen.sdfg.overlap import written_arguments
+from hotloop.importers.sdfg.state import outlives_call
 from hotloop.measure.binary import entry_points
 from hotloop.measure.build import build
 from hotloop.measure.layout import Layout, is_result, layouts_of, result_names
-from hotloop.measure.results import Failure
 from hotloop.measure.source import generate_source
 from hotloop.programs.sdfgfile import parse_sdfg
 from hotloop.programs.signature import Signature
 from hotloop.runtime.binding import Binding, OtherConstantError
 from hotloop.runtime.interface import KEY, VERSION, Interface, Parameter
-from hotloop.tree.emit.overlap import written_arguments
-from hotloop.tree.lift.state import outlives_call
+from hotloop.support.errors import HotloopError, refuse_newer
+from hotloop.support.files import read_text
+from hotloop.support.results import Failure
 from hotloop.tree.unsafe import holds_sizes
 
 

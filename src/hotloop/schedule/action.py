@@ -8,7 +8,7 @@ from dataclasses import astuple, dataclass, fields
 from functools import cache
 from typing import ClassVar, Self
 
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 from hotloop.tree.nodes import Body, Node, Tree
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from hotloop.schedule.action import IllegalError, require, require_none
 from hotloop.schedule.actions.fuse import same_length
+from hotloop.schedule.cursor import Cursor, find_loop
 from hotloop.schedule.nests import height, replace_outermost
-from hotloop.schedule.place import Place, find_loop
 from hotloop.tree.affine import add, sub
 from hotloop.tree.dependences import can_be_private, carried
 from hotloop.tree.expr import Expr, Name, mentioned
@@ -36,17 +36,17 @@ class Columns:
         return bind(loop.body, {loop.var: add(column, sub(loop.start, self.inner.start))})
 
 
-def independent_columns(place: Place, var: str) -> Columns:
+def independent_columns(cursor: Cursor, var: str) -> Columns:
     """Raises IllegalError unless the columns may run one after the other, in any order.
 
     What stands outside the chosen loops runs once for each column, so it may only compute scalars for them.
     """
-    tree, outer = place.tree, place.movable()
+    tree, outer = cursor.tree, cursor.movable()
     inner = next((loop for loop in loops(outer.body) if loop.var == var), None)
     if inner is None:
         raise IllegalError(f"there is no loop {var} inside {outer.var}")
     require(
-        not any(loop.parallel for loop in loops((place.loop,))), f"{outer.var} is or holds a parallel loop"
+        not any(loop.parallel for loop in loops((cursor.loop,))), f"{outer.var} is or holds a parallel loop"
     )
     moving = {storage(tree, name) for name in written(outer.body)} | {loop.var for loop in loops((outer,))}
     chosen: list[Loop] = []
@@ -55,7 +55,7 @@ def independent_columns(place: Place, var: str) -> Columns:
         fixed = not {storage(tree, name) for name in mentioned(loop.start) | mentioned(loop.stop)} & moving
         if not (fixed and loop.step == 1 and same_length(inner, loop) and height(loop) == height(inner)):
             return None
-        chosen.append(place.movable(loop))
+        chosen.append(cursor.movable(loop))
         return ()
 
     rest = replace_outermost(outer.body, choose)
@@ -69,9 +69,9 @@ def independent_columns(place: Place, var: str) -> Columns:
     require_none(repeated & written(tuple(chosen)), "both the columns and the rest write")
     columns = Columns(outer, inner, tuple(chosen))
 
-    column = place.fresh(f"{var}_column")
+    column = cursor.fresh(f"{var}_column")
     moved = Loop(column, inner.start, inner.stop, (columns.rebuilt(lambda n: columns.at(n, Name(column))),))
-    trial = find_loop(place.replaced((moved,)), column)
+    trial = find_loop(cursor.replaced((moved,)), column)
     shared = carried(trial.tree, trial.around, trial.loop) | repeated
     shared -= set(reductions(tree, outer.body)) - repeated
     shared -= trial.privatizable(repeated)

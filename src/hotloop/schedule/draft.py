@@ -8,7 +8,7 @@ from random import Random
 from typing import TypeVar
 
 from hotloop.schedule.action import Action, IllegalError
-from hotloop.schedule.place import Place
+from hotloop.schedule.cursor import Cursor
 from hotloop.schedule.space import Candidate
 from hotloop.tree.expr import Load, Op, subexpressions
 from hotloop.tree.nodes import Assign, Body, Call, Loop, Node, Tree
@@ -83,7 +83,7 @@ class Draft:
     def apply(self, action: Action) -> None:
         self.candidate = self.candidate.then(action)
 
-    def pick(self, key: str, options: Sequence[T], weight: float = 1.0, at: Place | None = None) -> T:
+    def pick(self, key: str, options: Sequence[T], weight: float = 1.0, at: Cursor | None = None) -> T:
         """The first option, unless the search asks for another.
 
         Nests that differ only in their names share a decision `at` them, and so are tuned once.

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from hotloop.importers.sdfg.tasklets import combine, reduce_identity
 from hotloop.schedule.action import IllegalError, require, require_none
-from hotloop.schedule.place import Place
+from hotloop.schedule.cursor import Cursor
 from hotloop.tree.blocks import element_at, nest
 from hotloop.tree.dependences import conflicts
 from hotloop.tree.expr import ONE, ZERO, Expr, Load, Name, UnsupportedError, cast, op
-from hotloop.tree.lift.tasklets import combine, reduce_identity
 from hotloop.tree.nodes import Assign, Body, Call, Operand
 from hotloop.tree.types import converted
 
@@ -129,22 +129,22 @@ def _extents(contraction: _Contraction) -> dict[str, Expr] | None:
     return extents
 
 
-def lowered(place: Place, call: Call) -> Body:
+def lowered(cursor: Cursor, call: Call) -> Body:
     inputs = [operand for operand in call.operands if operand.connector and not operand.written]
     (result,) = (operand for operand in call.operands if operand.written)
     reads, write = Call(call.kind, tuple(inputs), None), Call(call.kind, (result,), None)
-    require_none(conflicts(place.tree, place.around, (reads,), (write,)), "the result overlaps an input in")
+    require_none(conflicts(cursor.tree, cursor.around, (reads,), (write,)), "the result overlaps an input in")
     try:
-        return _loops(place, call, LOWERINGS[call.kind](call, inputs, result))
+        return _loops(cursor, call, LOWERINGS[call.kind](call, inputs, result))
     except UnsupportedError as error:
         raise IllegalError(f"{call.label} has an unsupported {error}") from None
 
 
-def _loops(place: Place, call: Call, contraction: _Contraction) -> Body:
+def _loops(cursor: Cursor, call: Call, contraction: _Contraction) -> Body:
     if (extents := _extents(contraction)) is None:
         raise IllegalError(f"the shapes of {call.label} do not agree")
-    dtype = place.tree.arrays[contraction.result[0].element.array].dtype
-    variables = {axis: place.fresh(f"{call.label}_{axis}") for axis in contraction.axes}
+    dtype = cursor.tree.arrays[contraction.result[0].element.array].dtype
+    variables = {axis: cursor.fresh(f"{call.label}_{axis}") for axis in contraction.axes}
 
     def element(operand: Operand, axes: str, names: dict[str, str]) -> Load:
         return element_at(operand.element, [Name(names[axis]) for axis in axes])
@@ -155,7 +155,7 @@ def _loops(place: Place, call: Call, contraction: _Contraction) -> Body:
     target = element(*contraction.result, variables)
     values: list[Expr] = [element(*each, variables) for each in contraction.inputs]
     if contraction.converts:
-        values = [converted(value, dtype, place.tree) for value in values]
+        values = [converted(value, dtype, cursor.tree) for value in values]
     update = Assign(target, contraction.update(target, values))
     # The result starts just outside the first reduced axis, where its producer and consumer can fuse with it.
     kept = contraction.result[1]
@@ -164,7 +164,7 @@ def _loops(place: Place, call: Call, contraction: _Contraction) -> Body:
     body = loops(inner, variables, (update,))
     if contraction.start is not None:
         rest = "".join(axis for axis in inner if axis in kept)
-        own = variables | {axis: place.fresh(variables[axis]) for axis in rest}
+        own = variables | {axis: cursor.fresh(variables[axis]) for axis in rest}
         body = (
             loops(rest, own, (Assign(element(*contraction.result, own), cast(dtype, contraction.start)),))
             + body

@@ -5,10 +5,10 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from hotloop.errors import HotloopError
-from hotloop.files import read_text
 from hotloop.schedule.action import Action, Step, actions, parse_step
 from hotloop.schedule.openings import OPENINGS, Opening, Simplify
+from hotloop.support.errors import HotloopError
+from hotloop.support.files import read_text
 
 VERSION = 1
 

@@ -8,17 +8,17 @@ from functools import cached_property
 
 from dace import SDFG, config, nodes
 
-from hotloop.measure.results import brief
+from hotloop.codegen.sdfg import emit
+from hotloop.codegen.sdfg.overlap import allow_overlap, guard_overlap, pairs_at_risk
+from hotloop.codegen.sdfg.prelude import add_prelude
+from hotloop.codegen.sdfg.staging import stage_reads
+from hotloop.importers.sdfg import lift
+from hotloop.importers.sdfg.state import outlives_call
 from hotloop.programs.program import Program
 from hotloop.schedule.action import Action, IllegalError, require
 from hotloop.schedule.openings import Opening, allocate_in_each_call, time_limit
 from hotloop.schedule.schedule import Schedule
-from hotloop.tree.emit import emit
-from hotloop.tree.emit.overlap import allow_overlap, guard_overlap, pairs_at_risk
-from hotloop.tree.emit.prelude import add_prelude
-from hotloop.tree.emit.staging import stage_reads
-from hotloop.tree.lift import lift
-from hotloop.tree.lift.state import outlives_call
+from hotloop.support.results import brief
 from hotloop.tree.nodes import Tree
 from hotloop.tree.races import races
 from hotloop.tree.text import show_tree

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from hotloop.errors import HotloopError
+from hotloop.codegen.header import precompile_header
 from hotloop.measure.binary import Binary
-from hotloop.measure.header import precompile_header
-from hotloop.measure.results import Failure
 from hotloop.measure.source import exact, generate_source
 from hotloop.schedule.action import IllegalError
 from hotloop.schedule.openings import Simplify, stock_auto_optimize, time_limit
 from hotloop.schedule.space import Candidate, Space
 from hotloop.search.forks import Task, build_all, run_tasks
+from hotloop.support.errors import HotloopError
+from hotloop.support.results import Failure
 
 BUILD_SECONDS = 600.0
 AUTO_OPTIMIZE_SECONDS = 300.0

@@ -5,10 +5,8 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
-from hotloop.errors import HotloopError
 from hotloop.measure.binary import Binary
 from hotloop.measure.case import Case
-from hotloop.measure.results import Failure
 from hotloop.measure.session import KEPT_BYTES, Session
 from hotloop.programs.domains import choose_domains
 from hotloop.programs.invented import InventedInputs
@@ -18,6 +16,8 @@ from hotloop.programs.signature import Signature
 from hotloop.runtime.describe import with_interface
 from hotloop.schedule.space import Space
 from hotloop.search.watch import OutOfBounds, Watch
+from hotloop.support.errors import HotloopError
+from hotloop.support.results import Failure
 from hotloop.tree.nodes import Call
 from hotloop.tree.races import races
 from hotloop.tree.reductions import accumulations

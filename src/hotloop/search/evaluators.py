@@ -6,16 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from hotloop.costmodel.hardware import Hardware
+from hotloop.costmodel.predict import CostModel
 from hotloop.measure.binary import Binary
-from hotloop.measure.results import Failure
 from hotloop.measure.session import Session
 from hotloop.measure.source import Source, generate_source
-from hotloop.model.hardware import Hardware
-from hotloop.model.predict import CostModel
 from hotloop.schedule.space import Candidate
-from hotloop.search.clock import Clock
+from hotloop.search.budget import Budget
 from hotloop.search.forks import build_all, run_tasks, waves
 from hotloop.search.trial import Trial
+from hotloop.support.results import Failure
 
 _CUTOFF = 2.0
 """A candidate this many times slower than the best gets few repeats."""
@@ -39,7 +39,7 @@ class Predictor:
 @dataclass
 class Bench:
     session: Session
-    clock: Clock
+    clock: Budget
     timed: list[Trial] = field(default_factory=list)
     generate_s: float = 0.0
     build_s: float = 0.0

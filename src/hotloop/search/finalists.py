@@ -10,8 +10,8 @@ from dace import SDFG
 from dace.properties import CodeBlock
 from dace.sdfg.state import ConditionalBlock
 
+from hotloop.codegen.sdfg.overlap import APART
 from hotloop.measure.binary import Binary
-from hotloop.measure.results import Failure
 from hotloop.measure.session import Session
 from hotloop.measure.source import generate_source
 from hotloop.schedule.actions.specialize import Specialize
@@ -19,7 +19,7 @@ from hotloop.search.baselines import BUILD_SECONDS
 from hotloop.search.checks import Checks
 from hotloop.search.forks import build_all, run_tasks
 from hotloop.search.trial import Trial
-from hotloop.tree.emit.overlap import APART
+from hotloop.support.results import Failure
 
 _MARGIN = 1.02
 """A schedule has to be this much faster to replace the original."""

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
 
-from hotloop.measure.results import Failure
 from hotloop.measure.statistics import speedup
+from hotloop.search.baseline_trials import BaselineTrials
 from hotloop.search.checks import Checks
 from hotloop.search.finalists import Finalist, by_race, export, verify
 from hotloop.search.result import Gain
-from hotloop.search.rivals import Rivals
 from hotloop.search.trial import Trial
+from hotloop.support.results import Failure
 
 _CLOSE = 1.2
 """Trials within this factor of the best may yet turn out to be the fastest."""
@@ -30,7 +30,7 @@ class Outcome(NamedTuple):
 @dataclass(frozen=True)
 class Finish:
     checks: Checks
-    rivals: Rivals
+    rivals: BaselineTrials
     race_s: float
 
     def choose(self, trials: Sequence[Trial]) -> Outcome:

@@ -5,14 +5,14 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from hotloop.errors import HotloopError, MachineError, refuse_machine_error
 from hotloop.measure.binary import Binary
 from hotloop.measure.build import build
-from hotloop.measure.isolation import run_isolated
 from hotloop.measure.machine import available_cpus
-from hotloop.measure.results import Failure, brief
 from hotloop.measure.source import Source
 from hotloop.programs.sdfgfile import elsewhere
+from hotloop.support.errors import HotloopError, MachineError, refuse_machine_error
+from hotloop.support.isolation import run_isolated
+from hotloop.support.results import Failure, brief
 
 Task = Callable[[], Iterator[Any]]
 MAX_JOBS = 8

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from numbers import Integral, Real
 from pathlib import Path
 
-from hotloop.errors import HotloopError
 from hotloop.measure.machine import available_cpus
+from hotloop.support.errors import HotloopError
 
 MODES = ("hybrid", "model", "measure", "random")
 MAX_THREADS = 4096

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from hotloop.errors import HotloopError
-from hotloop.measure.results import Failure
 from hotloop.programs.program import Program
 from hotloop.schedule.action import IllegalError
 from hotloop.schedule.openings import AutoOptimize
@@ -13,6 +11,8 @@ from hotloop.search.baselines import BUILD_SECONDS, prepare
 from hotloop.search.checks import Checks
 from hotloop.search.finalists import Finalist, export, verify
 from hotloop.search.trial import Trial
+from hotloop.support.errors import HotloopError
+from hotloop.support.results import Failure
 
 
 def replay(program: Program, schedule: Schedule, origin: Path, threads: int) -> str:

@@ -9,9 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hotloop.errors import HotloopError
-from hotloop.files import atomic
-from hotloop.search.clock import duration
+from hotloop.search.budget import duration
+from hotloop.support.errors import HotloopError
+from hotloop.support.files import atomic
 
 if TYPE_CHECKING:
     from dace import SDFG

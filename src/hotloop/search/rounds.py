@@ -7,7 +7,7 @@ from typing import Protocol
 
 from hotloop.schedule.action import IllegalError
 from hotloop.schedule.openings import time_limit
-from hotloop.search.clock import Clock, duration
+from hotloop.search.budget import Budget, duration
 from hotloop.search.evaluators import Bench
 from hotloop.search.forks import jobs, waves
 from hotloop.search.trial import Trial
@@ -25,7 +25,7 @@ class Strategy(Protocol):
 
 @dataclass
 class Rounds:
-    clock: Clock
+    clock: Budget
     bench: Bench | None
     """None leaves the trials as the model judged them."""
     limit: float

@@ -9,9 +9,9 @@ from typing import Any
 from dace import SDFG
 
 from hotloop.measure.binary import Binary
-from hotloop.measure.results import Failure, Measurement
 from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Candidate
+from hotloop.support.results import Failure, Measurement
 
 _DRIFT = 1.6
 """The machine changes its speed by at most this. A leader that is further off its time has stalled."""

@@ -6,32 +6,32 @@ from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
+from hotloop.costmodel.hardware import Hardware
+from hotloop.costmodel.predict import SHIPPED, CostModel
 from hotloop.measure.machine import Machine, describe_machine
 from hotloop.measure.race import BUSY
-from hotloop.model.hardware import Hardware
-from hotloop.model.predict import SHIPPED, CostModel
 from hotloop.programs.program import Program
 from hotloop.schedule.draft import Target
 from hotloop.schedule.plan import Planner
 from hotloop.schedule.space import Space
+from hotloop.search.baseline_trials import BaselineTrials
 from hotloop.search.baselines import prepare
 from hotloop.search.beam import Beam
-from hotloop.search.chance import Chance
+from hotloop.search.budget import Budget, duration
 from hotloop.search.checks import Checks
-from hotloop.search.clock import Clock, duration
+from hotloop.search.database import Database
 from hotloop.search.evaluators import Bench, Predictor
 from hotloop.search.finish import Finish, Outcome
-from hotloop.search.memory import Memory
 from hotloop.search.options import Options
+from hotloop.search.random_search import RandomSearch
 from hotloop.search.result import TuneResult, check_writable
-from hotloop.search.rivals import Rivals
 from hotloop.search.rounds import Rounds
 
 
 def tune_program(
     load: Callable[[], Program],
     options: Options,
-    clock: Clock,
+    clock: Budget,
     output: Path | None = None,
     *,
     auto_optimize: bool = True,
@@ -49,7 +49,7 @@ def tune_program(
     target = Target(program.sizes(), options.threads, machine.blas != "none")
     hardware = Hardware.of(asdict(machine))
     predictor = Predictor(model, target.sizes, hardware) if model else None
-    rivals = Rivals(space, baselines.start, [*program.notes, *baselines.notes])
+    rivals = BaselineTrials(space, baselines.start, [*program.notes, *baselines.notes])
     if model and (unknown := hardware.outside(model.trained_on)):
         rivals.notes.append(
             f"The cost model has not seen {', '.join(unknown)}, so it may rank worse here. "
@@ -70,14 +70,16 @@ def tune_program(
         limit = options.max_candidates or math.inf
         rounds = Rounds(clock, bench, limit, races_s, export_s=prepare_s / 2, verify_s=checks.seconds_left)
         planner = Planner(rivals.start, target)
-        memory = Memory.of(planner, machine) if options.cache and bench and options.mode != "random" else None
+        memory = (
+            Database.of(planner, machine) if options.cache and bench and options.mode != "random" else None
+        )
         beam = Beam(planner, options, predictor, memory.recall() if memory else ())
         if rounds.spare <= 0:
             rivals.notes.append(
                 f"Set-up took {clock.elapsed:.1f} s, and verification is never cut, so the budget of "
                 f"{clock.budget:g} s left time for the first schedule only. Give a larger --budget."
             )
-        rounds.run(Chance(space, options.seed) if options.mode == "random" else beam)
+        rounds.run(RandomSearch(space, options.seed) if options.mode == "random" else beam)
         clock.say("verifying the best candidates")
         outcome = Finish(checks, rivals, race_s).choose(rounds.best)
         text = checks.saved(outcome.winner.text)
@@ -96,7 +98,7 @@ def tune_program(
 
 
 def _result(
-    outcome: Outcome, text: str, rivals: Rivals, rounds: Rounds, options: Options, machine: Machine
+    outcome: Outcome, text: str, rivals: BaselineTrials, rounds: Rounds, options: Options, machine: Machine
 ) -> TuneResult:
     program, winner = rivals.space.program, outcome.winner.trial
     before, after = rivals.original.predicted_s, winner.predicted_s

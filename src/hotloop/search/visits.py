@@ -2,11 +2,11 @@
 
 from random import Random
 
-from hotloop.measure.results import Measurement
 from hotloop.schedule.plan import Planner
 from hotloop.schedule.space import Candidate
 from hotloop.search.beam import Beam
 from hotloop.search.options import Options
+from hotloop.support.results import Measurement
 
 _BATCH = 3
 

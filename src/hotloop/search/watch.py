@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
+from hotloop.codegen.sdfg import emit
 from hotloop.measure.binary import Binary
-from hotloop.measure.results import Failure
 from hotloop.measure.session import Session
 from hotloop.measure.source import Source, generate_source
 from hotloop.programs.probes import SELECTIONS, truncated
@@ -19,10 +19,10 @@ from hotloop.schedule.actions.clean import Clean
 from hotloop.schedule.actions.library import Library
 from hotloop.search.baselines import BUILD_SECONDS
 from hotloop.search.forks import build_all, run_tasks
+from hotloop.support.results import Failure
 from hotloop.tree.affine import add
 from hotloop.tree.blocks import element_at, offset
 from hotloop.tree.bounds import is_below
-from hotloop.tree.emit import emit
 from hotloop.tree.expr import ONE, ZERO, Const, Expr, Load, Op, bare, cast, loads, mentioned, op, operands
 from hotloop.tree.nodes import Array, Assign, Body, Call, If, Loop, Node, Tree, While
 from hotloop.tree.walk import expressions, map_bodies, walk, written

@@ -14,8 +14,8 @@ import torch
 import torch.distributed as dist
 from torch.profiler import ExecutionTraceObserver, ProfilerActivity, profile, record_function
 
-from hotloop.errors import HotloopError
-from hotloop.files import staged, writing
+from hotloop.support.errors import HotloopError
+from hotloop.support.files import staged, writing
 from hotloop.trace.convert.collectives import GROUP_LABEL
 from hotloop.trace.et.graph import STEP
 

@@ -13,8 +13,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hotloop.errors import HotloopError
 from hotloop.measure.machine import available_cpus
+from hotloop.support.errors import HotloopError
 
 T = TypeVar("T")
 MAX_RANKS = 64
@@ -83,8 +83,8 @@ def _serve(folder: Path) -> None:
     import torch
     import torch.distributed as dist
 
-    from hotloop.files import write_text
     from hotloop.programs.pyfile import describe
+    from hotloop.support.files import write_text
 
     status = 1
     try:

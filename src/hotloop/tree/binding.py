@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from hotloop.codegen.sdfg.legalize import is_symbolic
 from hotloop.tree.affine import simplify
-from hotloop.tree.emit.legalize import is_symbolic
 from hotloop.tree.expr import Expr, Load, Name, Op
 from hotloop.tree.nodes import Assign, Body, Let, Node, Tree
 from hotloop.tree.types import converted

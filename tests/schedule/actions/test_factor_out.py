@@ -2,10 +2,10 @@ import dace
 import numpy as np
 import pytest
 
+from hotloop.codegen.sdfg import emit
+from hotloop.importers.sdfg import lift
 from hotloop.measure.call import call
 from hotloop.schedule.action import IllegalError
-from hotloop.tree.emit import emit
-from hotloop.tree.lift import lift
 from hotloop.tree.text import show_tree
 from tests.schedule.checks import applied
 

@@ -4,12 +4,12 @@ import dace
 import numpy as np
 import pytest
 
+from hotloop.codegen.sdfg import emit
+from hotloop.importers.sdfg import lift
 from hotloop.measure.call import call
 from hotloop.schedule.action import IllegalError
 from hotloop.schedule.actions.library import Library, implementations
-from hotloop.schedule.place import renamed
-from hotloop.tree.emit import emit
-from hotloop.tree.lift import lift
+from hotloop.schedule.cursor import renamed
 from hotloop.tree.nodes import Call
 from hotloop.tree.text import show_tree
 from hotloop.tree.walk import walk

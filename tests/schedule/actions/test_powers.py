@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from hotloop.codegen.sdfg import emit
 from hotloop.measure.call import call
-from hotloop.tree.emit import emit
 from hotloop.tree.text import show_tree
 from tests.schedule.checks import applied, assert_refused
 from tests.tree.notation import tree_of

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from hotloop.codegen.sdfg import emit
+from hotloop.codegen.toolchain import find_openblas
 from hotloop.measure.call import call
-from hotloop.measure.toolchain import find_openblas
-from hotloop.tree.emit import emit
 from hotloop.tree.text import show_tree
 from tests.schedule.checks import applied, assert_refused, assert_same_when_built
 from tests.tree.notation import tidy, tree_of

@@ -1,6 +1,6 @@
+from hotloop.codegen.sdfg import emit
+from hotloop.codegen.sdfg.versions import versioned
 from hotloop.measure.source import generate_source
-from hotloop.tree.emit import emit
-from hotloop.tree.emit.versions import versioned
 from hotloop.tree.text import show_tree
 from tests.schedule.checks import applied, assert_refused, assert_same_when_built
 from tests.tree.notation import tidy, tree_of

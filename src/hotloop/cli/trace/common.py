@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from hotloop.errors import HotloopError
-from hotloop.files import write_json, writing
+from hotloop.support.errors import HotloopError
+from hotloop.support.files import write_json, writing
 
 if TYPE_CHECKING:
     from hotloop.trace.et.graph import Trace

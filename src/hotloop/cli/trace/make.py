@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from hotloop.cli.trace.common import Device, Folder, Host, Run, Threads, Timeout, note, read, save, spare
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 
 Ranks = Annotated[int, typer.Option(min=1, max=65536, metavar="N", help="How many.")]
 
@@ -23,7 +23,7 @@ def capture(
     timeout: Timeout = 600.0,
 ) -> None:
     """Train a model on ranks of this machine, and record their host and Kineto traces."""
-    from hotloop.trace.training import Job, capture_model
+    from hotloop.bench.networks.capture import Job, capture_model
 
     capture_model(Job(model, output, steps, inference), ranks, threads, timeout)
     print(f"Wrote the host and Kineto traces of {ranks} rank{'s' * (ranks > 1)} to {output}.")
@@ -97,7 +97,7 @@ def export(
     latency: Annotated[float, typer.Option(min=0, metavar="NS", help="Of a link.")] = 500.0,
 ) -> None:
     """Make an ET from a model's MLIR: TensorFlow, StableHLO with collectives, or any other frontend."""
-    from hotloop.export import traces
+    from hotloop.bench.export import traces
     from hotloop.measure.machine import available_cpus
     from hotloop.trace.simulate.network import Network
 

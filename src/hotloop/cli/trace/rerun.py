@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from hotloop.cli.trace.common import Json, Run, Threads, Timeout, Top, note, read, read_checked, save, spare
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 
 
 def replay(

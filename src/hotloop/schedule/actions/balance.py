@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from hotloop.schedule.action import Action, require
-from hotloop.schedule.place import find_loop
+from hotloop.schedule.cursor import find_loop
 from hotloop.tree.nodes import Body, Loop, Node, Tree
 
 
@@ -17,12 +17,12 @@ class Balance(Action):
     chunk: int
 
     def apply(self, tree: Tree) -> Tree:
-        place = find_loop(tree, self.loop)
+        cursor = find_loop(tree, self.loop)
         require(
-            place.loop.parallel and not place.loop.chunk, f"{self.loop} is not split evenly among threads"
+            cursor.loop.parallel and not cursor.loop.chunk, f"{self.loop} is not split evenly among threads"
         )
         require(0 < self.chunk < 2**31, "the chunk must be positive and fit 32 bits")
-        return place.replaced((replace(place.loop, chunk=self.chunk),))
+        return cursor.replaced((replace(cursor.loop, chunk=self.chunk),))
 
     @classmethod
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:

@@ -6,12 +6,12 @@ comes before every use, and nothing that it reads is written in between. It keep
 
 from dataclasses import dataclass, replace
 
+from hotloop.codegen.sdfg.legalize import is_symbolic
 from hotloop.schedule.action import Action, require
-from hotloop.schedule.place import sequential
+from hotloop.schedule.cursor import sequential
 from hotloop.tree.affine import constant, simplify, sub
 from hotloop.tree.binding import bound_body
 from hotloop.tree.dependences import marked_private
-from hotloop.tree.emit.legalize import is_symbolic
 from hotloop.tree.expr import ONE, Const, Expr, Load, Name, Op, loads, mentioned, subexpressions, substitute
 from hotloop.tree.nodes import Assign, Body, Call, If, Let, Loop, Node, Tree
 from hotloop.tree.types import converted, dtype_of

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from hotloop.schedule.action import Action, IllegalError
+from hotloop.schedule.cursor import Cursor, find_call
 from hotloop.schedule.lowering import lowered
 from hotloop.schedule.overflow import overflow_test
-from hotloop.schedule.place import Place, find_call
 from hotloop.tree.blocks import element_at, nest, position
 from hotloop.tree.expr import ONE, ZERO, Const, Expr, Load, Name, Op, cast, mentioned, op, operands
 from hotloop.tree.nodes import Array, Assign, Body, Call, If, Loop, Node, Operand, Tree
@@ -28,15 +28,15 @@ class FactorOut(Action):
     call: str
 
     def apply(self, tree: Tree) -> Tree:
-        place, call = find_call(tree, self.call)
+        cursor, call = find_call(tree, self.call)
         for operand in call.operands if call.kind == "MatMul" and len(call.operands) == 3 else ():
-            if found := _scaled_copy(place, call, operand):
+            if found := _scaled_copy(cursor, call, operand):
                 at, factor, source = found
                 operands = tuple(replace(o, element=source) if o is operand else o for o in call.operands)
-                scale = _scaling(place, call, operand, factor, source)
-                between = place.siblings[at + 1 : place.position]
-                count, place.position = place.position - at + 1, at
-                return place.replaced((*between, replace(call, operands=operands), *scale), count)
+                scale = _scaling(cursor, call, operand, factor, source)
+                between = cursor.siblings[at + 1 : cursor.position]
+                count, cursor.position = cursor.position - at + 1, at
+                return cursor.replaced((*between, replace(call, operands=operands), *scale), count)
         raise IllegalError(f"{self.call} is not a product with a scaled copy")
 
     @classmethod
@@ -45,24 +45,24 @@ class FactorOut(Action):
             yield cls(node.label)
 
 
-def _scaling(place: Place, call: Call, copy: Operand, factor: Expr, source: Load) -> Body:
+def _scaling(cursor: Cursor, call: Call, copy: Operand, factor: Expr, source: Load) -> Body:
     """What follows the product of the unscaled operands."""
     (result,) = (operand for operand in call.operands if operand.written)
-    dtype = place.tree.arrays[result.element.array].dtype
+    dtype = cursor.tree.arrays[result.element.array].dtype
 
     def unfactored(part: Expr) -> Expr:
         is_copy = isinstance(part, Load) and part.array == copy.element.array
         return op("*", factor, Load(source.array, operands(part))) if is_copy else part
 
-    scale = Load(place.declare(f"{call.label}_scale", Array(dtype, ())))
-    test, overflowed = overflow_test(place, call.label, result, dtype)
+    scale = Load(cursor.declare(f"{call.label}_scale", Array(dtype, ())))
+    test, overflowed = overflow_test(cursor, call.label, result, dtype)
     unsafe = op("or", overflowed, op("not", op("<=", op("abs", scale), Const(_LARGEST_FACTOR))))
-    again = map_expressions(lowered(place, replace(call, label=f"{call.label}_again")), unfactored)
-    variables = [place.fresh(f"{call.label}_i") for _ in result.shape]
+    again = map_expressions(lowered(cursor, replace(call, label=f"{call.label}_again")), unfactored)
+    variables = [cursor.fresh(f"{call.label}_i") for _ in result.shape]
     element = element_at(result.element, [*map(Name, variables)])
     # A sum starts from 0.0, so it is never -0.0.
     scaled = Assign(element, op("+", cast(dtype, ZERO), op("*", scale, element)))
-    flag = Load(place.declare(f"{call.label}_unsafe", Array("bool", ())))
+    flag = Load(cursor.declare(f"{call.label}_unsafe", Array("bool", ())))
     return (
         Assign(scale, factor),
         *test,
@@ -72,14 +72,14 @@ def _scaling(place: Place, call: Call, copy: Operand, factor: Expr, source: Load
     )
 
 
-def _scaled_copy(place: Place, call: Call, operand: Operand) -> tuple[int, Expr, Load] | None:
+def _scaled_copy(cursor: Cursor, call: Call, operand: Operand) -> tuple[int, Expr, Load] | None:
     """The position of the nest `operand = factor * source`, the factor, and the source as a block."""
-    tree, name = place.tree, operand.element.array
+    tree, name = cursor.tree, operand.element.array
     array, (reads, writes) = tree.arrays[name], usage(tree.body)
     whole = operand.element.index == position(len(array.shape)) and operand.shape == array.shape
     aliased = any(other.base == name for other in tree.arrays.values())
     at = next(
-        (n for n, node in enumerate(place.siblings[: place.position]) if name in written((node,))), None
+        (n for n, node in enumerate(cursor.siblings[: cursor.position]) if name in written((node,))), None
     )
     if (
         at is None
@@ -89,7 +89,7 @@ def _scaled_copy(place: Place, call: Call, operand: Operand) -> tuple[int, Expr,
         or not reads[name] == writes[name] == 1
     ):
         return None
-    node, index = place.siblings[at], []
+    node, index = cursor.siblings[at], []
     for size in array.shape:
         if not isinstance(node, Loop) or (node.start, node.stop, node.step, len(node.body)) != (
             ZERO,
@@ -107,7 +107,7 @@ def _scaled_copy(place: Place, call: Call, operand: Operand) -> tuple[int, Expr,
         and node.value.op == "*"
     ):
         return None
-    changed = {storage(tree, each) for each in written(place.siblings[at + 1 : place.position + 1])}
+    changed = {storage(tree, each) for each in written(cursor.siblings[at + 1 : cursor.position + 1])}
     if {storage(tree, each) for each in mentioned(node.value)} & changed:
         return None
     for factor, source in (node.value.args, node.value.args[::-1]):

@@ -11,7 +11,7 @@ from typing import Self
 from hotloop.schedule.action import Action, require, require_none
 from hotloop.schedule.actions.hoist import is_size, largest
 from hotloop.schedule.actions.parallelize import still_parallel
-from hotloop.schedule.place import find_loop
+from hotloop.schedule.cursor import find_loop
 from hotloop.tree.affine import sub
 from hotloop.tree.dependences import conflicts
 from hotloop.tree.expr import Expr, Load, Name, mentioned
@@ -27,8 +27,8 @@ class Fission(Action):
     position: int
 
     def apply(self, tree: Tree) -> Tree:
-        place = find_loop(tree, self.loop)
-        loop = place.movable()
+        cursor = find_loop(tree, self.loop)
+        loop = cursor.movable()
         require(
             0 < self.position < len(loop.body), f"{self.loop} has no statement {self.position} to split at"
         )
@@ -36,15 +36,15 @@ class Fission(Action):
             replace(loop, body=loop.body[: self.position]),
             replace(loop, body=loop.body[self.position :]),
         )
-        crossing = conflicts(tree, place.around, (first,), (second,), [(loop, 1)])
-        expandable = place.privatizable(crossing & set(tree.arrays)) if loop.step == 1 else set()
+        crossing = conflicts(tree, cursor.around, (first,), (second,), [(loop, 1)])
+        expandable = cursor.privatizable(crossing & set(tree.arrays)) if loop.step == 1 else set()
         require_none(crossing - expandable, "that would reverse a dependence through")
-        length = largest(sub(loop.stop, loop.start), place.around)
+        length = largest(sub(loop.stop, loop.start), cursor.around)
         if expandable:
             require(is_size(length), f"data decides the length of {self.loop}")
             require_none(mentioned(length) & written(tree.body), "the loop's length follows")
         rows = {
-            name: place.declare(name, Array(tree.arrays[name].dtype, (length, *tree.arrays[name].shape)))
+            name: cursor.declare(name, Array(tree.arrays[name].dtype, (length, *tree.arrays[name].shape)))
             for name in sorted(expandable)
         }
 
@@ -53,12 +53,12 @@ class Fission(Action):
                 return Load(rows[part.array], (sub(Name(loop.var), loop.start), *part.index))
             return part
 
-        var = place.fresh(loop.var)
+        var = cursor.fresh(loop.var)
         first = replace(first, body=map_expressions(first.body, expand))
         second = replace(
             second, var=var, body=bind(map_expressions(second.body, expand), {loop.var: Name(var)})
         )
-        return still_parallel(place.replaced((first, second)), place.loop, first.var, var)
+        return still_parallel(cursor.replaced((first, second)), cursor.loop, first.var, var)
 
     @classmethod
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:

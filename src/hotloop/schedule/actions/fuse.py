@@ -11,7 +11,7 @@ from typing import Self
 from hotloop.schedule.action import Action, IllegalError, require, require_none
 from hotloop.schedule.actions.parallelize import still_parallel
 from hotloop.schedule.actions.privatize import privatized
-from hotloop.schedule.place import Place, find_loop
+from hotloop.schedule.cursor import Cursor, find_loop
 from hotloop.tree.affine import add, sub
 from hotloop.tree.dependences import conflicts
 from hotloop.tree.expr import Name, mentioned
@@ -27,26 +27,26 @@ class Fuse(Action):
     second: str
 
     def apply(self, tree: Tree) -> Tree:
-        place = find_loop(tree, self.first)
-        between, other = sibling(place, self.second)
-        require(same_length(place.loop, other), f"{self.first} and {self.second} differ in length")
-        first, second = place.movable(), aligned(place.loop, place.movable(other))
+        cursor = find_loop(tree, self.first)
+        between, other = sibling(cursor, self.second)
+        require(same_length(cursor.loop, other), f"{self.first} and {self.second} differ in length")
+        first, second = cursor.movable(), aligned(cursor.loop, cursor.movable(other))
         changed = {storage(tree, name) for name in written((first, second))}
         bounds = {name for loop in (first, other) for name in mentioned(loop.start) | mentioned(loop.stop)}
         require_none(
             {storage(tree, name) for name in bounds} & (changed | written(between)), "the bounds read"
         )
         require_none(
-            conflicts(tree, place.around, (first,), (second,), [(first, 1)]),
+            conflicts(tree, cursor.around, (first,), (second,), [(first, 1)]),
             "that would reverse a dependence through",
         )
-        before, after = stepped_aside(place, between, other)
+        before, after = stepped_aside(cursor, between, other)
         fused = replace(first, body=first.body + second.body)
-        tree = place.replaced((*before, fused, *after), len(between) + 2)
+        tree = cursor.replaced((*before, fused, *after), len(between) + 2)
         tree = privatized(
             find_loop(tree, self.first), written((first,)) & read((second,)), shrinking_only=True
         )
-        return still_parallel(tree, place.loop if place.loop.parallel else other, self.first)
+        return still_parallel(tree, cursor.loop if cursor.loop.parallel else other, self.first)
 
     @classmethod
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:
@@ -56,13 +56,13 @@ class Fuse(Action):
             )
 
 
-def sibling(place: Place, var: str) -> tuple[Body, Loop]:
-    """What stands between the loop at `place` and a later one, and that one."""
-    later = place.siblings[place.position + 1 :]
+def sibling(cursor: Cursor, var: str) -> tuple[Body, Loop]:
+    """What stands between the loop at `cursor` and a later one, and that one."""
+    later = cursor.siblings[cursor.position + 1 :]
     for gap, node in enumerate(later):
         if isinstance(node, Loop) and node.var == var:
             return later[:gap], node
-    raise IllegalError(f"{var} is not a later sibling of {place.loop.var}")
+    raise IllegalError(f"{var} is not a later sibling of {cursor.loop.var}")
 
 
 def same_length(first: Loop, second: Loop) -> bool:
@@ -77,13 +77,15 @@ def aligned(first: Loop, second: Loop) -> Loop:
     )
 
 
-def stepped_aside(place: Place, between: Body, second: Loop) -> tuple[Body, Body]:
+def stepped_aside(cursor: Cursor, between: Body, second: Loop) -> tuple[Body, Body]:
     """Splits the statements between the loops into those that go before both and those that go after."""
     before: list[Node] = []
     after: list[Node] = []
     for node in between:
-        (after if conflicts(place.tree, place.around, (place.loop, *after), (node,)) else before).append(node)
+        (after if conflicts(cursor.tree, cursor.around, (cursor.loop, *after), (node,)) else before).append(
+            node
+        )
     require_none(
-        conflicts(place.tree, place.around, tuple(after), (second,)), "a statement between them uses"
+        conflicts(cursor.tree, cursor.around, tuple(after), (second,)), "a statement between them uses"
     )
     return tuple(before), tuple(after)

@@ -5,9 +5,9 @@ Legal because a larger array holds every element of a smaller one, unless an ali
 
 from dataclasses import dataclass, replace
 
+from hotloop.codegen.sdfg.legalize import SYMBOLIC
 from hotloop.schedule.action import Action, require
 from hotloop.tree.affine import add, coefficient, constant, simplify
-from hotloop.tree.emit.legalize import SYMBOLIC
 from hotloop.tree.expr import ONE, Expr, Load, Op, mentioned, op, subexpressions, substitute
 from hotloop.tree.nodes import Body, Loop, Tree
 from hotloop.tree.polyhedra import sites

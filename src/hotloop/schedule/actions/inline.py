@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
+from hotloop.codegen.sdfg.legalize import is_symbolic
 from hotloop.schedule.action import Action, IllegalError, require, require_none
+from hotloop.schedule.cursor import find_loop
 from hotloop.schedule.matrices import is_matrix
 from hotloop.schedule.nests import perfect_nest
-from hotloop.schedule.place import find_loop
 from hotloop.tree.affine import add, coefficient, simplify, sub
 from hotloop.tree.binding import bound
 from hotloop.tree.dependences import conflicts, starts_fresh
-from hotloop.tree.emit.legalize import is_symbolic
 from hotloop.tree.expr import ZERO, Expr, Load, Name, loads, mentioned, subexpressions
 from hotloop.tree.nodes import Assign, Body, Call, If, Loop, Node, Tree
 from hotloop.tree.types import converted, dtype_of
@@ -32,10 +32,10 @@ class Inline(Action):
     loop: str
 
     def apply(self, tree: Tree) -> Tree:
-        place = find_loop(tree, self.loop)
-        band, statement = producer(tree, place.loop)
+        cursor = find_loop(tree, self.loop)
+        band, statement = producer(tree, cursor.loop)
         name = statement.target.array
-        later = place.siblings[place.position + 1 :]
+        later = cursor.siblings[cursor.position + 1 :]
         users = [position for position, node in enumerate(later) if touches(node, name)]
         reads, writes = usage(tree.body)
         require(
@@ -44,7 +44,8 @@ class Inline(Action):
         )
         later = later[: users[-1] + 1]
         require(
-            _fills_all(tree, band, statement) or starts_fresh(tree, place.around, (place.loop, *later), name),
+            _fills_all(tree, band, statement)
+            or starts_fresh(tree, cursor.around, (cursor.loop, *later), name),
             f"some of {name} may be read that was not written",
         )
         value = converted(statement.value, tree.arrays[name].dtype, tree)
@@ -61,14 +62,14 @@ class Inline(Action):
         sources = {storage(tree, each) for each in sources | shape_names(tree, sources)}
         require_none(sources & {storage(tree, each) for each in written(later[:-1])}, "the users change")
         if sources & {storage(tree, each) for each in written(later[-1:])}:
-            _require_in_step(tree, place.around, later[-1], name, computed)
+            _require_in_step(tree, cursor.around, later[-1], name, computed)
         calls = (node for node, _ in walk(later) if isinstance(node, Call) and touches(node, name))
         require(isinstance(value, Load) or not any(calls), f"a call needs {name} in memory")
         new = [map_expressions((node,), computed)[0] if touches(node, name) else node for node in later]
         for (old, _), (node, _) in zip(walk(later), walk(tuple(new)), strict=True):
             if any(load.array == name for load, _ in accesses(old)):
                 _require_fit(tree, old, node, name)
-        return place.replaced(tuple(new), len(later) + 1)
+        return cursor.replaced(tuple(new), len(later) + 1)
 
     @classmethod
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:

@@ -10,7 +10,7 @@ from typing import Self
 
 from hotloop.schedule.action import Action, require, require_none
 from hotloop.schedule.actions.parallelize import still_parallel
-from hotloop.schedule.place import Place, find_loop, only_loop
+from hotloop.schedule.cursor import Cursor, find_loop, only_loop
 from hotloop.tree.affine import add, coefficient, simplify, sub
 from hotloop.tree.dependences import marked_private, reversed_by_interchange
 from hotloop.tree.expr import ZERO, Expr, Name, mentioned, op, substitute
@@ -26,14 +26,14 @@ class Interchange(Action):
     loop: str
 
     def apply(self, tree: Tree) -> Tree:
-        place = find_loop(tree, self.loop)
-        outer, inner = permutable(place, 2)
-        private = only_loop(place.loop).private
+        cursor = find_loop(tree, self.loop)
+        outer, inner = permutable(cursor, 2)
+        private = only_loop(cursor.loop).private
         moved = replace(outer, body=inner.body, private=private)
         if outer.var in mentioned(inner.start) | mentioned(inner.stop):
             inner, moved = _triangular(moved, inner)
-        changed = place.replaced((replace(inner, body=(moved,)),))
-        return still_parallel(changed, place.loop, inner.var)
+        changed = cursor.replaced((replace(inner, body=(moved,)),))
+        return still_parallel(changed, cursor.loop, inner.var)
 
     @classmethod
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:
@@ -41,22 +41,22 @@ class Interchange(Action):
             yield cls(node.var)
 
 
-def permutable(place: Place, depth: int) -> list[Loop]:
-    """The `depth` perfectly nested loops at `place`, made sequential, if they may run in any order."""
-    tree, band = place.tree, [place.loop]
+def permutable(cursor: Cursor, depth: int) -> list[Loop]:
+    """The `depth` perfectly nested loops at `cursor`, made sequential, if they may run in any order."""
+    tree, band = cursor.tree, [cursor.loop]
     while len(band) < depth:
         band.append(only_loop(band[-1]))
     changed = {storage(tree, name) for name in written(band[0].body)}
     bounds = {storage(tree, name) for loop in band for name in mentioned(loop.start) | mentioned(loop.stop)}
     require_none(bounds & changed, "the nest's bounds read")
-    blocking = reversed_by_interchange(tree, place.around, band) - marked_private(band[-1])
+    blocking = reversed_by_interchange(tree, cursor.around, band) - marked_private(band[-1])
     blocking -= set(reductions(tree, band[-1].body))
     require_none(
-        blocking - place.privatizable(blocking, *band[1:]), "that would reverse a dependence through"
+        blocking - cursor.privatizable(blocking, *band[1:]), "that would reverse a dependence through"
     )
-    plain = [place.movable()]
+    plain = [cursor.movable()]
     while len(plain) < depth:
-        plain.append(place.movable(only_loop(plain[-1])))
+        plain.append(cursor.movable(only_loop(plain[-1])))
     return plain
 
 

@@ -11,7 +11,7 @@ from typing import Self
 from hotloop.schedule.action import Action, require
 from hotloop.schedule.actions.split_reduction import always_in_bounds
 from hotloop.schedule.actions.unroll import blocked
-from hotloop.schedule.place import Place, find_loop
+from hotloop.schedule.cursor import Cursor, find_loop
 from hotloop.tree.affine import add, mul, sub
 from hotloop.tree.blocks import nest
 from hotloop.tree.dependences import conflicts
@@ -29,21 +29,21 @@ class Lanes(Action):
     width: int
 
     def apply(self, tree: Tree) -> Tree:
-        place = find_loop(tree, self.loop)
-        loop, width = place.loop, Const(self.width)
+        cursor = find_loop(tree, self.loop)
+        loop, width = cursor.loop, Const(self.width)
         require(self.width <= 256 and not loop.parallel, "lanes need a sequential loop and a width up to 256")
         require(
             not any(isinstance(node, Loop | Call) for node, _ in walk(loop.body)),
             f"{self.loop} is not innermost",
         )
-        found = accumulated(place)
+        found = accumulated(cursor)
         require(found, f"{self.loop} holds no reduction into one element")
-        main, rest = blocked(place, self.width)
+        main, rest = blocked(cursor, self.width)
         lanes = {
-            t: place.declare(f"{t.array.strip('_')}_lanes", Array(tree.arrays[t.array].dtype, (width,)))
+            t: cursor.declare(f"{t.array.strip('_')}_lanes", Array(tree.arrays[t.array].dtype, (width,)))
             for t in found
         }
-        first, lane, last = (place.fresh(f"{self.loop}_lane") for _ in range(3))
+        first, lane, last = (cursor.fresh(f"{self.loop}_lane") for _ in range(3))
 
         def redirect(part: Expr) -> Expr:
             return Load(lanes[part], (Name(lane),)) if isinstance(part, Load) and part in lanes else part
@@ -66,7 +66,7 @@ class Lanes(Action):
         left = self.width
         folds: Body = ()
         while left % 2 == 0 and left > 4:
-            left, var = left // 2, place.fresh(f"{self.loop}_fold")
+            left, var = left // 2, cursor.fresh(f"{self.loop}_fold")
             folds += nest([var], [Const(left)], tuple(fold(target, Name(var), left) for target in found))
         wide = (
             *nest([first], [width], tuple(map(start, found))),
@@ -75,7 +75,7 @@ class Lanes(Action):
             *nest([last], [Const(left)], tuple(map(finish, found))),
         )
         is_long = op(">=", mul(sub(loop.stop, loop.start), loop.step), width)
-        return place.replaced((If(is_long, wide), *rest))
+        return cursor.replaced((If(is_long, wide), *rest))
 
     @classmethod
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:
@@ -83,19 +83,19 @@ class Lanes(Action):
             yield from (cls(node.var, width) for width in (4, 8, 16, 32))
 
 
-def accumulated(place: Place) -> dict[Load, Reduction]:
-    """The elements that the loop at `place` touches only by updating them with one operator."""
-    tree, loop = place.tree, place.loop
+def accumulated(cursor: Cursor) -> dict[Load, Reduction]:
+    """The elements that the loop at `cursor` touches only by updating them with one operator."""
+    tree, loop = cursor.tree, cursor.loop
     moving = {storage(tree, name) for name in written(loop.body)} | {loop.var}
     updates: dict[Load, list[tuple[str, Assign]]] = {}
-    own = {name for outer in place.around if isinstance(outer, Loop) for name in outer.private}
+    own = {name for outer in cursor.around if isinstance(outer, Loop) for name in outer.private}
     for node, guards in walk(loop.body):
         if isinstance(node, Assign) and not node.atomic and (operator := update_operator(tree, node)):
             fixed = not any(
                 storage(tree, name) in moving for index in node.target.index for name in mentioned(index)
             )
             # The accumulators are always written back, but a guard may be what keeps other threads away.
-            contested = guards and place.in_parallel and node.target.array not in own
+            contested = guards and cursor.in_parallel and node.target.array not in own
             if fixed and not contested and always_in_bounds(loop, node):
                 updates.setdefault(node.target, []).append((operator, node))
     found = {}
@@ -104,7 +104,7 @@ def accumulated(place: Place) -> dict[Load, Reduction]:
         store = replace(loop, body=(Assign(target, ZERO),))
         others = replace(loop, body=_without(loop.body, reduction))
         if len({operator for operator, _ in group}) == 1 and not conflicts(
-            tree, place.around, (store,), (others,)
+            tree, cursor.around, (store,), (others,)
         ):
             found[target] = reduction
     return found

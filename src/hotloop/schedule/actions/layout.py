@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
 from hotloop.schedule.action import Action, require
-from hotloop.schedule.place import find_loop
+from hotloop.schedule.cursor import find_loop
 from hotloop.tree.blocks import nest
 from hotloop.tree.expr import Expr, Load, Name
 from hotloop.tree.nodes import Array, Assign, Body, Call, Loop, Node, Tree
@@ -70,22 +70,24 @@ class Pack(Action):
     axis: int
 
     def apply(self, tree: Tree) -> Tree:
-        place = find_loop(tree, self.loop)
-        place.movable()
+        cursor = find_loop(tree, self.loop)
+        cursor.movable()
         require(
-            any(self.array == name for name, _ in _matrices(place.loop, False)), f"it reads no {self.array}"
+            any(self.array == name for name, _ in _matrices(cursor.loop, False)), f"it reads no {self.array}"
         )
-        changed = {storage(tree, name) for name in written((place.loop,))}
+        changed = {storage(tree, name) for name in written((cursor.loop,))}
         require(storage(tree, self.array) not in changed, f"{self.loop} writes {self.array}")
-        require(not place.in_parallel, "other threads may be writing the parts that it does not read")
-        array, name = tree.arrays[self.array], place.fresh(f"{self.array.strip('_')}_packed")
+        require(not cursor.in_parallel, "other threads may be writing the parts that it does not read")
+        array, name = tree.arrays[self.array], cursor.fresh(f"{self.array.strip('_')}_packed")
         require(array.role != "alias", f"{self.array} is an alias")
-        body = _moved(tree, (place.loop,), self.array, self.axis, name)
-        place.arrays[name] = Array(array.dtype, _last(array.shape, self.axis))
-        variables = tuple(place.fresh(f"{name}_i") for _ in array.shape)
+        body = _moved(tree, (cursor.loop,), self.array, self.axis, name)
+        cursor.arrays[name] = Array(array.dtype, _last(array.shape, self.axis))
+        variables = tuple(cursor.fresh(f"{name}_i") for _ in array.shape)
         index = tuple(map(Name, variables))
         copy = Assign(Load(name, _last(index, self.axis)), Load(self.array, index))
-        return place.replaced((*nest(_last(variables, self.axis), place.arrays[name].shape, (copy,)), *body))
+        return cursor.replaced(
+            (*nest(_last(variables, self.axis), cursor.arrays[name].shape, (copy,)), *body)
+        )
 
     @classmethod
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:

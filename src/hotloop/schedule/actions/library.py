@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
+from hotloop.codegen.sdfg.libraries import holds_libraries
 from hotloop.schedule.action import Action, require
+from hotloop.schedule.cursor import find_call
 from hotloop.schedule.lowering import LOWERINGS, lowered
 from hotloop.schedule.matrices import BLAS_TYPES
-from hotloop.schedule.place import find_call
-from hotloop.tree.emit.libraries import holds_libraries
 from hotloop.tree.nodes import Body, Call, Node, Tree
 
 
@@ -23,20 +23,20 @@ class Library(Action):
     implementation: str
 
     def apply(self, tree: Tree) -> Tree:
-        place, call = find_call(tree, self.call)
+        cursor, call = find_call(tree, self.call)
         require(
             self.implementation in implementations(call),
             f"{self.call} has no implementation {self.implementation}",
         )
         if self.implementation == "loops":
-            return place.replaced(lowered(place, call))
+            return cursor.replaced(lowered(cursor, call))
         if self.implementation == "OpenBLAS" and (call.kind == "MatMul" or not holds_libraries(call.node)):
             dtypes = {tree.arrays[operand.element.array].dtype for operand in call.operands}
             require(
                 len(dtypes) == 1 and dtypes <= set(BLAS_TYPES), "BLAS needs operands of one floating type"
             )
         require(self.implementation != call.implementation, f"{self.call} already uses {self.implementation}")
-        return place.replaced((replace(call, implementation=self.implementation),))
+        return cursor.replaced((replace(call, implementation=self.implementation),))
 
     @classmethod
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from hotloop.schedule.action import Action, require
-from hotloop.schedule.place import Place, find_loop, renamed
+from hotloop.schedule.cursor import Cursor, find_loop, renamed
 from hotloop.tree.dependences import marked_private
 from hotloop.tree.expr import Expr, Load, mentioned
 from hotloop.tree.nodes import Body, Call, Loop, Node, Tree
@@ -24,8 +24,8 @@ class Privatize(Action):
     loop: str
 
     def apply(self, tree: Tree) -> Tree:
-        place = find_loop(tree, self.loop)
-        changed = privatized(place, written(place.loop.body) - marked_private(place.loop))
+        cursor = find_loop(tree, self.loop)
+        changed = privatized(cursor, written(cursor.loop.body) - marked_private(cursor.loop))
         require(changed is not tree, f"nothing can be private to {self.loop}")
         return changed
 
@@ -35,22 +35,22 @@ class Privatize(Action):
             yield cls(node.var)
 
 
-def privatized(place: Place, candidates: set[str], shrinking_only: bool = False) -> Tree:
-    """The tree with as many of `candidates` private to the loop at `place` as can be."""
-    tree, loop = place.tree, place.loop
+def privatized(cursor: Cursor, candidates: set[str], shrinking_only: bool = False) -> Tree:
+    """The tree with as many of `candidates` private to the loop at `cursor` as can be."""
+    tree, loop = cursor.tree, cursor.loop
     everywhere, inside = (reads + writes for reads, writes in (usage(tree.body), usage((loop,))))
     dropped = {name: _fixed_axes(tree, loop, name) for name in sorted(candidates)}
-    chosen = place.privatizable({name for name, axes in dropped.items() if axes or not shrinking_only})
+    chosen = cursor.privatizable({name for name, axes in dropped.items() if axes or not shrinking_only})
     # A name that other code uses too gets a twin, which an array shaped by that name could not follow.
     shared = {name for name in chosen if everywhere[name] != inside[name]}
     chosen -= shared & shape_names(tree, used(tree.body)) if shared else set()
     if not chosen:
         return tree
-    new = {name: place.twin(name) if name in shared else name for name in sorted(chosen)}
+    new = {name: cursor.twin(name) if name in shared else name for name in sorted(chosen)}
     for name in new:
         if dropped[name]:
             shape = _without(tree.arrays[name].shape, dropped[name])
-            place.arrays[new[name]] = replace(tree.arrays[name], shape=shape, strides=None)
+            cursor.arrays[new[name]] = replace(tree.arrays[name], shape=shape, strides=None)
 
     def shrink(part: Expr) -> Expr:
         if isinstance(part, Load) and part.array in new:
@@ -60,7 +60,7 @@ def privatized(place: Place, candidates: set[str], shrinking_only: bool = False)
     body = map_expressions(loop.body, shrink) if any(dropped[name] for name in new) else loop.body
     body = renamed(body, {name: own for name, own in new.items() if name != own})
     private = tuple(dict.fromkeys((*loop.private, *new.values())))
-    return place.replaced((replace(loop, body=body, private=private),))
+    return cursor.replaced((replace(loop, body=body, private=private),))
 
 
 def _without(parts: tuple[Expr, ...], axes: set[int]) -> tuple[Expr, ...]:

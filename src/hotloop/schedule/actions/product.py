@@ -13,10 +13,10 @@ from typing import Self
 
 from hotloop.schedule.action import Action, IllegalError, require, require_none
 from hotloop.schedule.actions.hoist import is_size, largest
+from hotloop.schedule.cursor import find_loop
 from hotloop.schedule.matrices import is_matrix
 from hotloop.schedule.nests import perfect_nest
 from hotloop.schedule.overflow import overflow_test
-from hotloop.schedule.place import find_loop
 from hotloop.tree.affine import add, sub
 from hotloop.tree.binding import bound
 from hotloop.tree.blocks import element_at, nest, position
@@ -38,8 +38,8 @@ class Product(Action):
     def apply(self, tree: Tree) -> Tree:
         from dace.libraries.blas import MatMul
 
-        place = find_loop(tree, self.loop)
-        band = perfect_nest(place.movable())
+        cursor = find_loop(tree, self.loop)
+        band = perfect_nest(cursor.movable())
         statement = band[-1].body[0] if len(band) == 3 and len(band[-1].body) == 1 else None
         if (
             not isinstance(statement, Assign)
@@ -55,9 +55,9 @@ class Product(Action):
         moving = written(tree.body) | {loop.var for loop in loops(tree.body)}
 
         def temporary(stem: str, *axes: Loop) -> Load:
-            shape = tuple(largest(extent[loop.var], place.around) for loop in axes)
+            shape = tuple(largest(extent[loop.var], cursor.around) for loop in axes)
             require(all(is_size(n) and not mentioned(n) & moving for n in shape), "its size has no bound")
-            return Load(place.declare(stem, Array(tree.arrays[target.array].dtype, shape)), position(2))
+            return Load(cursor.declare(stem, Array(tree.arrays[target.array].dtype, shape)), position(2))
 
         def block(element: Load, *axes: Loop) -> Load:
             at = {loop.var: add(loop.start, name) for loop, name in zip(axes, position(2), strict=True)}
@@ -65,7 +65,7 @@ class Product(Action):
                 Load(element.array, tuple(substitute(i, at) for i in element.index)), position(2)
             )
 
-        label = place.fresh("product")
+        label = cursor.fresh("product")
         copies: list[Node] = []
 
         def matrix(connector: str, value: Expr, *axes: Loop) -> Operand:
@@ -73,7 +73,7 @@ class Product(Action):
             if isinstance(value, Load):
                 return Operand(connector, block(value, *axes), shape)
             scaled = temporary(f"{label}_scaled", *axes)
-            variables = [place.fresh(f"{label}_{loop.var}") for loop in axes]
+            variables = [cursor.fresh(f"{label}_{loop.var}") for loop in axes]
             at = {loop.var: add(loop.start, Name(var)) for loop, var in zip(axes, variables, strict=True)}
             store = Assign(element_at(scaled, [*map(Name, variables)]), bound(value, at, tree))
             copies.extend(nest(variables, shape, (store,)))
@@ -90,10 +90,10 @@ class Product(Action):
         steps: list[Node] = [*copies, Call("MatMul", blocks, MatMul(label), label=label)]
         if factors:
             # A small factor of whole terms may be what kept their sum finite.
-            dtype, again = tree.arrays[target.array].dtype, place.fresh(f"{label}_again")
+            dtype, again = tree.arrays[target.array].dtype, cursor.fresh(f"{label}_again")
             factor = reduce(lambda a, b: op("*", a, b), factors)
-            scale = Load(place.declare(f"{label}_scale", Array(dtype_of(factor, tree) or dtype, ())))
-            test, overflowed = overflow_test(place, label, blocks[2], dtype)
+            scale = Load(cursor.declare(f"{label}_scale", Array(dtype_of(factor, tree) or dtype, ())))
+            test, overflowed = overflow_test(cursor, label, blocks[2], dtype)
             copies.clear()
             smaller = matrix("_a", op("*", cast(dtype, Const(1 / _HEADROOM)), left), m, k)
             retry = Call("MatMul", (smaller, *blocks[1:]), MatMul(again), label=again)
@@ -106,7 +106,7 @@ class Product(Action):
         )
         # BLAS complains of an empty matrix.
         filled = op("and", *(op(">", size, ZERO) for size in extent.values()))
-        return place.replaced((If(filled, (*steps, *update)),))
+        return cursor.replaced((If(filled, (*steps, *update)),))
 
     @classmethod
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:

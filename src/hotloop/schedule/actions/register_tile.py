@@ -10,8 +10,8 @@ from typing import Self
 
 from hotloop.schedule.action import Action, require
 from hotloop.schedule.columns import Columns, independent_columns
+from hotloop.schedule.cursor import find_loop
 from hotloop.schedule.nests import is_innermost
-from hotloop.schedule.place import find_loop
 from hotloop.tree.affine import add, coefficient, sub
 from hotloop.tree.blocks import nest
 from hotloop.tree.expr import Const, Expr, Load, Name, mentioned, op
@@ -28,10 +28,10 @@ class RegisterTile(Action):
     width: int
 
     def apply(self, tree: Tree) -> Tree:
-        place = find_loop(tree, self.loop)
-        rows = [loop for loop in loops(place.loop.body) if is_innermost(loop)]
+        cursor = find_loop(tree, self.loop)
+        rows = [loop for loop in loops(cursor.loop.body) if is_innermost(loop)]
         require(len(rows) == 1 and 2 <= self.width <= 256, "that needs one innermost loop and a width to 256")
-        columns = independent_columns(place, rows[0].var)
+        columns = independent_columns(cursor, rows[0].var)
         outer, (row,), width = columns.outer, columns.chosen, Const(self.width)
         path = (outer, *next(around for node, around in walk(outer.body) if node is columns.inner))
         moving = {storage(tree, name) for name in written(outer.body)} | {n.var for n in loops((outer,))}
@@ -42,13 +42,13 @@ class RegisterTile(Action):
             f"the loops around {row.var} are not rectangular",
         )
         held = {
-            target: place.declare(
+            target: cursor.declare(
                 f"{target.array.strip('_')}_tile", Array(tree.arrays[target.array].dtype, (width,))
             )
             for target in _held(tree, columns, moving - {row.var})
         }
         require(held, f"{self.loop} updates no row again and again")
-        block, first, last = (place.fresh(f"{row.var}_{stem}") for stem in ("block", "load", "store"))
+        block, first, last = (cursor.fresh(f"{row.var}_{stem}") for stem in ("block", "load", "store"))
 
         def over_lanes(var: str, statements: Body, count: int = self.width, skip: int = 0) -> Body:
             """`statements`, which are written for the row's variable, for lanes of one block."""
@@ -60,7 +60,7 @@ class RegisterTile(Action):
             if not any(isinstance(node, Let) for node, _ in walk(outer.body)):
                 return over_lanes(row.var, body)
             # Around a single loop, g++ would jam the outer one, and then gather the rows that data picks.
-            second = place.copy(over_lanes(row.var, body, self.width - half, half))
+            second = cursor.copy(over_lanes(row.var, body, self.width - half, half))
             return (*over_lanes(row.var, body, half), *second)
 
         def lane(target: Load) -> Load:
@@ -77,9 +77,9 @@ class RegisterTile(Action):
         blocks = Loop(block, row.start, sub(row.stop, self.width - 1), tile, self.width)
         runs = [op(">" if n.step > 0 else "<", n.stop, n.start) for n in between]
         left = op("%", sub(row.stop, row.start), width)
-        rest = place.copy((columns.rebuilt(lambda _: (replace(row, start=sub(row.stop, left)),)),))
+        rest = cursor.copy((columns.rebuilt(lambda _: (replace(row, start=sub(row.stop, left)),)),))
         guard = op("and", *runs) if len(runs) > 1 else runs[0]
-        return place.replaced((If(guard, (blocks,)), If(op(">", left, Const(0)), rest)))
+        return cursor.replaced((If(guard, (blocks,)), If(op(">", left, Const(0)), rest)))
 
     @classmethod
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from hotloop.schedule.action import Action, IllegalError, require
+from hotloop.schedule.cursor import Cursor, find_loop
 from hotloop.schedule.nests import is_innermost
-from hotloop.schedule.place import Place, find_loop
 from hotloop.tree.bounds import in_bounds
 from hotloop.tree.dependences import starts_fresh
 from hotloop.tree.expr import (
@@ -43,19 +43,19 @@ class Select(Action):
     loop: str
 
     def apply(self, tree: Tree) -> Tree:
-        place = find_loop(tree, self.loop)
-        loop = place.loop
+        cursor = find_loop(tree, self.loop)
+        loop = cursor.loop
         require(
             is_innermost(loop) and any(isinstance(n, If) for n in loop.body), f"{self.loop} has no branch"
         )
-        require(not (place.in_parallel or loop.parallel), "a branch may be what keeps other threads away")
+        require(not (cursor.in_parallel or loop.parallel), "a branch may be what keeps other threads away")
         changing = written(loop.body)
         statements = [node for node in loop.body if isinstance(node, Assign)]
         always = {load for node in statements for part in expressions(node) for load in certain_loads(part)}
         flat = _Flattener(
-            place, {load for load in always if not any(mentioned(i) & changing for i in load.index)}
+            cursor, {load for load in always if not any(mentioned(i) & changing for i in load.index)}
         )
-        return place.replaced((replace(loop, body=flat.body(loop.body, None, (*place.around, loop))),))
+        return cursor.replaced((replace(loop, body=flat.body(loop.body, None, (*cursor.around, loop))),))
 
     @classmethod
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:
@@ -65,7 +65,7 @@ class Select(Action):
 
 @dataclass
 class _Flattener:
-    place: Place
+    cursor: Cursor
     always: set[Load]
     """What every iteration touches anyway."""
 
@@ -75,7 +75,7 @@ class _Flattener:
             if guard is not None or isinstance(node, If):
                 self.check(node, around)
             if isinstance(node, If):
-                taken = Load(self.place.declare("taken", Array("bool", ())))
+                taken = Load(self.cursor.declare("taken", Array("bool", ())))
                 result.append(Assign(taken, cast("bool", node.condition)))
                 for branch, test in ((node.body, taken), (node.orelse, op("not", taken))):
                     result += self.body(
@@ -89,7 +89,7 @@ class _Flattener:
         return tuple(result)
 
     def check(self, node: Node, around: Body) -> None:
-        tree = self.place.tree
+        tree = self.cursor.tree
         if not isinstance(node, Assign | If):
             raise IllegalError("a branch holds more than plain statements")
         for part in (part for expr in expressions(node) for part in subexpressions(expr)):
@@ -101,7 +101,7 @@ class _Flattener:
                 require(known, f"a guard may keep {part.array} in bounds")
 
     def guarded(self, node: Assign, guard: Expr, around: Body, branch: Body) -> Assign:
-        tree, target, value = self.place.tree, node.target, node.value
+        tree, target, value = self.cursor.tree, node.target, node.value
         array = tree.arrays[target.array]
         is_local = (
             array.role == "temporary" and not array.shape and starts_fresh(tree, around, branch, target.array)

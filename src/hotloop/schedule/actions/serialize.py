@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from hotloop.schedule.action import Action, require
-from hotloop.schedule.place import find_loop, sequential
+from hotloop.schedule.cursor import find_loop, sequential
 from hotloop.tree.nodes import Body, Loop, Node, Tree
 
 
@@ -16,9 +16,9 @@ class Serialize(Action):
     loop: str
 
     def apply(self, tree: Tree) -> Tree:
-        place = find_loop(tree, self.loop)
-        require(place.loop.parallel, f"{self.loop} is not parallel")
-        return place.replaced((sequential(place.loop, place.in_parallel),))
+        cursor = find_loop(tree, self.loop)
+        require(cursor.loop.parallel, f"{self.loop} is not parallel")
+        return cursor.replaced((sequential(cursor.loop, cursor.in_parallel),))
 
     @classmethod
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:

@@ -14,7 +14,7 @@ from hotloop.schedule.action import Action, require, require_none
 from hotloop.schedule.actions.fuse import sibling, stepped_aside
 from hotloop.schedule.actions.hoist import is_size
 from hotloop.schedule.actions.parallelize import Parallelize
-from hotloop.schedule.place import Place, find_loop
+from hotloop.schedule.cursor import Cursor, find_loop
 from hotloop.tree.affine import add, constant, mul, sub
 from hotloop.tree.dependences import conflicts, starts_fresh
 from hotloop.tree.expr import ZERO, Const, Expr, Load, Name, mentioned, op
@@ -39,11 +39,11 @@ class Slide(Action):
         require(0 <= shift <= MAX_SHIFT and rows > 2 * shift, "a chunk needs more rows than twice the shift")
         for var in (self.first, self.second):
             tree = tree if find_loop(tree, var).loop.parallel else Parallelize(var).apply(tree)
-        place = find_loop(tree, self.first)
-        between, second = sibling(place, self.second)
-        first = place.loop
+        cursor = find_loop(tree, self.first)
+        between, second = sibling(cursor, self.second)
+        first = cursor.loop
         for loop in (first, second):
-            place.movable(loop)
+            cursor.movable(loop)
             plain = not any(isinstance(node, Assign) and node.atomic for node in _statements(loop))
             require(loop.step == 1 and plain, f"{loop.var} needs a step of 1 and no atomic update")
             require(
@@ -57,17 +57,17 @@ class Slide(Action):
         start, stop = add(first.start, min(ahead or 0, 0)), add(first.stop, max(beyond or 0, 0))
         for sign in (-1, 1):
             far = conflicts(
-                tree, place.around, (first,), (_shifted(first, second, sign * shift),), [(first, sign)]
+                tree, cursor.around, (first,), (_shifted(first, second, sign * shift),), [(first, sign)]
             )
             require_none(far, f"iterations more than {shift} apart share")
-        before, after = stepped_aside(place, between, second)
+        before, after = stepped_aside(cursor, between, second)
 
-        ring = _Ring(place, start, stop, shift, rows)
+        ring = _Ring(cursor, start, stop, shift, rows)
         produce, consume = ring.contracted(first, second)
         edge, offset, chunk, step = (
-            Name(place.fresh(f"{self.first}_{stem}")) for stem in ("edge", "offset", "chunk", "step")
+            Name(cursor.fresh(f"{self.first}_{stem}")) for stem in ("edge", "offset", "chunk", "step")
         )
-        early = place.copy((produce,))[0]
+        early = cursor.copy((produce,))[0]
         assert isinstance(early, Loop)
         edges = Loop(offset.id, Const(-shift), Const(shift), _guarded(early, add(edge, offset)))
         row = add(chunk, step)
@@ -78,7 +78,7 @@ class Slide(Action):
         ahead_of_time = Loop(edge.id, start, add(stop, shift), (edges,), rows, True, early.private)
         sweep = Loop(step.id, ZERO, op("min", Const(rows), sub(stop, chunk)), steps)
         chunks = Loop(chunk.id, start, stop, (sweep,), rows, True, produce.private + consume.private)
-        return place.replaced((*before, *[ahead_of_time] * bool(shift), chunks, *after), len(between) + 2)
+        return cursor.replaced((*before, *[ahead_of_time] * bool(shift), chunks, *after), len(between) + 2)
 
     @classmethod
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:
@@ -106,14 +106,14 @@ def _guarded(loop: Loop, row: Expr) -> Body:
 class _Ring:
     """Maps rows to slots: a chunk has one for each row around its first edge, and a ring for the rest."""
 
-    place: Place
+    cursor: Cursor
     start: Expr
     stop: Expr
     shift: int
     rows: int
 
     def contracted(self, first: Loop, second: Loop) -> tuple[Loop, Loop]:
-        tree = self.place.tree
+        tree = self.cursor.tree
         chunks = add(op("/", op("max", sub(self.stop, self.start), ZERO), Const(self.rows)), 2)
         size = mul(chunks, 4 * self.shift + 1)
         moving = written(tree.body) | {loop.var for loop in loops(tree.body)}
@@ -122,12 +122,12 @@ class _Ring:
             origin = self._origin(first, second, name)
             if origin is not None and is_size(size) and not mentioned(size) & moving:
                 array, origins[name] = tree.arrays[name], origin
-                self.place.arrays[name] = replace(array, shape=(size, *array.shape[1:]), strides=None)
+                self.cursor.arrays[name] = replace(array, shape=(size, *array.shape[1:]), strides=None)
         return self._redirected(first, origins), self._redirected(second, origins)
 
     def _origin(self, first: Loop, second: Loop, name: str) -> int | None:
         """How far the row that `first` writes is from its variable, if `name` can shrink."""
-        tree, both = self.place.tree, (first, second)
+        tree, both = self.cursor.tree, (first, second)
         array = tree.arrays.get(name)
         if array is None or array.role != "temporary" or not array.shape or name in written((second,)):
             return None
@@ -145,7 +145,7 @@ class _Ring:
         origin = own.pop()
         if own or origin is None or any(at is None or abs(at - origin) > self.shift for at in theirs):
             return None
-        return origin if starts_fresh(tree, self.place.around, both, name) else None
+        return origin if starts_fresh(tree, self.cursor.around, both, name) else None
 
     def _redirected(self, loop: Loop, origins: dict[str, int]) -> Loop:
         slots: dict[Expr, str] = {}
@@ -155,8 +155,8 @@ class _Ring:
                 return part
             row = sub(part.index[0], origins[part.array])
             if row not in slots:
-                slots[row] = self.place.fresh("slot")
-                self.place.symbols[slots[row]] = "int64"
+                slots[row] = self.cursor.fresh("slot")
+                self.cursor.symbols[slots[row]] = "int64"
             return Load(part.array, (Name(slots[row]), *part.index[1:]))
 
         body = map_expressions(loop.body, redirect)

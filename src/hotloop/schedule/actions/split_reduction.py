@@ -9,7 +9,7 @@ from typing import Self
 
 from hotloop.schedule.action import Action, require, require_none
 from hotloop.schedule.actions.parallelize import isolated
-from hotloop.schedule.place import Place
+from hotloop.schedule.cursor import Cursor
 from hotloop.tree.affine import add, mul, sub
 from hotloop.tree.blocks import nest
 from hotloop.tree.expr import ZERO, Const, Expr, Load, Name, mentioned, op
@@ -27,9 +27,9 @@ class SplitReduction(Action):
 
     def apply(self, tree: Tree) -> Tree:
         require(2 <= self.chunks <= 4096, "the number of chunks must be 2 to 4096")
-        place, shared = isolated(tree, self.loop)
-        loop = place.loop
-        found = reductions(place.tree, loop.body)
+        cursor, shared = isolated(tree, self.loop)
+        loop = cursor.loop
+        found = reductions(cursor.tree, loop.body)
         require(shared and loop.step == 1, f"{self.loop} is no reduction with step 1")
         require(
             all(
@@ -40,14 +40,14 @@ class SplitReduction(Action):
             "a guard may be what keeps an update in bounds",
         )
         require_none(shared - set(found), f"iterations of {self.loop} depend on each other through")
-        chunk = place.fresh(f"{self.loop}_chunk")
+        chunk = cursor.fresh(f"{self.loop}_chunk")
         body = loop.body
         before: list[Node] = []
         after: list[Node] = []
         combine: list[Node] = []
         private: list[str] = []
         for name in sorted(shared):
-            partial = _Partial(place, name, found[name], self.chunks)
+            partial = _Partial(cursor, name, found[name], self.chunks)
             body = map_expressions(body, partial.redirect)
             before += partial.started()
             after += partial.saved(chunk)
@@ -60,7 +60,7 @@ class SplitReduction(Action):
         inner = (*before, replace(loop, start=first, stop=last, body=body), *after)
         outer = Loop(chunk, ZERO, Const(self.chunks), inner, parallel=True, private=tuple(private))
         # An empty loop may name an element that does not exist.
-        return place.replaced((If(op(">", loop.stop, loop.start), (outer, *combine)),))
+        return cursor.replaced((If(op(">", loop.stop, loop.start), (outer, *combine)),))
 
     @classmethod
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:
@@ -91,19 +91,19 @@ def free_axes(tree: Tree, loop: Loop, reduction: Reduction) -> list[int]:
 class _Partial:
     """The partial results for one array: a private one for each chunk, and a table of them all."""
 
-    def __init__(self, place: Place, name: str, reduction: Reduction, chunks: int) -> None:
-        array = place.tree.arrays[name]
-        self.place, self.name, self.reduction, self.chunks, self.dtype = (
-            place,
+    def __init__(self, cursor: Cursor, name: str, reduction: Reduction, chunks: int) -> None:
+        array = cursor.tree.arrays[name]
+        self.cursor, self.name, self.reduction, self.chunks, self.dtype = (
+            cursor,
             name,
             reduction,
             chunks,
             array.dtype,
         )
-        self.axes = free_axes(place.tree, place.loop, reduction)
+        self.axes = free_axes(cursor.tree, cursor.loop, reduction)
         self.shape = tuple(array.shape[axis] for axis in self.axes)
-        self.own = place.declare(f"{name.strip('_')}_part", Array(array.dtype, self.shape))
-        self.results = place.declare(
+        self.own = cursor.declare(f"{name.strip('_')}_part", Array(array.dtype, self.shape))
+        self.results = cursor.declare(
             f"{name.strip('_')}_parts", Array(array.dtype, (Const(chunks), *self.shape))
         )
 
@@ -114,7 +114,7 @@ class _Partial:
 
     def visit(self, statement: Callable[[Load, Load], Node]) -> Body:
         """Loops over the partial result; `statement` gets the matching elements of the array and of it."""
-        variables = [self.place.fresh(f"{self.own}_i") for _ in self.axes]
+        variables = [self.cursor.fresh(f"{self.own}_i") for _ in self.axes]
         index = list(self.reduction.updates[0].target.index)
         for axis, variable in zip(self.axes, variables, strict=True):
             index[axis] = Name(variable)
@@ -128,7 +128,7 @@ class _Partial:
         return self.visit(lambda _, own: Assign(Load(self.results, (Name(chunk), *own.index)), own))
 
     def combined(self) -> Body:
-        chunk = self.place.fresh(f"{self.own}_chunk")
+        chunk = self.cursor.fresh(f"{self.own}_chunk")
 
         def update(whole: Load, own: Load) -> Node:
             return Assign(

@@ -11,7 +11,7 @@ from typing import Self
 from hotloop.schedule.action import Action, require
 from hotloop.schedule.actions.privatize import privatized
 from hotloop.schedule.columns import independent_columns
-from hotloop.schedule.place import find_loop
+from hotloop.schedule.cursor import find_loop
 from hotloop.tree.affine import add
 from hotloop.tree.expr import Name, op
 from hotloop.tree.nodes import Body, Loop, Node, Tree
@@ -28,9 +28,9 @@ class Strips(Action):
 
     def apply(self, tree: Tree) -> Tree:
         require(self.width >= 1, "a strip needs a width of at least 1")
-        place = find_loop(tree, self.loop)
-        columns = independent_columns(place, self.inner)
-        inner, strip = columns.inner, Name(place.fresh(f"{self.inner}_strip"))
+        cursor = find_loop(tree, self.loop)
+        columns = independent_columns(cursor, self.inner)
+        inner, strip = columns.inner, Name(cursor.fresh(f"{self.inner}_strip"))
 
         def part(loop: Loop) -> Body:
             if self.width == 1:
@@ -39,7 +39,9 @@ class Strips(Action):
             return (replace(loop, start=strip, stop=stop, body=columns.at(loop, Name(loop.var))),)
 
         nest = Loop(strip.id, inner.start, inner.stop, (columns.rebuilt(part),), self.width)
-        return privatized(find_loop(place.replaced((nest,)), strip.id), written((nest,)), shrinking_only=True)
+        return privatized(
+            find_loop(cursor.replaced((nest,)), strip.id), written((nest,)), shrinking_only=True
+        )
 
     @classmethod
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:

@@ -10,7 +10,7 @@ from typing import Self
 from hotloop.schedule.action import Action, require, require_none
 from hotloop.schedule.actions.interchange import permutable
 from hotloop.schedule.actions.parallelize import still_parallel
-from hotloop.schedule.place import find_loop
+from hotloop.schedule.cursor import find_loop
 from hotloop.tree.affine import add
 from hotloop.tree.expr import Name, mentioned, op
 from hotloop.tree.nodes import Body, Loop, Node, Tree
@@ -28,12 +28,12 @@ class Tile(Action):
         require(
             self.size >= 2 and self.depth >= 1, "a tile needs a size of at least 2 and a depth of at least 1"
         )
-        place = find_loop(tree, self.loop)
-        band = permutable(place, self.depth)
+        cursor = find_loop(tree, self.loop)
+        band = permutable(cursor, self.depth)
         bounds = {name for loop in band for name in mentioned(loop.start) | mentioned(loop.stop)}
         require_none(bounds & {loop.var for loop in band}, "the nest's bounds follow")
         tiles = [
-            replace(loop, var=place.fresh(f"{loop.var}_tile"), step=loop.step * self.size) for loop in band
+            replace(loop, var=cursor.fresh(f"{loop.var}_tile"), step=loop.step * self.size) for loop in band
         ]
         points = [
             replace(
@@ -46,7 +46,7 @@ class Tile(Action):
         body = band[-1].body
         for loop in reversed(tiles + points):
             body = (replace(loop, body=body),)
-        return still_parallel(place.replaced(body), place.loop, tiles[0].var)
+        return still_parallel(cursor.replaced(body), cursor.loop, tiles[0].var)
 
     @classmethod
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:

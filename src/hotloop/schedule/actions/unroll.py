@@ -10,7 +10,7 @@ from typing import Self
 
 from hotloop.schedule.action import Action, require, require_none
 from hotloop.schedule.actions.parallelize import still_parallel
-from hotloop.schedule.place import Place, find_loop, renamed
+from hotloop.schedule.cursor import Cursor, find_loop, renamed
 from hotloop.tree.affine import add, sub
 from hotloop.tree.dependences import carried
 from hotloop.tree.expr import Const, Name, op
@@ -29,10 +29,10 @@ class Unroll(Action):
     factor: int
 
     def apply(self, tree: Tree) -> Tree:
-        place = find_loop(tree, self.loop)
-        main, rest = blocked(place, self.factor)
-        body = tuple(node for copy in _copies(place, main, self.factor, set()) for node in copy)
-        return still_parallel(place.replaced((replace(main, body=body), *rest)), place.loop, self.loop)
+        cursor = find_loop(tree, self.loop)
+        main, rest = blocked(cursor, self.factor)
+        body = tuple(node for copy in _copies(cursor, main, self.factor, set()) for node in copy)
+        return still_parallel(cursor.replaced((replace(main, body=body), *rest)), cursor.loop, self.loop)
 
     @classmethod
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:
@@ -48,15 +48,15 @@ class UnrollAndJam(Action):
     factor: int
 
     def apply(self, tree: Tree) -> Tree:
-        place = find_loop(tree, self.loop)
-        require(loops(place.loop.body), f"{self.loop} has no inner loop")
-        shared = carried(tree, place.around, replace(place.loop, private=()))
-        private = place.privatizable(shared)
-        require_none(shared - private - set(reductions(tree, place.loop.body)), "the iterations share")
-        main, rest = blocked(place, self.factor)
+        cursor = find_loop(tree, self.loop)
+        require(loops(cursor.loop.body), f"{self.loop} has no inner loop")
+        shared = carried(tree, cursor.around, replace(cursor.loop, private=()))
+        private = cursor.privatizable(shared)
+        require_none(shared - private - set(reductions(tree, cursor.loop.body)), "the iterations share")
+        main, rest = blocked(cursor, self.factor)
         require(not any(inner.parallel for inner in loops(main.body)), f"{self.loop} holds a parallel loop")
-        body = _jammed(_copies(place, main, self.factor, private))
-        return still_parallel(place.replaced((replace(main, body=body), *rest)), place.loop, self.loop)
+        body = _jammed(_copies(cursor, main, self.factor, private))
+        return still_parallel(cursor.replaced((replace(main, body=body), *rest)), cursor.loop, self.loop)
 
     @classmethod
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:
@@ -64,23 +64,23 @@ class UnrollAndJam(Action):
             yield from (cls(node.var, factor) for factor in (2, 4, 8))
 
 
-def blocked(place: Place, size: int) -> tuple[Loop, Body]:
+def blocked(cursor: Cursor, size: int) -> tuple[Loop, Body]:
     """The loop in steps of `size` over its whole blocks, and a copy for the iterations that are left."""
-    loop = place.movable()
+    loop = cursor.movable()
     require(size >= 2 and abs(loop.step) == 1, "that needs a factor of at least 2 and a step of 1 or -1")
     main = replace(loop, stop=sub(loop.stop, (size - 1) * loop.step), step=size * loop.step)
     # C's remainder has the sign of the length, so a loop that is empty leaves an empty rest.
     start = sub(loop.stop, op("%", sub(loop.stop, loop.start), Const(size)))
-    return main, () if start == loop.stop else place.copy((replace(loop, start=start),))
+    return main, () if start == loop.stop else cursor.copy((replace(loop, start=start),))
 
 
-def _copies(place: Place, main: Loop, factor: int, private: set[str]) -> list[Body]:
+def _copies(cursor: Cursor, main: Loop, factor: int, private: set[str]) -> list[Body]:
     require(
         factor * sum(1 for _ in walk(main.body)) <= MAX_STATEMENTS, "the unrolled body would be too large"
     )
     copies = [main.body]
     for shift in range(1, factor):
-        own = renamed(place.copy(main.body), {name: place.twin(name) for name in sorted(private)})
+        own = renamed(cursor.copy(main.body), {name: cursor.twin(name) for name in sorted(private)})
         copies.append(bind(own, {main.var: add(Name(main.var), shift * main.step // factor)}))
     return copies
 

@@ -10,8 +10,8 @@ from typing import Self
 
 from hotloop.schedule.action import Action, require, require_none
 from hotloop.schedule.actions.unroll import blocked
+from hotloop.schedule.cursor import find_loop, only_loop
 from hotloop.schedule.nests import is_innermost
-from hotloop.schedule.place import find_loop, only_loop
 from hotloop.tree.affine import add, sub
 from hotloop.tree.dependences import conflicts
 from hotloop.tree.expr import Name, mentioned, op
@@ -28,11 +28,11 @@ class Wavefront(Action):
     skew: int
 
     def apply(self, tree: Tree) -> Tree:
-        place = find_loop(tree, self.loop)
+        cursor = find_loop(tree, self.loop)
         require(self.factor <= 16 and 0 <= self.skew <= 16, "the factor and the skew go up to 16")
-        require(not place.loop.parallel and not only_loop(place.loop).parallel, "the nest is parallel")
-        main, rest = blocked(place, self.factor)
-        inner = place.movable(only_loop(main))
+        require(not cursor.loop.parallel and not only_loop(cursor.loop).parallel, "the nest is parallel")
+        main, rest = blocked(cursor, self.factor)
+        inner = cursor.movable(only_loop(main))
         require(is_innermost(inner) and inner.step == 1, f"{inner.var} is not innermost with a step of 1")
         moving = {main.var} | {storage(tree, name) for name in written(inner.body)}
         bounds = {storage(tree, name) for name in mentioned(inner.start) | mentioned(inner.stop)}
@@ -46,10 +46,10 @@ class Wavefront(Action):
             )
 
         rows = [row(number) for number in range(self.factor)]
-        private = place.privatizable(written(inner.body), only_loop(place.loop))
+        private = cursor.privatizable(written(inner.body), only_loop(cursor.loop))
         # Comparing the first row with each other covers every pair, as the group may start at any row.
         for later in rows[1:]:
-            found = conflicts(tree, place.around, (rows[0],), (later,), [(inner, 1)], private)
+            found = conflicts(tree, cursor.around, (rows[0],), (later,), [(inner, 1)], private)
             require_none(found, "that would reverse a dependence through")
 
         column = Name(inner.var)
@@ -60,8 +60,8 @@ class Wavefront(Action):
         steady = replace(inner, start=full, body=tuple(node for each in rows for node in each.body))
         filling = replace(inner, stop=full, body=guarded)
         draining = replace(inner, start=op("max", full, inner.stop), stop=end, body=guarded)
-        body = (*place.copy((filling,)), steady, *place.copy((draining,))) if self.skew else (steady,)
-        return place.replaced((replace(main, body=body), *rest))
+        body = (*cursor.copy((filling,)), steady, *cursor.copy((draining,))) if self.skew else (steady,)
+        return cursor.replaced((replace(main, body=body), *rest))
 
     @classmethod
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:

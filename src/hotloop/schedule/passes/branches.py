@@ -1,9 +1,9 @@
 """Takes the branches out of hot innermost loops where they keep the compiler from using SIMD."""
 
 from hotloop.schedule.actions.select import Select
+from hotloop.schedule.cursor import find_loop
 from hotloop.schedule.draft import Draft
 from hotloop.schedule.nests import is_innermost
-from hotloop.schedule.place import find_loop
 from hotloop.tree.nodes import Assign, If, Loop
 from hotloop.tree.walk import walk
 

@@ -5,8 +5,8 @@ from enum import IntEnum
 
 from hotloop.schedule.actions.clean import Clean
 from hotloop.schedule.actions.fuse import Fuse, aligned, same_length
+from hotloop.schedule.cursor import Cursor, find_loop
 from hotloop.schedule.draft import Draft
-from hotloop.schedule.place import Place, find_loop
 from hotloop.tree.dependences import can_be_private, carried, conflicts
 from hotloop.tree.nodes import Body, Loop
 from hotloop.tree.reductions import reductions
@@ -51,11 +51,11 @@ class _Fuser:
 
     def fuse_backwards(self, var: str, temporaries_only: bool) -> str | None:
         """Fuses the loop into the nearest earlier one that is worth it, and returns that one's variable."""
-        place = find_loop(self.draft.tree, var)
-        tree, second = place.tree, place.loop
+        cursor = find_loop(self.draft.tree, var)
+        tree, second = cursor.tree, cursor.loop
         reads = usage(tree.body)[0]
         arrays = {name for name in used((second,)) if name in tree.arrays and tree.arrays[name].shape}
-        for first in place.siblings[: place.position][::-1][:_REACH]:
+        for first in cursor.siblings[: cursor.position][::-1][:_REACH]:
             if (
                 not isinstance(first, Loop)
                 or first.parallel
@@ -68,27 +68,27 @@ class _Fuser:
                 inside = usage((first, second))[0]
                 if not any(tree.arrays[n].role == "temporary" and inside[n] == reads[n] for n in passed):
                     continue
-            wanted = same_length(first, second) and self.is_worthwhile(place, first, bool(passed))
+            wanted = same_length(first, second) and self.is_worthwhile(cursor, first, bool(passed))
             if wanted and self.draft.attempt(Fuse(first.var, var)):
                 if var in self.known:
                     self.known[first.var] = max(self.known[first.var], self.known[var])
                 return first.var
         return None
 
-    def is_worthwhile(self, place: Place, first: Loop, passes_data: bool) -> bool:
+    def is_worthwhile(self, cursor: Cursor, first: Loop, passes_data: bool) -> bool:
         if self.style == "eager":
             return True
-        if conflicts(place.tree, place.around, (first,), (aligned(first, place.loop),), [(first, -1)]):
+        if conflicts(cursor.tree, cursor.around, (first,), (aligned(first, cursor.loop),), [(first, -1)]):
             return False
-        kinds = {self.carries(place, loop) for loop in (first, place.loop)}
+        kinds = {self.carries(cursor, loop) for loop in (first, cursor.loop)}
         # A reduction may absorb a parallel loop. A recurrence would cost that loop its threads or its SIMD.
         return len(kinds) == 1 or (
             _Carries.RECURRENCE not in kinds and (passes_data or bool(loops(first.body)))
         )
 
-    def carries(self, place: Place, loop: Loop) -> _Carries:
+    def carries(self, cursor: Cursor, loop: Loop) -> _Carries:
         if loop.var not in self.known:
-            tree, around = place.tree, place.around
+            tree, around = cursor.tree, cursor.around
             shared = {
                 name for name in carried(tree, around, loop) if not can_be_private(tree, around, loop, name)
             }

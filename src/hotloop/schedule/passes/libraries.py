@@ -4,10 +4,10 @@ from hotloop.schedule.action import require
 from hotloop.schedule.actions.clean import Clean
 from hotloop.schedule.actions.library import Library, implementations
 from hotloop.schedule.actions.product import Product
+from hotloop.schedule.cursor import find_call, find_loop
 from hotloop.schedule.draft import Draft
 from hotloop.schedule.passes.splitting import isolate
 from hotloop.schedule.passes.temporaries import inline_temporaries
-from hotloop.schedule.place import find_call, find_loop
 from hotloop.tree.expr import ONE, loads
 from hotloop.tree.nodes import Assign, Body, Call, Loop
 from hotloop.tree.reductions import update_operator
@@ -73,12 +73,12 @@ def _recognise(draft: Draft) -> None:
             continue
         matrices = [load for load in loads(node.value) if len(load.index) > 1 and load != node.target]
         if len(matrices) == 2 and update_operator(draft.tree, node) == "+" and _is_large(draft, band, around):
-            before, place = draft.candidate, find_loop(draft.tree, band[2].var)
+            before, cursor = draft.candidate, find_loop(draft.tree, band[2].var)
             with draft.all_or_nothing():
                 isolate(draft, band[1].var, band[2].var)
                 outer = isolate(draft, band[0].var, band[2].var)
                 draft.apply(Product(outer))
-                require(draft.pick("product", (True, False), 0.3, place), "loops were asked for")
+                require(draft.pick("product", (True, False), 0.3, cursor), "loops were asked for")
             if draft.candidate is not before:
                 draft.attempt(Clean())
 

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator, Mapping
 
+from hotloop.schedule.cursor import Cursor, find_loop
 from hotloop.schedule.draft import Draft
 from hotloop.schedule.nests import is_innermost
 from hotloop.schedule.passes.fusion import fuse_loops
 from hotloop.schedule.passes.layouts import packing_loop
 from hotloop.schedule.passes.splitting import sink
-from hotloop.schedule.place import Place, find_loop
 from hotloop.tree.expr import Load, loads, mentioned, names
 from hotloop.tree.nodes import Assign, Body, Loop
 from hotloop.tree.reductions import update_operator
@@ -28,47 +28,47 @@ _IN_CACHE = 4096
 def order_loops(draft: Draft) -> None:
     before = draft.candidate
     eagerness = draft.pick("loop order", (_WORTH_IT, 0.0), 0.7)
-    for place, band, share in _nests(draft):
-        values = draft.values((*place.around, place.loop))
-        costs = [_cost_as_innermost(draft, place, loop, values) for loop in band]
+    for cursor, band, share in _nests(draft):
+        values = draft.values((*cursor.around, cursor.loop))
+        costs = [_cost_as_innermost(draft, cursor, loop, values) for loop in band]
         costs[0] *= eagerness
         ranked = sorted(range(len(band)), key=costs.__getitem__)
-        for depth in (draft.pick("innermost loop", ranked[:3], share * 0.7, place), *ranked):
-            if depth == 0 or sink(draft, band[depth].var, place.loop.var):
+        for depth in (draft.pick("innermost loop", ranked[:3], share * 0.7, cursor), *ranked):
+            if depth == 0 or sink(draft, band[depth].var, cursor.loop.var):
                 break
-    for place, band, share in _nests(draft):
-        _sink_updates(draft, place, band, share, bool(eagerness))
+    for cursor, band, share in _nests(draft):
+        _sink_updates(draft, cursor, band, share, bool(eagerness))
     if draft.candidate is not before:
         fuse_loops(draft)
 
 
-def _nests(draft: Draft) -> Iterator[tuple[Place, list[Loop], float]]:
+def _nests(draft: Draft) -> Iterator[tuple[Cursor, list[Loop], float]]:
     """Each innermost loop that matters, the loops from it outwards, and its share of the work."""
     for var in [loop.var for loop in loops(draft.tree.body) if is_innermost(loop)]:
-        place = find_loop(draft.tree, var)
-        band = [place.loop]
-        for outer in place.around[::-1][:_REACH]:
+        cursor = find_loop(draft.tree, var)
+        band = [cursor.loop]
+        for outer in cursor.around[::-1][:_REACH]:
             if not isinstance(outer, Loop) or outer.parallel:
                 break
             band.append(outer)
-        if len(band) > 1 and (share := draft.share(place.loop, place.around)) >= _NEGLIGIBLE:
-            yield place, band, share
+        if len(band) > 1 and (share := draft.share(cursor.loop, cursor.around)) >= _NEGLIGIBLE:
+            yield cursor, band, share
 
 
-def _cost_as_innermost(draft: Draft, place: Place, loop: Loop, values: Mapping[str, int]) -> float:
+def _cost_as_innermost(draft: Draft, cursor: Cursor, loop: Loop, values: Mapping[str, int]) -> float:
     """The relative cost of one execution of the innermost body, were `loop` the loop right around it."""
-    tree, nest = place.tree, place.loop
+    tree, nest = cursor.tree, cursor.loop
     statements = [node for node, _ in walk(nest.body)]
     elements = dict.fromkeys(load for node in statements for load, _ in accesses(node))
     outside = written(loop.body) - written(nest.body)
     cost, start_up = 1.0, 8
     for load in elements:
         step = stride(load, tree.arrays[load.array], loop.var, values)
-        if step == 0 and loop is not nest and _needs_a_copy(place, loop, load):
+        if step == 0 and loop is not nest and _needs_a_copy(cursor, loop, load):
             # Splitting the loop gives it a dimension, in front.
             cost += _SCATTERED if load.index else load.array in outside
         elif step is None or abs(step) > 1:
-            packable = step and packing_loop(draft, (*place.around, nest), load)
+            packable = step and packing_loop(draft, (*cursor.around, nest), load)
             cost += _PACKED if packable else _SCATTERED if step and abs(step) >= 8 else _STRIDED
         else:
             cost += abs(step)
@@ -80,7 +80,7 @@ def _cost_as_innermost(draft: Draft, place: Place, loop: Loop, values: Mapping[s
         elif not any(loop.var in names(index) for index in node.target.index) and node.target in loads(
             node.value
         ):
-            if loop is not nest and _needs_a_copy(place, loop, node.target):
+            if loop is not nest and _needs_a_copy(cursor, loop, node.target):
                 cost += 1
             elif update_operator(tree, node):
                 start_up = 24  # For adding up the lanes.
@@ -93,10 +93,12 @@ def _reads(body: Body) -> list[Load]:
     return [load for node, _ in walk(body) for load, is_write in accesses(node) if not is_write]
 
 
-def _needs_a_copy(place: Place, loop: Loop, load: Load) -> bool:
+def _needs_a_copy(cursor: Cursor, loop: Loop, load: Load) -> bool:
     """Whether each iteration of `loop` passes new values of the array to or from the innermost loop."""
-    inside, everywhere = (sum(counts[load.array] for counts in usage((each,))) for each in (place.loop, loop))
-    is_temporary = place.tree.arrays[load.array].role == "temporary"
+    inside, everywhere = (
+        sum(counts[load.array] for counts in usage((each,))) for each in (cursor.loop, loop)
+    )
+    is_temporary = cursor.tree.arrays[load.array].role == "temporary"
     return is_temporary and everywhere > inside and load.array in written((loop,))
 
 
@@ -108,18 +110,18 @@ def follows(load: Load, target: Load, var: str) -> bool:
     return bool(differing) and all(var in names(a) and var in names(b) for a, b in differing)
 
 
-def _sink_updates(draft: Draft, place: Place, band: list[Loop], share: float, usual: bool) -> None:
+def _sink_updates(draft: Draft, cursor: Cursor, band: list[Loop], share: float, usual: bool) -> None:
     """A loop that goes over the same large result again and again belongs just outside the innermost one."""
-    targets = [n.target for n, _ in walk(place.loop.body) if isinstance(n, Assign) and n.target.index]
+    targets = [n.target for n, _ in walk(cursor.loop.body) if isinstance(n, Assign) and n.target.index]
     walked = {name for target in targets for name in mentioned(target)}
-    if not all(target in _reads(place.loop.body) for target in targets):
+    if not all(target in _reads(cursor.loop.body) for target in targets):
         return
-    values = draft.values((*place.around, place.loop))
+    values = draft.values((*cursor.around, cursor.loop))
     for depth in range(2, len(band)):
         loop, rows = band[depth], [each for each in band[1:depth] if each.var in walked]
-        if not rows or loop.var in walked or any(_needs_a_copy(place, loop, target) for target in targets):
+        if not rows or loop.var in walked or any(_needs_a_copy(cursor, loop, target) for target in targets):
             continue
         large = math.prod(trips(each, values) for each in (*rows, band[0])) > _IN_CACHE
         default = usual and large
-        if draft.pick(f"sink loop {depth}", (default, not default), share * (0.5 if large else 0.1), place):
+        if draft.pick(f"sink loop {depth}", (default, not default), share * (0.5 if large else 0.1), cursor):
             sink(draft, loop.var, rows[0].var)

@@ -9,10 +9,10 @@ from hotloop.schedule.actions.register_tile import RegisterTile
 from hotloop.schedule.actions.unroll import UnrollAndJam
 from hotloop.schedule.actions.vector_math import VectorMath
 from hotloop.schedule.actions.wavefront import Wavefront
+from hotloop.schedule.cursor import Cursor, find_loop
 from hotloop.schedule.draft import Draft
 from hotloop.schedule.nests import is_innermost
 from hotloop.schedule.passes.order import follows
-from hotloop.schedule.place import Place, find_loop
 from hotloop.tree.dependences import starts_fresh
 from hotloop.tree.expr import Load, mentioned
 from hotloop.tree.nodes import Assign, Let, Loop
@@ -51,11 +51,11 @@ def _targets(loop: Loop) -> set[Load]:
     return {node.target for node, _ in walk(loop.body) if isinstance(node, Assign)}
 
 
-def _repeating(place: Place) -> list[Loop]:
+def _repeating(cursor: Cursor) -> list[Loop]:
     """The loops right around an innermost one that make it update the same row, outermost first."""
-    walked = {name for target in _targets(place.loop) if target.index for name in mentioned(target)}
+    walked = {name for target in _targets(cursor.loop) if target.index for name in mentioned(target)}
     found: list[Loop] = []
-    for outer in place.around[::-1] if place.loop.var in walked else ():
+    for outer in cursor.around[::-1] if cursor.loop.var in walked else ():
         if not isinstance(outer, Loop) or outer.parallel or sum(map(is_innermost, loops(outer.body))) > 1:
             break
         if walked & ({outer.var} | {n.name for n, _ in walk(outer.body) if isinstance(n, Let)}):
@@ -65,68 +65,70 @@ def _repeating(place: Place) -> list[Loop]:
 
 
 def _wants_a_tile(draft: Draft, var: str) -> bool:
-    place = find_loop(draft.tree, var)
-    values = draft.values((*place.around, place.loop))
-    repeats = math.prod(trips(loop, values) for loop in _repeating(place))
-    if repeats < 3 or trips(place.loop, values) < 4:
+    cursor = find_loop(draft.tree, var)
+    values = draft.values((*cursor.around, cursor.loop))
+    repeats = math.prod(trips(loop, values) for loop in _repeating(cursor))
+    if repeats < 3 or trips(cursor.loop, values) < 4:
         return False
-    arrays = [draft.tree.arrays[load.array] for load in _elements(place.loop)]
+    arrays = [draft.tree.arrays[load.array] for load in _elements(cursor.loop)]
     size = max(elements(array.shape, values) * np.dtype(array.dtype).itemsize for array in arrays)
     # A tile walks down the columns of what it reads, which is slow for many rows that come from memory.
     usual = repeats <= 32 or size <= _CACHED_BYTES
-    return draft.pick("register tile", (usual, not usual), draft.share(place.loop, place.around) * 0.6, place)
+    return draft.pick(
+        "register tile", (usual, not usual), draft.share(cursor.loop, cursor.around) * 0.6, cursor
+    )
 
 
 def _tile(draft: Draft, var: str) -> bool:
-    place = find_loop(draft.tree, var)
-    count = trips(place.loop, draft.values(place.around))
-    sizes = [np.dtype(draft.tree.arrays[t.array].dtype).itemsize for t in _targets(place.loop) if t.index]
+    cursor = find_loop(draft.tree, var)
+    count = trips(cursor.loop, draft.values(cursor.around))
+    sizes = [np.dtype(draft.tree.arrays[t.array].dtype).itemsize for t in _targets(cursor.loop) if t.index]
     width = 2 ** int(math.log2(max(min(256 / max(sizes), _TILE_BYTES / sum(sizes)), 2)))
     while width > 4 and count % width > count / 6:
         width //= 2
-    share = draft.share(place.loop, place.around)
-    width = draft.pick("tile width", (width, max(width // 2, 2), width * 2), share * 0.3, place)
-    return any(draft.attempt(RegisterTile(outer.var, width)) for outer in _repeating(place))
+    share = draft.share(cursor.loop, cursor.around)
+    width = draft.pick("tile width", (width, max(width // 2, 2), width * 2), share * 0.3, cursor)
+    return any(draft.attempt(RegisterTile(outer.var, width)) for outer in _repeating(cursor))
 
 
 def _jam(draft: Draft, var: str, tiled: bool, wanted: bool, seen: set[str]) -> None:
     """Interleaves iterations of a loop around `var` that share loads or each wait for a recurrence."""
-    place = find_loop(draft.tree, var)
-    outers = place.around[: len(place.around) - len(_repeating(place)) * tiled][::-1][: 1 if tiled else 2]
-    share, found = draft.share(place.loop, place.around), _elements(place.loop)
-    recurs = _recurs(place)
+    cursor = find_loop(draft.tree, var)
+    outers = cursor.around[: len(cursor.around) - len(_repeating(cursor)) * tiled][::-1][: 1 if tiled else 2]
+    share, found = draft.share(cursor.loop, cursor.around), _elements(cursor.loop)
+    recurs = _recurs(cursor)
     for level, outer in enumerate(outers):
-        if not isinstance(outer, Loop) or outer.var in seen or trips(outer, draft.values(place.around)) < 8:
+        if not isinstance(outer, Loop) or outer.var in seen or trips(outer, draft.values(cursor.around)) < 8:
             continue
         seen.add(outer.var)
         moving = {outer.var} | written(outer.body) - {load.array for load in found}
         shared = [load for load in found if var in mentioned(load) and not mentioned(load) & moving]
         shared = [load for load in shared if load.array not in outer.private]
-        light = draft.cost(place.loop, place.around) / trips(place.loop, draft.values(place.around)) < 20
+        light = draft.cost(cursor.loop, cursor.around) / trips(cursor.loop, draft.values(cursor.around)) < 20
         pays = level == 0 and (recurs or (light and 3 * len(shared) >= len(found) > 0))
         options = (4 if pays and wanted else 1, 4, 8, 2, 1)
-        if (factor := draft.pick(f"jam loop {level}", options, share * 0.5 / (1 + level), place)) > 1:
+        if (factor := draft.pick(f"jam loop {level}", options, share * 0.5 / (1 + level), cursor)) > 1:
             jammed = draft.attempt(UnrollAndJam(outer.var, factor))
             if recurs and level == 0 and not jammed:
                 any(draft.attempt(Wavefront(outer.var, factor, skew)) for skew in (2, 3))
 
 
-def _recurs(place: Place) -> bool:
+def _recurs(cursor: Cursor) -> bool:
     """Whether an iteration waits for the one before it, other than to add to a reduction."""
-    var, targets = place.loop.var, _targets(place.loop)
-    if any(follows(load, target, var) for load in _elements(place.loop) for target in targets):
+    var, targets = cursor.loop.var, _targets(cursor.loop)
+    if any(follows(load, target, var) for load in _elements(cursor.loop) for target in targets):
         return True
     fixed = {target.array for target in targets if var not in mentioned(target)}
-    fixed -= {target.array for target in accumulated(place)}
+    fixed -= {target.array for target in accumulated(cursor)}
     return any(
-        not starts_fresh(place.tree, (*place.around, place.loop), place.loop.body, name) for name in fixed
+        not starts_fresh(cursor.tree, (*cursor.around, cursor.loop), cursor.loop.body, name) for name in fixed
     )
 
 
 def _lanes(draft: Draft, var: str) -> None:
-    place = find_loop(draft.tree, var)
-    count = trips(place.loop, draft.values(place.around))
-    dtypes = [np.dtype(draft.tree.arrays[target.array].dtype) for target in accumulated(place)]
+    cursor = find_loop(draft.tree, var)
+    count = trips(cursor.loop, draft.values(cursor.around))
+    dtypes = [np.dtype(draft.tree.arrays[target.array].dtype) for target in accumulated(cursor)]
     # The compiler reorders integer sums by itself.
     if count < 8 or not any(dtype.kind in "fc" for dtype in dtypes):
         return
@@ -139,5 +141,5 @@ def _lanes(draft: Draft, var: str) -> None:
     ):
         width //= 2
     options = (width, max(width // 2, 2), width * 2, 1)
-    if (width := draft.pick("lanes", options, draft.share(place.loop, place.around) * 0.5, place)) > 1:
+    if (width := draft.pick("lanes", options, draft.share(cursor.loop, cursor.around) * 0.5, cursor)) > 1:
         draft.attempt(Lanes(var, width))

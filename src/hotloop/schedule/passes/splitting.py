@@ -3,8 +3,8 @@
 from hotloop.schedule.action import require
 from hotloop.schedule.actions.fission import Fission
 from hotloop.schedule.actions.interchange import Interchange
+from hotloop.schedule.cursor import find_loop
 from hotloop.schedule.draft import Draft
-from hotloop.schedule.place import find_loop
 from hotloop.tree.nodes import Loop
 from hotloop.tree.walk import loops
 
@@ -20,8 +20,8 @@ def isolate(draft: Draft, var: str, inner: str) -> str:
     if not at:
         return var
     draft.apply(Fission(var, at))
-    place = find_loop(draft.tree, var)
-    second = place.siblings[place.position + 1]
+    cursor = find_loop(draft.tree, var)
+    second = cursor.siblings[cursor.position + 1]
     assert isinstance(second, Loop)
     return second.var
 

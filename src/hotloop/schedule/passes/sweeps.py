@@ -7,9 +7,9 @@ import numpy as np
 from hotloop.schedule.actions.fuse import Fuse, same_length
 from hotloop.schedule.actions.parallelize import Parallelize
 from hotloop.schedule.actions.slide import MAX_SHIFT, Slide
+from hotloop.schedule.cursor import find_loop
 from hotloop.schedule.draft import Draft
 from hotloop.schedule.nests import height
-from hotloop.schedule.place import find_loop
 from hotloop.tree.nodes import Body, Loop
 from hotloop.tree.sizes import elements, trips
 from hotloop.tree.walk import children, read, used, written
@@ -48,10 +48,10 @@ def _slide(draft: Draft, first: Loop, users: list[Loop], around: Body) -> set[st
     arrays = [tree.arrays[name] for name in used((first, second, *joined)) if name in tree.arrays]
     size = sum(elements(array.shape, values) * np.dtype(array.dtype).itemsize for array in arrays)
     usual = size > _CACHE_BYTES * draft.target.threads
-    place = find_loop(draft.tree, first.var)
+    cursor = find_loop(draft.tree, first.var)
     weight = draft.share(first, around)
     slid = any(draft.attempt(Slide(first.var, second.var, shift, rows)) for shift in range(MAX_SHIFT - 1))
-    if slid and draft.pick("slide", (usual, not usual), min(2 * weight, 1) * 0.7, place):
+    if slid and draft.pick("slide", (usual, not usual), min(2 * weight, 1) * 0.7, cursor):
         return {loop.var for loop in (first, second, *joined)}
     draft.candidate = before
     return set()

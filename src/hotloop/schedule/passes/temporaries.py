@@ -5,9 +5,9 @@ import math
 from hotloop.schedule.action import IllegalError
 from hotloop.schedule.actions.clean import Clean
 from hotloop.schedule.actions.inline import Inline, producer
+from hotloop.schedule.cursor import find_loop
 from hotloop.schedule.draft import Draft
 from hotloop.schedule.nests import perfect_nest
-from hotloop.schedule.place import find_loop
 from hotloop.tree.expr import loads
 from hotloop.tree.nodes import Assign, Body, Call, Loop
 from hotloop.tree.sizes import trips
@@ -36,21 +36,21 @@ def _producers(draft: Draft) -> list[str]:
 
 
 def _pays(draft: Draft, var: str, recompute: bool) -> bool:
-    place = find_loop(draft.tree, var)
+    cursor = find_loop(draft.tree, var)
     try:
-        band, statement = producer(draft.tree, place.loop)
+        band, statement = producer(draft.tree, cursor.loop)
     except IllegalError:
         return False
     name = statement.target.array
 
     def runs(around: Body) -> int:
         return math.prod(
-            trips(node, draft.values(place.around + around[:depth]))
+            trips(node, draft.values(cursor.around + around[:depth]))
             for depth, node in enumerate(around)
             if isinstance(node, Loop)
         )
 
-    later = tuple(node for node in place.siblings[place.position + 1 :] if touches(node, name))
+    later = tuple(node for node in cursor.siblings[cursor.position + 1 :] if touches(node, name))
     uses = [
         (node, around, load)
         for node, around in walk(later)
@@ -78,7 +78,7 @@ def _pays(draft: Draft, var: str, recompute: bool) -> bool:
     )
     usual = (is_stencil or cost < 4) and (times - 1) * (cost - 1) <= _RECOMPUTED
     return draft.pick(
-        "recompute", (usual, not usual), min(3 * draft.share(place.loop, place.around), 1) / 2, place
+        "recompute", (usual, not usual), min(3 * draft.share(cursor.loop, cursor.around), 1) / 2, cursor
     )
 
 

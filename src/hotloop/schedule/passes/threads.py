@@ -6,9 +6,9 @@ from hotloop.schedule.actions.balance import Balance
 from hotloop.schedule.actions.parallelize import Parallelize
 from hotloop.schedule.actions.split_reduction import SplitReduction, free_axes
 from hotloop.schedule.actions.strips import Strips
+from hotloop.schedule.cursor import find_loop
 from hotloop.schedule.draft import Draft
 from hotloop.schedule.nests import is_innermost
-from hotloop.schedule.place import find_loop
 from hotloop.tree.affine import evaluate, sub
 from hotloop.tree.nodes import Body, Loop, While
 from hotloop.tree.reductions import reductions
@@ -39,13 +39,13 @@ def _visit(draft: Draft, body: Body, around: Body, threshold: float) -> None:
 
 
 def _share_out(draft: Draft, loop: Loop, around: Body) -> bool:
-    before, share, place = draft.candidate, draft.share(loop, around), find_loop(draft.tree, loop.var)
+    before, share, cursor = draft.candidate, draft.share(loop, around), find_loop(draft.tree, loop.var)
     if draft.attempt(Parallelize(loop.var)):
         count, threads = trips(loop, draft.values(around)), draft.target.threads
         # A few iterations leave threads idle, where a loop inside has many.
         idle = count % threads and count < 3 * threads and draft.cost(loop, around) > 100 * THRESHOLDS[0]
         usual = not (idle and loops(loop.body))
-        if draft.pick("parallel", (usual, not usual), share * 0.25, place):
+        if draft.pick("parallel", (usual, not usual), share * 0.25, cursor):
             return True
         draft.candidate = before
         return False
@@ -57,7 +57,7 @@ def _share_out(draft: Draft, loop: Loop, around: Body) -> bool:
     if outcomes:
         outcomes["inside"] = 0.5, before
         ranked = sorted(outcomes, key=lambda name: -outcomes[name][0])
-        draft.candidate = outcomes[draft.pick("threads", ranked, share * 0.6, place)][1]
+        draft.candidate = outcomes[draft.pick("threads", ranked, share * 0.6, cursor)][1]
     return draft.candidate is not before
 
 
@@ -101,8 +101,8 @@ def balance_threads(draft: Draft) -> None:
         large = draft.cost(loop, around) > 5000 * count / chunk
         if count > 2 * threads and large:
             usual = _is_uneven(draft, loop, around)
-            place = find_loop(draft.tree, loop.var)
-            if draft.pick("balance", (usual, not usual), draft.share(loop, around) * 0.3, place):
+            cursor = find_loop(draft.tree, loop.var)
+            if draft.pick("balance", (usual, not usual), draft.share(loop, around) * 0.3, cursor):
                 draft.attempt(Balance(loop.var, chunk))
 
 

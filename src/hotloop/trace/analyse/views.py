@@ -7,8 +7,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from hotloop.errors import HotloopError
-from hotloop.files import write_text, writing
+from hotloop.support.errors import HotloopError
+from hotloop.support.files import write_text, writing
 from hotloop.trace.analyse.placing import placed
 from hotloop.trace.et.graph import COMMUNICATION, Node, Trace, Type
 from hotloop.trace.et.values import describe_shapes

@@ -7,8 +7,8 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
 
-from hotloop.errors import HotloopError
 from hotloop.measure.machine import available_cpus
+from hotloop.support.errors import HotloopError
 from hotloop.trace.convert.rank import convert, describe, uncollected
 from hotloop.trace.et.file import write_trace
 from hotloop.trace.et.folder import PREFIX, require_ranks, staged_run

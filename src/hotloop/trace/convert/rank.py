@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 from hotloop.trace.convert.collectives import assumed
 from hotloop.trace.convert.sweep import Sweep
 from hotloop.trace.et import groups

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from hotloop.errors import HotloopError
-from hotloop.files import read_text
+from hotloop.support.errors import HotloopError
+from hotloop.support.files import read_text
 from hotloop.trace.et.graph import Kind, Node, Trace, Type
 
 MAX_BYTES, MAX_NODES = 2**24, 10**7

@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 from google.protobuf.message import DecodeError
 
-from hotloop.errors import HotloopError
-from hotloop.files import atomic, read_bytes, writing
+from hotloop.support.errors import HotloopError
+from hotloop.support.files import atomic, read_bytes, writing
 from hotloop.trace.et import groups
 from hotloop.trace.et.graph import NO_ARGUMENTS, Arguments, Node, Trace, Type
 from hotloop.trace.et.messages import (

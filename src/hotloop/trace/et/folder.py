@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from hotloop.errors import HotloopError
-from hotloop.files import staged
+from hotloop.support.errors import HotloopError
+from hotloop.support.files import staged
 from hotloop.trace.et.file import read_trace, write_trace
 from hotloop.trace.et.graph import Trace
 

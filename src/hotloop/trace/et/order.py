@@ -3,7 +3,7 @@
 import heapq
 from collections import defaultdict
 
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 from hotloop.trace.et.graph import Node, Trace
 
 

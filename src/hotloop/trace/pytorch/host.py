@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Raw, Struct
 
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 from hotloop.trace.et import groups
 from hotloop.trace.pytorch.jsonfile import ABSENT, read_json
 

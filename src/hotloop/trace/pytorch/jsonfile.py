@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import msgspec
 
-from hotloop.errors import HotloopError
-from hotloop.files import decode_text, read_bytes
+from hotloop.support.errors import HotloopError
+from hotloop.support.files import decode_text, read_bytes
 
 T = TypeVar("T")
 MAX_BYTES = 2**31

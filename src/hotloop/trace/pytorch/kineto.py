@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Raw, Struct
 
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 from hotloop.trace.et.groups import Count, Group, Rank
 from hotloop.trace.pytorch.jsonfile import ABSENT, read_json
 

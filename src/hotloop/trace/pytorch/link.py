@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 from hotloop.trace.et.graph import STEP
 from hotloop.trace.pytorch.align import align
 from hotloop.trace.pytorch.host import Host, HostOp, read_host

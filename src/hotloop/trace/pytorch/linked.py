@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from hotloop.errors import HotloopError, refuse_newer
-from hotloop.files import atomic, writing
+from hotloop.support.errors import HotloopError, refuse_newer
+from hotloop.support.files import atomic, writing
 from hotloop.trace.et.graph import STEP
 from hotloop.trace.pytorch.host import Attributes, Host, HostOp, host_of, read_host_file
 from hotloop.trace.pytorch.jsonfile import ABSENT

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 from hotloop.trace.et.values import is_tensor, tensors
 from hotloop.trace.pytorch.host import Fields, HostOp
 from hotloop.trace.pytorch.link import Linked

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 from hotloop.trace.et.graph import COMMUNICATION, UNKNOWN, Node, Trace, Type, members, world_size
 from hotloop.trace.et.matching import meetings
 from hotloop.trace.et.operators import operators

@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hotloop.errors import HotloopError
-from hotloop.files import write_text
+from hotloop.support.errors import HotloopError
+from hotloop.support.files import write_text
 from hotloop.trace.et.file import write_trace
 from hotloop.trace.et.folder import PREFIX, staged_run
 from hotloop.trace.et.graph import UNKNOWN, WORLD, Kind, Node, Trace, Type, members, world_size

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from statistics import median
 from typing import Any
 
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 from hotloop.trace.et.graph import COMMUNICATION, STEP, Node, Trace, Type, world_size
 from hotloop.trace.et.matching import Meeting, meetings
 from hotloop.trace.et.operators import operators

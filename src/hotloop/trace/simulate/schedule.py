@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from hotloop.errors import HotloopError
+from hotloop.support.errors import HotloopError
 from hotloop.trace.et.graph import Node, Trace, Type
 from hotloop.trace.et.matching import Meeting, meetings
 

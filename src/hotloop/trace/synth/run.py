@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from hotloop.errors import HotloopError
-from hotloop.model.network import one_thread
+from hotloop.costmodel.network import one_thread
+from hotloop.support.errors import HotloopError
 from hotloop.trace.et.graph import SCHEMA, Trace
 from hotloop.trace.simulate.estimate import count_steps
 from hotloop.trace.synth import network

@@ -1,0 +1,52 @@
+"""A Python model with its inputs in one file, which loads without the user's source files."""
+
+import pickle
+import re
+import sys
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from hotloop.bench.frontends.base import Inputs
+from hotloop.support.errors import HotloopError
+
+NAME = "model.pickle"
+
+
+class _Nameless(dict):
+    """Gives functions globals without `__name__`. Dynamo would import the module of that name."""
+
+    def setdefault(self, key: Any, _: Any = None) -> Any:
+        return super().setdefault(key, {"__package__": None})
+
+
+def include_modules_from(folders: Collection[str]) -> None:
+    """Has the modules that were found through these entries of `sys.path` saved with the model."""
+    for name, module in list(sys.modules.items()):
+        spec = getattr(module, "__spec__", None)
+        if spec and "." not in name:
+            places = spec.submodule_search_locations or [spec.origin or ""]
+            if any(str(Path(place).parent) in folders for place in places):
+                cloudpickle.register_pickle_by_value(module)
+
+
+def save_model(folder: Path, model: Any, inputs: Inputs) -> None:
+    for name, module in list(sys.modules.items()):
+        if re.fullmatch(r"hotloop_[0-9a-f]{12}", name):  # A user's file, as programs.pyfile names it.
+            cloudpickle.register_pickle_by_value(module)
+    with (folder / NAME).open("wb") as file:
+        pickler = cloudpickle.Pickler(file)
+        pickler.globals_ref = _Nameless()
+        try:
+            pickler.dump((model, inputs))
+        except (TypeError, pickle.PicklingError) as error:
+            raise HotloopError(
+                f"the model cannot be pickled ({error}). Keep open files and locks out of it."
+            ) from None
+
+
+def load_model(folder: Path) -> tuple[Any, Inputs]:
+    with (folder / NAME).open("rb") as file:
+        return pickle.load(file)

@@ -1,0 +1,1 @@
+"""From the loop tree to code, and from code to a shared library."""

@@ -1,0 +1,153 @@
+"""A trained cost model, and its file: NumPy arrays and a JSON header, so that loading runs no code."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hotloop.costmodel import additive
+from hotloop.costmodel.features import Features, feature_names, featurise
+from hotloop.costmodel.hardware import Hardware, Ranges
+from hotloop.support.errors import HotloopError
+from hotloop.support.files import atomic
+from hotloop.tree.nodes import Tree
+
+if TYPE_CHECKING:
+    from hotloop.costmodel.network import Network
+
+FORMAT, VERSION = "hotloop cost model", 1
+SHIPPED = Path(__file__).with_name("shipped.npz")
+MAX_BYTES = 256 * 2**20
+MAX_WIDTH, MAX_MEMBERS = 1024, 16
+_TREES_PER_BATCH = 256
+_REMEDY = "Train one with `hotloop run model`, or leave out --model."
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    LookupError,
+    MemoryError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+    AttributeError,
+)
+
+
+@dataclass(frozen=True)
+class Design:
+    architecture: str
+    width: int
+    members: int
+    features: dict[str, list[str]] = field(default_factory=feature_names)
+    """The names of those that it takes from each table."""
+
+    @property
+    def columns(self) -> dict[str, list[int]]:
+        return {
+            table: list(map(feature_names()[table].index, names)) for table, names in self.features.items()
+        }
+
+    def network(self, weights: Mapping[str, np.ndarray] | None = None, dropout: float = 0.0) -> "Network":
+        import torch
+
+        from hotloop.costmodel.network import ARCHITECTURES
+
+        with torch.random.fork_rng(devices=[], enabled=weights is not None):
+            network = ARCHITECTURES[self.architecture](self.columns, self.width, self.members, dropout)
+        if weights is not None:
+            network.load_state_dict({name: torch.from_numpy(value) for name, value in weights.items()})
+        return network
+
+
+@dataclass(frozen=True)
+class CostModel:
+    design: Design
+    weights: Mapping[str, np.ndarray]
+    trained_on: Ranges
+
+    def predict(self, trees: Sequence[Tree], symbols: Mapping[str, int], hardware: Hardware) -> list[float]:
+        """The natural logarithm of each tree's run time in seconds."""
+        details = self.design.architecture != "additive"
+        return self.predict_features([featurise(tree, symbols, hardware, details) for tree in trees])
+
+    def predict_features(self, trees: Sequence[Features]) -> list[float]:
+        batches = (
+            trees[start : start + _TREES_PER_BATCH] for start in range(0, len(trees), _TREES_PER_BATCH)
+        )
+        return [time for batch in batches for time in self._forward(batch)]
+
+    def _forward(self, trees: Sequence[Features]) -> list[float]:
+        if self.design.architecture == "additive":
+            return additive.log_seconds(self.weights, self._columns, additive.Loops.of(trees)).tolist()
+        import torch
+
+        from hotloop.costmodel.network import one_thread
+
+        with torch.inference_mode(), one_thread():
+            return self._network(self._network.batch(trees)).mean(0).tolist()
+
+    @cached_property
+    def _columns(self) -> list[int]:
+        return self.design.columns["loops"]
+
+    @cached_property
+    def _network(self) -> "Network":
+        return self.design.network(self.weights).eval()
+
+    def save(self, path: Path) -> None:
+        header = {"format": FORMAT, "version": VERSION, **asdict(self.design), "trained_on": self.trained_on}
+        arrays: dict[str, Any] = {"header": np.array(json.dumps(header)), **self.weights}
+        with atomic(path) as scratch, scratch.open("wb") as file:
+            np.savez(file, **arrays)
+
+    @classmethod
+    def load(cls, path: Path | str = SHIPPED) -> "CostModel":
+        path = Path(path)
+        try:
+            with zipfile.ZipFile(path) as archive:
+                if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
+                    raise HotloopError(
+                        f"{path}: larger than a model's limit of {MAX_BYTES >> 20} MiB. {_REMEDY}"
+                    )
+            with np.load(path, allow_pickle=False) as arrays:
+                header = json.loads(str(arrays["header"]))
+                design = _design(header, path)
+                weights = {name: arrays[name].astype("f4") for name in arrays.files if name != "header"}
+            ranges = {name: [int(low), int(high)] for name, (low, high) in header["trained_on"].items()}
+            if design.architecture != "additive":
+                design.network(weights)
+            elif {name: value.shape for name, value in weights.items()} != additive.shapes(
+                len(design.features["loops"]), design.width, design.members
+            ) or (weights["scale"] <= 0).any():
+                raise ValueError(header)
+        except FileNotFoundError:
+            raise HotloopError(f"{path}: no such model file. {_REMEDY}") from None
+        except OSError as error:
+            raise HotloopError(
+                f"{path}: {error.strerror or error}. Name a model file that you can read."
+            ) from None
+        except _DAMAGE:
+            raise HotloopError(f"{path}: not a hotloop cost model, or damaged. {_REMEDY}") from None
+        if not all(np.isfinite(weight).all() for weight in weights.values()):
+            raise HotloopError(f"{path}: the model's weights are not all finite. {_REMEDY}")
+        return cls(design, weights, ranges)
+
+
+def _design(header: dict[str, Any], path: Path) -> Design:
+    if header["format"] != FORMAT:
+        raise ValueError(header)
+    if header["version"] > VERSION or any(
+        set(names) - set(feature_names().get(table, ())) for table, names in header["features"].items()
+    ):
+        raise HotloopError(f"{path}: written by a newer hotloop. Upgrade hotloop, or train the model again.")
+    design = Design(*(header[name] for name in Design.__dataclass_fields__))
+    if not (0 < design.width <= MAX_WIDTH and 0 < design.members <= MAX_MEMBERS):
+        raise ValueError(header)
+    return design

@@ -1,0 +1,156 @@
+"""Fits a network to measured times, from scratch or from a trained model."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
+
+from hotloop.costmodel.examples import Example
+from hotloop.costmodel.hardware import ranges_of
+from hotloop.costmodel.network import Network, one_thread, weights_of
+from hotloop.costmodel.predict import CostModel, Design
+from hotloop.costmodel.spool import Spool
+from hotloop.support.errors import HotloopError
+
+_ROWS_PER_BATCH = 128
+# Search needs the differences between one program's schedules. Absolute times matter less, but they
+# teach which nest of a program is the hot one.
+_ABSOLUTE_WEIGHT = 0.5
+_WEIGHT_DECAY = 0.1
+_FINE_TUNING = 0.05
+"""The share of the learning rate with which a trained model goes on."""
+_CLEAR = 0.15
+"""In log seconds: a difference at which the ranking loss starts to trust an order."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    architecture: str = "additive"
+    epochs: int = 60
+    width: int = 32
+    members: int = 1
+    learning_rate: float = 0.004
+    dropout: float = 0.1
+    ranking_weight: float = 0.0
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class _Lesson:
+    batch: Any
+    log_seconds: Tensor
+    pairs: Tensor
+    """Every two rows of one program."""
+
+
+def train(
+    training: Sequence[Example],
+    validation: Sequence[Example],
+    settings: Settings,
+    start: CostModel | None = None,
+    scratch: Path | None = None,
+) -> tuple[CostModel, pd.DataFrame]:
+    """The model of the epoch with the least validation loss (the last, without validation), and the curve.
+
+    One batch is in memory at a time. The others wait in the folder `scratch`.
+    """
+    if not training:
+        raise HotloopError(
+            "No training program has a verified measurement. Raise generator.programs in the config, "
+            "or look for the cause in the dataset's status and reason columns."
+        )
+    members = settings.members if settings.architecture == "additive" else 1
+    design = start.design if start else Design(settings.architecture, settings.width, members)
+    with one_thread(), torch.random.fork_rng(devices=[]):
+        torch.manual_seed(settings.seed)
+        network = design.network(start.weights if start else None, settings.dropout)
+        lessons, checks = (Spool(scratch, _lessons(network, each)) for each in (training, validation))
+        curve = [(0, _mean_loss(network, lessons), _mean_loss(network, checks))]
+        best_epoch, best = 0, weights_of(network)
+        network.meet((example.features for example in training), first=start is None)
+        rate = settings.learning_rate * (_FINE_TUNING if start else 1)
+        optimiser = torch.optim.AdamW(network.parameters(), weight_decay=_WEIGHT_DECAY, fused=True)
+        steps = max(settings.epochs * len(lessons), 10)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=steps)
+        for epoch in range(1, settings.epochs + 1):
+            network.train()
+            total, rows = 0.0, 0
+            for index in torch.randperm(len(lessons)).tolist():
+                lesson = lessons[index]
+                loss = _loss(predicted := network(lesson.batch), lesson)
+                total += loss.item() * len(lesson.log_seconds)
+                rows += len(lesson.log_seconds)
+                if settings.ranking_weight:
+                    loss = loss + settings.ranking_weight * _ranking_loss(predicted, lesson)
+                optimiser.zero_grad()
+                loss.backward()
+                torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
+                optimiser.step()
+                schedule.step()
+            curve.append((epoch, total / rows, _mean_loss(network, checks)))
+            if not checks or curve[epoch][2] < curve[best_epoch][2]:
+                best_epoch, best = epoch, weights_of(network)
+    table = pd.DataFrame(curve, columns=["epoch", "training_loss", "validation_loss"])
+    ranges = ranges_of(
+        (example.hardware for example in training if best_epoch), start.trained_on if start else {}
+    )
+    return CostModel(design, best, ranges), table.assign(chosen=table["epoch"] == best_epoch)
+
+
+def _lessons(network: Network, examples: Sequence[Example]) -> Iterator[_Lesson]:
+    """Batches of whole programs, made once: building one costs more than a step on it."""
+    group: list[Example] = []
+    for index in torch.randperm(len(examples)).tolist():
+        group.append(examples[index])
+        if sum(len(example.seconds) for example in group) >= _ROWS_PER_BATCH:
+            yield _lesson(network, group)
+            group = []
+    if group:
+        yield _lesson(network, group)
+
+
+def _lesson(network: Network, group: list[Example]) -> _Lesson:
+    programs = torch.tensor([number for number, example in enumerate(group) for _ in example.seconds])
+    return _Lesson(
+        network.batch([features for example in group for features in example.features]),
+        torch.tensor([math.log(seconds) for example in group for seconds in example.seconds]),
+        (programs[:, None] == programs).triu(1).nonzero().T,
+    )
+
+
+def _differences(values: Tensor, lesson: _Lesson) -> Tensor:
+    return values.index_select(-1, lesson.pairs[0]) - values.index_select(-1, lesson.pairs[1])
+
+
+def _huber(errors: Tensor) -> Tensor:
+    return smooth_l1_loss(errors, torch.zeros_like(errors), beta=0.1, reduction="sum") / max(
+        errors.numel(), 1
+    )
+
+
+def _loss(predicted: Tensor, lesson: _Lesson) -> Tensor:
+    errors = predicted - lesson.log_seconds
+    return _huber(_differences(errors, lesson)) + _ABSOLUTE_WEIGHT * _huber(errors)
+
+
+def _ranking_loss(predicted: Tensor, lesson: _Lesson) -> Tensor:
+    """RankNet's, with soft labels because close times are in a random order."""
+    logits = _differences(predicted, lesson) / _CLEAR
+    labels = torch.sigmoid(_differences(lesson.log_seconds, lesson) / _CLEAR).expand_as(logits)
+    return binary_cross_entropy_with_logits(logits, labels, reduction="sum") / max(logits.numel(), 1)
+
+
+def _mean_loss(network: Network, lessons: Iterable[_Lesson]) -> float:
+    network.eval()
+    total, rows = 0.0, 0
+    with torch.no_grad():
+        for lesson in lessons:
+            total += _loss(network(lesson.batch).mean(0), lesson).item() * len(lesson.log_seconds)
+            rows += len(lesson.log_seconds)
+    return total / rows if rows else math.nan

@@ -1,0 +1,1 @@
+"""What only the workflow needs: its config and shards, the comparison with peers, and the report."""

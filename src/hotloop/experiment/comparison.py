@@ -1,0 +1,89 @@
+"""One kernel as written, after `auto_optimize`, in NumPy, with any peers and tuned, in one race."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import pandas as pd
+from dace import SDFG
+
+from hotloop.experiment.peers import versions
+from hotloop.measure.binary import Binary
+from hotloop.measure.machine import describe_machine
+from hotloop.measure.runner import Contender
+from hotloop.measure.session import Session
+from hotloop.measure.source import Source, generate_source
+from hotloop.measure.statistics import speedup
+from hotloop.programs.program import Program
+from hotloop.schedule.space import Space
+from hotloop.search.baselines import AUTO_OPTIMIZE_SECONDS, BUILD_SECONDS, built_exactly, prepare
+from hotloop.search.forks import build_all, run_tasks
+from hotloop.support.results import Failure
+
+_NO_NUMPY = Failure("load_error", "the kernel has no NumPy version")
+
+
+def compare_kernel(
+    program: Program, tuned: Path | None, threads: int, seconds: float = 4.0, peers: Sequence[str] = ()
+) -> pd.DataFrame:
+    """A row for each contender. The tuned one is built from its file, as plain DaCe would."""
+    baselines = prepare(Space(program, AUTO_OPTIMIZE_SECONDS))
+    assert baselines.original is not None and baselines.auto_optimize is not None
+    entries: dict[str, Contender | Failure] = {
+        "original": baselines.original,
+        "auto_optimize": baselines.auto_optimize,
+        "numpy": program.numpy or _NO_NUMPY,
+        "hotloop": _built(tuned.absolute()) if tuned else Failure("load_error", "there is no tuned program"),
+    }
+    with Session(program, baselines.reference, threads) as session:
+        variants = dict.fromkeys(entries, "")
+        for name in ("original", "auto_optimize"):
+            if not isinstance(rival := entries[name], Binary) or session.verify(rival, seeds=(0,)):
+                exact = built_exactly(rival) if isinstance(rival, Binary) else None
+                if exact and not session.verify(exact, seeds=(0,)):
+                    entries[name], variants[name] = exact, "exact arithmetic"
+                elif name == "original":
+                    entries[name], variants[name] = baselines.reference, "not simplified"
+        contenders = {name: entry for name, entry in entries.items() if not isinstance(entry, Failure)}
+        failures = {name: entry for name, entry in entries.items() if isinstance(entry, Failure)}
+        ways = {peer: versions(program, peer) for peer in peers}
+        contenders |= {f"{peer}/{name}": way for peer in peers for name, way in ways[peer].items()}
+        results = failures | session.race(contenders, seconds * max(len(contenders) / len(entries), 1))
+    chosen = {peer: _fastest({name: results[f"{peer}/{name}"] for name in ways[peer]}) for peer in peers}
+    results |= {peer: samples for peer, (_, samples) in chosen.items()}
+    baseline = "original" if isinstance(results["auto_optimize"], Failure) else "auto_optimize"
+    common = {"kernel": program.name, "baseline": baseline, "waiting": session.waiting}
+    common |= asdict(describe_machine(threads))
+    variants |= {peer: name for peer, (name, _) in chosen.items()}
+    return pd.DataFrame(
+        {"contender": name, **_row(results, name, baseline), "variant": variant, **common}
+        for name, variant in variants.items()
+    )
+
+
+def _fastest(results: dict[str, list[float] | Failure]) -> tuple[str, list[float] | Failure]:
+    return min(
+        results.items(),
+        key=lambda item: math.inf if isinstance(item[1], Failure) else median(item[1]),
+        default=("", _NO_NUMPY),
+    )
+
+
+def _built(path: Path) -> Contender | Failure:
+    def source() -> Iterator[Source]:
+        yield generate_source(SDFG.from_file(str(path)), consume=True, validate=True)
+
+    return build_all(run_tasks([source], BUILD_SECONDS)[0][:1], timeout=BUILD_SECONDS, alone=True)[0]
+
+
+def _row(results: dict[str, list[float] | Failure], name: str, baseline: str) -> dict[str, Any]:
+    own, base = results[name], results[baseline]
+    ratios = dict.fromkeys(("speedup", "speedup_low", "speedup_high"), float("nan"))
+    if isinstance(own, Failure):
+        return {"status": own.status, "reason": own.reason, "median_ms": float("nan"), **ratios}
+    if not isinstance(base, Failure):
+        ratios = dict(zip(ratios, (1.0, 1.0, 1.0) if name == baseline else speedup(base, own), strict=True))
+    return {"status": "ok", "reason": "", "median_ms": 1e3 * median(own), **ratios}

@@ -1,0 +1,33 @@
+"""What every stage script does around its work."""
+
+import gc
+import logging
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from hotloop.experiment.workflow.locks import announce_job
+from hotloop.support.errors import one_message
+
+
+@contextmanager
+def job(snakemake: Any) -> Iterator[None]:
+    """Sends all output, that of child processes too, to the rule's log."""
+    with open(snakemake.log[0], "w") as log:
+        os.dup2(log.fileno(), sys.stdout.fileno())
+        os.dup2(log.fileno(), sys.stderr.fileno())
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("hotloop").setLevel(logging.INFO)
+    # DaCe looks for cmake and ninja on PATH, and the environment need not be activated.
+    os.environ["PATH"] = os.pathsep.join(
+        [str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]
+    )
+    announce_job()
+    gc.set_threshold(50_000)  # Collecting more often costs DaCe a tenth of its time.
+    with one_message():
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+        yield

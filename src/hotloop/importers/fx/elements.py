@@ -1,0 +1,95 @@
+"""Elementwise operators by name, each as a function of scalars that have the type it computes in."""
+
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from hotloop.importers.fx.body import Scalar
+from hotloop.importers.fx.functions import erf, exp
+from hotloop.importers.fx.index import Unsupported
+
+COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+_FUNCTIONS = "log log1p log2 expm1 exp2 sin cos tan tanh atan"
+_CHEAP_FUNCTIONS = "sqrt rsqrt floor ceil trunc"
+
+
+def _divide(x: Scalar, y: Scalar, rounding_mode: str | None = None) -> Scalar:
+    if rounding_mode:
+        raise Unsupported("a division is rounded")
+    return x / y
+
+
+def power(x: Scalar, exponent: Any) -> Scalar:
+    """The exponent stays a number where it is one."""
+    if isinstance(exponent, int | float) and exponent in (0.5, -0.5):
+        return x.call("math.sqrt" if exponent > 0 else "math.rsqrt")
+    if isinstance(exponent, int | float) and exponent in (-2, -1, 1, 2, 3, 4):
+        product = reduce(operator.mul, [x] * abs(int(exponent)))
+        return product if exponent > 0 else x.like(1) / product
+    return x.combine("math.powf", "", exponent)
+
+
+def _add(x: Scalar, y: Scalar, alpha: Any = 1) -> Scalar:
+    """PyTorch's operators that multiply and add round once, so their product cannot overflow alone."""
+    return x + y if alpha == 1 else y.fma(alpha, x)
+
+
+def _subtract(x: Scalar, y: Scalar, alpha: Any = 1) -> Scalar:
+    return x - y if alpha == 1 else y.fma(-alpha, x)
+
+
+def _lerp(start: Scalar, end: Scalar, weight: Scalar) -> Scalar:
+    near = weight.call("math.absf").compare("lt", 0.5)
+    return weight.where(near, weight - 1).fma(end - start, start.where(near, end))
+
+
+def _extreme(order: str) -> Callable[[Scalar, Scalar], Scalar]:
+    """Of two zeros it gives the second, as PyTorch's SIMD code does."""
+    return lambda x, y: x.where(x.compare(order, y) + x.compare("ne", x), y)
+
+
+def _call(op: str) -> Callable[[Scalar], Scalar]:
+    return lambda x: x.call(op)
+
+
+def _combine(floats: str, integers: str) -> Callable[[Scalar, Scalar], Scalar]:
+    return lambda x, y: x.combine(floats, integers, y)
+
+
+def _compare(order: str) -> Callable[[Scalar, Scalar], Scalar]:
+    return lambda x, y: x.compare(order, y)
+
+
+RULES: dict[str, Callable[..., Scalar]] = {
+    "add": _add,
+    "sub": _subtract,
+    "rsub": lambda x, y, alpha=1: _subtract(y, x, alpha),
+    "addcmul": lambda x, y, z, value=1: (y * value).fma(z, x),
+    "lerp": _lerp,
+    "mul": operator.mul,
+    "div": _divide,
+    "neg": lambda x: x.call("arith.negf") if x.is_float else x.like(0) - x,
+    "abs": _call("math.absf"),
+    "reciprocal": lambda x: x.like(1) / x,
+    "exp": exp,
+    "erf": erf,
+    "pow": power,
+    "copysign": _combine("math.copysign", ""),
+    "maximum": _extreme("gt"),
+    "minimum": _extreme("lt"),
+    "where": lambda condition, x, y: x.where(condition, y),
+    "bitwise_not": lambda x: x.combine("", "arith.xori", -1),
+    "logical_not": lambda x: x.combine("", "arith.xori", -1),
+    **{
+        f"{kind}_{op}": _combine("", f"arith.{op}i")
+        for kind in ("bitwise", "logical")
+        for op in ("and", "or", "xor")
+    },
+    **{name: _call(f"math.{name}") for name in f"{_FUNCTIONS} {_CHEAP_FUNCTIONS}".split()},
+    **{order: _compare(order) for order in COMPARISONS},
+}
+OPERANDS = {"pow": 1, "where": 3, "addcmul": 3, "lerp": 3}
+"""How many arguments become scalars, where it is not two."""
+COSTS = dict.fromkeys(["exp", "erf", *_FUNCTIONS.split()], 20) | dict.fromkeys(("div", "sqrt", "rsqrt"), 4)
+"""In additions. Any other takes one."""

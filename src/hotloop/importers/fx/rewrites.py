@@ -1,0 +1,119 @@
+"""Operators in terms of simpler ones, where PyTorch's own decomposition does not give eager's results."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hotloop.importers.fx import norms
+from hotloop.importers.fx.index import Unsupported
+from hotloop.importers.fx.moments import axes_of, mean, std_mean, var_mean
+
+
+def _any(x: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
+    if dim is not None and not isinstance(dim, int) and not dim:
+        return x != 0
+    return (x != 0).sum(axes_of(x, dim), keepdim, dtype=torch.int32) != 0
+
+
+def _slice_scatter(
+    x: Tensor, part: Tensor, dim: int = 0, start: Any = None, end: Any = None, step: int = 1
+) -> Tensor:
+    if step != 1:
+        raise Unsupported("a slice skips elements")
+    first = slice(start, end).indices(x.shape[dim])[0]
+    last = first + part.shape[dim]
+    pieces = [(0, first), None, (last, x.shape[dim] - last)]
+    return torch.cat([x.narrow(dim, *each) if each else part for each in pieces if not each or each[1]], dim)
+
+
+def _select_scatter(x: Tensor, part: Tensor, dim: int, index: int) -> Tensor:
+    return _slice_scatter(x, part.unsqueeze(dim), dim, index % x.shape[dim])
+
+
+def _zeros(gradient: Tensor) -> Tensor:
+    """With a plain zero, g++ would load the gradient in a branch, and leave the loop scalar."""
+    zeros = torch.zeros_like(gradient).copysign(gradient)
+    return zeros * zeros
+
+
+def _hardswish_backward(gradient: Tensor, x: Tensor) -> Tensor:
+    sloped = torch.where(x >= 3, gradient, gradient * (x / 3 + 0.5))
+    return torch.where(x <= -3, _zeros(gradient), sloped)
+
+
+def _elu_backward(
+    gradient: Tensor, alpha: float, scale: float, input_scale: float, is_result: bool, x: Tensor
+) -> Tensor:
+    scaled, height = gradient * input_scale, alpha * scale
+    curved = scaled * (x + height) if is_result else scaled * height * (x * input_scale).exp()
+    return torch.where(x > 0, gradient * scale, curved)
+
+
+def _clamp(x: Tensor, min: Tensor | None = None, max: Tensor | None = None) -> Tensor:
+    x = x if min is None else x.maximum(min)
+    return x if max is None else x.minimum(max)
+
+
+aten = torch.ops.aten
+_SIXTH = float(np.float32(1 / 6))
+"""PyTorch has this one in float64 too."""
+REWRITES: dict[Any, Callable[..., Any]] = {
+    **dict.fromkeys((aten.mean.default, aten.mean.dim), mean),
+    **dict.fromkeys((aten.any.default, aten.any.dim, aten.any.dims), _any),
+    aten.var_mean.correction: var_mean,
+    aten.std_mean.correction: std_mean,
+    aten.var.correction: lambda *args, **kwargs: var_mean(*args, **kwargs)[0],
+    aten.std.correction: lambda *args, **kwargs: std_mean(*args, **kwargs)[0],
+    aten.native_layer_norm.default: norms.layer_norm,
+    aten.native_group_norm.default: norms.group_norm,
+    **dict.fromkeys(
+        (aten.native_batch_norm.default, aten._native_batch_norm_legit.default), norms.batch_norm
+    ),
+    aten._native_batch_norm_legit.no_stats: lambda x, weight, bias, *settings: norms.batch_norm(
+        x, weight, bias, None, None, *settings
+    ),
+    aten._native_batch_norm_legit_functional.default: norms.batch_norm_functional,
+    aten.max.default: lambda x: x.amax(),
+    aten.min.default: lambda x: x.amin(),
+    aten.amin.default: lambda x, *args, **kwargs: -(-x).amax(*args, **kwargs),
+    aten.relu.default: lambda x: torch.where(x < 0, 0, x),
+    **dict.fromkeys((aten.clamp.Tensor, aten.clamp_min.Tensor), _clamp),
+    aten.clamp_max.Tensor: lambda x, high: x.minimum(high),
+    aten.threshold_backward.default: lambda gradient, x, threshold: torch.where(
+        x <= threshold, _zeros(gradient), gradient
+    ),
+    aten.hardtanh_backward.default: lambda gradient, x, low, high: torch.where(
+        (x > low) & (x < high), gradient, _zeros(gradient)
+    ),
+    aten.hardsigmoid_backward.default: lambda gradient, x: torch.where(
+        (x > -3) & (x < 3), gradient * _SIXTH, _zeros(gradient)
+    ),
+    aten.hardswish_backward.default: _hardswish_backward,
+    aten.elu_backward.default: _elu_backward,
+    aten.sigmoid_backward.default: lambda gradient, y: gradient * (1 - y) * y,
+    aten.tanh_backward.default: lambda gradient, y: gradient * torch.ones_like(y).addcmul(-y, y),
+    aten._softmax_backward_data.default: lambda gradient, y, dim, _: (
+        y * (gradient - (gradient * y).sum(dim, keepdim=True))
+    ),
+    aten.slice_scatter.default: _slice_scatter,
+    aten.select_scatter.default: _select_scatter,
+}
+_DECOMPOSED = """
+_log_softmax _log_softmax_backward_data _native_batch_norm_legit_no_training _prelu_kernel
+_prelu_kernel_backward _safe_softmax _softmax _weight_norm_interface addcdiv alias_copy all aminmax arange
+binary_cross_entropy binary_cross_entropy_with_logits block_diag celu channel_shuffle clamp clamp_max
+clamp_min constant_pad_nd count_nonzero deg2rad diag_embed dist dot elu expand_copy frac gelu gelu_backward
+glu glu_backward hardshrink hardsigmoid hardswish hardtanh heaviside huber_loss huber_loss_backward isinf
+isnan isneginf isposinf ldexp leaky_relu leaky_relu_backward linalg_vector_norm linspace log_sigmoid_backward
+log_sigmoid_forward logaddexp logaddexp2 logit logit_backward logsumexp masked_fill mish mish_backward
+mse_loss mse_loss_backward mv nan_to_num nansum narrow_copy native_batch_norm_backward native_dropout_backward
+native_group_norm_backward native_layer_norm_backward norm permute_copy pixel_shuffle pixel_unshuffle rad2deg
+renorm repeat select_backward sigmoid silu silu_backward sinc slice_backward smooth_l1_loss soft_margin_loss
+softplus softplus_backward special_entr special_xlog1py split_with_sizes_copy squeeze_copy stack t_copy
+threshold trace transpose_copy tril triu unsqueeze_copy view_copy xlogy
+"""
+DECOMPOSED = frozenset(_DECOMPOSED.split())
+"""The operators whose decomposition is taken. The tests compare each with eager at special values."""

@@ -1,0 +1,92 @@
+"""The programs that DaCe makes by itself, as rivals in a race. Only the original can also be returned."""
+
+from dataclasses import dataclass, field
+
+from hotloop.measure.binary import Binary
+from hotloop.schedule.space import Candidate, Space
+from hotloop.search.baselines import Baselines, built_exactly
+from hotloop.search.checks import Checks
+from hotloop.search.evaluators import Bench, Predictor
+from hotloop.search.trial import Trial
+from hotloop.support.errors import HotloopError
+from hotloop.support.results import Failure
+
+
+@dataclass
+class BaselineTrials:
+    space: Space
+    start: Candidate
+    """Where our own schedules begin."""
+    notes: list[str]
+    timed: dict[str, Trial] = field(default_factory=dict)
+    """As DaCe makes them, and found right."""
+    original: Trial = field(init=False)
+    """What is returned in place of a schedule of ours."""
+
+    @property
+    def baseline(self) -> str | None:
+        return next((name for name in ("auto_optimize", "original") if name in self.timed), None)
+
+    def check_simplify(self, baselines: Baselines, checks: Checks) -> None:
+        """Schedules begin with `simplify` only if its program is right."""
+        simplified = baselines.original
+        failure = checks.where_cheap(simplified) if isinstance(simplified, Binary) else simplified
+        if failure and isinstance(simplified, Binary) and (exact := built_exactly(simplified)):
+            failure = checks.where_cheap(exact)
+        if failure:
+            self._leave_simplify_out(failure)
+
+    def _leave_simplify_out(self, failure: Failure | Trial) -> None:
+        if self.start is not self.space.root:
+            self.notes.append(f"DaCe's `simplify` was left out ({failure.status}: {failure.reason}).")
+            self.start = self.space.root
+
+    def measure(self, baselines: Baselines, bench: Bench) -> None:
+        def trial(name: str, binary: Binary | Failure | None) -> Trial:
+            result = Trial.of(self.start)
+            if isinstance(binary, Binary):
+                measured = bench.session.measure(binary, bench.best_s, timeout_s=600.0)
+                if measured.status == "wrong" and (exact := built_exactly(binary)):
+                    binary, measured = exact, bench.session.measure(exact, bench.best_s, timeout_s=600.0)
+                    if measured.status == "ok":
+                        self.notes.append(
+                            f"{name} is right only with exact arithmetic, so it was timed with that."
+                        )
+                result.binary = binary
+                result.note(measured)
+                bench.timed.append(result)
+            elif binary:
+                result.note(binary)
+            return result
+
+        auto = trial("auto_optimize's program", baselines.auto_optimize)
+        original = trial("The original", baselines.original)
+        if original.status != "ok":
+            self._leave_simplify_out(original)
+            original = trial("The original", baselines.reference)
+        if original.status != "ok":
+            raise self.unverifiable(original)
+        if auto.status == "ok":
+            self.timed["auto_optimize"] = auto
+        elif baselines.auto_optimize is not None:
+            self.disown_auto_optimize(auto)
+        self.timed["original"] = self.original = original
+
+    def predict(self, predictor: Predictor) -> None:
+        (self.original,) = predictor.trials([self.start])
+
+    def disown_auto_optimize(self, failure: Failure | Trial) -> None:
+        self.timed.pop("auto_optimize", None)
+        self.notes.append(
+            f"auto_optimize failed ({failure.status}: {failure.reason}), so the original is the baseline."
+        )
+
+    def unverifiable(self, original: Trial) -> HotloopError:
+        if original.status == "unverifiable":
+            return HotloopError(
+                f"{self.space.program.name}: {original.reason}. Give realistic arrays with --inputs FILE.npz."
+            )
+        return HotloopError(
+            f"{self.space.program.name}: the untransformed program differs from itself ({original.reason}). "
+            "Make its result depend on its inputs alone, and give valid ones with --inputs."
+        )

@@ -1,0 +1,1 @@
+"""What every other package needs: errors, files, versioned formats, processes and the cache."""
