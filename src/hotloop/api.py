@@ -178,10 +178,11 @@ def accelerate_model(
 ) -> dict[str, Any]:
     """Does what `hotloop accelerate` does, and returns the contents of `result.json`."""
     from hotloop.accelerate import run
+    from hotloop.experiment.report.accelerate import render
 
     def say(text: str) -> None:
         if progress:
             print(f"[{time.monotonic() - begin:5.1f} s] {text}", file=sys.stderr, flush=True)
 
     begin, options = time.monotonic(), LoopOptions(budget, threads, inference, inductor, seconds)
-    return run.accelerate(str(model), Path(output).expanduser(), options, say)
+    return run.accelerate(str(model), Path(output).expanduser(), options, say, render)

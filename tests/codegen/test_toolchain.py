@@ -20,10 +20,11 @@ def need(present, what):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{what} is not installed")
 
 
-def test_the_flags_are_those_that_plain_dace_uses(cpp, tmp_path, monkeypatch):
+def test_the_flags_are_those_that_plain_dace_uses(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     need(shutil.which("cmake"), "cmake")
-    sdfg = cpp("r[0] = 1;")
+    sdfg = dace.SDFG("sample")
+    sdfg.add_state()
     sdfg.build_folder = str(tmp_path)
     with dace.config.temporary_config():
         for setting in ("command_cache", "precompiled_header"):

@@ -1,7 +1,16 @@
+import dace
+import numpy as np
 import pytest
 
 from hotloop.experiment.modes import MOMENTS, failed_search, leader, race_leaders
 from hotloop.programs.load import load_program
+
+N = dace.symbol("N")
+
+
+@dace.program
+def column_norms(a: dace.float64[N, N], out: dace.float64[N]):
+    out[:] = np.sum((a - 0.5) * (a - 0.5), axis=0)
 
 
 def result(*candidates, winner="hotloop", baseline_s=10.0):
@@ -35,7 +44,7 @@ def test_the_leader_is_what_the_search_then_held_for_the_best():
     assert leader(result(*seen, baseline_s=None), 0.25) == "slow"
 
 
-def test_leaders_are_timed_afresh(kernel):
+def test_leaders_are_timed_afresh():
     results = {
         "model": result(
             ("simplify; specialize(N, 40)", 15, 1.0, "predicted"),
@@ -45,7 +54,7 @@ def test_leaders_are_timed_afresh(kernel):
         "random": result(("no_such_action", 5, 1.0, "ok")),
         "measure": failed_search(80),
     }
-    rows = race_leaders(load_program(kernel, {"N": 40}), results, 1).set_index(["mode", "seconds"])
+    rows = race_leaders(load_program(column_norms, {"N": 40}), results, 1).set_index(["mode", "seconds"])
     assert list(rows.loc["model", "candidates"]) == [0, 1, 1, 1, 2, 2]
     assert list(rows.loc["model", "built"]) == [0, 0, 0, 0, 1, 1]
     first, second, third = rows.loc["model", "speedup"][:3]

@@ -13,6 +13,8 @@ import yaml
 
 from hotloop.accelerate.run import read_result
 from hotloop.accelerate.store import read_entry
+from hotloop.bench.frontends.pickled import load_model
+from hotloop.bench.networks import bundled
 from hotloop.bench.record import Record
 from hotloop.bench.table import read_table as read_bench
 from hotloop.costmodel.predict import CostModel
@@ -80,6 +82,13 @@ def test_version_1_opens_whole():
     assert mean_by_mode(read["modes.csv"])["mode"].nunique() == 4
     assert read["manifest.json"] == [stored("manifest.json")]
     assert (read["config.yaml"]["seed"], read["config.yaml"]["tune"]["budget"]) == (1, 20)
+
+
+def test_a_pickled_model_opens_although_its_modules_have_moved():
+    assert b"hotloop.networks.bundled" in (V1 / "bench/model.pickle").read_bytes()
+    step, example = load_model(V1 / "bench")
+    assert step.module is bundled
+    assert step(*example)[0].item() == pytest.approx(0.6920, abs=1e-4)
 
 
 def make_newer(path):

@@ -23,7 +23,9 @@ rule bench_model:
         sources=hashed(bench_files),
         model=lambda wildcards: plan.bench.models[wildcards.model].name,
         options=without_timeouts(BENCH, "models", "threads"),
-        code=code_hash(*SEARCHING, "costmodel", "bench/networks", "bench/frontends", "bench/backends", "bench"),
+        code=code_hash(
+            *SEARCHING, "costmodel", "bench/networks", "bench/frontends", "bench/backends", "bench"
+        ),
     script:
         "../../scripts/bench_model.py"
 

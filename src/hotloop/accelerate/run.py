@@ -28,8 +28,10 @@ def read_result(folder: Path) -> dict[str, Any]:
     return read_json(folder / RESULT, VERSION)
 
 
-def accelerate(source: str, folder: Path, options: Options, say: Say) -> dict[str, Any]:
-    """`source` is a model, or an ET, for which there is no step to measure."""
+def accelerate(
+    source: str, folder: Path, options: Options, say: Say, render: Callable[[dict[str, Any]], str]
+) -> dict[str, Any]:
+    """`source` is a model, or an ET, for which there is no step to measure. `render` makes the report."""
     is_trace = _is_trace(source)
     if not is_trace:
         check_name(source, "an ET, ")
@@ -54,7 +56,7 @@ def accelerate(source: str, folder: Path, options: Options, say: Say) -> dict[st
             "notes": notes + _caveats(result),
             **result,
         }
-        _save(result, scratch, folder)
+        _save(result, render(result), scratch, folder)
     return result
 
 
@@ -76,11 +78,8 @@ def _check_output(folder: Path, trace: Path | None) -> None:
         raise HotloopError(f"{folder / taken[0]}: would be replaced. Move it, or name another folder.")
 
 
-def _save(result: dict[str, Any], scratch: Path, folder: Path) -> None:
+def _save(result: dict[str, Any], page: str, scratch: Path, folder: Path) -> None:
     """The result comes last, so that a folder which has one is whole."""
-    from hotloop.experiment.report.accelerate import render
-
-    page = render(result)
     with writing(folder):
         (folder / RESULT).unlink(missing_ok=True)
         for each in (each for each in _FOLDERS if (scratch / each).exists()):

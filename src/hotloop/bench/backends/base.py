@@ -77,7 +77,7 @@ class Runtime:
 
 
 class Backend(ABC):
-    """Register a subclass in the entry point group `hotloop.bench.backends`.
+    """Register a subclass in the entry point group `hotloop.backends`.
 
     One process calls `compile`, and another one the rest. Import the compiler and runtime inside the methods.
     """

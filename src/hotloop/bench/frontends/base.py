@@ -14,7 +14,7 @@ Inputs = tuple[Any, ...] | dict[str, Any]
 
 
 class Frontend(ABC):
-    """One model with its example inputs. Register a subclass in the entry point group `hotloop.bench.frontends`."""
+    """One model with its example inputs. Register a subclass in the entry point group `hotloop.frontends`."""
 
     baselines: ClassVar[tuple[str, ...]] = ()
     """The backends that run the model in its own framework."""

@@ -1,5 +1,6 @@
 """A Python model with its inputs in one file, which loads without the user's source files."""
 
+import importlib
 import pickle
 import re
 import sys
@@ -47,6 +48,20 @@ def save_model(folder: Path, model: Any, inputs: Inputs) -> None:
             ) from None
 
 
+class _Unpickler(pickle.Unpickler):
+    """Also reads the pickles that name hotloop's modules as they were called before `bench` held them."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == ("cloudpickle.cloudpickle", "subimport"):  # A module among a function's globals.
+            return lambda module: importlib.import_module(_current_name(module))
+        return super().find_class(_current_name(module), name)
+
+
+def _current_name(module: str) -> str:
+    module = re.sub(r"^hotloop\.(?=(networks|frontends|backends)\b)", "hotloop.bench.", module)
+    return re.sub(r"^hotloop\.errors$", "hotloop.support.errors", module)
+
+
 def load_model(folder: Path) -> tuple[Any, Inputs]:
     with (folder / NAME).open("rb") as file:
-        return pickle.load(file)
+        return _Unpickler(file).load()
