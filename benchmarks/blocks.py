@@ -12,7 +12,7 @@ import torch
 from torch.nn import functional
 
 from hotloop.accelerate.measure import largest_error
-from hotloop.experiment.report.table import VERSION, write_csv
+from hotloop.experiment.report.table import FORMAT, write_csv
 from hotloop.measure.machine import cpu_name
 from hotloop.measure.memory import keep_heap
 from hotloop.measure.statistics import paired_speedup, timed_turn
@@ -134,6 +134,6 @@ if __name__ == "__main__":
         rows.append(measure(block, arguments.budget, arguments.backward))
         print(rows[-1], flush=True)
     machine = {"threads": arguments.threads, "cpu": cpu_name()}
-    write_csv(pd.DataFrame({"version": VERSION, **row, **machine} for row in rows), arguments.output)
+    write_csv(pd.DataFrame({"version": FORMAT.version, **row, **machine} for row in rows), arguments.output)
     for rival in ("eager", "inductor"):
         print(f"Over {rival}: {geometric_mean(row[f'over_{rival}'] for row in rows):.2f}")

@@ -13,7 +13,7 @@ from pathlib import Path
 import pandas as pd
 
 from hotloop.accelerate.run import RESULT, read_result
-from hotloop.experiment.report.table import VERSION, write_csv
+from hotloop.experiment.report.table import FORMAT, write_csv
 
 PUBLISHED = ("hub:microsoft/resnet-18", "hub:sentence-transformers/all-MiniLM-L6-v2")
 STEPS = {
@@ -55,5 +55,7 @@ if __name__ == "__main__":
             if not (folder / RESULT).exists():
                 mode = ["--inference"] if step == "inference" else []
                 subprocess.run([*command, *mode, model, "-o", folder], check=True)
-            rows.append({"version": VERSION, "model": name, "step": step, **summary(read_result(folder))})
+            rows.append(
+                {"version": FORMAT.version, "model": name, "step": step, **summary(read_result(folder))}
+            )
             write_csv(pd.DataFrame(rows), arguments.folder / "models.csv")

@@ -14,7 +14,7 @@ from statistics import median
 
 import pandas as pd
 
-from hotloop.experiment.report.table import VERSION, write_csv
+from hotloop.experiment.report.table import FORMAT, write_csv
 from hotloop.measure.machine import cpu_name
 
 RECORD = """
@@ -76,7 +76,7 @@ def main(name: str, nodes: str, theirs: str | None = None) -> None:
         each = f"{1e6 * seconds / count:.0f} us and {1024 * peak / count:.1f} KiB per node"
         print(f"{way}: {seconds:.2f} s, {peak:.0f} MiB; {each}")
         row = {"host_nodes": count, "command": way, "cpu_s": round(seconds, 2), "peak_mib": round(peak)}
-        rows.append({"version": VERSION, **row, "cpu": cpu_name()})
+        rows.append({"version": FORMAT.version, **row, "cpu": cpu_name()})
     write_csv(pd.DataFrame(rows), folder / "conversion.csv")
 
 

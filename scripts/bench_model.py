@@ -1,6 +1,6 @@
 from pathlib import Path
 
-import hotloop
+from hotloop.api import benchmark
 from hotloop.experiment.workflow.job import job
 from hotloop.experiment.workflow.timeouts import note_timeout
 from hotloop.support.errors import refuse_machine_fault
@@ -8,7 +8,7 @@ from hotloop.support.errors import refuse_machine_fault
 with job(snakemake):
     params, threads = snakemake.params, int(snakemake.wildcards.workers)
     options = params.options | {"threads": threads, "timeout": params.timeout}
-    for row in hotloop.benchmark(params.model, Path(snakemake.output[0]), **options):
+    for row in benchmark(params.model, Path(snakemake.output[0]), **options):
         print(row["backend"], row["status"], row["note"])
         if row["status"] == "timeout":
             note_timeout(params)

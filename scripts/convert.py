@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from hotloop.experiment.workflow.generation import convert_shard
+from hotloop.experiment.workflow.conversion import convert_shard
 from hotloop.experiment.workflow.job import job
 
 with job(snakemake):

@@ -1,8 +1,9 @@
 from pathlib import Path
 
 from hotloop.experiment.workflow.job import job
-from hotloop.experiment.workflow.kernels import Kernel, compare_modes
+from hotloop.experiment.workflow.kernels import Kernel
 from hotloop.experiment.workflow.timeouts import note_timeout
+from hotloop.experiment.workflow.tuning import compare_modes
 
 with job(snakemake):
     params = snakemake.params

@@ -6,7 +6,7 @@ from hotloop.experiment.workflow.timeouts import note_timeout
 from hotloop.support.errors import HotloopError, refuse_machine_fault
 from hotloop.support.files import write_json
 from hotloop.trace.et.folder import read_traces
-from hotloop.trace.replay.run import VERSION, replay
+from hotloop.trace.replay.run import FORMAT, replay
 
 with job(snakemake):
     traces, params = read_traces(Path(snakemake.input[0])), snakemake.params
@@ -17,5 +17,5 @@ with job(snakemake):
         refuse_machine_fault(str(error), snakemake.input[0])
         if time.monotonic() - begin >= params.timeout:
             note_timeout(params)
-        result = {"version": VERSION, "failure": str(error)}
+        result = FORMAT.stamp({"failure": str(error)})
     write_json(Path(snakemake.output[0]), result)

@@ -11,7 +11,7 @@ from hotloop.measure.binary import Binary
 from hotloop.measure.build import build
 from hotloop.measure.call import call
 from hotloop.measure.source import generate_source
-from hotloop.support.files import cache_dir
+from hotloop.support.cache import Cache
 
 
 def pytest_addoption(parser):
@@ -37,7 +37,7 @@ def cache_home(tmp_path_factory):
     """An empty cache, except for the precompiled header, which takes seconds to make."""
     home = tmp_path_factory.mktemp("cache")
     (home / "hotloop").mkdir()
-    (home / "hotloop" / "headers").symlink_to(cache_dir("headers").absolute())
+    (home / "hotloop" / "headers").symlink_to(Cache("headers").folder.absolute())
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(home))
         yield home

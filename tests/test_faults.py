@@ -10,8 +10,8 @@ import pytest
 from hotloop.dataset.sample import sample_programs
 from hotloop.dataset.table import SAMPLES, read_rows
 from hotloop.experiment.workflow.isolate import isolated
+from hotloop.support.cache import Cache
 from hotloop.support.errors import HotloopError
-from hotloop.support.files import cache_dir
 
 HOTLOOP = Path(sys.executable).with_name("hotloop")
 KERNEL = """import dace
@@ -34,7 +34,7 @@ def kernel(tmp_path, monkeypatch):
 def on_small_disk(namespaces, tmp_path, monkeypatch):
     """Runs a command with little room in `place`. Gives its last message and the files there."""
     (cache := tmp_path / "cache" / "hotloop").mkdir(parents=True)
-    (cache / "headers").symlink_to(cache_dir("headers").resolve())
+    (cache / "headers").symlink_to(Cache("headers").folder.resolve())
     monkeypatch.setenv("XDG_CACHE_HOME", str(cache.parent))
 
     def run(place, kilobytes, *command, status=1):
@@ -105,4 +105,4 @@ def test_two_commands_share_a_cache():
     for name in "ab":
         candidates = json.loads(Path(name, "result.json").read_text())["candidates"]
         assert candidates and not [each for each in candidates if each["status"] in ("build_error", "crash")]
-    assert not list(cache_dir("binaries").glob("tmp*"))
+    assert not list(Cache("binaries").folder.glob("tmp*"))

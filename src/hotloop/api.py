@@ -1,7 +1,5 @@
 """The public functions. DaCe and torch are imported only once one of them is called."""
 
-import sys
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -13,6 +11,7 @@ from hotloop.measure.machine import available_cpus
 from hotloop.search.budget import Budget
 from hotloop.search.options import Options
 from hotloop.search.result import TuneResult
+from hotloop.support.progress import Progress
 
 if TYPE_CHECKING:
     from hotloop.bench.frontends.pytorch.training import TrainingStep
@@ -130,12 +129,12 @@ def benchmark(
         )
         for count in dict.fromkeys(threads if isinstance(threads, Sequence) else [threads])
     ]
-    folder = Path(output).expanduser()
+    folder, lines = Path(output).expanduser(), Progress(progress)
     made = {
         record.folder_name
         for model in chosen
         for options in every
-        for record in bench_model(model, options, folder, progress)
+        for record in bench_model(model, options, folder, lines)
     }
     return [line for line in read_table(folder / TABLE) if Path(line["log"]).parent.name in made]
 
@@ -180,9 +179,5 @@ def accelerate_model(
     from hotloop.accelerate import run
     from hotloop.experiment.report.accelerate import render
 
-    def say(text: str) -> None:
-        if progress:
-            print(f"[{time.monotonic() - begin:5.1f} s] {text}", file=sys.stderr, flush=True)
-
-    begin, options = time.monotonic(), LoopOptions(budget, threads, inference, inductor, seconds)
-    return run.accelerate(str(model), Path(output).expanduser(), options, say, render)
+    options = LoopOptions(budget, threads, inference, inductor, seconds)
+    return run.accelerate(str(model), Path(output).expanduser(), options, Progress(progress).say, render)

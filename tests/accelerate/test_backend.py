@@ -21,7 +21,7 @@ from hotloop.accelerate.judge import Judge
 from hotloop.accelerate.store import read_entry
 from hotloop.importers.fx.elements import RULES
 from hotloop.measure import schedstat
-from hotloop.support.files import cache_dir
+from hotloop.support.cache import Cache
 
 AMPLE = {"budget": 600}
 
@@ -257,11 +257,11 @@ def test_a_compilers_fault_is_not_the_parts_verdict(monkeypatch, tmp_path, fault
     compiler.chmod(0o755)
     (tmp_path / "c++.broken").touch()
     monkeypatch.setenv("CXX", str(compiler))
-    before, inputs = set(cache_dir("kernels").glob("*.zip")), (torch.randn(3, 11), 0.5)
+    before, inputs = set(Cache("kernels").folder.glob("*.zip")), (torch.randn(3, 11), 0.5)
     torch.testing.assert_close(
         torch.compile(chain, backend="hotloop", options=AMPLE)(*inputs), chain(*inputs)
     )
-    assert set(cache_dir("kernels").glob("*.zip")) == before
+    assert set(Cache("kernels").folder.glob("*.zip")) == before
 
 
 def test_a_second_process_starts_no_other(cached, tmp_path):
@@ -281,7 +281,7 @@ assert not started and "dace" not in sys.modules, started
 
 
 def test_a_damaged_entry_is_built_again(cached, caplog):
-    files = list(cache_dir("kernels").glob("*.zip"))
+    files = list(Cache("kernels").folder.glob("*.zip"))
     for file in files:
         data = bytearray(file.read_bytes())
         data[len(data) - 1500] ^= 0xFF
@@ -340,7 +340,7 @@ def test_a_bad_option_is_named(options):
 
 def test_without_a_cache_folder_or_locks_the_kernel_is_still_built(monkeypatch, tmp_path):
     (tmp_path / "hotloop").mkdir()
-    (tmp_path / "hotloop" / "headers").symlink_to(cache_dir("headers"))
+    (tmp_path / "hotloop" / "headers").symlink_to(Cache("headers").folder)
     (tmp_path / "hotloop" / "kernels").touch()
     (tmp_path / "hotloop" / "locks" / f"{socket.gethostname()}.lock").mkdir(parents=True)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))

@@ -13,7 +13,7 @@ import hotloop
 from hotloop.accelerate.part import Part
 from hotloop.accelerate.store import FAILED, FASTER, LIBRARY, Entry, Record, keep, recall
 from hotloop.importers.fx.spec import Spec
-from hotloop.support.files import cache_dir
+from hotloop.support.cache import Cache
 
 ENTRY = Entry(Record(FASTER), {LIBRARY: b"code" * 100})
 
@@ -27,7 +27,7 @@ def kept(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     keep(part_of(3), ENTRY)
     assert recall(part_of(3), 1).files == ENTRY.files
-    return next(cache_dir("kernels").glob("*.zip"))
+    return next(Cache("kernels").folder.glob("*.zip"))
 
 
 @pytest.mark.parametrize("setting", ["CXX", "DACE_compiler_cpu_args", "DACE_CONFIG"])
@@ -46,12 +46,11 @@ def test_without_a_compiler_the_kernels_are_still_found(kept, monkeypatch):
 @pytest.mark.slow
 def test_a_change_to_hotloops_code_gets_other_kernels(tmp_path):
     shutil.copytree(Path(hotloop.__file__).parent, tmp_path / "hotloop")
-    script = """from hotloop.accelerate.identity import software_and_cpu as key
-before = key()
-key.cache_clear()
-open("hotloop/schedule/plan.py", "a").write("PASSES = ()")
-assert key() != before"""
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    command = [sys.executable, "-c", "from hotloop.accelerate.identity import *; print(software_and_cpu())"]
+    before = subprocess.check_output(command, cwd=tmp_path)
+    with (tmp_path / "hotloop/schedule/plan.py").open("a") as file:
+        file.write("PASSES = ()")
+    assert subprocess.check_output(command, cwd=tmp_path) != before
 
 
 def cut_library(path):

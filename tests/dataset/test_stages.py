@@ -21,8 +21,8 @@ from hotloop.measure.source import generate_source
 from hotloop.programs.load import load_program
 from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Space
+from hotloop.support.cache import Cache
 from hotloop.support.errors import HotloopError, MachineError
-from hotloop.support.files import cache_dir
 
 N = dace.symbol("N")
 OPTIONS = {"schedules": 3, "seed": 1, "symbols": {"N": 96, "UNUSED": 1}}
@@ -181,7 +181,7 @@ def test_bad_candidates_and_changed_programs_are_rows(shard, tmp_path):
 def test_a_damaged_cache_gives_the_same_rows(shard, tmp_path):
     write_rows(rows := rows_of(shard / "builds", "square"), SAMPLES, tmp_path / "builds")
     for row in rows:
-        for path in cache_dir("binaries").glob(f"*{row['code']}*"):
+        for path in Cache("binaries").folder.glob(f"*{row['code']}*"):
             path.unlink()
             path.touch()
     measure_builds(tmp_path / "builds", tmp_path / "measured", threads=1, limits=QUICK, store=tmp_path)

@@ -24,7 +24,7 @@ def test_a_bad_table_is_one_message(tmp_path):
         "missing": "no such file",
         "cut": "cut off",
         "empty": "cut off",
-        "newer": "has format version 2",
+        "newer": "format version 2 is from a newer hotloop",
         "samples": "has no column median_s",
     }
     for name, cause in causes.items():

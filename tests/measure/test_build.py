@@ -15,8 +15,8 @@ from hotloop.measure.binary import Binary
 from hotloop.measure.build import build
 from hotloop.measure.call import call
 from hotloop.measure.source import generate_source
+from hotloop.support.cache import Cache
 from hotloop.support.errors import MachineError
-from hotloop.support.files import cache_dir
 
 SLOW_TO_COMPILE = """
 template <int I> constexpr long spin() {
@@ -120,7 +120,7 @@ def test_a_damaged_binary_is_built_again(sources, damage):
 def test_a_damaged_header_is_built_again(sources, tmp_path, monkeypatch):
     whole = precompile_header()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    header = Path(shutil.copy(whole, cache_dir("headers")))
+    header = Path(shutil.copy(whole, Cache("headers").folder))
     compiled = Path(shutil.copy(whole.with_suffix(".h.gch"), header.parent))
     assert precompile_header() == header
     with compiled.open("r+b") as file:  # After it was checked, and at the same size.

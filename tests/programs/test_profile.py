@@ -91,7 +91,5 @@ def test_the_generator_follows_the_profile():
 
 
 def test_refusals():
-    with pytest.raises(HotloopError, match="version 2"):
-        generator_config({"version": 2})
     with pytest.raises(HotloopError, match="no programs"):
         profile_programs([])

@@ -8,7 +8,7 @@ from hotloop.schedule.draft import Target
 from hotloop.schedule.plan import Planner
 from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Candidate
-from hotloop.search.database import Database
+from hotloop.search.database import CHOICES, Database
 from hotloop.search.moves import Point
 from tests.tree.notation import tree_of
 
@@ -57,15 +57,16 @@ def test_the_same_program_gets_its_whole_schedule_back():
 
 def test_a_damaged_file_is_an_empty_cache():
     point, memory = start(ONE)
-    memory.path.write_text('{"cut')
+    (CHOICES.folder / memory.entry).write_text('{"cut')
     assert memory.recall() == ()
     memory.keep(with_lanes(point, 64))
     assert len(memory.recall()) == 1
 
 
-def test_a_cache_that_cannot_be_written_recalls_nothing(tmp_path):
+def test_a_cache_that_cannot_be_written_recalls_nothing(tmp_path, monkeypatch):
     point, memory = start(ONE)
     (tmp_path / "file").touch()
-    memory = replace(memory, path=tmp_path / "file" / "choices.json")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "file"))
     memory.keep(with_lanes(point, 64))
     assert memory.recall() == ()

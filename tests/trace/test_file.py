@@ -1,7 +1,7 @@
 import gzip
 import subprocess
 import sys
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from pathlib import Path
 
 import pytest
@@ -93,7 +93,7 @@ def test_other_files_are_refused(tmp_path, data, message):
 
 def test_a_newer_version_is_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(file, "VERSION", 2)
+        patch.setattr(file, "FORMAT", replace(file.FORMAT, migrations=(dict,)))
         write_trace(Trace([compute(0, 5)]), tmp_path / "t.et")
     with pytest.raises(HotloopError, match="Upgrade hotloop"):
         read_trace(tmp_path / "t.et")

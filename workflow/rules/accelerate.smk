@@ -19,6 +19,6 @@ rule accelerate_model:
         options={key: value for key, value in settings["accelerate"].items() if key != "models"},
         threads=plan.threads,
         sources=hashed(accelerated_file),
-        code=code_hash(*SEARCHING, "bench/networks", "trace", "bench", "accelerate"),
+        code=code_of("accelerate_model.py"),
     script:
         "../../scripts/accelerate_model.py"

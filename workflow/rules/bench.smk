@@ -23,9 +23,7 @@ rule bench_model:
         sources=hashed(bench_files),
         model=lambda wildcards: plan.bench.models[wildcards.model].name,
         options=without_timeouts(BENCH, "models", "threads"),
-        code=code_hash(
-            *SEARCHING, "costmodel", "bench/networks", "bench/frontends", "bench/backends", "bench"
-        ),
+        code=code_of("bench_model.py"),
     script:
         "../../scripts/bench_model.py"
 
@@ -44,6 +42,6 @@ rule tabulate_bench:
         mem_mb=memory(500),
         runtime=minutes(0),
     params:
-        code=code_hash("bench"),
+        code=code_of("tabulate_bench.py"),
     script:
         "../../scripts/tabulate_bench.py"

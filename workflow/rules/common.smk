@@ -14,12 +14,6 @@ from hotloop.experiment.workflow.timeouts import timeout_params, unwatched, with
 
 ENVIRONMENT = "../../envs/toolchain.yaml"
 
-# The code behind the stages. None of these holds the model, so editing it measures nothing again.
-LOADING = ("programs", "importers", "codegen", "tree")
-SCHEDULING = (*LOADING, "schedule")
-VISITING = ("search/beam.py", "search/moves.py", "search/visits.py")
-SEARCHING = (*SCHEDULING, "measure", "search", "experiment/workflow/kernels.py")
-
 # On a cluster, a job that times anything gets a whole node.
 ALONE = {"slurm_extra": "--exclusive", "cpus_per_task": plan.threads}
 # A search runs a compiler on each CPU.
@@ -54,6 +48,11 @@ onsuccess:
     conda = any(each.name == "CONDA" for each in workflow.deployment_settings.deployment_method)
     with one_message():
         write_manifest(Path("results"), settings, plan.generated, conda)
+
+
+def code_of(script):
+    """A hash of all that a script can import, so that a change to it runs the script's rule again."""
+    return lambda wildcards: code_hash(Path(workflow.basedir, "scripts", script))
 
 
 def every_core(wildcards):
@@ -160,10 +159,6 @@ def model_for(wildcards):
     """Without one, the tuner takes the shipped model if it needs any."""
     trained = settings["tune"]["model"] == "trained" and mode_of(wildcards) in ("hybrid", "model")
     return ["results/model/model.npz"] if trained else []
-
-
-def search_code(wildcards):
-    return code_hash(*SEARCHING, *["costmodel"] * (mode_of(wildcards) in ("hybrid", "model")))
 
 
 def searches(wildcards):

@@ -22,7 +22,7 @@ rule sample:
         searched=settings["dataset"]["searched_share"],
         seed=settings["seed"],
         symbols=shard_symbols,
-        code=code_hash(*SCHEDULING, *VISITING, "measure", "dataset"),
+        code=code_of("sample.py"),
     script:
         "../../scripts/sample.py"
 
@@ -42,7 +42,7 @@ rule build:
         runtime=minutes(5 * ROWS_PER_SHARD),
     params:
         **timeout_params("build", settings["dataset"]["build_timeout"]),
-        code=code_hash("measure", "dataset"),
+        code=code_of("build.py"),
     script:
         "../../scripts/build.py"
 
@@ -69,7 +69,7 @@ rule measure:
         **timeout_params("measure", shard_call_timeout),
         threads=lambda wildcards: plan.fewer_threads.get(wildcards.shard, plan.threads),
         limits=without_timeouts(settings["measure"]),
-        code=code_hash(*LOADING, "measure", "dataset"),
+        code=code_of("measure.py"),
     script:
         "../../scripts/measure.py"
 
@@ -91,6 +91,7 @@ rule unpack:
         runtime=minutes(0),
     params:
         programs=lambda wildcards: plan.stored[wildcards.shard],
+        code=code_of("unpack.py"),
     script:
         "../../scripts/unpack.py"
 
@@ -110,6 +111,6 @@ rule merge:
         mem_mb=memory(1000 + ROWS // 5000),
         runtime=minutes(300 + ROWS / 1000),
     params:
-        code=code_hash("dataset"),
+        code=code_of("merge.py"),
     script:
         "../../scripts/merge.py"

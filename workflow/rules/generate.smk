@@ -17,7 +17,7 @@ rule configure_generator:
         settings=settings["generator"]["settings"],
         file=lambda wildcards: file_settings(settings["generator"]["file"]),
         stored=hashed(stored_profile),
-        code=code_hash("programs", "forge", "experiment/workflow/generation.py"),
+        code=code_of("configure_generator.py"),
     script:
         "../../scripts/configure_generator.py"
 
@@ -37,7 +37,7 @@ rule generate:
         runtime=minutes(settings["dataset"]["shard_size"]),
     params:
         seeds=lambda wildcards: plan.generated[wildcards.shard],
-        code=code_hash("forge", "experiment/workflow/generation.py"),
+        code=code_of("generate.py"),
     script:
         "../../scripts/generate.py"
 
@@ -56,7 +56,7 @@ rule convert:
         mem_mb=memory(1000),
         runtime=minutes(5 * settings["dataset"]["shard_size"]),
     params:
-        code=code_hash("importers", "codegen", "tree", "experiment/workflow/generation.py"),
+        code=code_of("convert.py"),
     script:
         "../../scripts/convert.py"
 
@@ -78,6 +78,6 @@ rule export_kernels:
         **timeout_params("export_kernels", settings["tune"]["timeout"]),
         kernels=lambda wildcards: [asdict(kernel) for kernel in plan.judged[wildcards.shard]],
         sources=hashed(judged_files),
-        code=code_hash(*LOADING, "experiment/workflow/kernels.py"),
+        code=code_of("export_kernels.py"),
     script:
         "../../scripts/export_kernels.py"

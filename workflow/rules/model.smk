@@ -12,7 +12,7 @@ rule featurise:
         mem_mb=memory(1000),
         runtime=minutes(ROWS_PER_SHARD),
     params:
-        code=code_hash(*SCHEDULING, "costmodel"),
+        code=code_of("featurise.py"),
     script:
         "../../scripts/featurise.py"
 
@@ -37,6 +37,6 @@ rule train:
     params:
         settings=settings["model"],
         seed=settings["seed"],
-        code=code_hash("costmodel"),
+        code=code_of("train.py"),
     script:
         "../../scripts/train.py"

@@ -14,7 +14,7 @@ rule profile_kernels:
     params:
         kernels=[asdict(kernel) for kernel in plan.profiled],
         sources=hashed(profiled_files),
-        code=code_hash(*LOADING, "experiment/workflow/kernels.py"),
+        code=code_of("profile_kernels.py"),
     script:
         "../../scripts/profile_kernels.py"
 
@@ -33,6 +33,6 @@ rule profile_dataset:
         mem_mb=memory(1000),
         runtime=minutes(600),
     params:
-        code=code_hash(*LOADING),
+        code=code_of("profile_dataset.py"),
     script:
         "../../scripts/profile_dataset.py"

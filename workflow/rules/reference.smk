@@ -12,7 +12,7 @@ rule draw_reference:
         mem_mb=memory(500),
         runtime=minutes(0),
     params:
-        code=code_hash("experiment/report"),
+        code=code_of("draw_reference.py"),
     script:
         "../../scripts/draw_reference.py"
 
@@ -32,6 +32,6 @@ rule check_agreement:
         mem_mb=memory(500),
         runtime=minutes(0),
     params:
-        code=code_hash("experiment/report"),
+        code=code_of("check_agreement.py"),
     script:
         "../../scripts/check_agreement.py"

@@ -12,7 +12,7 @@ rule tabulate:
         mem_mb=memory(500),
         runtime=minutes(0),
     params:
-        code=code_hash("experiment/report"),
+        code=code_of("tabulate_comparison.py"),
     script:
         "../../scripts/tabulate_comparison.py"
 
@@ -32,7 +32,7 @@ rule tabulate_modes:
         mem_mb=memory(500),
         runtime=minutes(0),
     params:
-        code=code_hash("experiment/report"),
+        code=code_of("tabulate_modes.py"),
     script:
         "../../scripts/tabulate_modes.py"
 
@@ -64,7 +64,7 @@ rule render_report:
     params:
         settings=unwatched(settings),
         watched=without_timeouts(settings),
-        code=code_hash("experiment/report"),
+        code=code_of("render_report.py"),
     script:
         "../../scripts/render_report.py"
 
@@ -83,6 +83,6 @@ rule draw_figures:
         mem_mb=memory(1000),
         runtime=minutes(0),
     params:
-        code=code_hash("experiment/report"),
+        code=code_of("draw_figures.py"),
     script:
         "../../scripts/draw_figures.py"

@@ -22,7 +22,7 @@ rule capture_trace:
         threads=max(plan.threads // TRACE["ranks"], 1),
         timeout=unwatched(TRACE["timeout"]),
         sources=hashed(model_file),
-        code=code_hash("bench/networks", "trace/capture.py"),
+        code=code_of("capture_trace.py"),
     script:
         "../../scripts/capture_trace.py"
 
@@ -41,7 +41,7 @@ rule convert_trace:
         mem_mb=memory(0, per_thread=2000),
         runtime=minutes(600),
     params:
-        code=code_hash("trace/et", "trace/pytorch", "trace/convert"),
+        code=code_of("convert_trace.py"),
     script:
         "../../scripts/convert_trace.py"
 
@@ -61,7 +61,7 @@ rule analyse_trace:
         mem_mb=memory(2000),
         runtime=minutes(600),
     params:
-        code=code_hash("trace/et", "trace/analyse", "trace/simulate", "trace/validate.py"),
+        code=code_of("analyse_trace.py"),
     script:
         "../../scripts/analyse_trace.py"
 
@@ -83,7 +83,7 @@ rule replay_trace:
     params:
         **timeout_params("replay", TRACE["timeout"]),
         repeats=TRACE["repeats"],
-        code=code_hash("trace/et", "trace/replay"),
+        code=code_of("replay_trace.py"),
     script:
         "../../scripts/replay_trace.py"
 
@@ -105,7 +105,7 @@ rule synthesise_trace:
         ranks=TRACE["synthetic_ranks"],
         updates=TRACE["updates"],
         seed=settings["seed"],
-        code=code_hash("trace/et", "trace/synth", "trace/simulate"),
+        code=code_of("synthesise_trace.py"),
     script:
         "../../scripts/synthesise_trace.py"
 
@@ -129,6 +129,6 @@ rule simulate_trace:
         latency=TRACE["latency"],
         program=TRACE["astra_sim"],
         timeout=unwatched(TRACE["timeout"]),
-        code=code_hash("trace/et", "trace/simulate", "trace/validate.py"),
+        code=code_of("simulate_trace.py"),
     script:
         "../../scripts/simulate_trace.py"

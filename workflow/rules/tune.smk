@@ -20,7 +20,7 @@ rule tune_kernel:
         settings=lambda wildcards: without_timeouts(settings["tune"]) | {"mode": mode_of(wildcards)},
         threads=plan.threads,
         seed=settings["seed"],
-        code=search_code,
+        code=code_of("tune_kernel.py"),
     script:
         "../../scripts/tune_kernel.py"
 
@@ -52,7 +52,7 @@ rule race_leaders:
         modes=settings["compare"]["modes"],
         budget=settings["tune"]["budget"],
         threads=plan.threads,
-        code=code_hash(*SEARCHING),
+        code=code_of("race_leaders.py"),
     script:
         "../../scripts/race_leaders.py"
 
@@ -76,6 +76,6 @@ rule compare:
         kernel=lambda wildcards: asdict(kernel_of(wildcards)),
         threads=plan.threads,
         peers=settings["compare"]["peers"],
-        code=code_hash(*SEARCHING),
+        code=code_of("compare.py"),
     script:
         "../../scripts/compare.py"

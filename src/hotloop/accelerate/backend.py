@@ -30,6 +30,7 @@ from hotloop.accelerate.summary import describe
 from hotloop.accelerate.tuning import tune_parts
 from hotloop.importers.fx.spec import Spec
 from hotloop.support.errors import HotloopError
+from hotloop.support.progress import Progress
 
 _log = logging.getLogger(__name__)
 _MAX_SIGNATURES = 256
@@ -54,6 +55,7 @@ def backend(module: fx.GraphModule, inputs: Sequence[Any], options: Any = None, 
 class Compiler:
     budget: float = 60.0
     verbose: bool = False
+    progress: Progress = field(default_factory=Progress, init=False, repr=False)
     spent: float = 0.0
     entries: dict[str, tuple[Part, Entry]] = field(default_factory=dict)
     """What became of each part, by its listing."""
@@ -107,7 +109,7 @@ class Compiler:
 
     def kernel(self, part: Part, entry: Entry | None) -> Callable[..., Any]:
         if entry and self.entries.setdefault(part.listing(), (part, entry))[0] is part and self.verbose:
-            print(f"hotloop: {describe(part, entry.record)}", file=sys.stderr)
+            self.progress.say(f"hotloop: {describe(part, entry.record)}")
         if entry and entry.record.status == FASTER:
             try:
                 return Kernel(part, entry)

@@ -1,6 +1,5 @@
 """What shapes a kernel besides its part. It is found without starting a process or importing DaCe."""
 
-import hashlib
 import os
 import platform
 import shutil
@@ -13,17 +12,14 @@ import torch
 import yaml
 
 from hotloop.measure.machine import cpu_name, instruction_sets
-
-_PACKAGE = Path(__file__).parents[1]
+from hotloop.support.codehash import code_hash
 
 
 @cache
 def software_and_cpu() -> str:
     """hotloop's code holds the lowering, the schedules, the checks and its own compiler flags."""
-    # Its bytes, since parsing it to leave out comments would add a second to each process.
-    code = hashlib.sha256(b"\0".join(file.read_bytes() for file in sorted(_PACKAGE.rglob("[!.]*.py"))))
     versions = platform.libc_ver(), torch.__version__, version("dace")
-    return repr((cpu_name(), instruction_sets(), versions, code.hexdigest()))
+    return repr((cpu_name(), instruction_sets(), versions, code_hash("hotloop")))
 
 
 def compiler() -> str | None:

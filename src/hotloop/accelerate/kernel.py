@@ -10,9 +10,8 @@ from torch import Tensor
 
 from hotloop.accelerate.overlap import overlaps
 from hotloop.accelerate.part import Part
-from hotloop.accelerate.store import LIBRARY, Entry
+from hotloop.accelerate.store import KERNELS, LIBRARY, Entry
 from hotloop.measure.binary import entry_points
-from hotloop.support.files import cache_dir
 
 
 class Kernel:
@@ -21,7 +20,7 @@ class Kernel:
     def __init__(self, part: Part, entry: Entry) -> None:
         record, self._fallback = entry.record, part.module.forward
         # A copy of its own, since changing a file under a loaded library crashes the process.
-        with tempfile.NamedTemporaryFile(dir=cache_dir("kernels"), prefix=".", suffix=".so") as file:
+        with tempfile.NamedTemporaryFile(dir=KERNELS.folder, prefix=".", suffix=".so") as file:
             file.write(entry.files[LIBRARY])
             file.flush()
             start, self._call, _ = entry_points(file.name, record.symbol)

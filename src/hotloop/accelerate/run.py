@@ -13,19 +13,20 @@ from hotloop.bench.networks.load import BUNDLED, HUB, check_name, forget_network
 from hotloop.measure.machine import available_cpus, cpu_name
 from hotloop.search.result import check_writable
 from hotloop.support.errors import HotloopError
-from hotloop.support.files import read_json, write_json, write_text, writing
+from hotloop.support.files import write_json, write_text, writing
+from hotloop.support.formats import Format
 from hotloop.trace.et.folder import read_traces, write_traces
 from hotloop.trace.et.graph import Trace
 from hotloop.trace.simulate.estimate import WhatIf, estimate
 
-VERSION = 1
+FORMAT = Format("a result of `hotloop accelerate`", "Run that again.")
 RESULT, REPORT = "result.json", "report.html"
 _FOLDERS = ("trace", "projected", "kernels")
 Say = Callable[[str], None]
 
 
 def read_result(folder: Path) -> dict[str, Any]:
-    return read_json(folder / RESULT, VERSION)
+    return FORMAT.read_whole(folder / RESULT)
 
 
 def accelerate(
@@ -49,7 +50,7 @@ def accelerate(
             result = _project(traces, scratch, options, say)
             result |= {"measured": [], "kernels": []} if is_trace else _measure(source, options, say)
         result = {
-            "version": VERSION,
+            "version": FORMAT.version,
             "source": source,
             "options": asdict(options) | {"threads": threads},
             "cpu": cpu_name(),

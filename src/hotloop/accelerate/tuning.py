@@ -41,8 +41,9 @@ from hotloop.importers.fx.index import Unsupported
 from hotloop.importers.fx.spec import Spec
 from hotloop.measure import schedstat
 from hotloop.measure.statistics import paired_speedup
+from hotloop.support.cache import Cache
 from hotloop.support.errors import HotloopError, refuse_machine_fault
-from hotloop.support.files import cache_dir, write_text
+from hotloop.support.files import write_text
 from hotloop.support.results import brief
 
 _MARGIN = 1.03
@@ -100,7 +101,7 @@ def _turn(seconds: float) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         try:
             stack.enter_context(
-                FileLock(cache_dir("locks") / f"{socket.gethostname()}.lock", max(seconds, 0))
+                FileLock(Cache("locks").folder / f"{socket.gethostname()}.lock", max(seconds, 0))
             )
         except Timeout:
             raise

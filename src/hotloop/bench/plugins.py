@@ -6,6 +6,9 @@ from typing import Any
 
 from hotloop.support.errors import HotloopError
 
+BUILT_IN = ("hotloop.bench.frontends", "hotloop.bench.backends")
+"""Naming the packages here also makes them count in the code hash of whatever loads a plugin."""
+
 
 def registered(kind: str) -> dict[str, EntryPoint]:
     """`kind` is `frontend` or `backend`."""

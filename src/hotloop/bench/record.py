@@ -9,10 +9,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from hotloop.support.errors import HotloopError
-from hotloop.support.files import read_text, write_json
+from hotloop.support.formats import Format
 
-VERSION = 1
+FORMAT = Format("a record of `hotloop bench`", "Run that again.")
 NAME, LOG, REPRO = "record.json", "log.txt", "repro.sh"
 NOT_RUN = "compiled, not run"
 FINE = ("ok", NOT_RUN)
@@ -49,19 +48,13 @@ class Record:
         return f"{self.model}-{safe_label(self.backend)}-{self.settings['threads']}t"
 
     def write(self, folder: Path) -> None:
-        write_json(folder / NAME, {"version": VERSION, **asdict(self)})
+        FORMAT.write(folder / NAME, asdict(self))
 
     @classmethod
     def read(cls, folder: Path) -> "Record":
-        path = folder / NAME
-        try:
-            document = json.loads(read_text(path))
-            if document.pop("version") > VERSION:
-                raise HotloopError(f"{path}: written by a newer hotloop. Upgrade hotloop.")
-            record = cls(**document)
-            int(record.settings["threads"])
-        except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-            raise HotloopError(f"{path}: cut off, or no record of `hotloop bench`. Run that again.") from None
+        record = FORMAT.read(folder / NAME, cls)
+        if not isinstance(record.settings.get("threads"), int):
+            raise FORMAT.damaged(folder / NAME, "its settings have no number of threads")
         return record
 
 

@@ -1,7 +1,6 @@
 """One whole comparison: a model on several backends, at one thread count."""
 
 import shutil
-import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -24,11 +23,12 @@ from hotloop.bench.subject import Subject
 from hotloop.bench.table import TABLE, rows_in, write_table
 from hotloop.support.errors import HotloopError
 from hotloop.support.files import read_text, writing
+from hotloop.support.progress import Progress
 
 COMPILERS = ("iree-cpu", "dace")
 
 
-def bench_model(model: Model, options: Options, output: Path, progress: bool = True) -> list[Record]:
+def bench_model(model: Model, options: Options, output: Path, progress: Progress) -> list[Record]:
     """Adds a folder for each row to `output`, and writes the table of all the rows there."""
     cpus = choose_cpus(options.threads, options.cpus, options.numa_node)
     if options.inputs and not model.is_mlir:
@@ -67,15 +67,13 @@ def _compare(
     scratch: Path,
     stack: ExitStack,
     output: Path,
-    progress: bool,
+    progress: Progress,
 ) -> list[Row]:
     def start(log: Path, environment: Mapping[str, str] | None = None) -> Process:
         return Process(log, options.threads, cpus, options.numa_node, options.timeout, environment)
 
     def say(text: str) -> None:
-        if progress:
-            threads = f"{options.threads} thread{'s' * (options.threads > 1)}"
-            print(f"{model.label}, {threads}: {text}", file=sys.stderr, flush=True)
+        progress.say(f"{model.label}, {options.threads} thread{'s' * (options.threads > 1)}: {text}")
 
     say("exporting")
     began = datetime.now(UTC).isoformat(timespec="milliseconds")

@@ -9,10 +9,11 @@ from typing import Any
 
 from hotloop.bench.record import FINE, LOG, NAME, REPRO, STATUSES, Record
 from hotloop.measure.statistics import speedup
-from hotloop.support.errors import HotloopError, refuse_newer
+from hotloop.support.errors import HotloopError
 from hotloop.support.files import read_text, write_text
+from hotloop.support.formats import Format
 
-VERSION = 1
+FORMAT = Format("a table of `hotloop bench`", "Restore the file.")
 TABLE = "results.csv"
 MAX_TABLE_BYTES = 16 * 2**20
 _NUMBERS = (
@@ -92,7 +93,7 @@ def _lines(folder: Path, group: Mapping[Path, Record]) -> list[Line]:
             "note": "; ".join(filter(None, [record.reason, unfair.get(record.backend), *record.notes])),
             "repro": f"{relative}/{REPRO}" if (row / REPRO).exists() else None,
             "log": f"{relative}/{LOG}",
-            "version": VERSION,
+            "version": FORMAT.version,
         }
         if baseline and record in fair:
             gain = speedup(*(each.measured["turn_medians_ms"] for each in (baseline, record)))
@@ -117,7 +118,7 @@ def read_table(path: Path) -> list[Line]:
 
 
 def _typed(line: Line, path: Path) -> Line:
-    refuse_newer(path, int(line.get("version") or 1), VERSION)
+    line = FORMAT.upgrade(line, int(line.get("version") or 1), path)
     if None in line or None in line.values():
         raise ValueError("it has another number of columns")
     if line["status"] not in STATUSES:

@@ -14,8 +14,8 @@ import numpy as np
 from hotloop.codegen.toolchain import Toolchain, find_openblas, find_toolchain
 from hotloop.measure.machine import available_cpus, cpu_name
 from hotloop.measure.statistics import noise
+from hotloop.support.cache import REMEDY, Cache, cache_home
 from hotloop.support.errors import HotloopError
-from hotloop.support.files import cache_dir, cache_home
 
 _EXTRAS = {"numba": "numba", "docc": "docc", "hub": "transformers", "tensorflow": "tensorflow", "tvm": "tvm"}
 _NOISY, _STALL, _MANY_STALLS = 0.05, 1.5, 0.05
@@ -45,18 +45,18 @@ class Finding(NamedTuple):
 
 def examine() -> Iterator[Finding]:
     yield Finding("machine", "ok", f"{cpu_name()}, with {available_cpus()} CPUs for this process")
-    usual, remedy = cache_home(), "Set XDG_CACHE_HOME to a folder in which you can write and run programs."
+    usual = cache_home()
     try:
-        with tempfile.TemporaryDirectory(dir=(folder := cache_dir("binaries"))) as scratch:
+        with tempfile.TemporaryDirectory(dir=(folder := Cache("binaries").folder)) as scratch:
             if folder.parent == usual:
                 yield Finding("cache", "ok", str(usual))
             else:
                 yield Finding(
-                    "cache", "warning", f"{usual} is unusable, so it is in {folder.parent}. {remedy}"
+                    "cache", "warning", f"{usual} is unusable, so it is in {folder.parent}. {REMEDY}"
                 )
             yield from _tools(Path(scratch))
     except OSError as error:
-        yield Finding("cache", "error", f"{error.filename}: {error.strerror}. {remedy}")
+        yield Finding("cache", "error", f"{error.filename}: {error.strerror}. {REMEDY}")
     for extra, module in _EXTRAS.items():
         if not importlib.util.find_spec(module):
             yield Finding(extra, "absent", f"Optional. Install hotloop with the extra `{extra}`.")

@@ -11,8 +11,9 @@ from hotloop.costmodel.examples import Example
 from hotloop.costmodel.features import Features
 from hotloop.costmodel.metrics import score
 from hotloop.costmodel.predict import CostModel
+from hotloop.support.formats import Format
 
-VERSION = 1
+METRICS = Format("a cost model's metrics", "Train the model again.")
 PREDICTORS = ("model", "shipped", "boosted", "linear", "estimate", "random")
 Splits = Mapping[str, Sequence[Example]]
 """`train`, `validation`, `test`, and `kernels` where schedules of the suites were measured."""
@@ -51,4 +52,4 @@ def summary(predicted: pd.DataFrame, splits: Splits) -> dict[str, Any]:
             "rows": sum(len(example.seconds) for example in examples),
             "metrics": {name: score(rows, name) for name in PREDICTORS} if len(rows) else None,
         }
-    return {"version": VERSION, "splits": result}
+    return {"version": METRICS.version, "splits": result}

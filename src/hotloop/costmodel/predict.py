@@ -16,12 +16,14 @@ from hotloop.costmodel.features import Features, feature_names, featurise
 from hotloop.costmodel.hardware import Hardware, Ranges
 from hotloop.support.errors import HotloopError
 from hotloop.support.files import atomic
+from hotloop.support.formats import Format
 from hotloop.tree.nodes import Tree
 
 if TYPE_CHECKING:
     from hotloop.costmodel.network import Network
 
-FORMAT, VERSION = "hotloop cost model", 1
+KIND = "hotloop cost model"
+FORMAT = Format("a hotloop cost model", "Train the model again.")
 SHIPPED = Path(__file__).with_name("shipped.npz")
 MAX_BYTES = 256 * 2**20
 MAX_WIDTH, MAX_MEMBERS = 1024, 16
@@ -102,7 +104,12 @@ class CostModel:
         return self.design.network(self.weights).eval()
 
     def save(self, path: Path) -> None:
-        header = {"format": FORMAT, "version": VERSION, **asdict(self.design), "trained_on": self.trained_on}
+        header = {
+            "format": KIND,
+            "version": FORMAT.version,
+            **asdict(self.design),
+            "trained_on": self.trained_on,
+        }
         arrays: dict[str, Any] = {"header": np.array(json.dumps(header)), **self.weights}
         with atomic(path) as scratch, scratch.open("wb") as file:
             np.savez(file, **arrays)
@@ -117,7 +124,7 @@ class CostModel:
                         f"{path}: larger than a model's limit of {MAX_BYTES >> 20} MiB. {_REMEDY}"
                     )
             with np.load(path, allow_pickle=False) as arrays:
-                header = json.loads(str(arrays["header"]))
+                header = FORMAT.current(json.loads(str(arrays["header"])), path)
                 design = _design(header, path)
                 weights = {name: arrays[name].astype("f4") for name in arrays.files if name != "header"}
             ranges = {name: [int(low), int(high)] for name, (low, high) in header["trained_on"].items()}
@@ -141,11 +148,9 @@ class CostModel:
 
 
 def _design(header: dict[str, Any], path: Path) -> Design:
-    if header["format"] != FORMAT:
+    if header["format"] != KIND:
         raise ValueError(header)
-    if header["version"] > VERSION or any(
-        set(names) - set(feature_names().get(table, ())) for table, names in header["features"].items()
-    ):
+    if any(set(names) - set(feature_names().get(table, ())) for table, names in header["features"].items()):
         raise HotloopError(f"{path}: written by a newer hotloop. Upgrade hotloop, or train the model again.")
     design = Design(*(header[name] for name in Design.__dataclass_fields__))
     if not (0 < design.width <= MAX_WIDTH and 0 < design.members <= MAX_MEMBERS):

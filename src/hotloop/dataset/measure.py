@@ -16,8 +16,8 @@ from hotloop.measure.machine import describe_machine
 from hotloop.measure.session import BadReference, Session
 from hotloop.measure.worker import Server
 from hotloop.programs.program import Program
+from hotloop.support.cache import Cache
 from hotloop.support.errors import HotloopError, MachineError, refuse_machine_fault
-from hotloop.support.files import cache_dir
 from hotloop.support.results import Failure, Measurement
 
 
@@ -31,7 +31,7 @@ def measure_builds(
     limits = replace(limits, reference_timeout_s=min(limits.reference_timeout_s, 3 * limits.timeout_s))
     with Server(threads) as server:
         machine = describe_machine(threads)
-        stage = _Stage(server, limits, store or cache_dir("measurements"), conditions(machine, limits))
+        stage = _Stage(server, limits, store or Cache("measurements").folder, conditions(machine, limits))
         for group in by_program(rows):
             if built := [row for row in group if row["status"] == "ok"]:
                 try:

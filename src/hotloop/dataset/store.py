@@ -14,10 +14,11 @@ from hotloop.measure.limits import Limits
 from hotloop.measure.machine import Machine
 from hotloop.measure.worker import worker_environment
 from hotloop.support.codehash import code_hash
-from hotloop.support.errors import refuse_machine_fault, refuse_newer
+from hotloop.support.errors import refuse_machine_fault
+from hotloop.support.formats import Format
 from hotloop.support.results import Measurement
 
-VERSION = 1
+FORMAT = Format("a file of measurements", "Delete it.")
 _FIELDS = {field.name for field in fields(Measurement)}
 
 
@@ -28,7 +29,7 @@ def conditions(machine: Machine, limits: Limits) -> dict[str, Any]:
         "machine": asdict(machine),
         "toolchain": build_key(find_toolchain()),
         # The programs' code makes up the inputs that a candidate is verified on.
-        "code": code_hash("dataset/measure.py", "measure", "programs"),
+        "code": code_hash("hotloop.dataset.measure"),
         "limits": {name: float(value) for name, value in asdict(limits).items() if "timeout" not in name},
         "settings": {
             name: settings[name] for name in settings if name.startswith(("OMP_", "GOMP_", "OPENBLAS_"))
@@ -46,7 +47,9 @@ def read_records(path: Path, timeout_s: float = 0.0) -> dict[str, dict[str, Any]
     for line in lines:
         with contextlib.suppress(ValueError, KeyError, AttributeError, TypeError):
             record = json.loads(line)
-            refuse_newer(path, record.pop("version"), VERSION)
+            if type(version := record.pop("version")) is not int or version < 1:
+                continue
+            record = FORMAT.upgrade(record, version, path)
             code = record.pop("code")
             if record.keys() >= _FIELDS and record.get("timeout_s", timeout_s) >= timeout_s:
                 records.setdefault(code, record)
@@ -71,7 +74,7 @@ class Store:
             record["timeout_s"] = self._timeout_s
         self.records[code] = record
         # One write, which starts its own line whatever an earlier run left behind.
-        line = "\n" + json.dumps({"version": VERSION, "code": code, **record})
+        line = "\n" + json.dumps({"version": FORMAT.version, "code": code, **record})
         with contextlib.suppress(OSError):  # The next run measures it again.
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with self._path.open("ab", buffering=0) as file:

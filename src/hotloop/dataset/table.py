@@ -7,18 +7,20 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from hotloop.measure.source import Argument, Source
+from hotloop.measure.source import Source
 from hotloop.support.errors import HotloopError
 from hotloop.support.files import atomic
+from hotloop.support.formats import Format
 
 if TYPE_CHECKING:
     import pandas as pd
 
-VERSION = 1
+FORMAT = Format("a table of a dataset", "Run the stage that writes it again.")
 _ROWS_AT_ONCE = 50_000
 
 Row = dict[str, Any]
@@ -50,7 +52,7 @@ DATASET = MEASUREMENTS.append(pa.field("mlir", _TEXT))
 
 def write_rows(rows: Iterable[Mapping[str, Any]], schema: pa.Schema, path: Path) -> None:
     """Writes the schema's columns and ignores any others."""
-    remaining = ({**row, "version": VERSION} for row in rows)
+    remaining = ({**row, "version": FORMAT.version} for row in rows)
     with (
         atomic(path) as scratch,
         scratch.open("wb") as file,
@@ -95,11 +97,9 @@ def _parts(path: Path, schema: pa.Schema, columns: Sequence[str] | None = None) 
             for groups in [[group] for group in range(parquet.num_row_groups)] or [[]]:
                 part = parquet.read_row_groups(groups, wanted, use_threads=False)
                 versions = part["version"].unique().to_pylist() if "version" in present else []
-                if other := [version for version in versions if version != VERSION]:
-                    raise HotloopError(
-                        f"{path}: has format version {other[0]}, and this is {VERSION}. Upgrade hotloop."
-                    )
-                if missing := [name for name in schema.names if name not in present]:
+                for version in versions:  # There is one, since a file is written at once.
+                    part = FORMAT.upgrade(part, version, path)
+                if missing := [name for name in columns or schema.names if name not in part.column_names]:
                     raise HotloopError(
                         f"{path}: has no column {missing[0]}, so it is another kind of table. {remedy}"
                     )
@@ -119,8 +119,4 @@ def dump_source(source: Source) -> str:
 
 
 def load_source(text: str) -> Source:
-    def tuples(record: dict[str, Any]) -> dict[str, Any]:
-        return {name: tuple(value) if isinstance(value, list) else value for name, value in record.items()}
-
-    fields = json.loads(text, object_hook=tuples)
-    return Source(**fields | {"arguments": tuple(Argument(**item) for item in fields["arguments"])})
+    return msgspec.json.decode(text, type=Source)

@@ -1,8 +1,6 @@
 """Compiles sources without CMake: a precompiled header, and many candidates per translation unit."""
 
-import hashlib
 import math
-import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,16 +8,16 @@ from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from pathlib import Path
 
 from hotloop.codegen.compiler import Starved, compile_command, compiler_key, run_compiler
-from hotloop.codegen.header import header_flags, precompile_header
+from hotloop.codegen.header import HEADERS, header_flags, precompile_header
 from hotloop.codegen.toolchain import Toolchain, environment_flags, find_toolchain
 from hotloop.measure.binary import Binary, entry_name
 from hotloop.measure.source import NAME, Source
-from hotloop.support import cache
+from hotloop.support.cache import Cache, key
 from hotloop.support.codehash import code_hash
-from hotloop.support.errors import MachineError, StorageError
-from hotloop.support.files import cache_dir, cache_dirs
+from hotloop.support.errors import MachineError
 from hotloop.support.results import Failure
 
+BINARIES = Cache("binaries")
 BATCH_SOURCES = 16
 BATCH_CHARACTERS = 200_000
 
@@ -39,27 +37,17 @@ def build(
     `timeout` limits each run of the compiler, and `deadline` (on `time.monotonic`) the whole call.
     Neighbours in a translation unit can sway inlining, so a final comparison builds `alone`, as DaCe does.
     """
-    toolchain = find_toolchain()
-    fault = f"{cache_dir('binaries')}: cannot be written, nor can the temporary folder"
-    error = StorageError(f"{fault}. Set XDG_CACHE_HOME to a folder in which you can write and run programs.")
-    for folder in cache_dirs("binaries"):
-        builder = _Builder(toolchain, folder, timeout, deadline)
-        try:
-            try:
-                return builder.build(sources, jobs, alone)
-            except Starved:
-                # One small unit at a time needs the least memory.
-                return builder.build(sources, 1, alone, batched=False)
-        except StorageError as caught:
-            error = caught
-        except OSError as caught:
-            error = StorageError(f"{folder}: {caught.strerror}. Set XDG_CACHE_HOME to another folder.")
-    raise error
+    builder = _Builder(find_toolchain(), timeout, deadline)
+    try:
+        return builder.build(sources, jobs, alone)
+    except Starved:
+        # One small unit at a time needs the least memory.
+        return builder.build(sources, 1, alone, batched=False)
 
 
 def build_key(toolchain: Toolchain) -> str:
     """A hash of all that shapes a binary, other than its source."""
-    return compiler_key(toolchain) + code_hash("measure", "codegen")
+    return compiler_key(toolchain) + code_hash(__name__)
 
 
 def _batches(sources: Sequence[Source], jobs: int) -> list[Batch]:
@@ -88,9 +76,13 @@ def _unit(batch: Batch) -> str:
     return "\n".join(parts)
 
 
+class _Rejected(Exception):
+    """The compiler's Failure and its output."""
+
+
 class _Builder:
-    def __init__(self, toolchain: Toolchain, folder: Path, timeout: float, deadline: float) -> None:
-        self.toolchain, self.folder, self.timeout, self.deadline = toolchain, folder, timeout, deadline
+    def __init__(self, toolchain: Toolchain, timeout: float, deadline: float) -> None:
+        self.toolchain, self.timeout, self.deadline = toolchain, timeout, deadline
         self.key = build_key(toolchain)
         self.header: Path | None = None
         self.works = False
@@ -103,7 +95,7 @@ class _Builder:
         missing = []
         for source in {source.key: source for source in sources}.values():
             entries = (self._entry(source, shared) for shared in ([False] if alone else [False, True]))
-            if found := next(filter(cache.use, entries), None):
+            if found := next(filter(None, map(BINARIES.find, entries)), None):
                 results[source.key] = Binary(source, str(found))
             else:
                 missing.append(source)
@@ -111,13 +103,10 @@ class _Builder:
             self.header = precompile_header(self.toolchain)
             batches = _batches(missing, jobs) if batched and not alone else [[source] for source in missing]
             results |= self._run(batches, jobs)
-            cache.evict_now_and_then(self.folder, cache.BINARY_BYTES)
         return [results[source.key] for source in sources]
 
-    def _entry(self, source: Source, shared: bool) -> Path:
-        recipe = repr((self.key, environment_flags(source.environments)))
-        prefix = hashlib.sha256(recipe.encode()).hexdigest()[:16]
-        return self.folder / f"{prefix}-{source.key}{'-shared' * shared}.so"
+    def _entry(self, source: Source, shared: bool) -> str:
+        return f"{key(self.key, environment_flags(source.environments))}-{source.key}{'-shared' * shared}.so"
 
     def _run(self, batches: list[Batch], jobs: int) -> dict[str, Binary | Failure]:
         results: dict[str, Binary | Failure] = {}
@@ -136,25 +125,25 @@ class _Builder:
 
     def _build(self, batch: Batch) -> tuple[dict[str, Binary | Failure], list[Batch]]:
         """Results, and the smaller batches to try instead. Only a source built by itself can fail."""
-        with tempfile.TemporaryDirectory(dir=self.folder) as folder:
-            library = Path(folder, "unit.so")
+
+        def compile_batch(library: Path) -> None:
             seconds = min(self.timeout, self.deadline - time.monotonic())
             failure, log = self._compile(
                 _unit(batch), library, seconds, batch[0].environments, batch[0].flags
             )
-            if failure is None:
-                cache.seal(library)
-                results: dict[str, Binary | Failure] = {}
-                for source in batch:
-                    entry = self._entry(source, len(batch) > 1)
-                    cache.publish(library, entry)
-                    results[source.key] = Binary(source, str(entry))
-                return results, []
-            if failure.status == "build_error" and not self.works:
-                if self.header and not cache.use(self.header.with_suffix(".h.gch")):
-                    self.header = precompile_header(self.toolchain, recheck=True)
-                    return {}, [batch]
+            if failure and failure.status == "build_error" and not self.works:
+                if self.header and not HEADERS.find(f"{self.header.name}.gch", recheck=True):
+                    self.header = precompile_header(self.toolchain)
+                    return compile_batch(library)
                 self._require_working_compiler(library)
+            if failure:
+                raise _Rejected(failure, log)
+
+        try:
+            paths = BINARIES.make([self._entry(source, len(batch) > 1) for source in batch], compile_batch)
+            return {each.key: Binary(each, str(path)) for each, path in zip(batch, paths, strict=True)}, []
+        except _Rejected as rejected:
+            failure, log = rejected.args
         if len(batch) == 1:
             return {batch[0].key: failure}, []
         suspects = [source for source in batch if source.key in log] or batch
@@ -179,7 +168,7 @@ class _Builder:
         flags: Sequence[str] = (),
     ) -> tuple[Failure | None, str]:
         includes, libraries = environment_flags(environments)
-        (unit := library.with_suffix(".cpp")).write_text(text, encoding="utf-8")
+        (unit := library.with_name("unit.cpp")).write_text(text, encoding="utf-8")
         command = [*compile_command(self.toolchain), *flags, *includes, *header_flags(self.header), str(unit)]
         # Without -z defs, one undefined function would keep the whole batch from loading.
         command += ["-shared", "-Wl,-z,defs", "-o", str(library), *self.toolchain.link_flags, *libraries]

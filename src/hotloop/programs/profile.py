@@ -10,8 +10,9 @@ from hotloop.programs.program import Program
 from hotloop.programs.pysurvey import survey_source
 from hotloop.programs.survey import Survey, survey_tree
 from hotloop.support.errors import HotloopError
+from hotloop.support.formats import Format
 
-VERSION = 1
+FORMAT = Format("a workload profile", "Name a copy of a run's results/profile/kernels.json.")
 BLEND = 0.15
 """The share that the generator's defaults keep, so that what a suite lacks still turns up."""
 
@@ -47,7 +48,7 @@ def profile_programs(programs: Iterable[Program]) -> dict[str, Any]:
             sources.append(survey_source(program.source))
     if not trees:
         raise HotloopError("There are no programs to profile. Name at least one kernel.")
-    return {"version": VERSION, **_aggregate(trees), "source": _aggregate(sources)}
+    return {"version": FORMAT.version, **_aggregate(trees), "source": _aggregate(sources)}
 
 
 def _aggregate(surveys: list[Survey]) -> dict[str, Any]:
@@ -75,11 +76,6 @@ def _normalised(bins: Mapping[str, float]) -> dict[str, float]:
 
 def generator_config(profile: Mapping[str, Any]) -> str:
     """Working sets keep their defaults: they decide what a measurement costs, not what programs look like."""
-    if profile.get("version") != VERSION:
-        raise HotloopError(
-            f"The workload profile has version {profile.get('version')!r}, and this hotloop reads version "
-            f"{VERSION}. Upgrade hotloop, or make the profile again."
-        )
     histograms, means = profile["histograms"], profile["means"]
     groups: dict[str, tuple[str, Callable[[str], str | None]]] = {
         "nest": ("nest kind", lambda label: f"nest.{label}"),

@@ -13,7 +13,7 @@ from hotloop.codegen.sdfg.prelude import add_prelude
 from hotloop.importers.sdfg import lift
 from hotloop.importers.sdfg.state import outlives_call
 from hotloop.programs.program import PythonCall
-from hotloop.runtime.interface import KEY, VERSION, Gather, Interface, Parameter, constant_text, encode
+from hotloop.runtime.interface import FORMAT, KEY, Gather, Interface, Parameter, constant_text, encode
 from hotloop.tree.expr import bare
 from hotloop.tree.nodes import Tree
 from hotloop.tree.unsafe import divisors, gathers, unsafe_sizes
@@ -39,7 +39,7 @@ def _interface(tree: Tree, python: PythonCall | None) -> Interface:
         changed = written_arguments(tree.source)
         captured = {name: encode(value()) for name, value in python.captured.items() if name not in changed}
     indices = [Gather(name, array, bare(size)) for name, array, size in gathers(tree)]
-    return Interface(VERSION, parameters, captured, unsafe_sizes(tree), indices, divisors(tree))
+    return Interface(FORMAT.version, parameters, captured, unsafe_sizes(tree), indices, divisors(tree))
 
 
 def _parameter(given: inspect.Parameter, constants: Mapping[str, Any]) -> Parameter:

@@ -6,8 +6,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from hotloop.support.formats import Format
+
 KEY = "hotloop"
-VERSION = 1
+FORMAT = Format("a tuned program", "Tune the program again.")
 
 
 class Parameter(msgspec.Struct, omit_defaults=True):

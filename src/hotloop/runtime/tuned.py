@@ -11,7 +11,6 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from hotloop.codegen.sdfg.overlap import written_arguments
@@ -23,8 +22,8 @@ from hotloop.measure.source import generate_source
 from hotloop.programs.sdfgfile import parse_sdfg
 from hotloop.programs.signature import Signature
 from hotloop.runtime.binding import Binding, OtherConstantError
-from hotloop.runtime.interface import KEY, VERSION, Interface, Parameter
-from hotloop.support.errors import HotloopError, refuse_newer
+from hotloop.runtime.interface import FORMAT, KEY, Interface, Parameter
+from hotloop.support.errors import HotloopError
 from hotloop.support.files import read_text
 from hotloop.support.results import Failure
 from hotloop.tree.unsafe import holds_sizes
@@ -51,7 +50,7 @@ class Tuned:
         stored, self._origin = interface or _interface(text, origin), origin
         self._tests_overlap = stored is not None
         names = sdfg.arg_names or self._signature.arguments
-        self._interface = stored or Interface(VERSION, [Parameter(name) for name in names], {}, {}, [])
+        self._interface = stored or Interface(FORMAT.version, [Parameter(name) for name in names], {}, {}, [])
         self._captured = captured or {}
         self._written = written_arguments(sdfg)
 
@@ -207,11 +206,7 @@ class Tuned:
 def _interface(text: str, origin: str) -> Interface | None:
     if (stored := json.loads(text).get(KEY)) is None:
         return None
-    try:
-        refuse_newer(origin, stored["version"], VERSION)
-        return msgspec.convert(stored, Interface)
-    except (msgspec.ValidationError, KeyError, TypeError) as error:
-        raise HotloopError(f"{origin}: its signature is damaged ({error}). Tune the program again.") from None
+    return FORMAT.convert(stored, Interface, origin)
 
 
 def _lasting_symbols(sdfg: Any) -> list[str]:

@@ -8,9 +8,14 @@ from pathlib import Path
 from hotloop.schedule.action import Action, Step, actions, parse_step
 from hotloop.schedule.openings import OPENINGS, Opening, Simplify
 from hotloop.support.errors import HotloopError
-from hotloop.support.files import read_text
+from hotloop.support.formats import Format
 
-VERSION = 1
+FORMAT = Format("a schedule", "Name a schedule.json that `hotloop tune` wrote.")
+
+
+@dataclass(frozen=True)
+class _Document:
+    actions: list[str]
 
 
 @dataclass(frozen=True)
@@ -49,26 +54,12 @@ class Schedule:
         return [kind.summary.format(n=n, s="s" * (n > 1)) for kind, n in counts.items() if kind.summary]
 
     def to_json(self, program: str) -> str:
-        document = {"version": VERSION, "program": program, "actions": list(map(str, self.steps))}
+        document = {"version": FORMAT.version, "program": program, "actions": list(map(str, self.steps))}
         return json.dumps(document, indent=1) + "\n"
 
     @classmethod
     def read(cls, path: Path) -> "Schedule":
-        remedy = "Name a schedule.json that `hotloop tune` wrote."
-        try:
-            document = json.loads(read_text(path))
-            version = document["version"]
-            steps = document["actions"] if version == VERSION else []
-            if type(version) is not int or version < 1 or not isinstance(steps, list):
-                raise ValueError(version)
-            text = ";".join(steps)
-        except json.JSONDecodeError as error:
-            raise HotloopError(f"{path}: not a schedule, as it is no JSON ({error}). {remedy}") from None
-        except (ValueError, KeyError, TypeError, RecursionError):
-            needs = "a whole number in `version` and a list of texts in `actions`"
-            raise HotloopError(f"{path}: not a schedule, which has {needs}. {remedy}") from None
-        if version != VERSION:
-            raise HotloopError(f"{path}: format version {version} is newer than {VERSION}. Upgrade hotloop.")
+        text = ";".join(FORMAT.read(path, _Document).actions)
         try:
             return cls.parse(text)
         except HotloopError as error:

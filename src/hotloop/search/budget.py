@@ -1,8 +1,9 @@
 """The budget of one command, and its lines of progress."""
 
-import sys
 import time
 from dataclasses import dataclass, field
+
+from hotloop.support.progress import Progress
 
 
 @dataclass(frozen=True)
@@ -20,9 +21,7 @@ class Budget:
         return self.budget - self.elapsed
 
     def say(self, text: str) -> None:
-        """Plain lines, because an animation needs a thread that would run beside the timings."""
-        if self.verbose:
-            print(f"[{self.elapsed:5.1f} / {self.budget:g} s] {text}", file=sys.stderr, flush=True)
+        Progress(self.verbose, self.budget, self.started).say(text)
 
 
 def duration(seconds: float) -> str:

@@ -3,25 +3,22 @@
 They are only hints: whatever they lead to is checked for legality, measured and verified like any candidate.
 """
 
-import hashlib
 import json
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
-
-from filelock import FileLock
 
 from hotloop.measure.machine import Machine
 from hotloop.schedule.draft import NEST
 from hotloop.schedule.plan import Planner
 from hotloop.schedule.schedule import Schedule
 from hotloop.search.moves import Move, Point
+from hotloop.support import cache
 from hotloop.support.codehash import code_hash
 from hotloop.support.errors import HotloopError
-from hotloop.support.files import cache_dir, read_text, write_text
 from hotloop.tree.signature import signature
 
+CHOICES = cache.Cache("choices")
 MAX_ENTRIES = 20_000
 
 
@@ -29,16 +26,14 @@ MAX_ENTRIES = 20_000
 class Database:
     """A choice about a nest is kept under that nest, and the others under the whole program."""
 
-    path: Path
+    entry: str
     program: str
 
     @classmethod
     def of(cls, planner: Planner, machine: Machine) -> "Database":
-        code = code_hash("schedule", "search/database.py", "search/moves.py", "tree/signature.py")
-        name = hashlib.sha256(f"{machine!r}{code}".encode()).hexdigest()[:16]
         tree = planner.start.tree
         program = signature(tree, tree.body, (), planner.target.sizes)
-        return cls(cache_dir("choices") / f"{name}.json", program)
+        return cls(cache.key(machine, code_hash(__name__)), program)
 
     def recall(self) -> tuple[Move, ...]:
         entries = self._read()
@@ -50,7 +45,7 @@ class Database:
 
     def keep(self, winner: Point) -> None:
         changed = {key: d.chosen for key, d in winner.decisions.items() if d.chosen != d.options[0]}
-        with suppress(OSError), FileLock(self.path.with_suffix(".lock"), timeout=5):
+        with CHOICES.lock(self.entry):
             entries = self._read()
             for key in (*winner.decisions, self.program):
                 entries.pop(key, None)
@@ -59,11 +54,7 @@ class Database:
                 "choices": {key: value for key, value in changed.items() if NEST not in key},
                 "actions": str(Schedule((), winner.extras)),
             }
-            write_text(self.path, json.dumps(dict(list(entries.items())[-MAX_ENTRIES:])))
+            CHOICES.write(self.entry, json.dumps(dict(list(entries.items())[-MAX_ENTRIES:])).encode())
 
     def _read(self) -> dict[str, Any]:
-        try:
-            entries = json.loads(read_text(self.path))
-        except (HotloopError, ValueError, RecursionError):
-            return {}
-        return entries if isinstance(entries, dict) else {}
+        return json.loads(CHOICES.read(self.entry) or "{}")

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any
 from hotloop.search.budget import duration
 from hotloop.support.errors import HotloopError
 from hotloop.support.files import atomic
+from hotloop.support.formats import Format
 
 if TYPE_CHECKING:
     from dace import SDFG
 
-VERSION = 1
+FORMAT = Format("a result of `hotloop tune`", "Tune the program again.")
 _CALLED = {"original": "the original", "auto_optimize": "auto_optimize"}
 
 
@@ -64,7 +65,7 @@ class TuneResult:
 
     @property
     def version(self) -> int:
-        return VERSION
+        return FORMAT.version
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy treats global arrays as `hotloop.load` does."""
@@ -116,7 +117,7 @@ class TuneResult:
         from hotloop.schedule.schedule import Schedule
 
         record = {
-            "version": VERSION,
+            "version": FORMAT.version,
             "summary": self.summary,
             "speedup": self.speedup,
             **asdict(replace(self, captured={})),

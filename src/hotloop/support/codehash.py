@@ -4,18 +4,40 @@ import ast
 import contextlib
 import hashlib
 import json
+import re
 import warnings
 from functools import cache
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
 _KERNELS = _PACKAGE / "programs" / "kernels"
+# Patterns, because parsing the package would add a second to every start.
+_IMPORTED_FROM = re.compile(r"from (hotloop[\w.]*) import (\([^)]*\)|.*)")
+_NAMED = re.compile(r"""(?:import (?=hotloop\b)|["'](?=hotloop(?:\.\w+)+["':]))([\w.]+)""")
+_FOR_TYPES = re.compile(r"^if TYPE_CHECKING:\n(?:(?: .*)?\n)*", re.MULTILINE)
 _DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 
 
-def code_hash(*parts: str) -> str:
-    """`parts` are subpackages of hotloop such as `tree`, or modules such as `workflow/kernels.py`."""
-    return hashlib.sha256("".join(map(_part_hash, sorted(parts))).encode()).hexdigest()[:16]
+def code_hash(*roots: str | Path) -> str:
+    """Of `code_files(*roots)`. Pass `__name__` for a module's own code, or "hotloop" for all of it."""
+    return hashlib.sha256(b"".join(map(_file_hash, sorted(code_files(*roots))))).hexdigest()[:16]
+
+
+def code_files(*roots: str | Path) -> set[Path]:
+    """The files of hotloop that modules, packages or scripts can reach, with the data files beside them.
+
+    An import counts wherever it can run. So does a module's name in quotes, as for starting a worker.
+    A package that is named by itself counts with all that it holds, since plugins are found that way.
+    """
+    waiting = [file for root in roots for file in ([root] if isinstance(root, Path) else _named(root))]
+    if not waiting:
+        raise ValueError(f"{roots} name no code of hotloop's")
+    found = set()
+    while waiting:
+        if (file := waiting.pop()) not in found:
+            found.add(file)
+            waiting += _needed_by(file) if file.suffix == ".py" else ()
+    return found
 
 
 def content_hash(file: Path) -> str:
@@ -30,14 +52,45 @@ def content_hash(file: Path) -> str:
 
 
 @cache
-def _part_hash(part: str) -> str:
-    root, digest = _PACKAGE / part, hashlib.sha256()
-    files = [file for file in root.rglob("[!.]*") if file.suffix and "__pycache__" not in file.parts]
-    for file in sorted(files) if root.is_dir() else [root]:
-        # Parsing the whole package would add a second to every start.
-        data = content_hash(file).encode() if file.parent == _KERNELS else file.read_bytes()
-        digest.update(file.relative_to(_PACKAGE).as_posix().encode() + b"\0" + data)
-    return digest.hexdigest()
+def _needed_by(file: Path) -> list[Path]:
+    text = _FOR_TYPES.sub("", file.read_text(encoding="utf-8"))
+    needed = [each for found in _NAMED.findall(text) for each in _named(found)]
+    for module, names in _IMPORTED_FROM.findall(text):
+        needed += _module(_place(module))
+        needed += [each for name in re.findall(r"\w+", names) for each in _named(f"{module}.{name}")]
+    if file.is_relative_to(_PACKAGE):
+        needed += _beside(file.parent)
+    return needed
+
+
+def _place(name: str) -> Path:
+    return _PACKAGE.joinpath(*name.split(".")[1:])
+
+
+@cache
+def _named(name: str) -> list[Path]:
+    if not (place := _place(name)).is_dir():
+        return _module(place)
+    return [file for file in place.rglob("[!.]*.*") if "__pycache__" not in file.parts and file.is_file()]
+
+
+def _module(place: Path) -> list[Path]:
+    return [file for file in (place / "__init__.py", place.with_suffix(".py")) if file.is_file()]
+
+
+@cache
+def _beside(folder: Path) -> list[Path]:
+    """Its data files, and what importing from it runs. hotloop's own `__init__` only lists the API."""
+    packages = [each for each in (folder, *folder.parents) if _PACKAGE in each.parents]
+    data = [file for file in folder.glob("[!.]*.*") if file.suffix != ".py" and file.is_file()]
+    return data + [file for package in packages for file in _module(package)]
+
+
+@cache
+def _file_hash(file: Path) -> bytes:
+    data = content_hash(file).encode() if file.parent == _KERNELS else file.read_bytes()
+    name = file.relative_to(_PACKAGE).as_posix() if file.is_relative_to(_PACKAGE) else file.name
+    return hashlib.sha256(name.encode() + b"\0" + data).digest()
 
 
 def _syntax(source: bytes) -> str:

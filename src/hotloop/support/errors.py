@@ -101,8 +101,3 @@ def exit_if_explained(error: BaseException) -> None:
         sys.exit(f"Error: {fault}")
     if isinstance(error, PermissionError) and error.filename:
         sys.exit(f"Error: {error.filename}: {error.strerror}. Check its permissions.")
-
-
-def refuse_newer(path: object, found: int, known: int) -> None:
-    if found > known:
-        raise HotloopError(f"{path}: format version {found} is newer than {known}. Upgrade hotloop.")

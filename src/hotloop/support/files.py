@@ -1,7 +1,7 @@
 """Reading text as people save it, and writing files so that none is ever seen half-written."""
 
-import codecs
 import gzip
+import io
 import json
 import os
 import tempfile
@@ -10,9 +10,8 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
 
-from hotloop.support.errors import HotloopError, refuse_machine_fault, refuse_newer
+from hotloop.support.errors import HotloopError, refuse_machine_fault
 
 MAX_TEXT_BYTES = 256 * 2**20
 
@@ -22,16 +21,9 @@ def read_bytes(path: Path, limit: int) -> bytes:
     too_large = HotloopError(f"{path}: larger than the limit of {limit / 2**20:g} MiB. Use a smaller file.")
     try:
         with path.open("rb") as file:
-            zipped = file.peek(2)[:2] == b"\x1f\x8b"
             if os.fstat(file.fileno()).st_size > limit:
                 raise too_large
-            stream = gzip.GzipFile(fileobj=file) if zipped else file
-            if zipped and file.seekable():
-                # Skipping ahead unpacks without keeping anything, so a bomb takes no memory.
-                if _could_exceed(file, limit) and stream.seek(limit + 1) > limit:
-                    raise too_large
-                stream.seek(0)
-            data = stream.read(limit + 1)
+            data = (gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file).read(limit + 1)
     except FileNotFoundError:
         raise HotloopError(f"{path}: no such file. Check the path.") from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
@@ -43,40 +35,19 @@ def read_bytes(path: Path, limit: int) -> bytes:
     return data
 
 
-def _could_exceed(zipped: BinaryIO, limit: int) -> bool:
-    """By the size that gzip notes at the end, which is that of the last member, modulo 4 GiB."""
-    size = os.fstat(zipped.fileno()).st_size
-    noted = int.from_bytes(os.pread(zipped.fileno(), 4, max(size - 4, 0)), "little")
-    return noted > limit or noted < size
-
-
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
-    """The file's text with LF line ends, whether gzipped or not, in UTF-8 or (with a BOM) UTF-16."""
+    """The file's text with LF line ends, whether gzipped or not, in UTF-8 or UTF-16."""
     return decode_text(read_bytes(path, limit), path)
 
 
 def decode_text(data: bytes, path: Path) -> str:
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if utf16 else "utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise HotloopError(
             f"{path}: byte {error.start} is not UTF-8 text (line {line}). Save it as UTF-8."
         ) from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def read_json(path: Path, version: int) -> dict[str, Any]:
-    """One of hotloop's own documents, of this format version or an earlier one."""
-    try:
-        document = json.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        raise HotloopError(f"{path}: not valid JSON ({error}). Make the file again.") from None
-    if not (isinstance(document, dict) and isinstance(found := document.get("version"), int)):
-        raise HotloopError(f"{path}: has no format version, so it is not hotloop's. Check the path.")
-    refuse_newer(path, found, version)
-    return document
 
 
 @contextmanager
@@ -126,34 +97,3 @@ def staged(folder: Path) -> Iterator[Path]:
             folder.mkdir(parents=True, exist_ok=True)
             for file in Path(scratch).iterdir():
                 file.replace(folder / file.name)
-
-
-def cache_dir(name: str) -> Path:
-    """The first of `cache_dirs`. Without any it is the usual folder, and writing there will fail."""
-    return next(cache_dirs(name), cache_home() / name)
-
-
-def cache_home() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")).absolute() / "hotloop"
-
-
-def cache_dirs(name: str) -> Iterator[Path]:
-    """The folders for a cache in which files can be written and run: the usual one, and a temporary one."""
-    for home in (cache_home, _temporary_home):
-        try:
-            (folder := home() / name).mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
-                probe.write(b"0")
-        except OSError:
-            continue
-        if not os.statvfs(folder).f_flag & os.ST_NOEXEC:
-            yield folder
-
-
-def _temporary_home() -> Path:
-    """A user's processes share it by its name. It holds code, so nobody else may write there."""
-    home = Path(tempfile.gettempdir(), f"hotloop-cache-{os.getuid()}")
-    home.mkdir(mode=0o700, exist_ok=True)
-    if (info := home.lstat()).st_uid != os.getuid() or info.st_mode & 0o022:
-        raise PermissionError(home)
-    return home

@@ -2,7 +2,8 @@ import os
 import subprocess
 import sys
 
-from hotloop.experiment.workflow.generation import convert_shard, generate_shard
+from hotloop.experiment.workflow.conversion import convert_shard
+from hotloop.experiment.workflow.generation import generate_shard
 from hotloop.programs.load import load_program
 
 CONVERT = """

@@ -1,23 +1,23 @@
 """Finding a model's frontend, and taking from it the arrays that the backends are checked with."""
 
-import sys
 from typing import Any
 
 import numpy as np
 
 from hotloop.bench.frontends.base import Frontend, Inputs
-from hotloop.bench.plugins import load_plugin, registered
+from hotloop.bench.plugins import BUILT_IN, load_plugin, registered
 from hotloop.support.errors import HotloopError
+from hotloop.support.progress import warn
 
 
 def choose_frontend(model: Any, inputs: Inputs) -> tuple[str, Frontend]:
     """Other packages are asked first. NumPy's is asked last, as it takes any function of arrays."""
     known = registered("frontend")
-    for name in sorted(known, key=lambda name: (known[name].module.startswith("hotloop."), name == "numpy")):
+    for name in sorted(known, key=lambda name: (known[name].module.startswith(BUILT_IN), name == "numpy")):
         try:
             frontend = load_plugin("frontend", name)
         except HotloopError as error:
-            print(f"Warning: {error}", file=sys.stderr)
+            warn(str(error))
             continue
         if frontend.accepts(model, inputs):
             return name, frontend(model, inputs)

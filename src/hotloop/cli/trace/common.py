@@ -1,6 +1,5 @@
 """The arguments and the outputs that the trace commands share."""
 
-import sys
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,6 +9,7 @@ import typer
 
 from hotloop.support.errors import HotloopError
 from hotloop.support.files import write_json, writing
+from hotloop.support.progress import warn
 
 if TYPE_CHECKING:
     from hotloop.trace.et.graph import Trace
@@ -63,7 +63,7 @@ def note(notes: Iterable[str]) -> None:
     from hotloop.trace.analyse.views import printable
 
     for each in dict.fromkeys(notes):
-        print(f"Warning: {printable(each)}", file=sys.stderr)
+        warn(printable(each))
 
 
 def save(figures: dict[str, Any], path: Path | None) -> None:

@@ -1,6 +1,5 @@
 """Tables of the lanes whose results are JSON files."""
 
-import json
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
+from hotloop.costmodel.evaluate import METRICS
 from hotloop.experiment.report.traces import TraceRun
-from hotloop.support.files import read_text
 
 
 def model_table(metrics: Path) -> pd.DataFrame:
-    splits = json.loads(read_text(metrics))["splits"]
+    splits = METRICS.read_whole(metrics)["splits"]
     return pd.DataFrame(
         {"judged_on": name, "predictor": predictor, **scores}
         for name, split in splits.items()

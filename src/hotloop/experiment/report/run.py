@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from hotloop.experiment.report.traces import TraceRun
-from hotloop.search.result import VERSION
-from hotloop.support.files import read_json
+from hotloop.experiment.workflow.tuning import FAILURE
+from hotloop.search.result import FORMAT
 
 # Below any of these the report calls the run small.
 _FULL_KERNELS, _FULL_MEASUREMENTS, _FULL_BUDGET = 15, 5000, 60
@@ -59,4 +59,4 @@ class Run:
 
 def read_tuning(folder: Path) -> dict[str, Any]:
     result = folder / "result.json"
-    return read_json(result if result.exists() else folder / "failure.json", VERSION)
+    return FORMAT.read_whole(result) if result.exists() else FAILURE.read_whole(folder / "failure.json")

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from hotloop.experiment.peers import PEERS
-from hotloop.support.errors import HotloopError, refuse_newer
+from hotloop.support.errors import HotloopError
 from hotloop.support.files import read_text, write_text
+from hotloop.support.formats import Format
 from hotloop.support.results import Failure
 
-VERSION = 1
+FORMAT = Format("a table of hotloop's", "Restore the file.")
 CONTENDERS = {
     "original": "original",
     "auto_optimize": "auto_optimize",
@@ -67,7 +68,7 @@ def count_failures(rows: pd.DataFrame) -> pd.DataFrame:
     fallback = np.where(in_python[:, None], ratios_of("numpy"), np.nan_to_num(ratios_of("original"), nan=1.0))
     timed = (ok & rows["speedup"].notna()).to_numpy()
     rows[_COUNTED] = np.where(timed[:, None], rows[_RATIOS], fallback)
-    rows = rows.assign(version=VERSION, reason=rows["reason"].fillna(""))
+    rows = rows.assign(version=FORMAT.version, reason=rows["reason"].fillna(""))
     first = _FIRST + _RATIOS + _COUNTED
     return rows[first + [column for column in rows if column not in first]]
 
@@ -97,7 +98,7 @@ def where_it_ran(rows: pd.DataFrame, contender: str) -> pd.DataFrame:
 
 def read_modes(paths: Sequence[Path]) -> pd.DataFrame:
     columns = ["version", *KERNEL, "mode", "seconds", "candidates", "built", "speedup", "counted_speedup"]
-    return pd.concat(map(pd.read_parquet, paths)).assign(version=VERSION).reindex(columns=columns)
+    return pd.concat(map(pd.read_parquet, paths)).assign(version=FORMAT.version).reindex(columns=columns)
 
 
 def mean_by_mode(rows: pd.DataFrame) -> pd.DataFrame:
@@ -111,13 +112,12 @@ def mean_by_mode(rows: pd.DataFrame) -> pd.DataFrame:
 def read_csv(path: Path) -> pd.DataFrame:
     try:
         rows = pd.read_csv(io.StringIO(read_text(path)))
-        newest = int(rows["version"].max()) if "version" in rows and len(rows) else VERSION
+        newest = int(rows["version"].max()) if "version" in rows and len(rows) else 1
     except (ValueError, TypeError) as error:
         raise HotloopError(
             f"{path}: cut off, or no table of hotloop's ({error}). Restore the file."
         ) from None
-    refuse_newer(path, newest, VERSION)
-    return rows
+    return FORMAT.upgrade(rows, newest, path)
 
 
 def write_csv(rows: pd.DataFrame, path: Path) -> None:

@@ -16,8 +16,9 @@ from jsonschema.exceptions import best_match
 from hotloop.experiment.workflow.configfile import locate
 from hotloop.support.errors import HotloopError
 from hotloop.support.files import read_text
+from hotloop.support.formats import Format
 
-VERSION = 1
+FORMAT = Format("a config", "Correct it.")
 _REFERENCE = "config/README.md describes every key."
 
 Config = dict[str, Any]
@@ -25,8 +26,8 @@ Config = dict[str, Any]
 
 def complete(config: Mapping[str, Any], schema_file: Path, origin: str, files: Sequence[Path] = ()) -> Config:
     """A copy of `config` with a value for every key. It was read from `files`, of which the last counts."""
-    if isinstance(version := config.get("version"), int) and version > VERSION:
-        raise HotloopError(f"{origin}: version {version} is for a newer hotloop. Upgrade hotloop.")
+    if type(version := config.get("version", 1)) is int and version > 0:  # The schema explains any other.
+        config = FORMAT.upgrade(config, version, origin)
     schema = yaml.safe_load(read_text(schema_file))
     config = _typed(config, schema)
     if fault := best_match(Draft202012Validator(schema).iter_errors(config)):

@@ -2,10 +2,10 @@
 
 import fcntl
 import os
-import sys
 from pathlib import Path
 
 from hotloop.support.errors import HotloopError
+from hotloop.support.progress import Progress, warn
 
 _FOLDER = Path(".snakemake")
 
@@ -21,10 +21,7 @@ def _take(descriptor: int, operation: int) -> bool:
     except BlockingIOError:
         return False
     except OSError as error:
-        print(
-            f"Warning: this file system has no locks ({error.strerror}). Start one run at a time.",
-            file=sys.stderr,
-        )
+        warn(f"this file system has no locks ({error.strerror}). Start one run at a time.")
     return True
 
 
@@ -35,7 +32,7 @@ def claim_folder() -> None:
     # Jobs survive a Snakemake that was killed alone, and must not time anything beside ours.
     jobs = _open("jobs")
     if not _take(jobs, fcntl.LOCK_EX | fcntl.LOCK_NB):
-        print("Waiting for the last jobs of an interrupted run to end.", file=sys.stderr, flush=True)
+        Progress().say("Waiting for the last jobs of an interrupted run to end.")
         _take(jobs, fcntl.LOCK_EX)
     os.close(jobs)
 

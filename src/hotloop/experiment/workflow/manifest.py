@@ -9,15 +9,16 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from hotloop.codegen.toolchain import find_openblas, find_toolchain
 from hotloop.experiment.workflow.home import workflow_folder
 from hotloop.measure.machine import available_cpus, cpu_name
 from hotloop.support.codehash import code_hash
-from hotloop.support.files import read_json, write_json
+from hotloop.support.files import write_json
+from hotloop.support.formats import Format
 
-VERSION = 1
+FORMAT = Format("a run's manifest", "Restore the file, or delete it.")
 NAME = "manifest.json"
 _NO_OUTPUTS = (NAME, "logs", "reference", "reference_figures")
 _CONDA = "conda's, which each measured row names"
@@ -53,11 +54,19 @@ def _hashes(results: Path) -> dict[str, str]:
     return hashes
 
 
+class _Run(TypedDict):
+    outputs: dict[str, str]
+
+
+class _Manifest(_Run):
+    earlier: NotRequired[list[_Run]]
+
+
 def read_runs(path: Path) -> list[dict[str, Any]]:
     """The runs in a manifest, the latest first, each with only the outputs that it made."""
     if not path.exists():
         return []
-    latest = read_json(path, VERSION)
+    latest = FORMAT.read_whole(path, _Manifest)
     earlier = latest.pop("earlier", [])
     taken = {name for run in earlier for name in run["outputs"]}
     own = {name: digest for name, digest in latest["outputs"].items() if name not in taken}
@@ -81,11 +90,11 @@ def write_manifest(
     }
     packages = {each.name: each.version for each in metadata.distributions() if each.name}
     manifest = {
-        "version": VERSION,
+        "version": FORMAT.version,
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
         "config": config,
         "seeds": {"run": config["seed"], "programs": [min(seeds), max(seeds)] if seeds else []},
-        "hotloop": _code() | {"code": code_hash(".")},
+        "hotloop": _code() | {"code": code_hash("hotloop")},
         "suites": suites,
         "versions": {"python": platform.python_version(), **dict(sorted(packages.items()))},
         "machine": {

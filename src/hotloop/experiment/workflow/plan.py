@@ -1,6 +1,5 @@
 """What a config asks for: which kernels, and which programs in which shards."""
 
-import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,6 +23,7 @@ from hotloop.measure.machine import available_cpus
 from hotloop.programs.npbench import read_benchmarks
 from hotloop.programs.suite import open_suite
 from hotloop.support.errors import HotloopError
+from hotloop.support.progress import warn
 
 T = TypeVar("T")
 GENERATED, STORED, KERNELS = "generated", "stored", "kernels"
@@ -111,7 +111,7 @@ def make_plan(config: Config, origin: str, cpus: int | None = None) -> Plan:
         warnings.simplefilter("always")
         generator_text("", config["generator"]["file"], config["generator"]["settings"], origin)
     for message in dict.fromkeys(str(warning.message) for warning in caught):
-        print(f"Warning: {message}", file=sys.stderr)
+        warn(message)
     return plan
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from hotloop.support.formats import Format
 from hotloop.trace.analyse.overlap import Timing
 from hotloop.trace.analyse.uncounted import is_uncounted
 from hotloop.trace.et.graph import COMMUNICATION, Trace, world_size
@@ -12,7 +13,7 @@ from hotloop.trace.et.values import describe_shapes
 from hotloop.trace.simulate import schedule
 from hotloop.trace.simulate.estimate import count_steps, recorded
 
-VERSION = 1
+FORMAT = Format("a trace's analysis", "Analyse the trace again.")
 OUTSIDE = "[outside operators]"
 Row = dict[str, Any]
 
@@ -22,7 +23,7 @@ def analyse(traces: list[Trace]) -> dict[str, Any]:
     done, unit = schedule.run(traces).complete(traces), 1000 * steps
     by_shape, timing = by_operator(traces), Timing(traces)
     return {
-        "version": VERSION,
+        "version": FORMAT.version,
         "ranks": len(traces),
         "world_size": world_size(traces),
         "steps": steps,
@@ -121,7 +122,7 @@ def difference(old: list[Trace], new: list[Trace]) -> dict[str, Any]:
     ]
     totals = ("ranks", "steps", "recorded_ms", "critical_path_ms")
     return {
-        "version": VERSION,
+        "version": FORMAT.version,
         **{side: {key: summary[key] for key in totals} for side, summary in summaries.items()},
         "changes": sorted(changes, key=lambda row: -abs(row["change_ms"])),
     }

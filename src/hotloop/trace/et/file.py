@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 
 from hotloop.support.errors import HotloopError
 from hotloop.support.files import atomic, read_bytes, writing
+from hotloop.support.formats import Format
 from hotloop.trace.et import groups
 from hotloop.trace.et.graph import NO_ARGUMENTS, Arguments, Node, Trace, Type
 from hotloop.trace.et.messages import (
@@ -24,7 +25,7 @@ from hotloop.trace.et.messages import (
 )
 from hotloop.trace.et.values import parse
 
-VERSION = 1
+FORMAT = Format("an ET", "Convert the trace again.")
 """Of the attributes that hotloop adds to Chakra's."""
 MAX_BYTES = 2**31
 _REMEDY = "Convert the trace again."
@@ -32,7 +33,7 @@ _NUMBERS = {name for name, field in FIELDS.items() if "int" in field} | {"step",
 
 
 class _Ours(msgspec.Struct):
-    hotloop_version: int = VERSION
+    hotloop_version: int = FORMAT.version
     node_count: int | None = None
     rank: groups.Rank | None = None
     world_size: groups.Count = 0
@@ -43,7 +44,7 @@ class _Ours(msgspec.Struct):
 def write_trace(trace: Trace, path: Path) -> None:
     """Gzipped if the name ends in .gz."""
     ours = _Ours(
-        VERSION, len(trace.nodes), trace.rank, trace.world_size, json.dumps(trace.groups), trace.notes
+        FORMAT.version, len(trace.nodes), trace.rank, trace.world_size, json.dumps(trace.groups), trace.notes
     )
     metadata = trace.metadata | msgspec.structs.asdict(ours)
     with (
@@ -111,8 +112,8 @@ def read_trace(path: Path, rank: int | None = None) -> Trace:
 
 
 def _take_ours(trace: Trace, path: Path) -> _Ours:
-    if isinstance(version := trace.metadata.get("hotloop_version"), int) and version > VERSION:
-        raise HotloopError(f"{path}: format version {version} is newer than {VERSION}. Upgrade hotloop.")
+    if version := trace.metadata.get("hotloop_version"):
+        trace.metadata = FORMAT.upgrade(trace.metadata, version, path)
     names = _Ours.__struct_fields__ if version else ()
     ours = msgspec.convert(
         {name: trace.metadata.pop(name) for name in names if name in trace.metadata}, _Ours

@@ -1,6 +1,6 @@
 """Decoding a large JSON file into typed records, with errors that name the place."""
 
-import codecs
+import json
 import re
 from pathlib import Path
 from typing import TypeVar
@@ -20,7 +20,7 @@ def read_json(path: Path, kind: type[T], what: str) -> T:
     if path.name.lower().removesuffix(".gz").endswith(".et"):
         raise HotloopError(f"{path}: is an ET already, by its name. Name a {what}, which is JSON.")
     data = read_bytes(path, MAX_BYTES)
-    if data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if json.detect_encoding(data) != "utf-8":
         data = decode_text(data, path).encode()
     try:
         return msgspec.json.decode(data, type=kind)

@@ -8,8 +8,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from hotloop.support.errors import HotloopError, refuse_newer
+from hotloop.support.errors import HotloopError
 from hotloop.support.files import atomic, writing
+from hotloop.support.formats import Format
 from hotloop.trace.et.graph import STEP
 from hotloop.trace.pytorch.host import Attributes, Host, HostOp, host_of, read_host_file
 from hotloop.trace.pytorch.jsonfile import ABSENT
@@ -18,7 +19,7 @@ from hotloop.trace.pytorch.link import Linked, link
 from hotloop.trace.pytorch.timeline import Timeline
 from hotloop.trace.redact.run import redact
 
-VERSION = 1
+FORMAT = Format("a linked trace", "Link the two files again.")
 _OLDEST_NESTED = "1.0.2-chakra.0.0.4"
 _TYPES = ["string" if isinstance(each, str) else "int64" for each in msgspec.structs.astuple(Attributes())]
 
@@ -71,7 +72,7 @@ def write_linked(linked: Linked, path: Path) -> None:
             file.write((b",\n" if number else b"\n") + encode(node))
         file.write(b'],\n"hotloop":')
         file.write(
-            encode(_Extra(VERSION, len(host.ops), linked.summary, linked.notes, kineto.file, partners))
+            encode(_Extra(FORMAT.version, len(host.ops), linked.summary, linked.notes, kineto.file, partners))
         )
         file.write(b"}\n")
 
@@ -122,8 +123,8 @@ def read_linked(path: Path) -> Linked:
         if not file.hotloop:
             timings = {each.id: each for each in map(msgspec.json.Decoder(_Timing).decode, file.nodes or ())}
             return _from_upstream(host_of(file, path), timings, path)
-        refuse_newer(path, msgspec.json.decode(file.hotloop, type=_Version).version, VERSION)
-        extra = msgspec.json.decode(file.hotloop, type=_Extra)
+        version = msgspec.json.decode(file.hotloop, type=_Version).version
+        extra = msgspec.json.decode(FORMAT.upgrade(file.hotloop, version, path), type=_Extra)
     except msgspec.DecodeError as error:
         raise HotloopError(f"{path}: is no linked trace: {error}. Link the two files again.") from None
     file.nodes = (file.nodes or [])[: extra.host_nodes]

@@ -4,11 +4,12 @@ from collections import Counter, defaultdict
 from statistics import median
 from typing import Any
 
+from hotloop.support.formats import Format
 from hotloop.trace.et.graph import COMMUNICATION, Trace
 from hotloop.trace.ranks import default_threads, run_ranks
 from hotloop.trace.replay.plan import Plan, Played, make_plans
 
-VERSION = 1
+FORMAT = Format("a replay's result", "Replay the trace again.")
 
 
 def replay(
@@ -56,7 +57,7 @@ def replay(
         {"name": name, "reason": why, **own} for (name, why), own in left.items()
     ]
     return {
-        "version": VERSION,
+        "version": FORMAT.version,
         "ranks": len(traces),
         "threads": threads,
         "repeats": repeats,

@@ -4,12 +4,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from hotloop.support.formats import Format
 from hotloop.trace.et.graph import Trace
 from hotloop.trace.simulate import astra
 from hotloop.trace.simulate.estimate import WhatIf, estimate
 from hotloop.trace.simulate.network import Network
 
-VERSION = 1
+FORMAT = Format("a simulation's result", "Simulate the trace again.")
 
 
 def simulate(
@@ -24,7 +25,7 @@ def simulate(
     if folder:
         notes += astra.export(traces, network, folder)
     return {
-        "version": VERSION,
+        "version": FORMAT.version,
         "estimate": own,
         "exported": asdict(network) if folder else None,
         "astra_sim": astra.simulate(program, folder, traces, timeout) if program and folder else None,

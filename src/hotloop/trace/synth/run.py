@@ -7,13 +7,14 @@ import torch
 
 from hotloop.costmodel.network import one_thread
 from hotloop.support.errors import HotloopError
+from hotloop.support.formats import Format
 from hotloop.trace.et.graph import SCHEMA, Trace
 from hotloop.trace.simulate.estimate import count_steps
 from hotloop.trace.synth import network
 from hotloop.trace.synth.events import Token, events, to_trace
 from hotloop.trace.synth.fidelity import fidelity
 
-VERSION = 1
+FORMAT = Format("a report on a synthetic trace", "Synthesise the trace again.")
 MAX_TOKENS, MAX_NODES = 20_000, 5_000_000
 _CONTEXT = 256
 
@@ -67,5 +68,5 @@ def synthesise(
     metadata = {"schema": SCHEMA, "seed": seed, "steps": count_steps(source)}
     for trace in made:
         trace.notes, trace.metadata = ["The trace is synthetic."], dict(metadata)
-    report = {"version": VERSION, "seed": seed, "tokens": len(numbers), "bits_per_event": bits}
+    report = {"version": FORMAT.version, "seed": seed, "tokens": len(numbers), "bits_per_event": bits}
     return made, report | fidelity(source, made)
