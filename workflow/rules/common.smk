@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from hotloop.support.codehash import code_hash
 from hotloop.experiment.workflow.generation import file_settings
-from hotloop.experiment.workflow.home import reference_tables, stored_file, tables_for
+from hotloop.experiment.workflow.home import reference_tables, stored_file, tables_for, workflow_folder
 from hotloop.experiment.workflow.locks import claim_folder
 from hotloop.experiment.workflow.manifest import NAME as MANIFEST, read_runs, write_manifest
 from hotloop.experiment.workflow.quiet import hold_interrupts, quiet_scheduler
@@ -52,7 +52,7 @@ onsuccess:
 
 def code_of(script):
     """A hash of all that a script can import, so that a change to it runs the script's rule again."""
-    return lambda wildcards: code_hash(Path(workflow.basedir, "scripts", script))
+    return lambda wildcards: code_hash(workflow_folder() / "scripts" / script)
 
 
 def every_core(wildcards):

@@ -1,5 +1,6 @@
 """`hotloop run` and `hotloop init`: the packaged workflow, from any folder."""
 
+import re
 import shlex
 from itertools import pairwise
 from pathlib import Path
@@ -10,6 +11,9 @@ import typer
 from hotloop.experiment.workflow.home import workflow_folder
 from hotloop.support.errors import HotloopError
 from hotloop.support.files import read_text, write_text
+
+_MANUAL_LINK = re.compile(r"\[([^]]*)\]\(\.\./([^)#]*)[^)]*\)")
+"""A copy of config/README.md has no manual beside it."""
 
 PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True, "allow_interspersed_args": False}
 """The context settings of `run`."""
@@ -52,7 +56,7 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where the r
         raise HotloopError(f"{taken[0]}: the file exists already. Move it away, or name another folder.")
     try:
         for source, target in zip(sources, targets, strict=True):
-            write_text(target, read_text(source))
+            write_text(target, _MANUAL_LINK.sub(r"\1 (`\2` in hotloop's repository)", read_text(source)))
     except OSError as error:
         raise HotloopError(f"{folder}: {error.strerror}. Name a folder that you can write to.") from None
     print(f"Edit {folder / 'config' / 'config.yaml'}, then: hotloop run -d {shlex.quote(str(folder))}")
