@@ -15,7 +15,8 @@ from hotloop.accelerate.measure import largest_error
 from hotloop.experiment.report.table import FORMAT, write_csv
 from hotloop.measure.machine import cpu_name
 from hotloop.measure.memory import keep_heap
-from hotloop.measure.statistics import paired_speedup, timed_turn
+from hotloop.measure.race import race_functions
+from hotloop.measure.statistics import paired_speedup
 
 
 def rms_norm_residual(x, residual, weight):
@@ -105,10 +106,7 @@ def measure(name, budget, backward):
         results = {each: call() for each, call in calls.items()}
     errors = {each: largest_error(results[each], results["eager"]) for each in ("hotloop", "inductor")}
     assert max(errors.values()) < 1e-5, errors
-    times = {each: [] for each in calls}
-    for turn in range(31):
-        for each in list(calls)[:: 1 if turn % 2 else -1]:
-            times[each].append(timed_turn(calls[each], 0.03))
+    times = dict(zip(calls, race_functions(list(calls.values()), 31, 0.03), strict=True))
     row = {"block": name, **{f"{each}_ms": 1000 * median(own) for each, own in times.items()}}
     for rival in ("eager", "inductor"):
         names = (f"over_{rival}", f"over_{rival}_low", f"over_{rival}_high")

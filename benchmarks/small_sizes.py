@@ -15,9 +15,9 @@ from dace import SDFG
 
 from hotloop.measure.binary import Binary
 from hotloop.measure.build import build
+from hotloop.measure.server import Server
 from hotloop.measure.session import Session
 from hotloop.measure.source import generate_source
-from hotloop.measure.worker import Server
 from hotloop.programs.load import load_program
 from hotloop.programs.npbench import Benchmark, read_benchmarks
 from hotloop.programs.program import Program

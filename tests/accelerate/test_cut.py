@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from hotloop.accelerate.builder import shares
 from hotloop.accelerate.cut import MAX_OPERATORS, Access, cut
 from hotloop.accelerate.graphs import with_sites
-from hotloop.accelerate.worker import shares
 
 memory = st.sets(st.integers(0, 5), max_size=2)
 

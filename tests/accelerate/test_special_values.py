@@ -7,7 +7,7 @@ import dace
 import pytest
 import torch
 
-from hotloop.accelerate.worker import FLAGS
+from hotloop.accelerate.builder import FLAGS
 from hotloop.importers.fx.elements import RULES
 from hotloop.importers.fx.function import lower
 from hotloop.importers.fx.index import Unsupported

@@ -11,9 +11,9 @@ from torch import nn
 
 import hotloop
 from hotloop.bench.backends import iree_math
-from hotloop.bench.check import tolerances
 from hotloop.bench.frontends.choose import choose_frontend, examples
 from hotloop.bench.probes import example_tolerances
+from hotloop.measure.compare import tolerances
 
 
 def layer(x, y):

@@ -8,7 +8,7 @@ import pytest
 from hotloop.experiment.comparison import compare_kernel
 from hotloop.experiment.peers import require_peer, require_working_docc
 from hotloop.measure.machine import available_cpus
-from hotloop.measure.race import BUSY
+from hotloop.measure.schedstat import BUSY
 from hotloop.programs.load import load_program
 from hotloop.programs.program import NumpyReference
 from hotloop.programs.suite import open_suite

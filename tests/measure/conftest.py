@@ -4,7 +4,7 @@ import dace
 import numpy as np
 import pytest
 
-from hotloop.measure.worker import Server
+from hotloop.measure.server import Server
 from hotloop.programs.program import Program
 
 

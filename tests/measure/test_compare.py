@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hotloop.measure.compare import Checker, Expected, typical
+from hotloop.measure.compare import typical
+from hotloop.measure.expected import Checker, Expected
 from hotloop.measure.layout import Layout
 from hotloop.measure.shared import Shared
 

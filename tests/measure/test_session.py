@@ -14,9 +14,9 @@ import pytest
 from hotloop.codegen.gcc_workarounds import cautious
 from hotloop.measure.build import build
 from hotloop.measure.call import call
+from hotloop.measure.group import ROUNDS
 from hotloop.measure.limits import Limits
 from hotloop.measure.session import BadReference, Session
-from hotloop.measure.turns import ROUNDS
 from hotloop.programs.program import Program
 from hotloop.support.errors import HotloopError
 
@@ -108,7 +108,7 @@ def test_a_hang_costs_one_row(session, binaries):
 def test_timing_stops_early_above_the_cutoff(cpp, program_of, binaries, server):
     limits = Limits(max_repeats=30, seconds=60, max_seconds=60)
     with Session(program_of(cpp(RIGHT)), binaries["right"], 2, limits, server=server) as session:
-        whole, cut = session.measure(binaries["slow"]), session.measure(binaries["slow"], cutoff_s=0.001)
+        whole, cut = session.measure(binaries["slow"]), session.measure(binaries["slow"], cutoff_s=0.0019)
     assert (whole.repeats, whole.cut_off) == (30, False)
     assert cut.cut_off and cut.repeats == 2 * 30 / ROUNDS and cut.median_s >= 0.002
 
@@ -275,9 +275,10 @@ def test_a_killed_server_is_replaced_and_nothing_leaks(cpp, program_of, binaries
 def test_workers_die_with_their_parent():
     script = """
 import sys
-from hotloop.measure.worker import Job, Server, Worker
-worker = Worker(Server(1), Job(None, {}, {}, {}, threads=1, timeout_s=1, memory_mb=1))
-assert worker.ask("check") is None
+from hotloop.measure.server import Server
+server = Server(1)
+worker = server.clone()
+assert worker.call("expect", {}) is None
 worker.pause()
 print(flush=True)
 sys.stdin.read()
@@ -311,7 +312,7 @@ def test_candidates_that_take_turns_keep_their_own_fates(session, binaries):
 
 
 def test_the_anchor_takes_turns_in_every_group(session, binaries, monkeypatch):
-    monkeypatch.setattr("hotloop.measure.session.GROUP_BYTES", 1)
+    monkeypatch.setattr("hotloop.measure.group.GROUP_BYTES", -1)
     anchor, first, second = session.measure_together([binaries[n] for n in ("slow", "right", "reordered")])
     assert anchor.median_s == first.anchor_s != second.anchor_s >= 0.002
 

@@ -1,30 +1,28 @@
 import pytest
 
-from hotloop.measure.limits import Limits
-from hotloop.measure.turns import Entrant, take_turns, undisturbed_turn
-
-
-class Scripted:
-    """A worker whose turns are given, since no test can make Linux stall one. The last repeats."""
-
-    def __init__(self, *turns):
-        self.turns = list(turns)
-
-    def sample(self, limits):
-        return self.turns.pop(0) if len(self.turns) > 1 else self.turns[0]
-
-    def pause(self):
-        pass
-
-    resume = pause
+from hotloop.measure.group import steady_mean
+from hotloop.measure.race import Turn, TurnLength, race_functions, time_turn, undisturbed
 
 
 def test_a_stalled_turn_is_taken_again_but_not_for_ever():
-    assert undisturbed_turn(Scripted(([4e-3], 0.5), ([1e-5], 0.0)), Limits()) == ([1e-5], 0.0)
-    assert undisturbed_turn(Scripted(([4e-3], 0.5)), Limits()) == ([4e-3], 0.5)
+    stalled, clean = Turn([4e-3], 0.5), Turn([1e-5], 0.0)
+    assert undisturbed(iter([stalled, clean]).__next__) == clean
+    assert undisturbed(lambda: stalled) == stalled
 
 
 def test_the_slowest_turn_does_not_count():
-    turns = [([ms / 1000], 0.0) for ms in (1, 4, 90, 4, 1)]
-    anchor, result = take_turns([Entrant(Scripted(([0.01], 0.0))), Entrant(Scripted(*turns))], Limits(), 1.0)
-    assert (result.median_s, result.anchor_s, anchor.median_s) == pytest.approx((0.002, 0.01, 0.01))
+    assert steady_mean([1, 4, 90, 4, 1]) == pytest.approx(2)
+    assert steady_mean([3]) == pytest.approx(3)
+
+
+@pytest.mark.parametrize(("first", "timed"), [(0.01, [1, 2]), (9, [9, 1])])
+def test_the_first_call_only_warms_up_unless_it_is_long(first, timed):
+    assert time_turn(iter([first, 1, 2]).__next__, TurnLength(0, min_calls=2)).calls == timed
+
+
+def test_functions_take_turns_in_rotating_order():
+    log = []
+    calls = [lambda name=name: log.append(name) for name in "ab"]
+    turns = race_functions(calls, 3, 0, reset=lambda: log.append(" "))
+    assert [turn[0] for turn in "".join(log).split()] == list("baabba")
+    assert [len(each) for each in turns] == [3, 3]

@@ -9,8 +9,8 @@ import pytest
 
 from hotloop.forge.config import parse_config
 from hotloop.forge.generate import generate
+from hotloop.measure.server import Server
 from hotloop.measure.session import Session
-from hotloop.measure.worker import Server
 from hotloop.programs.load import load_program
 from hotloop.programs.suite import open_suite
 from hotloop.schedule.sampling import sample_schedules

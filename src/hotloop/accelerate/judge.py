@@ -10,9 +10,9 @@ from torch import Tensor
 from hotloop.accelerate.part import Part
 from hotloop.accelerate.rounding import OtherRounding, runs, settles_zeros
 from hotloop.accelerate.trials import made_up, trials
-from hotloop.bench.check import tolerances
 from hotloop.importers.fx.spec import Spec
-from hotloop.measure.statistics import timed_turn
+from hotloop.measure.compare import describe, differs, tolerances
+from hotloop.measure.race import race_functions
 
 Call = Callable[..., Sequence[Tensor]]
 _TURNS, _TURN_S = 11, 0.004
@@ -66,23 +66,18 @@ class Judge:
     def race(self, calls: Sequence[Call]) -> list[list[float]]:
         """The seconds of each one's turns. Like PyTorch's operators, a kernel allocates its results."""
         original = made_up(self.part, 0, self.positive)
-        inputs, times = _copies(original), [list[float]() for _ in calls]
-        for turn in range(_TURNS):
-            for n in range(len(calls))[:: 1 if turn % 2 else -1]:
-                for each in self.written:
-                    inputs[each].copy_(original[each])
-                times[n].append(timed_turn(lambda n=n: calls[n](*inputs), _TURN_S))  # type: ignore[misc]
-        return times
+        inputs = _copies(original)
+
+        def restore() -> None:
+            for each in self.written:
+                inputs[each].copy_(original[each])
+
+        return race_functions([partial(call, *inputs) for call in calls], _TURNS, _TURN_S, reset=restore)
 
 
 def _under(mode: OtherRounding, call: Call, *inputs: Any) -> Sequence[Tensor]:
     with mode:
         return call(*inputs)
-
-
-def _same(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Any two NaN are, and two zeros of different signs are not."""
-    return ((a == b) & (np.signbit(a) == np.signbit(b))) | ((a != a) & (b != b))
 
 
 @np.errstate(all="ignore")
@@ -93,7 +88,7 @@ def _fault(
     for number, (result, whole, limits) in enumerate(
         zip(results, expected, tolerances(expected), strict=True)
     ):
-        places = np.flatnonzero(~_is_near(result, whole, limits))
+        places = np.flatnonzero(differs(result, whole, *limits, signed=True))
         got, wanted = result.flat[places], whole.flat[places]
         for run in runs(finite=bool(np.isfinite([got, wanted]).all())):
             if not places.size:
@@ -101,16 +96,8 @@ def _fault(
             left = ~_is_excused(got, wanted, others(run)[number].flat[places], limits)
             places, got, wanted = places[left], got[left], wanted[left]
         if places.size:
-            at = ", ".join(map(str, np.unravel_index(places[0], whole.shape)))
-            return f"output {number}[{at}] is {got[0]!s}, and the reference has {wanted[0]!s}"
+            return describe(f"output {number}", np.unravel_index(places[0], whole.shape), got[0], wanted[0])
     return ""
-
-
-def _is_near(got: np.ndarray, wanted: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
-    if wanted.dtype.kind != "f":
-        return got == wanted
-    close = np.abs(got - wanted) <= limits[0] + limits[1] * np.abs(wanted)
-    return _same(got, wanted) | (close & (got != wanted) & np.isfinite(wanted))
 
 
 def _is_excused(got: np.ndarray, wanted: np.ndarray, other: np.ndarray, limits: tuple[float, float]) -> Any:
@@ -121,4 +108,4 @@ def _is_excused(got: np.ndarray, wanted: np.ndarray, other: np.ndarray, limits: 
     moved = np.where(
         np.isfinite(wanted), within | ~np.isfinite(other), np.isfinite(other) | ~np.isfinite(got)
     )
-    return _is_near(got, other, limits) | (moved & ~_same(other, wanted))
+    return ~differs(got, other, *limits, signed=True) | (moved & differs(other, wanted, signed=True))

@@ -12,8 +12,10 @@ from torch import Tensor
 
 from hotloop.bench.networks.copies import copy_of
 from hotloop.bench.networks.step import Step, tensors_in
+from hotloop.measure.compare import norm_error
+from hotloop.measure.race import race_functions
 from hotloop.measure.schedstat import thread_times, was_busy
-from hotloop.measure.statistics import paired_speedup, timed_turn
+from hotloop.measure.statistics import paired_speedup
 from hotloop.support.errors import HotloopError
 from hotloop.support.results import brief
 
@@ -24,22 +26,13 @@ _TURN_S, _LEAST_TURNS = 0.05, 15
 
 
 def largest_error(results: Sequence[Tensor], expected: Sequence[Tensor]) -> float:
-    """Relative to each array's norm, or a tenth of the typical one, as some gradients are all noise."""
+    """`norm_error` for tensors."""
     if [(each.shape, each.dtype) for each in results] != [(each.shape, each.dtype) for each in expected]:
         return math.inf
-    pairs = [
-        (got.double(), wanted.double())
-        for got, wanted in zip(results, expected, strict=True)
-        if wanted.numel()
-    ]
-    sizes = [float(wanted.nan_to_num(0, 0, 0).square().mean().sqrt()) for _, wanted in pairs]
-    errors = [0.0]
-    for (got, wanted), size in zip(pairs, sizes, strict=True):
-        same = (got == wanted) | (got.isnan() & wanted.isnan())
-        difference = float((got - wanted).masked_fill(same, 0).square().mean().sqrt())
-        scale = max(size, median(sizes) / 10, 1e-300)
-        errors.append(math.inf if math.isnan(difference) else difference / scale)
-    return max(errors)
+    got, wanted = (
+        [each.to_dense().double().numpy(force=True) for each in side] for side in (results, expected)
+    )
+    return norm_error(got, wanted)
 
 
 def compare_steps(
@@ -66,11 +59,10 @@ def compare_steps(
             if each == EAGER:
                 raise HotloopError(f"{name}: raised {brief(error)}. Correct the model.") from error
             rows[each] |= {"status": "failed", "reason": brief(error)}
-    times: dict[str, list[float]] = {each: [] for each in steps if rows[each]["status"] == "ok"}
-    before, end = thread_times(os.getpid()), time.monotonic() + seconds * len(times)
-    while (turn := len(times[EAGER])) < _LEAST_TURNS or time.monotonic() < end:
-        for each in list(times)[:: 1 if turn % 2 else -1]:
-            times[each].append(timed_turn(steps[each], min(_TURN_S, seconds / _LEAST_TURNS)))
+    right = {each: step for each, step in steps.items() if rows[each]["status"] == "ok"}
+    before, turn_s = thread_times(os.getpid()), min(_TURN_S, seconds / _LEAST_TURNS)
+    turns = race_functions(list(right.values()), _LEAST_TURNS, turn_s, seconds * len(right))
+    times = dict(zip(right, turns, strict=True))
     rows[EAGER]["busy"] = was_busy(before)
     for each, own in times.items():
         gain = paired_speedup(times[EAGER], own) if each != EAGER else (1.0, 1.0, 1.0)

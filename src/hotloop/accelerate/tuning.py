@@ -1,11 +1,8 @@
 """Within one budget: lowering parts, having them built, and keeping the kernels that are right and faster."""
 
 import contextlib
-import json
 import os
 import socket
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,14 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-import msgspec
-import psutil
 import torch
 from filelock import FileLock, Timeout
 from msgspec.structs import replace
 from torch.utils._python_dispatch import _disable_current_modes
 
-from hotloop.accelerate import worker
+from hotloop.accelerate.builder import Order, Report, Task, build_kernels
 from hotloop.accelerate.judge import Judge
 from hotloop.accelerate.kernel import Kernel
 from hotloop.accelerate.part import Part
@@ -43,8 +38,8 @@ from hotloop.measure import schedstat
 from hotloop.measure.statistics import paired_speedup
 from hotloop.support.cache import Cache
 from hotloop.support.errors import HotloopError, refuse_machine_fault
-from hotloop.support.files import write_text
 from hotloop.support.results import brief
+from hotloop.support.worker import Lost, Worker, wait
 
 _MARGIN = 1.03
 """The whole interval of a kernel's speedup has to lie above this."""
@@ -142,26 +137,20 @@ def _tune(
         sum(_JUDGE_S + each.part.input_bytes / _JUDGED_BYTES_PER_S for each in prepared), 0.4 * seconds
     )
     tasks = [
-        worker.Task(
-            each.lowered.mlir, [(spec.span, spec.dtype) for spec in each.part.specs], weights[each.part]
-        )
+        Task(each.lowered.mlir, [(spec.span, spec.dtype) for spec in each.part.specs], weights[each.part])
         for each in prepared
     ]
     end = deadline - judging
-    with tempfile.TemporaryDirectory(prefix="hotloop-") as scratch:
-        order = worker.Order(
-            os.getpid(), tasks, torch.get_num_threads(), end, min(search_deadline, end - 0.1 * seconds)
-        )
-        busy = _build(order, folder := Path(scratch))
-        for number, each in enumerate(prepared):
-            reports = [json.loads(file.read_bytes()) for file in sorted(folder.glob(f"{number}.*.json"))]
-            if reports and time.monotonic() < deadline:
-                yield each.part, _judge(each, reports)
-            elif (folder / worker.ERROR).exists():
-                yield each.part, Entry(Record(FAILED, (folder / worker.ERROR).read_text(encoding="utf-8")))
-            else:
-                untried.append(each.part)
-        yield from ((part, late) for part in untried if not busy and not (folder / worker.ERROR).exists())
+    order = Order(tasks, torch.get_num_threads(), end, min(search_deadline, end - 0.1 * seconds))
+    built, error, busy = _build(order)
+    for number, each in enumerate(prepared):
+        if (reports := [report for n, report in built if n == number]) and time.monotonic() < deadline:
+            yield each.part, _judge(each, reports)
+        elif error:
+            yield each.part, Entry(Record(FAILED, error))
+        else:
+            untried.append(each.part)
+    yield from ((part, late) for part in untried if not busy and not error)
 
 
 def _prepare(part: Part) -> _Prepared:
@@ -179,31 +168,20 @@ def _prepare(part: Part) -> _Prepared:
     return _Prepared(part, outputs, lower(part.module.forward, part.inputs, outputs))
 
 
-def _build(order: worker.Order, folder: Path) -> bool:
-    """Returns whether it ran out of time on a busy machine. What stopped it halfway is in `worker.ERROR`."""
-    (folder / "order.json").write_bytes(msgspec.json.encode(order))
-    command = [sys.executable, "-P", "-m", worker.__name__, str(folder)]
-    with (
-        (folder / "log.txt").open("wb") as log,
-        subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as process,
-    ):
-        try:
-            status = process.wait(max(order.deadline - time.monotonic(), 0))
-        except subprocess.TimeoutExpired:
-            return schedstat.waiting_since((0, 0), process.pid) > schedstat.BUSY
-        finally:
-            if process.returncode is None:  # A compiler that ran on would disturb the races.
-                for each in [*psutil.Process(process.pid).children(recursive=True), process]:
-                    with contextlib.suppress(psutil.NoSuchProcess):
-                        each.kill()
-    if status and not (folder / worker.ERROR).exists():
-        last = (folder / "log.txt").read_text(errors="replace").strip().rpartition("\n")[2][:300]
-        write_text(
-            folder / worker.ERROR, f"The process that builds kernels ended with status {status}: {last}"
-        )
-    if (folder / worker.ERROR).exists() and not any(folder.glob("*.opening.json")):
-        raise HotloopError((folder / worker.ERROR).read_text(encoding="utf-8"))
-    return False
+def _build(order: Order) -> tuple[list[Report], str, bool]:
+    """What was built, the error that stopped it halfway, and whether it ran out of time on a busy machine."""
+    with Worker.spawn(build_kernels) as worker:
+        worker.send(order)
+        ended = wait([worker], order.deadline - time.monotonic())
+        busy = not ended and schedstat.waiting_since((0, 0), worker.pid) > schedstat.BUSY
+        answer = worker.receive(0)
+    reports = [each for each in worker.yielded if not isinstance(each, str)]
+    error = "".join(each for each in worker.yielded if isinstance(each, str))
+    if isinstance(answer, Lost) and not answer.timed_out and not error:
+        error = f"The process that builds kernels ended with status {answer.code}: {answer.last_line}"
+    if error and not reports:
+        raise HotloopError(error)
+    return reports, error, busy
 
 
 def _entry(prepared: _Prepared, report: dict) -> Entry:

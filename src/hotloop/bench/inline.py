@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from hotloop.bench.backends.base import Job
-from hotloop.bench.check import check, like
 from hotloop.bench.frontends.choose import choose_frontend, examples
 from hotloop.bench.networks.load import as_inputs
 from hotloop.bench.plugins import load_plugin
 from hotloop.bench.probes import example_tolerances, make_probes
+from hotloop.measure.compare import compare_outputs, like
 from hotloop.measure.machine import available_cpus
 from hotloop.support.errors import HotloopError
 
@@ -51,7 +51,7 @@ class CompiledModel:
                 self._backend.compile()
                 self._backend.load()
             limits = example_tolerances(frontend, self._inputs, self._expected)
-            if fault := check(self(*self._inputs), self._expected, limits)[1]:
+            if fault := compare_outputs(self(*self._inputs), self._expected, limits)[1]:
                 raise HotloopError(
                     f"`{backend}` is wrong on the example inputs: {fault}. Try another backend."
                 )

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from hotloop.bench.backends.base import Backend
-from hotloop.bench.check import first_fault, like, tolerances
 from hotloop.bench.frontends.base import Frontend
+from hotloop.measure.compare import first_fault, like, tolerances
 
 _VALUES = {
     "zeros and negative numbers": (0.0, -2.0, -1.0, 3.0, -0.0, -4.5),
@@ -61,7 +61,7 @@ class Probe:
                 if self.name in ("NaN", "infinities") and got.dtype.kind == "f":
                     # A framework may skip a product with 0, as in masked attention, or order a sum otherwise.
                     right |= np.isnan(got) | (np.isinf(got) & np.isnan(wanted))
-                if fault := first_fault(number, got, wanted, right):
+                if fault := first_fault(number, got, wanted, ~right):
                     return f"with {self.name} among the inputs, {fault}"
         return ""
 

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from hotloop.bench.backends.base import Backend, Job
+from hotloop.bench.entrant import Setting, race
 from hotloop.bench.placement import choose_cpus
 from hotloop.bench.plugins import load_plugin
-from hotloop.bench.process import Process
-from hotloop.bench.race import Entrant, race
 from hotloop.bench.record import LOG, REPRO, Record
+from hotloop.bench.remote import RemoteSteps
 from hotloop.support.errors import HotloopError
 
 _TIMEOUT_S = 3600.0
@@ -62,11 +62,11 @@ def repeat(row: Path) -> str:
             settings["budget"],
         )
 
-        def start(running: bool) -> Process:
+        def start(running: bool) -> RemoteSteps:
             environment = load_plugin("backend", name).environment if running else None
-            return Process(folder / LOG, threads, cpus, node, _TIMEOUT_S, environment)
+            return RemoteSteps(folder / LOG, threads, cpus, node, _TIMEOUT_S, environment)
 
-        entrant = Entrant(name, job, start, record.source["tolerances"])
+        entrant = Setting(name, job, start, record.source["tolerances"])
         try:
             entrant.compile(extra_s=job.budget)
             entrant.load()

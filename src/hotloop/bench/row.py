@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from hotloop.bench.backends.base import TUNING_SPEC, Job
+from hotloop.bench.entrant import Setting, race
 from hotloop.bench.options import Options
 from hotloop.bench.plugins import load_plugin
-from hotloop.bench.process import Failed, Process
-from hotloop.bench.race import Entrant, race
 from hotloop.bench.record import LOG, NAME, NOT_RUN, Record, content_id
+from hotloop.bench.remote import Failed, RemoteSteps
 from hotloop.bench.repro import write_script
 from hotloop.bench.subject import Subject
-from hotloop.measure.race import BUSY
+from hotloop.measure.schedstat import BUSY
 from hotloop.support.errors import HotloopError
 
-Start = Callable[..., Process]
+Start = Callable[..., RemoteSteps]
 _MEASURED = ("compile_s", "load_s", "first_call_ms", "max_abs_error", "peak_mb")
 
 
@@ -35,7 +35,7 @@ class Row:
         self, record: Record, folder: Path, subject: Subject, options: Options, start: Start
     ) -> None:
         self.record, self.folder, self.options = record, folder, options
-        self.entrants: list[Entrant] = []
+        self.entrants: list[Setting] = []
         folder.mkdir()
         try:
             self._enter(subject, start)
@@ -75,11 +75,11 @@ class Row:
             options.keep_steps,
         )
 
-        def begin(running: bool) -> Process:
+        def begin(running: bool) -> RemoteSteps:
             return start(self.folder / LOG, self.backend.environment if running else None)
 
         self.entrants = [
-            Entrant(
+            Setting(
                 record.backend.partition(":")[0],
                 replace(job, variant=variant),
                 begin,
@@ -118,11 +118,11 @@ class Row:
                 entrant.close()
 
     @property
-    def _working(self) -> list[Entrant]:
+    def _working(self) -> list[Setting]:
         return [entrant for entrant in self.entrants if not entrant.failure]
 
     @property
-    def finalists(self) -> list[Entrant]:
+    def finalists(self) -> list[Setting]:
         """The defaults are timed again beside the winner, whose first time was the luckiest of several."""
         if not self.entrants or self.chosen.failure:
             return []
@@ -146,7 +146,7 @@ class Row:
             write_script(self.backend(self.chosen.job), self.chosen.limits)
         self.record.write(self.folder)
 
-    def _fill(self, chosen: Entrant) -> None:
+    def _fill(self, chosen: Setting) -> None:
         record, facts, defaults = self.record, chosen.facts, self.entrants[0]
         if "flags" not in facts:
             facts = facts | asdict(self.backend(chosen.job).planned())
@@ -180,7 +180,7 @@ class Row:
             entrant.close()
 
 
-def _trial(entrant: Entrant) -> dict[str, Any]:
+def _trial(entrant: Setting) -> dict[str, Any]:
     return {
         "name": entrant.job.variant,
         "status": entrant.failure.status

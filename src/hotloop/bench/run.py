@@ -12,12 +12,12 @@ from typing import Any
 from filelock import FileLock
 
 from hotloop.bench import record as records
+from hotloop.bench.entrant import race
 from hotloop.bench.models import Model
 from hotloop.bench.options import Options
 from hotloop.bench.placement import choose_cpus
-from hotloop.bench.process import Process
-from hotloop.bench.race import race
 from hotloop.bench.record import Record
+from hotloop.bench.remote import RemoteSteps
 from hotloop.bench.row import Row
 from hotloop.bench.subject import Subject
 from hotloop.bench.table import TABLE, rows_in, write_table
@@ -69,8 +69,8 @@ def _compare(
     output: Path,
     progress: Progress,
 ) -> list[Row]:
-    def start(log: Path, environment: Mapping[str, str] | None = None) -> Process:
-        return Process(log, options.threads, cpus, options.numa_node, options.timeout, environment)
+    def start(log: Path, environment: Mapping[str, str] | None = None) -> RemoteSteps:
+        return RemoteSteps(log, options.threads, cpus, options.numa_node, options.timeout, environment)
 
     def say(text: str) -> None:
         progress.say(f"{model.label}, {options.threads} thread{'s' * (options.threads > 1)}: {text}")

@@ -11,8 +11,8 @@ from hotloop.bench.backends.base import Job
 from hotloop.bench.frontends.base import MLIR
 from hotloop.bench.models import Model
 from hotloop.bench.options import Options
-from hotloop.bench.process import Failed, Process
 from hotloop.bench.record import LOG, files_id
+from hotloop.bench.remote import Failed, RemoteSteps
 
 
 @dataclass
@@ -28,7 +28,7 @@ class Subject:
 
     @classmethod
     def prepare(
-        cls, model: Model, options: Options, folder: Path, start: Callable[[Path], Process]
+        cls, model: Model, options: Options, folder: Path, start: Callable[[Path], RemoteSteps]
     ) -> "Subject":
         subject, shared = cls(folder, {"name": model.name}), folder / "shared"
         shared.mkdir(parents=True)

@@ -13,8 +13,8 @@ from hotloop.measure.binary import Binary
 from hotloop.measure.build import build
 from hotloop.measure.limits import Limits
 from hotloop.measure.machine import describe_machine
+from hotloop.measure.server import Server
 from hotloop.measure.session import BadReference, Session
-from hotloop.measure.worker import Server
 from hotloop.programs.program import Program
 from hotloop.support.cache import Cache
 from hotloop.support.errors import HotloopError, MachineError, refuse_machine_fault

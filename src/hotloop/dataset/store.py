@@ -12,7 +12,7 @@ from hotloop.codegen.toolchain import find_toolchain
 from hotloop.measure.build import build_key
 from hotloop.measure.limits import Limits
 from hotloop.measure.machine import Machine
-from hotloop.measure.worker import worker_environment
+from hotloop.measure.server import worker_environment
 from hotloop.support.codehash import code_hash
 from hotloop.support.errors import refuse_machine_fault
 from hotloop.support.formats import Format

@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,7 @@ class Kernel:
 
     def __init__(self, binary: Binary | Library, values: Mapping[str, np.ndarray]) -> None:
         start, self._call, self._close = entry_points(binary.path, binary.key)
+        self._binary = binary
         self._values = [
             values[item.name] if item.shape is not None else np.array(values[item.name], item.dtype)
             for item in binary.arguments
@@ -70,6 +72,17 @@ class Kernel:
     def __call__(self) -> float:
         """Runs once and returns the seconds taken."""
         return self._call(self._state, self._pointers)
+
+    def time_nests(self, last: int) -> list[float]:
+        """Runs the top-level statements up to and including `last`, and returns the seconds of each."""
+        seconds = (ctypes.c_double * (last + 1))()
+        self._nests(self._state, self._pointers, seconds, last)
+        return list(seconds)
+
+    @cached_property
+    def _nests(self) -> Any:
+        """Only hotloop's own C has this entry."""
+        return ctypes.CDLL(self._binary.path)[f"{entry_name(self._binary.key)}_nests"]
 
     def close(self) -> None:
         self._close(self._state)

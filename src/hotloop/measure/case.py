@@ -11,21 +11,26 @@ import numpy as np
 
 from hotloop.measure.binary import Binary
 from hotloop.measure.build import build
-from hotloop.measure.compare import SLACK_LIMIT, Expected, bits, typical
+from hotloop.measure.compare import bits, chunks, typical
+from hotloop.measure.expected import Expected
 from hotloop.measure.extremes import keeping_nan
 from hotloop.measure.layout import fill, is_result, layouts_of, scalars_of
-from hotloop.measure.limits import Limits
-from hotloop.measure.runner import ROUNDING, Job
+from hotloop.measure.runner import POISONS, ROUNDING, FirstCall, Job
+from hotloop.measure.server import Context, RemoteRunner
 from hotloop.measure.shared import Shared
+from hotloop.measure.source import Source
 from hotloop.measure.widen import WIDER, widen
-from hotloop.measure.worker import Server, Worker
 from hotloop.support.results import Failure
 
+SLACK_LIMIT = {16: 5e-2, 32: 1e-3, 64: 1e-3}
+"""How far the tolerance can grow where the reference is shown to be that sensitive to rounding."""
+LARGE_BYTES = 2**27
+"""With more than this in arrays, a session saves memory before time."""
 UNCHANGED = Failure("unverifiable", "no argument gets a new value, which verifies nothing")
 
 
 class Case:
-    is_probe = False
+    is_probe = is_ready = False
     is_complete = True
     """False once a whole output is left out of the comparison."""
 
@@ -34,30 +39,24 @@ class Case:
         reference: Binary,
         inputs: Mapping[str, Any],
         symbols: Mapping[str, int],
-        server: Server,
-        limits: Limits,
+        context: Context,
+        is_timed: bool = False,
     ) -> None:
-        self._reference, self._server = reference, server
+        self._reference, self._context, self._is_timed = reference, context, is_timed
+        self.timeout_s = context.limits.reference_timeout_s
         self.scalars = scalars_of(inputs, symbols)
         self.layouts = layouts_of(reference.arguments, self.scalars)
         arrays = {}
         for name, layout in self.layouts.items():
             if not is_result(name):
-                flat = np.empty(layout.elements, layout.dtype)
+                context.seconds_left()
+                arrays[name] = Shared(layout.dtype, layout.elements, resident=is_timed)
+                flat = arrays[name].writable()
                 if layout.elements != np.prod(layout.shape):
                     flat.view(np.uint8)[:] = 0xFF  # So that using the gaps between rows shows.
                 fill(name, layout.view(flat), inputs)
-                arrays[name] = Shared.of(flat)
         others = {name: value for name, value in inputs.items() if name not in arrays} | dict(symbols)
-        self.job = Job(
-            reference,
-            self.layouts,
-            arrays,
-            others,
-            server.threads,
-            limits.reference_timeout_s,
-            limits.memory_mb,
-        )
+        self.job = Job(self.layouts, arrays, others, context.server.threads, context.limits.memory_mb)
         self.expected: dict[str, Expected] = {}
         self.seconds = 0.0
         """The reference's first call."""
@@ -76,40 +75,61 @@ class Case:
 
     @property
     def nbytes(self) -> int:
-        return sum(layout.nbytes for layout in self.layouts.values())
+        return self.job.nbytes
+
+    @property
+    def is_large(self) -> bool:
+        return self.nbytes > LARGE_BYTES
+
+    def build(self, source: Source) -> Binary | Failure:
+        """A variant of the reference."""
+        (binary,) = build([source], deadline=self._context.deadline)
+        self._context.seconds_left()
+        return binary
 
     @cached_property
     def with_numpy_extremes(self) -> "Case | Failure | None":
         """The result where `min` and `max` give NaN as in NumPy, which is right too."""
         source = keeping_nan(self._reference.source)
-        if source is None or isinstance(binary := build([source])[0], Failure):
+        if source is None or isinstance(binary := self.build(source), Failure):
             return None
         other = copy.copy(self)
-        other._reference, other.job = binary, replace(self.job, contender=binary)
+        other._reference, other._is_timed = binary, False
         other.expected, other.zeros, other._loosened = {}, [], False
         failure = other.run_reference()
         return failure if failure and failure.status != "unverifiable" else other
 
-    def run(self, job: Job) -> dict[str, Shared] | Failure:
-        with Worker(self._server, job) as worker:
-            seconds = worker.ask("first_call")
-            if isinstance(seconds, Failure):
-                return seconds
-            self.seconds = self.seconds or seconds
-            targets = {name: Shared(layout.dtype, layout.elements) for name, layout in job.layouts.items()}
-            names = worker.ask("export", targets)
+    def run(
+        self,
+        job: Job,
+        timeout_s: float,
+        poison: int = POISONS[0],
+        binary: Binary | None = None,
+        resident: bool = False,
+    ) -> dict[str, Shared] | Failure:
+        """The results of the reference, or of `binary`, and the arguments that it changed."""
+        with self._context.phases("reference"), RemoteRunner(self._context, job) as runner:
+            contender = binary or self._reference
+            first = runner.ask("first_call", 0, contender, timeout_s, poison, timeout_s=timeout_s)
+            if failure := first.failure if isinstance(first, FirstCall) else first:
+                return failure
+            self.seconds = self.seconds or first.turn.calls[0]
+            targets = {
+                name: Shared(each.dtype, each.elements, resident) for name, each in job.layouts.items()
+            }
+            names = runner.ask("export", 0, targets)
         return names if isinstance(names, Failure) else {name: targets[name] for name in names}
 
     def run_reference(self) -> Failure | None:
         """Fills in `expected`. Fails if the reference does, or if its outputs could verify nothing."""
-        outputs = self.run(self.job)
+        outputs = self.run(self.job, self.timeout_s, resident=self._is_timed)
         if isinstance(outputs, Failure):
             return outputs
         arrays = {name: shared.read() for name, shared in outputs.items()}
         undefined: dict[str, np.ndarray] = {}
         # What was never written is NaN now, or any integer. A run on zeroed memory tells it from real values.
         if any(values.dtype.kind not in "fc" or np.isnan(values).any() for values in arrays.values()):
-            again = self.run(replace(self.job, poison=0))
+            again = self.run(self.job, self.timeout_s, poison=0)
             if isinstance(again, Failure):
                 return again
             for name, values in arrays.items():
@@ -126,7 +146,7 @@ class Case:
         return self._judge(arrays, undefined)
 
     def _judge(self, arrays: Mapping[str, np.ndarray], undefined: Mapping[str, np.ndarray]) -> Failure | None:
-        telling = False
+        telling, self.zeros = False, []
         for name, flat in arrays.items():
             layout = self.layouts[name]
             values = layout.view(flat)
@@ -156,52 +176,71 @@ class Case:
         """
         if self._loosened or not ROUNDING:
             return
-        self._loosened = True
-        job = replace(self.job, timeout_s=5 * self.seconds + 5)
-        up, down = (self.run(replace(job, rounding=ROUNDING[way])) for way in ("up", "down"))
+        up, down = (self._run_again(replace(self.job, rounding=ROUNDING[way])) for way in ("up", "down"))
         if not (isinstance(up, Failure) or isinstance(down, Failure)):
-            self._allow_for(job, up, down)
+            self._allow_for(up, down)
+        self._loosened = True
 
-    def _allow_for(self, job: Job, up: Mapping[str, Shared], down: Mapping[str, Shared]) -> None:
+    def _run_again(self, job: Job, binary: Binary | None = None) -> dict[str, Shared] | Failure:
+        return self.run(job, 5 * self.seconds + 5, binary=binary)
+
+    def _allow_for(self, up: Mapping[str, Shared], down: Mapping[str, Shared]) -> None:
         beyond = []
         for name in self._written:
             expected = self.expected[name]
             if expected.values.dtype.kind in "fc" and name in up and name in down:
                 slack, capped = _slack(expected, up[name].read(), down[name].read())
-                self.expected[name] = replace(expected, slack=Shared.of(slack))
+                self.expected[name] = replace(expected, slack=slack)
                 if capped and expected.values.dtype.name in WIDER:
                     beyond.append(name)
         if beyond:
-            self._add_precise(job, beyond)
+            self._add_precise(beyond)
 
-    def _add_precise(self, job: Job, names: list[str]) -> None:
+    def _add_precise(self, names: list[str]) -> None:
         """Directed rounding overstates the error of a long float32 sum by far. Doubles measure it."""
-        (binary,) = build([widen(self._reference.source)])
+        binary = self.build(widen(self._reference.source))
         if isinstance(binary, Failure):
             return
         layouts = layouts_of(binary.arguments, self.scalars)
-        inputs = {
-            name: Shared.of(item.read().astype(layouts[name].dtype)) for name, item in job.inputs.items()
-        }
-        outputs = self.run(replace(job, contender=binary, layouts=layouts, inputs=inputs))
+        inputs = {name: Shared(layouts[name].dtype, item.elements) for name, item in self.job.inputs.items()}
+        for name, wide in inputs.items():
+            wide.writable()[:] = self.job.inputs[name].read()
+        outputs = self._run_again(replace(self.job, layouts=layouts, inputs=inputs), binary)
         for name in names:
             if not isinstance(outputs, Failure) and name in outputs:
-                expected = self.expected[name]
-                values, precise = expected.values.read(), outputs[name].read()
-                with np.errstate(all="ignore"):
-                    # Further apart, it is no longer the same result with less rounding.
-                    near = np.abs(precise - values) <= 0.25 * np.abs(values)
-                self.expected[name] = replace(expected, precise=Shared.of(np.where(near, precise, values)))
+                values, precise = self.expected[name].values.read(), outputs[name].writable()
+                for part in chunks(values.size):
+                    with np.errstate(all="ignore"):
+                        # Further apart, it is no longer the same result with less rounding.
+                        near = np.abs(precise[part] - values[part]) <= 0.25 * np.abs(values[part])
+                    precise[part] = np.where(near, precise[part], values[part])
+                self.expected[name] = replace(self.expected[name], precise=outputs[name])
 
 
-def _slack(expected: Expected, up: np.ndarray, down: np.ndarray) -> tuple[np.ndarray, bool]:
+def sample(elements: int) -> slice:
+    """All of a flat array, or enough of a large one for a median."""
+    return slice(None, None, elements // 2**20 | 1)
+
+
+@np.errstate(all="ignore")
+def _slack(expected: Expected, up: np.ndarray, down: np.ndarray) -> tuple[Shared, bool]:
     """Absolute tolerances, and whether the limit on them was reached."""
-    values = expected.values.read()
-    with np.errstate(all="ignore"):
-        spread = np.nan_to_num(np.maximum(np.abs(up - values), np.abs(down - values)), posinf=0)
-        # Two runs can agree on an element by chance, so none counts as better than the median one.
-        slack = 4 * np.maximum(spread, np.median(spread))
-        if np.mean(np.abs(up - down) > np.abs(up + down)) > 0.25:
-            return slack, False  # Even the signs depend on rounding: a residual, with no digit to keep.
-        limit = SLACK_LIMIT[bits(values.dtype)] * (np.abs(values) + expected.scale)
-        return np.fmin(slack, limit), bool((slack > limit).any())
+    values, some = expected.values.read(), sample(up.size)
+
+    def spread(part: slice) -> np.ndarray:
+        distances = (np.abs(other[part] - values[part]) for other in (up, down))
+        return np.nan_to_num(np.maximum(*distances), posinf=0)
+
+    # Two runs can agree on an element by chance, so none counts as better than the median one.
+    least = np.median(spread(some))
+    # Where even the signs depend on rounding, it is a residual, with no digit to keep.
+    is_residual = np.mean(np.abs(up[some] - down[some]) > np.abs(up[some] + down[some])) > 0.25
+    shared, capped = Shared(values.real.dtype, values.size), False
+    slack = shared.writable()
+    for part in chunks(values.size):
+        slack[part] = 4 * np.maximum(spread(part), least)
+        if not is_residual:
+            limit = SLACK_LIMIT[bits(values.dtype)] * (np.abs(values[part]) + expected.scale)
+            capped |= bool((slack[part] > limit).any())
+            slack[part] = np.fmin(slack[part], limit)
+    return shared, capped

@@ -1,117 +1,141 @@
-"""Whether an output matches the reference's: integers exactly, floats within a tolerance."""
+"""Whether outputs match the reference's: integers exactly, floats within a tolerance."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Sequence
+from statistics import median
+from typing import Any
 
 import numpy as np
 
-from hotloop.measure.layout import Layout
-from hotloop.measure.memory import same_bytes
-from hotloop.measure.shared import Shared
-from hotloop.support.results import Failure
-
-TOLERANCE = {16: 4e-3, 32: 1e-5, 64: 1e-10}
+KERNEL_TOLERANCE = {16: 4e-3, 32: 1e-5, 64: 1e-10}
 """By bits of precision; relative to the element's magnitude plus the array's median magnitude."""
-SLACK_LIMIT = {16: 5e-2, 32: 1e-3, 64: 1e-3}
-"""How far the tolerance can grow where the reference is shown to be that sensitive to rounding."""
+MODEL_TOLERANCE = {16: 2e-2, 32: 1e-4, 64: 1e-9}
+"""Ten times a single kernel's, or five for float16, because errors add up over a model's layers."""
 
 _CHUNK = 2**15
-
-
-@dataclass(frozen=True)
-class Expected:
-    """One array as the reference left it. All parts are flat, with any gaps between rows."""
-
-    values: Shared
-    scale: float = 0.0
-    undefined: Shared | None = None
-    """True where the reference writes nothing."""
-    slack: Shared | None = None
-    """Further absolute tolerance, from the reference's own sensitivity to rounding."""
-    precise: Shared | None = None
-    """The result in double precision. Whatever lies between it and `values` is right too."""
-    signed: bool = False
-    """Whether a zero must have the same sign."""
-
-
-@dataclass(frozen=True)
-class Mismatch(Failure):
-    """An element differs from the reference's."""
-
-
-@dataclass(frozen=True)
-class Inexact(Mismatch):
-    """Finite floats differ by more than the tolerance, which slack might yet explain."""
 
 
 def bits(dtype: np.dtype) -> int:
     return min(np.finfo(dtype).bits, 64)
 
 
+def chunks(elements: int, size: int = _CHUNK) -> Iterator[slice]:
+    """Parts of a flat array whose temporaries stay in the cache, however large it is."""
+    return (slice(start, start + size) for start in range(0, elements, size))
+
+
 def typical(values: np.ndarray) -> float:
     """The median magnitude of the finite, non-zero elements. One huge element must not excuse the rest."""
-    for step in (values.size // 4099 | 1, 1):
-        sizes = np.abs(values[::step])
-        sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
-        if sizes.size:
-            return float(np.partition(sizes, (sizes.size - 1) // 2)[(sizes.size - 1) // 2])
-    return 0.0
+
+    def magnitudes(part: np.ndarray) -> np.ndarray:
+        return np.abs(part[np.isfinite(part) & (part != 0)])
+
+    sizes = magnitudes(values[:: values.size // 4099 | 1])
+    if not sizes.size:
+        sizes = np.concatenate([sizes, *(magnitudes(values[part]) for part in chunks(values.size))])
+    middle = (sizes.size - 1) // 2
+    return float(np.partition(sizes, middle)[middle]) if sizes.size else 0.0
 
 
-class Checker:
-    """An expectation mapped into this process."""
+@np.errstate(all="ignore")
+def differs(
+    got: np.ndarray,
+    wanted: np.ndarray,
+    absolute: Any = 0.0,
+    relative: float = 0.0,
+    *,
+    signed: bool = False,
+    precise: np.ndarray | None = None,
+) -> np.ndarray:
+    """For each element, whether it is wrong. NaN and each infinity must be where `wanted` has them.
 
-    def __init__(self, name: str, layout: Layout, expected: Expected) -> None:
-        self.name, self.layout, self.scale = name, layout, expected.scale
-        self.signed = expected.signed
-        self.values = expected.values.read()
-        self.undefined, self.slack, self.precise = (
-            part.read() if part else None for part in (expected.undefined, expected.slack, expected.precise)
+    `absolute` is a number or an array. With `signed`, a zero must have the same sign. Whatever lies between
+    `wanted` and `precise` is right too.
+    """
+    if wanted.dtype.kind == got.dtype.kind == "b":
+        return got.view(np.uint8) != wanted.view(np.uint8)
+    if wanted.dtype.kind not in "fc":
+        return got != wanted
+    error = np.abs(got - wanted)
+    if precise is not None:
+        error = np.minimum(error, (error + np.abs(got - precise) - np.abs(wanted - precise)) / 2)
+    right = (error <= np.abs(wanted) * relative + absolute) & np.isfinite(wanted)
+    if not right.all():
+        right |= (got == wanted) | (np.isnan(got) & np.isnan(wanted))
+        if wanted.dtype.kind == "c":  # Which of its parts is infinite, and which NaN, has no meaning.
+            right |= ~np.isfinite(got) & ~np.isfinite(wanted)
+    if signed and wanted.dtype.kind == "f":
+        right &= (wanted != 0) | (got != 0) | (np.signbit(got) == np.signbit(wanted))
+    return ~right
+
+
+def describe(name: str, index: Sequence[Any], got: Any, wanted: Any) -> str:
+    return f"{name}[{', '.join(map(str, index))}] is {got!s}, and the reference has {wanted!s}"
+
+
+def first_fault(number: int, got: np.ndarray, wanted: np.ndarray, wrong: np.ndarray) -> str:
+    """For a model's output with this number. Empty if nothing is `wrong`."""
+    if not wrong.any():
+        return ""
+    at = np.unravel_index(np.argmax(wrong), wanted.shape)
+    return describe(f"output {number}", at, got[at], wanted[at])
+
+
+def tolerances(expected: Sequence[np.ndarray], chosen: float | None = None) -> list[tuple[float, float]]:
+    """The absolute and relative tolerance of a model's outputs. The first follows from the typical size."""
+    relative = [
+        (chosen or MODEL_TOLERANCE[bits(each.dtype)]) if each.dtype.kind == "f" else 0.0 for each in expected
+    ]
+    return [
+        (share and share * typical(each.ravel()), share)
+        for each, share in zip(expected, relative, strict=True)
+    ]
+
+
+def like(result: Any, expected: np.ndarray) -> np.ndarray:
+    """MLIR's integers have no sign, and DaCe has no 0-d arrays."""
+    array = np.asarray(result)
+    if {array.dtype.kind, expected.dtype.kind} == {"i", "u"} and array.itemsize == expected.itemsize:
+        array = array.view(expected.dtype)
+    return array.reshape(()) if (array.shape, expected.shape) == ((1,), ()) else array
+
+
+@np.errstate(all="ignore")
+def compare_outputs(
+    results: Sequence[Any], expected: Sequence[np.ndarray], limits: Sequence[Sequence[float]]
+) -> tuple[float | None, str]:
+    """The largest absolute error between finite values, and what is wrong if anything is."""
+    if len(results) != len(expected):
+        return None, f"it returns {len(results)} arrays, and the reference {len(expected)}"
+    largest, fault = 0.0, ""
+    for number, (result, wanted, limit) in enumerate(zip(results, expected, limits, strict=True)):
+        got = like(result, wanted)
+        if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
+            return None, f"output {number} is {got.dtype} {got.shape}, not {wanted.dtype} {wanted.shape}"
+        wide = got.astype(float), wanted.astype(float)
+        errors = np.abs(wide[0] - wide[1])
+        largest = max(largest, float(np.max(errors, where=np.isfinite(errors), initial=0)))
+        wrong = differs(*wide, limit[0], limit[1]) if limit[1] else got != wanted
+        fault = fault or first_fault(number, got, wanted, wrong)
+    return largest, fault
+
+
+@np.errstate(all="ignore")
+def norm_error(results: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> float:
+    """The largest error relative to an array's norm, or to a tenth of the typical one if that is more.
+
+    It suits a whole training step, in which one rounding moves a whole gradient and some are all noise.
+    """
+
+    def norm(values: np.ndarray) -> float:
+        return math.sqrt(np.mean(np.square(np.abs(values))))
+
+    pairs = [(got, wanted) for got, wanted in zip(results, expected, strict=True) if wanted.size]
+    sizes = [norm(np.nan_to_num(wanted, posinf=0, neginf=0)) for _, wanted in pairs]
+    errors = [0.0]
+    for (got, wanted), size in zip(pairs, sizes, strict=True):
+        difference = norm(np.where(differs(got, wanted), got - wanted, 0))
+        errors.append(
+            math.inf if math.isnan(difference) else difference / max(size, median(sizes) / 10, 1e-300)
         )
-
-    def check(self, actual: np.ndarray, precision: int = 64) -> Failure | None:
-        """`precision` gives the bits that `actual` was computed with, where those are fewer than it has."""
-        if same_bytes(actual, self.values):
-            return None
-        for start in range(0, actual.size, _CHUNK):
-            part = slice(start, start + _CHUNK)
-            with np.errstate(all="ignore"):
-                wrong = self._wrong(actual[part], part, precision)
-            if self.undefined is not None:
-                wrong &= ~self.undefined[part]
-            if wrong.any():
-                return self._describe(actual, start + int(wrong.argmax()))
-        return None
-
-    def _wrong(self, actual: np.ndarray, part: slice, precision: int) -> np.ndarray:
-        values = self.values[part]
-        if values.dtype.kind == "b":
-            return actual.view(np.uint8) != values.view(np.uint8)
-        if values.dtype.kind not in "fc":
-            return actual != values
-        tolerance = TOLERANCE[min(bits(values.dtype), precision)]
-        allowed = np.abs(values) * tolerance + (tolerance * self.scale + np.finfo(values.dtype).tiny)
-        if self.slack is not None:
-            allowed = allowed + self.slack[part]
-        error = np.abs(actual - values)
-        if self.precise is not None:
-            precise = self.precise[part]
-            error = np.minimum(error, (error + np.abs(actual - precise) - np.abs(values - precise)) / 2)
-        right = (error <= allowed) & np.isfinite(values)
-        if not right.all():
-            right |= (actual == values) | (np.isnan(actual) & np.isnan(values))
-            if values.dtype.kind == "c":  # Which of its parts is infinite, and which NaN, has no meaning.
-                right |= ~np.isfinite(actual) & ~np.isfinite(values)
-        if self.signed and values.dtype.kind == "f":
-            right &= (values != 0) | (actual != 0) | (np.signbit(actual) == np.signbit(values))
-        return ~right
-
-    def _describe(self, actual: np.ndarray, position: int) -> Failure:
-        got, wanted = actual[position], self.values[position]
-        marks = np.zeros(actual.size, bool)
-        marks[position] = True
-        found = np.argwhere(np.ndarray(self.layout.shape, bool, marks, strides=self.layout.strides))
-        if not len(found):
-            return Failure("wrong", f"it writes into the gaps between the elements of {self.name}")
-        reason = f"{self.name}[{', '.join(map(str, found[0]))}] is {got!s}, and the reference has {wanted!s}"
-        inexact = actual.dtype.kind in "fc" and np.isfinite(got) and np.isfinite(wanted)
-        return (Inexact if inexact else Mismatch)("wrong", reason)
+    return max(errors)

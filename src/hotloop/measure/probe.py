@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from hotloop.measure.case import Case
-from hotloop.measure.runner import Job
+from hotloop.measure.case import Case, sample
+from hotloop.measure.compare import chunks
+from hotloop.measure.expected import Expected
 from hotloop.measure.shared import Shared
 from hotloop.support.results import Failure
 
@@ -25,21 +26,29 @@ class ProbeCase(Case):
     def _judge(self, arrays: Mapping[str, np.ndarray], undefined: Mapping[str, np.ndarray]) -> Failure | None:
         return None
 
-    def _allow_for(self, job: Job, up: Mapping[str, Shared], down: Mapping[str, Shared]) -> None:
+    def _allow_for(self, up: Mapping[str, Shared], down: Mapping[str, Shared]) -> None:
         for name, expected in list(self.expected.items()):
-            values = expected.values.read()
-            others = [(run.get(name) or job.inputs[name]).read() for run in (up, down)]
-            with np.errstate(all="ignore"):
-                moved = [(other != values) & ((other == other) | (values == values)) for other in others]
-                unstable = moved[0] | moved[1]
-                if values.dtype.kind in "fc":
-                    spread = np.where(unstable, np.maximum(*(np.abs(other - values) for other in others)), 0)
-                    unstable &= ~(spread < _UNSTABLE * (np.abs(values) + expected.scale))
-                    spread[unstable] = 0
-                    expected = replace(
-                        expected, slack=Shared.of(_SLACK * np.maximum(spread, np.median(spread)))
-                    )
-            if unstable.mean() > _UNSTABLE:
-                unstable[:], self.is_complete = True, False
-            undefined = unstable | expected.undefined.read() if expected.undefined else unstable
-            self.expected[name] = replace(expected, undefined=Shared.of(undefined))
+            others = [(run.get(name) or self.job.inputs[name]).read() for run in (up, down)]
+            self.expected[name] = self._loosened_by(expected, others)
+
+    @np.errstate(all="ignore")
+    def _loosened_by(self, expected: Expected, others: list[np.ndarray]) -> Expected:
+        values, undefined = expected.values.read(), Shared(bool, expected.values.elements)
+        slack = Shared(values.real.dtype, values.size) if values.dtype.kind in "fc" else None
+        unstable, spread = undefined.writable(), slack.writable() if slack else None
+        for part in chunks(values.size):
+            own, (up, down) = values[part], (other[part] for other in others)
+            moved = [(other != own) & ((other == other) | (own == own)) for other in (up, down)]
+            unstable[part] = moved[0] | moved[1]
+            if spread is not None:
+                distance = np.where(unstable[part], np.maximum(np.abs(up - own), np.abs(down - own)), 0)
+                unstable[part] &= ~(distance < _UNSTABLE * (np.abs(own) + expected.scale))
+                spread[part] = np.where(unstable[part], 0, distance)
+        if spread is not None:
+            np.maximum(spread, np.median(spread[sample(spread.size)]), out=spread)
+            spread *= _SLACK
+        if unstable.mean() > _UNSTABLE:
+            unstable[:], self.is_complete = True, False
+        if expected.undefined:
+            unstable |= expected.undefined.read()
+        return replace(expected, slack=slack, undefined=undefined)

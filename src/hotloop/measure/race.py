@@ -1,108 +1,176 @@
-"""The fair comparison: contenders take turns on the same inputs, each in a process of its own."""
+"""Timing in turns, for kernels and models, in this process or in workers.
 
+A shared machine changes its speed by half from one second to the next. Times taken one after another
+would differ by as much, so programs that are to be compared take short turns within the same moments.
+"""
+
+import math
+import os
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from itertools import accumulate
+from dataclasses import dataclass
 from statistics import median
+from typing import Any, NamedTuple
 
-from hotloop.measure.limits import Limits
-from hotloop.measure.schedstat import BUSY
-from hotloop.measure.turns import undisturbed_turn
-from hotloop.measure.worker import Worker
-from hotloop.support.results import Failure
+from hotloop.measure.schedstat import thread_times, waiting_since
 
-TURN = Limits(min_repeats=1, seconds=0.01)
-HEATS = 3
-"""Where memory and threads happen to lie differs between processes, so a race starts over with new ones."""
-__all__ = ["BUSY", "HEATS", "TURN", "Race"]
+STALLED = 0.2
+"""Where threads wait for a CPU for this share of a turn, it says little about the program."""
+_SETTLING_S = 0.1
+_FAR_BEHIND = 4
 
 
-class Race:
-    """`start` gives a named contender's worker, with its outputs checked; `check` checks them again."""
+@dataclass(frozen=True)
+class TurnLength:
+    seconds: float
+    """Calls are timed for this long, within the two bounds on their number."""
+    min_calls: int = 1
+    max_calls: int = 10_000
+    max_seconds: float = math.inf
+    """After this long, a turn ends even with fewer than `min_calls`."""
+    warm_up_s: float = 0.0
+    """Untimed calls come first, at least one, since the others have had the caches."""
+    long_call_s: float = 0.05
+    """A first call that is longer warms itself up, and counts."""
 
-    def __init__(
-        self,
-        names: Sequence[str],
-        start: Callable[[str], Worker | Failure],
-        check: Callable[[Worker], Failure | None],
-    ) -> None:
-        self._start, self._check = start, check
-        self._samples: dict[str, list[float]] = {name: [] for name in names}
-        self._failures: dict[str, Failure] = {}
-        self._spent = dict.fromkeys(names, 0.0)
-        self._rounds = 0
-        self._waiting: dict[str, list[float]] = {name: [] for name in names}
+
+class Turn(NamedTuple):
+    calls: list[float]
+    """The seconds of each."""
+    waiting: float = 0.0
+    """The share of the time for which threads were ready but had no CPU."""
+    nests: tuple[float, ...] = ()
+    """The median seconds of each loop nest, where they were timed separately."""
+
+
+def time_turn(call: Callable[[], float], length: TurnLength) -> Turn:
+    """One turn in this process. `call` gives its own seconds, so that it can leave its preparations out."""
+    clock, pid = time.perf_counter, os.getpid()
+    before, begin = thread_times(pid), clock()
+    calls = [call()]
+    if calls[0] <= length.long_call_s:
+        while clock() < begin + length.warm_up_s:
+            call()
+        before, begin = thread_times(pid), clock()
+        calls = [call()]
+    while len(calls) < length.max_calls and (spent := clock() - begin) < length.max_seconds:
+        if len(calls) >= length.min_calls and spent >= length.seconds:
+            break
+        calls.append(call())
+    return Turn(calls, waiting_since(before, pid, clock() - begin))
+
+
+def seconds_of(call: Callable[[], Any]) -> float:
+    begin = time.perf_counter()
+    call()
+    return time.perf_counter() - begin
+
+
+def undisturbed(take_turn: Callable[[], Turn | None]) -> Turn | None:
+    """Linux may wake two threads on one CPU. Each call then lasts a time slice, until it moves one."""
+    patience = time.monotonic() + _SETTLING_S
+    while (turn := take_turn()) and turn.waiting > STALLED and time.monotonic() < patience:
+        pass
+    return turn
+
+
+class Entrant:
+    """One program in a race."""
+
+    def __init__(self) -> None:
+        self.turns: list[Turn] = []
+
+    def take_turn(self) -> Turn | None:
+        """None if it has failed, which takes it out of the race."""
+        raise NotImplementedError
+
+    @property
+    def medians(self) -> list[float]:
+        """The calls of a turn share its moment, so these are the samples for `statistics.speedup`."""
+        return [median(turn.calls) for turn in self.turns]
+
+    @property
+    def calls(self) -> list[float]:
+        return [seconds for turn in self.turns for seconds in turn.calls]
 
     @property
     def waiting(self) -> float:
-        """The share of a typical turn for which the unluckiest contender's threads had no CPU."""
-        return max((median(shares) for shares in self._waiting.values() if shares), default=0.0)
+        """That of a typical turn."""
+        return median(turn.waiting for turn in self.turns) if self.turns else 0.0
 
-    def run(self, seconds: float, min_rounds: int) -> dict[str, list[float] | Failure]:
+
+class Race:
+    """The entrants take turns in rotating order. Their earlier turns are forgotten."""
+
+    def __init__(self, entrants: Sequence[Entrant]) -> None:
+        self._running, self._round = list(entrants), 0
+        self._spent = dict.fromkeys(entrants, 0.0)
+        for entrant in entrants:
+            entrant.turns = []
+
+    def run(
+        self,
+        rounds: int,
+        until: float = -math.inf,
+        *,
+        paired: bool = True,
+        is_done: Callable[[Any], bool] = lambda _: False,
+        after_turn: Callable[[Any], None] = lambda _: None,
+    ) -> None:
+        """Goes on until each entrant has had `rounds` turns or `is_done`, and `time.monotonic()` is `until`.
+
+        Unless turns are `paired`, a far slower entrant then sits out rounds, to leave the close ones enough.
+        """
+        while running := [entrant for entrant in self._running if not is_done(entrant)]:
+            owed = [entrant for entrant in running if len(entrant.turns) < rounds]
+            if not owed and time.monotonic() >= until:
+                return
+            allowance = math.inf if paired else _FAR_BEHIND * min(self._spent[each] for each in running)
+            self._round += 1
+            first = self._round % len(running)
+            for entrant in running[first:] + running[:first]:
+                if entrant in owed or self._spent[entrant] <= allowance:
+                    seconds = self._turn(entrant)
+                    after_turn(entrant)
+                    # Nor do the turns that it is owed use up the time of the others.
+                    if not paired and entrant in owed and self._is_far_behind(entrant):
+                        until += seconds
+
+    def _turn(self, entrant: Entrant) -> float:
         begin = time.monotonic()
-        workers: dict[str, Worker] = {}
-        with ExitStack() as stack:
-            for later in reversed(range(HEATS)):
-                quick = _quickest(self._line_up(workers, stack), seconds / (4 * HEATS))
-                now = time.monotonic()
-                # Starting and checking a slow contender must not leave the others without time.
-                left = max(begin + seconds - now, seconds / 2 * (later + 1) / HEATS)
-                self._heat(workers, now + left / (later + 1), 1 if later else min_rounds)
-                for name in [name for name in workers if name in quick or not later]:
-                    with workers.pop(name) as worker:
-                        if name not in self._failures and (failure := self._check(worker)):
-                            self._failures[name] = failure
-        return {name: self._failures.get(name) or samples for name, samples in self._samples.items()}
-
-    def _line_up(self, workers: dict[str, Worker], stack: ExitStack) -> dict[str, float]:
-        """Starts those that are missing, and says how long each took."""
-        seconds = {}
-        for name in [name for name in self._samples if name not in self._failures and name not in workers]:
-            begin = time.monotonic()
-            worker = self._start(name)
-            if isinstance(worker, Failure):
-                self._failures[name] = worker
-            else:
-                workers[name] = stack.enter_context(worker)
-                worker.pause()
-                seconds[name] = time.monotonic() - begin
+        if turn := entrant.take_turn():
+            entrant.turns.append(turn)
+        else:
+            self._running.remove(entrant)
+        self._spent[entrant] += (seconds := time.monotonic() - begin)
         return seconds
 
-    def _heat(self, workers: dict[str, Worker], end: float, min_rounds: int) -> None:
-        while names := [name for name in self._samples if name in workers and name not in self._failures]:
-            short = [name for name in names if len(self._samples[name]) < min_rounds]
-            if not short and time.monotonic() >= end:
-                return
-            # A far slower contender sits out rounds, or it would leave the close ones too few.
-            allowance = 4 * min(self._spent[name] for name in names)
-            self._rounds += 1
-            first = self._rounds % len(names)
-            for name in names[first:] + names[:first]:
-                if name in short or self._spent[name] <= allowance:
-                    begin = time.monotonic()
-                    self._turn(name, workers[name])
-                    # Nor do the turns that it is owed use up their time.
-                    if name in short and self._is_far_behind(name):
-                        end += time.monotonic() - begin
-
-    def _is_far_behind(self, name: str) -> bool:
-        latest = [samples[-1] for samples in self._samples.values() if samples]
-        return bool(self._samples[name]) and self._samples[name][-1] > 4 * min(latest)
-
-    def _turn(self, name: str, worker: Worker) -> None:
-        begin = time.monotonic()
-        samples, waiting = undisturbed_turn(worker, TURN)
-        self._waiting[name].append(waiting)
-        self._spent[name] += time.monotonic() - begin
-        if isinstance(samples, Failure):
-            self._failures[name] = samples
-        else:
-            self._samples[name].append(median(samples))
+    def _is_far_behind(self, entrant: Entrant) -> bool:
+        latest = {each: median(each.turns[-1].calls) for each in self._running if each.turns}
+        return entrant in latest and latest[entrant] > _FAR_BEHIND * min(latest.values())
 
 
-def _quickest(seconds: dict[str, float], allowed: float) -> set[str]:
-    """Those that can start again within the allowed time. The others keep their process."""
-    names = sorted(seconds, key=seconds.__getitem__)
-    totals = accumulate(seconds[name] for name in names)
-    return {name for name, total in zip(names, totals, strict=True) if total < allowed}
+class _Function(Entrant):
+    def __init__(self, call: Callable[[], Any], length: TurnLength, reset: Callable[[], Any]) -> None:
+        super().__init__()
+        self._call, self._length, self._reset = call, length, reset
+
+    def take_turn(self) -> Turn:
+        self._reset()
+        return time_turn(lambda: seconds_of(self._call), self._length)
+
+
+def race_functions(
+    calls: Sequence[Callable[[], Any]],
+    rounds: int,
+    turn_s: float,
+    seconds: float = 0.0,
+    reset: Callable[[], Any] = lambda: None,
+) -> list[list[float]]:
+    """For each function the medians of its turns, ready for `statistics.paired_speedup`.
+
+    The race lasts at least `rounds` rounds and `seconds`, and `reset` is called before each turn.
+    """
+    entrants = [_Function(call, TurnLength(turn_s), reset) for call in calls]
+    Race(entrants).run(rounds, time.monotonic() + seconds)
+    return [entrant.medians for entrant in entrants]

@@ -1,25 +1,31 @@
-"""What a worker process does with its one contender: run it, check it, time it."""
+"""What a worker does with the contenders that it is given: run them, check them, time them."""
 
 import ctypes
+import os
 import platform
+import re
 import signal
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from hotloop.measure.binary import Binary, Kernel
-from hotloop.measure.compare import Checker, Expected, Inexact, bits
+from hotloop.measure.compare import bits
+from hotloop.measure.expected import Checker, Expected, Inexact
 from hotloop.measure.layout import Layout, is_result
-from hotloop.measure.limits import Limits
 from hotloop.measure.memory import Guarded, keep_heap, limit_growth, poisoned_heap, same_bytes
 from hotloop.measure.python import PythonKernel
+from hotloop.measure.race import Turn, TurnLength, time_turn
+from hotloop.measure.schedstat import thread_times, waiting_since
 from hotloop.measure.shared import Shared
 from hotloop.programs.program import NumpyReference
-from hotloop.support.results import Failure
+from hotloop.support.results import Failure, brief
 
 Contender = Binary | NumpyReference
 
@@ -30,150 +36,185 @@ ROUNDING = {
 }.get(platform.machine(), {})
 """The arguments of C's fesetround."""
 
-WARM_UP = 0.3
-"""As a share of the time for which calls are timed."""
-LONG_CALL = 10
-"""A call of this many times that time warms itself up."""
+POISONS = (0xFF, 0x7F, 0xFE)
+"""As floats: NaN, huge, and hugely negative. A sum, a maximum and a minimum each notice one of them."""
+_BLAS_SPINS_S = 0.1
+_THREADED_LIBRARY = re.compile(rb"/lib[\w-]*(?:omp|blas|mkl|blis)[^/\n]*$", re.MULTILINE)
 
 
 def is_peer(contender: Contender) -> bool:
     return isinstance(contender, NumpyReference) and contender.compiler is not None
 
 
+def uses_blas(contender: Contender) -> bool:
+    return isinstance(contender, NumpyReference) or "blas" in str(contender.source.environments)
+
+
 @dataclass(frozen=True)
 class Job:
-    contender: Contender
+    """What all the contenders in one worker share."""
+
     layouts: Mapping[str, Layout]
     inputs: Mapping[str, Shared]
     others: Mapping[str, Any]
     """Scalars, symbols, and any arrays that only the NumPy reference takes."""
     threads: int
-    timeout_s: float
     memory_mb: int
-    poison: int = 0xFF
-    """The byte that results and the heap start as. 0xFF makes NaNs."""
     rounding: int = 0
     serial: bool = False
     """One thread runs the parallel loops, so that the result cannot depend on who comes first."""
-    expected: Mapping[str, Expected] = field(default_factory=dict)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(layout.nbytes for layout in self.layouts.values())
+
+
+class FirstCall(NamedTuple):
+    turn: Turn
+    failure: Failure | None
+    check_s: float
+
+
+@dataclass
+class _Loaded:
+    kernel: Kernel | PythonKernel
+    timeout_s: float
+    precision: int
+    uses_blas: bool
+    changed: list[str]
+    """The arguments that have to be restored after it has run."""
 
 
 class Runner:
-    """The parent calls these methods by name. Each returns its result or a Failure."""
+    """The parent calls these methods by name. The contenders, which it numbers, run on the same arrays."""
 
-    def __init__(self, job: Job) -> None:
+    def __call__(self, method: str, *arguments: Any) -> Any:
+        try:
+            return getattr(self, method)(*arguments)
+        except Exception as error:  # The user's NumPy code can raise anything.
+            return Failure("out_of_memory" if isinstance(error, MemoryError) else "crash", brief(error))
+
+    def set_up(self, job: Job) -> None:
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
         self.job = job
         self.buffers = {name: Guarded(layout) for name, layout in job.layouts.items()}
         self.inputs = {name: shared.read() for name, shared in job.inputs.items()}
-        self.checkers = self._checkers(job.expected)
-        self.changed = list(self.inputs)
-        self.last_s = 0.0
-        # Peers reorder arithmetic more freely than we do, and must not lose a comparison for that.
-        self.precision = 32 if is_peer(job.contender) else 64
-        self.kernel: Kernel | PythonKernel
+        views = {name: job.layouts[name].view(item.flat) for name, item in self.buffers.items()}
+        self.values = {**job.others, **views}
+        self.checkers: dict[str, Checker] = {}
+        self.loaded: dict[int, _Loaded] = {}
+        self._latest: _Loaded | None = None
+        self._is_partial = False
+        self._pools: dict[frozenset[bytes], ThreadpoolController] = {}
+        if job.rounding:
+            ctypes.CDLL("libm.so.6").fesetround(job.rounding)  # Before any thread starts, as they inherit it.
 
-    def first_call(self) -> float | Failure:
-        """Loads the contender and runs it on poisoned memory."""
-        job = self.job
+    def expect(self, expected: Mapping[str, Expected]) -> None:
+        self.checkers = {name: Checker(name, self.job.layouts[name], item) for name, item in expected.items()}
+
+    def first_call(self, number: int, contender: Contender, timeout_s: float, poison: int) -> FirstCall:
+        """Loads the contender, and runs it with results and a heap that are full of the byte `poison`."""
+        job, blas = self.job, uses_blas(contender)
         for name in self.buffers.keys() - self.inputs.keys():
             flat = self.buffers[name].flat
             if name in self.checkers and flat.dtype.kind in "iu":
                 np.invert(self.checkers[name].values, out=flat)  # Any fixed integer might be the right one.
             else:
-                flat.view(np.uint8)[:] = job.poison
-        self._restore()
-        values = {
-            **job.others,
-            **{name: job.layouts[name].view(item.flat) for name, item in self.buffers.items()},
-        }
+                flat.view(np.uint8)[:] = poison
+        self._restore(blas)
         # Threads reserve stacks, and OpenBLAS buffers, which they hardly touch.
-        blas = isinstance(job.contender, NumpyReference) or "blas" in str(job.contender.source.environments)
         limit_growth(job.memory_mb + job.threads * (272 if blas else 16))
-        if job.rounding:
-            ctypes.CDLL("libm.so.6").fesetround(job.rounding)  # Before any thread starts, as they inherit it.
-        if isinstance(job.contender, NumpyReference):
+        kernel: Kernel | PythonKernel
+        if isinstance(contender, NumpyReference):
             keep_heap()  # It allocates its results, where an SDFG is given warm buffers.
-            self.kernel = PythonKernel(job.contender, values)
-            self._call()
+            turn = _once(kernel := PythonKernel(contender, self.values), timeout_s)
         else:
-            with poisoned_heap(job.poison):
-                self.kernel = Kernel(job.contender, values)
+            with poisoned_heap(poison):
+                kernel = Kernel(contender, self.values)
                 if job.serial:
                     threadpool_limits(1)
-                self._call()
-        self.changed = [
-            name for name in self.inputs if not same_bytes(self.buffers[name].flat, self.inputs[name])
-        ]
-        return (None if job.serial else self._check_threads()) or self.check() or self.last_s
+                turn = _once(kernel, timeout_s)
+        changed = [name for name in self.inputs if not same_bytes(self.buffers[name].flat, self.inputs[name])]
+        # Peers reorder arithmetic more freely than we do, and must not lose a comparison for that.
+        precision = 32 if is_peer(contender) else 64
+        self._latest = self.loaded[number] = _Loaded(kernel, timeout_s, precision, blas, changed)
+        self._is_partial = False
+        threads, begin = None if job.serial else self._check_threads(), time.monotonic()
+        failure = threads or self.check(number)
+        return FirstCall(turn, failure, time.monotonic() - begin)
 
-    def last_call(self) -> float:
-        return self.last_s
-
-    def check(self, expected: Mapping[str, Expected] | None = None) -> Failure | None:
-        """Compares the outputs of the last call, from now on with `expected` if that is given."""
-        if expected:
-            self.checkers = self._checkers(expected)
+    def check(self, number: int) -> Failure | None:
+        """Compares the outputs of its latest call. It is called again if the arrays do not hold them."""
+        latest = self.loaded[number]
+        if self._is_partial or latest is not self._latest:
+            self._restore(latest.uses_blas)
+            _limited(latest.kernel, latest.timeout_s)
+            self._latest, self._is_partial = latest, False
         for name, buffer in self.buffers.items():
             if not buffer.intact():
                 return Failure("wrong", f"it writes outside {name}")
         inexact = None
         for name, checker in self.checkers.items():
-            if isinstance(self.kernel, PythonKernel) and is_result(name):
-                failure = self._check_returned(checker, self.kernel.returned)
+            if isinstance(latest.kernel, PythonKernel) and is_result(name):
+                failure = self._check_returned(checker, latest.kernel.returned, latest.precision)
             else:
-                failure = checker.check(self.buffers[name].flat, self.precision)
+                failure = checker.check(self.buffers[name].flat, latest.precision)
             if failure and not isinstance(failure, Inexact):
                 return failure
             inexact = inexact or failure
         return inexact
 
-    def export(self, targets: Mapping[str, Shared]) -> list[str]:
+    def export(self, number: int, targets: Mapping[str, Shared]) -> list[str]:
         """Hands over the results and the arguments that changed, and names them."""
-        names = [name for name in self.buffers if name in self.changed or name not in self.inputs]
+        changed = self.loaded[number].changed
+        names = [name for name in self.buffers if name in changed or name not in self.inputs]
         for name in names:
             targets[name].write(self.buffers[name].flat)
         return names
 
-    def sample(self, limits: Limits) -> list[float]:
-        """Warms up, then times calls on restored inputs."""
-        warm = time.perf_counter() + WARM_UP * limits.seconds
-        while self.last_s < LONG_CALL * limits.seconds and time.perf_counter() < warm:
-            self._restore()
-            self._call()
-        samples: list[float] = []
-        begin = time.perf_counter()
-        while len(samples) < limits.max_repeats:
-            self._restore()
-            samples.append(self._call())
-            spent = time.perf_counter() - begin
-            if spent >= limits.max_seconds or (
-                len(samples) >= limits.min_repeats and spent >= limits.seconds
-            ):
-                break
-        return samples
+    def turn(self, number: int, length: TurnLength, last_nest: int | None) -> Turn:
+        """Times calls on restored inputs. With `last_nest`, they time each nest up to that one."""
+        loaded, nests = self.loaded[number], list[list[float]]()
 
-    def _checkers(self, expected: Mapping[str, Expected]) -> dict[str, Checker]:
-        return {name: Checker(name, self.job.layouts[name], item) for name, item in expected.items()}
+        def run_nests() -> float:
+            assert isinstance(loaded.kernel, Kernel) and last_nest is not None
+            nests.append(loaded.kernel.time_nests(last_nest))
+            return sum(nests[-1])
 
-    def _restore(self) -> None:
-        for name in self.changed:
+        def call() -> float:
+            self._restore(loaded.uses_blas)
+            self._latest = loaded
+            return _limited(loaded.kernel if last_nest is None else run_nests, loaded.timeout_s)
+
+        self._is_partial = last_nest is not None
+        turn = time_turn(call, length)
+        return turn._replace(nests=tuple(map(median, zip(*nests[-len(turn.calls) :], strict=True))))
+
+    def unload(self, number: int) -> None:
+        """Frees its temporaries. The library stays, as OpenMP's threads may still be running its code."""
+        if isinstance(kernel := self.loaded.pop(number).kernel, Kernel):
+            kernel.close()
+
+    def _restore(self, for_blas: bool) -> None:
+        if self._latest and self._latest.uses_blas and not for_blas:
+            time.sleep(_BLAS_SPINS_S)  # Its idle threads would take CPUs from OpenMP's.
+        for name in self._latest.changed if self._latest else self.inputs:
             np.copyto(self.buffers[name].flat, self.inputs[name])
 
-    def _call(self) -> float:
-        signal.setitimer(signal.ITIMER_REAL, self.job.timeout_s)  # SIGALRM ends the process.
-        self.last_s = max(self.kernel(), 1e-9)
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        return self.last_s
-
     def _check_threads(self) -> Failure | None:
-        for pool in threadpool_info():
+        # Looking for thread pools takes longer than a small kernel's whole measurement.
+        libraries = frozenset(_THREADED_LIBRARY.findall(Path("/proc/self/maps").read_bytes()))
+        if libraries not in self._pools:
+            self._pools[libraries] = ThreadpoolController()
+        for pool in self._pools[libraries].info():
             # A BLAS may be serial or stop at the number of CPUs; it must never take more than its share.
             count = pool["num_threads"]
             if count > self.job.threads or (pool["user_api"] == "openmp" and count < self.job.threads):
                 return Failure("wrong", f"{pool['prefix']} has {count} threads instead of {self.job.threads}")
         return None
 
-    def _check_returned(self, checker: Checker, returned: Any) -> Failure | None:
+    def _check_returned(self, checker: Checker, returned: Any, precision: int) -> Failure | None:
         results = returned if isinstance(returned, tuple | list) else () if returned is None else (returned,)
         index = int(checker.name.removeprefix("__return").lstrip("_") or 0)
         if index >= len(results):
@@ -187,4 +228,17 @@ class Runner:
         layout.view(flat)[...] = value.reshape(layout.shape)
         if flat.dtype.kind not in "fc" and not np.array_equal(layout.view(flat).ravel(), value.ravel()):
             return Failure("wrong", f"{checker.name} has values that do not fit the reference's {flat.dtype}")
-        return checker.check(flat, min(bits(value.dtype) if value.dtype.kind in "fc" else 64, self.precision))
+        return checker.check(flat, min(bits(value.dtype) if value.dtype.kind in "fc" else 64, precision))
+
+
+def _limited(call: Callable[[], float], timeout_s: float) -> float:
+    signal.setitimer(signal.ITIMER_REAL, timeout_s)  # SIGALRM ends the process.
+    seconds = call()
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    return max(seconds, 1e-9)
+
+
+def _once(call: Callable[[], float], timeout_s: float) -> Turn:
+    before = thread_times(os.getpid())
+    seconds = _limited(call, timeout_s)
+    return Turn([seconds], waiting_since(before, os.getpid(), seconds))

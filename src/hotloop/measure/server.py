@@ -1,67 +1,152 @@
-"""The process that workers are forked from: `python -m hotloop.measure.server SOCKET PARENT`.
+"""The parent's side of the workers that run contenders."""
 
-It has NumPy imported and never loads a candidate, so each worker starts clean within milliseconds.
-"""
-
-import gc
+import math
 import os
-import resource
-import select
 import signal
-import socket
-import sys
-import traceback
-from multiprocessing.connection import Connection
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
 
-from hotloop.measure.runner import Runner
-from hotloop.support.lifetime import die_with
-from hotloop.support.results import Failure, brief
+from hotloop.measure.expected import Expected
+from hotloop.measure.limits import Limits
+from hotloop.measure.phases import Phases
+from hotloop.measure.runner import Job, Runner
+from hotloop.support.errors import KILLED, HotloopError
+from hotloop.support.results import Failure
+from hotloop.support.worker import Lost, Worker
 
-
-def serve(control: socket.socket, parent: int) -> None:
-    """Two descriptors ask for a new worker; a process id asks to end that worker and report its status."""
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
-    gc.freeze()
-    server = os.getpid()
-    # Forks of the parent can hold the socket open after its death, so the parent is watched as well.
-    while os.getppid() == parent:
-        if not select.select([control], [], [], 1.0)[0]:
-            continue
-        message, descriptors, _, _ = socket.recv_fds(control, 64, 2)
-        if not message:
-            return
-        if not descriptors:
-            os.kill(int(message), signal.SIGKILL)
-            answer = os.waitstatus_to_exitcode(os.waitpid(int(message), 0)[1])
-        elif (answer := os.fork()) == 0:
-            try:
-                control.close()
-                die_with(server)
-                os.dup2(descriptors[1], 2)
-                work(Connection(descriptors[0]))
-            except BaseException:
-                traceback.print_exc()
-            finally:
-                os._exit(1)
-        for descriptor in descriptors:
-            os.close(descriptor)
-        control.send(str(answer).encode())
+_THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+_GRACE_S = 30.0
+"""Workers end their own overlong calls. The parent steps in only if one hangs elsewhere."""
 
 
-def work(connection: Connection) -> None:
-    """Takes a job, and from then on calls of its Runner's methods."""
-    runner = None
-    while True:
-        job, method, arguments = connection.recv()
+class OutOfTime(Exception):
+    """The session's deadline came before a step had ended. That says nothing about the program."""
+
+
+def worker_environment(threads: int) -> dict[str, str]:
+    """The user's own settings, such as OMP_PROC_BIND, except for whatever changes the number of threads."""
+    inherited = {name: value for name, value in os.environ.items() if name != "OMP_THREAD_LIMIT"}
+    return inherited | dict.fromkeys(_THREAD_COUNTS, str(threads)) | {"OMP_DYNAMIC": "false"}
+
+
+class Server:
+    """A worker that never loads a program, so that its clones start clean. Sessions can share one."""
+
+    def __init__(self, threads: int) -> None:
+        if threads < 1:
+            raise HotloopError(f"The number of threads is {threads}. Give 1 or more.")
+        self.threads = threads
+        self._worker = self._spawn()
+
+    def _spawn(self) -> Worker:
+        return Worker.spawn(Runner(), worker_environment(self.threads))
+
+    def clone(self) -> Worker:
+        if isinstance(worker := self._worker.clone(), Lost):
+            self._worker = self._spawn()
+            worker = self._worker.clone()
+        if isinstance(worker, Lost):
+            raise HotloopError(f"The worker does not start ({worker.last_line}). Install hotloop again.")
+        return worker
+
+    def close(self) -> None:
+        self._worker.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Context:
+    """What all the steps of one session share."""
+
+    def __init__(self, server: Server, limits: Limits, phases: Phases) -> None:
+        self.server, self.limits, self.phases = server, limits, phases
+        self.deadline = math.inf
+        self._awake: Worker | None = None
+
+    def wake(self, worker: Worker | None) -> None:
+        """Stops the one that ran before, so that at most one worker has threads that could spin."""
+        if worker is not self._awake:
+            if self._awake:
+                self._awake.pause()
+            if worker:
+                worker.resume()
+            self._awake = worker
+
+    def seconds_left(self) -> float:
+        """Raises OutOfTime if there are none."""
+        if (left := self.deadline - time.monotonic()) <= 0:
+            raise OutOfTime
+        return left
+
+
+class RemoteRunner:
+    """A Runner in a worker of its own, with the arrays of one job."""
+
+    def __init__(self, context: Context, job: Job) -> None:
+        self._context, self._job = context, job
+        self._worker = context.server.clone()
+        self._is_set_up = False
+        self._expected: dict[str, Expected] = {}
+        self.loads = 0
+        """How many contenders it has been given."""
+
+    @property
+    def is_open(self) -> bool:
+        return self._worker.is_open
+
+    def ask(self, method: str, *arguments: Any, timeout_s: float = 0.0, seconds: float = 0.0) -> Any:
+        """What a Runner's method gives, or a Failure. It takes `seconds`, and calls of up to `timeout_s`."""
+        if not self._is_set_up:
+            self._is_set_up = True
+            if failure := self.ask("set_up", self._job):
+                return failure
+        patience, left = seconds + 3 * timeout_s + _GRACE_S, self._context.seconds_left()
+        self._context.wake(self._worker)
+        answer = self._worker.call(method, *arguments, timeout=min(patience, left))
+        if not isinstance(answer, Lost):
+            return answer
+        if answer.code is not None:
+            return self._cause_of_death(answer.code, answer.last_line, timeout_s)
+        if left < patience:
+            raise OutOfTime
+        return Failure("timeout", f"no answer within {patience:.3g} s")
+
+    def expect(self, expected: Mapping[str, Expected]) -> Failure | None:
+        """Checks compare with these arrays from now on."""
+        if expected == self._expected:
+            return None
+        self._expected = dict(expected)
+        return self.ask("expect", expected)
+
+    def _cause_of_death(self, code: int, message: str, timeout_s: float) -> Failure:
+        if code == -signal.SIGALRM:
+            return Failure("timeout", f"one call took more than {timeout_s:.3g} s")
+        if "bad_alloc" in message:
+            return Failure("out_of_memory", f"it needs more than {self._job.memory_mb} MB")
+        if -code in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            return Failure("crash", KILLED)
+        cause = f"{signal.strsignal(-code)} (signal {-code})" if code < 0 else f"it exited with status {code}"
+        return Failure("crash", f"{cause}: {message}" if message else cause)
+
+    def temporaries(self) -> int:
+        """The bytes that it holds beyond the job's arrays."""
         try:
-            runner = runner or Runner(job)
-            answer = getattr(runner, method)(*arguments)
-        except Exception as error:  # The user's NumPy code can raise anything.
-            answer = Failure("out_of_memory" if isinstance(error, MemoryError) else "crash", brief(error))
-        connection.send(answer)
+            resident, shared = map(int, Path(f"/proc/{self._worker.pid}/statm").read_text().split()[1:3])
+        except (OSError, ValueError):
+            return 0
+        return max((resident - shared) * os.sysconf("SC_PAGE_SIZE") - self._job.nbytes, 0)
 
+    def close(self) -> None:
+        self._worker.close()
 
-if __name__ == "__main__":
-    serve(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2]))
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,12 +1,9 @@
-"""Timings of calls in this process, their noise, and a speedup with its interval."""
+"""The noise of timings, and a speedup with its interval."""
 
-import time
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-
-_LONG_CALL_S = 0.05
 
 
 class Speedup(NamedTuple):
@@ -30,20 +27,9 @@ def speedup(baseline: Sequence[float], contender: Sequence[float], confidence: f
         np.median(random.choice(samples, (2000, len(samples))), axis=1) for samples in (baseline, contender)
     )
     low, high = np.quantile(before / after, [(1 - confidence) / 2, (1 + confidence) / 2])
-    ratio = float(np.median(baseline) / np.median(contender))
-    return Speedup(ratio, min(float(low), ratio), max(float(high), ratio))
+    return Speedup(float(np.median(baseline) / np.median(contender)), float(low), float(high))
 
 
 def paired_speedup(baseline: Sequence[float], contender: Sequence[float]) -> Speedup:
     """For turns that were taken side by side: the median of their ratios, from which drift cancels."""
     return speedup([before / after for before, after in zip(baseline, contender, strict=True)], [1.0])
-
-
-def timed_turn(call: Callable[[], Any], seconds: float) -> float:
-    """The median of as many calls as fit. The first only warms the caches, unless it is long and alone."""
-    times, end = list[float](), time.perf_counter() + seconds
-    while len(times) < (1 if times and times[0] > _LONG_CALL_S else 2) or time.perf_counter() < end:
-        begin = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - begin)
-    return float(np.median(times[1:] or times))

@@ -9,7 +9,7 @@ from pathlib import Path
 from hotloop.costmodel.hardware import Hardware
 from hotloop.costmodel.predict import SHIPPED, CostModel
 from hotloop.measure.machine import Machine, describe_machine
-from hotloop.measure.race import BUSY
+from hotloop.measure.schedstat import BUSY
 from hotloop.programs.program import Program
 from hotloop.schedule.draft import Target
 from hotloop.schedule.plan import Planner

@@ -8,9 +8,9 @@ from torch.nn import functional
 import hotloop
 from hotloop.bench.backends.base import Job
 from hotloop.bench.backends.iree import IreeCpu
-from hotloop.bench.check import like
 from hotloop.bench.frontends.choose import choose_frontend
 from hotloop.bench.frontends.mlirfile import MlirSource
+from hotloop.measure.compare import like
 from hotloop.measure.mlir import as_plain_loops
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

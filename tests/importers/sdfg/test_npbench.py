@@ -6,8 +6,8 @@ import pytest
 
 from hotloop.codegen.sdfg import emit
 from hotloop.importers.sdfg import lift
+from hotloop.measure.server import Server
 from hotloop.measure.session import Session
-from hotloop.measure.worker import Server
 from hotloop.programs.suite import open_suite
 
 CHECKOUT = os.environ.get("HOTLOOP_TEST_NPBENCH")

@@ -15,7 +15,7 @@ from hotloop.bench.backends.iree import IreeCpu
 from hotloop.bench.frontends.mlirfile import parse_type
 from hotloop.importers.mlir.entry import as_main
 from hotloop.importers.mlir.parsing import operations
-from hotloop.measure.statistics import timed_turn
+from hotloop.measure.race import race_functions
 from hotloop.support.errors import HotloopError
 
 _SECONDS = 0.05
@@ -78,4 +78,4 @@ def micros_of(module: str, threads: int) -> float | None:
             return None
         backend.load()
         placed = backend.place(arrays)
-        return 1e6 * timed_turn(lambda: backend.run(placed), _SECONDS)
+        return 1e6 * race_functions([lambda: backend.run(placed)], 1, _SECONDS)[0][0]

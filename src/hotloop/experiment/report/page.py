@@ -14,7 +14,7 @@ from hotloop.experiment.report.run import Run
 from hotloop.experiment.report.table import CONTENDERS, KERNEL, mean_by_mode, mean_speedup, where_it_ran
 from hotloop.experiment.report.templating import template
 from hotloop.experiment.report.traces import where_time_goes
-from hotloop.measure.race import BUSY
+from hotloop.measure.schedstat import BUSY
 
 _MACHINE = [
     "cpu",

@@ -1,18 +1,15 @@
-"""The process in which a frontend or a backend works. It imports a framework only once it is confined."""
+"""What a frontend or a backend does in its worker. A framework is imported only once that is confined."""
 
 import contextlib
 import faulthandler
 import gc
-import os
 import random
 import re
-import resource
 import sys
 import time
 import traceback
 from collections.abc import Iterator
 from dataclasses import asdict
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -21,16 +18,28 @@ from hotloop.bench.frontends.base import MLIR
 from hotloop.bench.placement import confine, cpus_in_use
 from hotloop.bench.plugins import load_plugin
 from hotloop.bench.record import NOT_RUN
-from hotloop.measure.schedstat import thread_times, waiting_since
+from hotloop.measure.race import Turn, TurnLength, time_turn
 from hotloop.programs.pyfile import describe
 from hotloop.support.errors import HotloopError
-from hotloop.support.lifetime import die_with
 
-_LONG_CALL_S, _MOST_CALLS = 0.5, 10_000
+_LONG_CALL_S = 0.5
 
 
-class Worker:
-    fastest_s = peak = 0.0
+class Steps:
+    def __init__(self, cpus: tuple[int, ...], node: int | None) -> None:
+        self._cpus, self._node, self._is_confined, self.peak = cpus, node, False, 0.0
+
+    def __call__(self, step: str, *arguments: Any) -> tuple[tuple[str, str] | None, Any]:
+        """The status and the reason if the step fails, and else its result."""
+        try:
+            if not self._is_confined:
+                faulthandler.enable()
+                confine(self._cpus, self._node)
+                self._is_confined = True
+            return None, getattr(self, step)(*arguments)
+        except (Exception, SystemExit) as error:
+            traceback.print_exc()
+            return _failure(step, error), None
 
     def examine(
         self, model: Any, inputs: Path | None, folder: Path, tolerance: float | None
@@ -95,10 +104,10 @@ class Worker:
 
     def check(self, limits: Any) -> tuple[float | None, str]:
         """The latest call's results."""
-        from hotloop.bench.check import check
+        from hotloop.measure.compare import compare_outputs
 
         with self._unmeasured():
-            return check(self.results, self.job.arrays("expected"), limits)
+            return compare_outputs(self.results, self.job.arrays("expected"), limits)
 
     def probe(self) -> str:
         """What is wrong away from the example, if anything is."""
@@ -118,19 +127,16 @@ class Worker:
         gc.collect()
         gc.freeze()
 
-    def turn(self, seconds: float) -> tuple[list[float], float]:
-        """The time of each call, and the share of their time for which threads waited for a CPU."""
-        run, inputs, clock, samples = self.backend.run, self.inputs, time.perf_counter, list[float]()
-        if self.fastest_s < _LONG_CALL_S:
-            run(inputs)  # The others have had the caches.
-        before, end = thread_times(os.getpid()), clock() + seconds
-        while not samples or (clock() < end and len(samples) < _MOST_CALLS):
-            self.results = None
+    def turn(self, seconds: float) -> Turn:
+        run, inputs, clock = self.backend.run, self.inputs, time.perf_counter
+
+        def call() -> float:
+            self.results = None  # Freeing the last results is not part of this call.
             begin = clock()
             self.results = run(inputs)
-            samples.append(clock() - begin)
-        self.fastest_s = min(samples)
-        return samples, waiting_since(before, os.getpid())
+            return clock() - begin
+
+        return time_turn(call, TurnLength(seconds, long_call_s=_LONG_CALL_S))
 
     def peak_mb(self) -> float:
         found = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
@@ -164,25 +170,3 @@ def _failure(step: str, error: BaseException) -> tuple[str, str]:
         return "unavailable", f"{error}. docs/install.md lists the extras."
     cause = str(error) if isinstance(error, HotloopError) else f"{step} raised {describe(error)}"
     return "unsupported" if "unsupported" in cause else "failed", cause
-
-
-def main() -> None:
-    die_with(int(sys.argv[2]))
-    faulthandler.enable()
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    connection, worker = Connection(int(sys.argv[1])), Worker()
-    placement = connection.recv()
-    while True:
-        step, arguments = connection.recv()
-        try:
-            if placement:
-                confine(*placement)
-                placement = None
-            connection.send((None, getattr(worker, step)(*arguments)))
-        except (Exception, SystemExit) as error:
-            traceback.print_exc()
-            connection.send((_failure(step, error), None))
-
-
-if __name__ == "__main__":
-    main()

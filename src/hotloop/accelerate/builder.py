@@ -1,23 +1,19 @@
-"""The process that builds kernels, so that DaCe and the compiler stay out of the model's.
+"""Building kernels. It runs in a worker, so that DaCe and the compiler stay out of the model's process.
 
 Every part first gets the tuner's opening schedule, which takes a second. The rest goes into searches.
 """
 
 import json
 import os
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 
 from hotloop.support.errors import HotloopError
-from hotloop.support.files import write_json, write_text
-from hotloop.support.lifetime import die_with
 
 if TYPE_CHECKING:
     from hotloop.measure.binary import Binary
@@ -25,7 +21,6 @@ if TYPE_CHECKING:
 
 _SHORTEST_SEARCH_S = 8.0
 """Less goes into setting up and verifying."""
-ERROR = "error.txt"
 FLAGS = (
     "-fno-fast-math -fno-math-errno -fno-trapping-math -fsigned-zeros -fno-reciprocal-math -ffp-contract=off"
 )
@@ -41,13 +36,16 @@ class Task(msgspec.Struct):
 
 
 class Order(msgspec.Struct):
-    parent: int
     tasks: list[Task]
     """The most promising first."""
     threads: int
     deadline: float
     search_deadline: float
     """Both on `time.monotonic`."""
+
+
+Report = tuple[int, dict[str, Any]]
+"""A task's number, and its kernel or its `failure`."""
 
 
 def shares(weights: Sequence[float], seconds: float) -> list[float]:
@@ -95,16 +93,15 @@ def _survives(binary: "Binary") -> Iterator[Any]:
     yield binary
 
 
-def _report(path: Path, binary: "Binary", schedule: str, sdfg: str) -> None:
+def _report(binary: "Binary", schedule: str, sdfg: str) -> dict[str, Any]:
     from hotloop.schedule.schedule import Schedule
 
     files = {"schedule.json": Schedule.parse(schedule).to_json("part"), "tuned.sdfg": sdfg}
     names = [argument.name for argument in binary.arguments]
-    write_json(path, {"library": binary.path, "symbol": binary.key, "arguments": names, "files": files})
+    return {"library": binary.path, "symbol": binary.key, "arguments": names, "files": files}
 
 
-def _open_all(order: Order, folder: Path) -> list[int]:
-    """Returns the tasks that now have a kernel."""
+def _open_all(order: Order) -> Iterator[Report]:
     import hotloop.measure.mlir
     import hotloop.schedule.plan  # noqa: F401  Once here, and not in every fork.
     from hotloop.measure.build import precompile_header
@@ -112,7 +109,6 @@ def _open_all(order: Order, folder: Path) -> list[int]:
     from hotloop.support.results import Failure
 
     precompile_header()
-    built = []
     for first in range(0, len(order.tasks), 3 * jobs()):
         batch, seconds = order.tasks[first : first + 3 * jobs()], order.deadline - time.monotonic()
         results = run_tasks([partial(_opening, task, order.threads) for task in batch], seconds)
@@ -121,14 +117,12 @@ def _open_all(order: Order, folder: Path) -> list[int]:
             if not isinstance(binary, Failure):
                 binary = run_tasks([partial(_survives, binary)], seconds)[0][-1]
             if not isinstance(binary, Failure):
-                _report(folder / f"{number}.opening.json", binary, *values[0])
-                built.append(number)
+                yield number, _report(binary, *values[0])
             elif time.monotonic() < order.deadline:
-                write_json(folder / f"{number}.opening.json", {"failure": binary.reason})
-    return built
+                yield number, {"failure": binary.reason}
 
 
-def _search(order: Order, numbers: list[int], folder: Path) -> None:
+def _search(order: Order, numbers: list[int]) -> Iterator[Report]:
     from hotloop.measure.mlir import built
     from hotloop.search.budget import Budget
     from hotloop.search.options import Options
@@ -141,12 +135,7 @@ def _search(order: Order, numbers: list[int], folder: Path) -> None:
             result = tune_program(
                 partial(_program, order.tasks[number]), options, Budget(budget), auto_optimize=False
             )
-            _report(
-                folder / f"{number}.searched.json",
-                built(result.sdfg, "part.mlir"),
-                result.schedule,
-                result.sdfg_json,
-            )
+            yield number, _report(built(result.sdfg, "part.mlir"), result.schedule, result.sdfg_json)
         except HotloopError as error:
             print(f"The search for part {number} failed, so its opening schedule stays: {error}")
 
@@ -159,15 +148,14 @@ def _round_like_pytorch() -> None:
     os.environ.update(DACE_compiler_cpu_args=flags)  # Each new thread loads its settings again.
 
 
-def _serve(folder: Path) -> None:
-    order = msgspec.json.decode((folder / "order.json").read_bytes(), type=Order)
-    die_with(order.parent)
+def build_kernels(order: Order) -> Iterator[Report | str]:
+    """Reports each kernel as soon as it is built. A string is the error that ended the work."""
     _round_like_pytorch()
+    built = []
     try:
-        _search(order, _open_all(order, folder), folder)
+        for number, report in _open_all(order):
+            yield number, report
+            built += [number] * ("failure" not in report)
+        yield from _search(order, built)
     except HotloopError as error:
-        write_text(folder / ERROR, str(error))
-
-
-if __name__ == "__main__":
-    _serve(Path(sys.argv[1]))
+        yield str(error)

@@ -1,4 +1,4 @@
-"""Backends take short turns, so that a change in the machine's speed reaches them all."""
+"""A backend in the race of a comparison."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -7,26 +7,31 @@ from typing import Any
 
 from hotloop.bench.backends.base import Job
 from hotloop.bench.plugins import load_plugin
-from hotloop.bench.process import Failed, Process
+from hotloop.bench.remote import Failed, RemoteSteps
+from hotloop.measure.race import Entrant, Race, Turn
 from hotloop.measure.statistics import Speedup, noise, speedup
 
 ROUNDS = 15
 
 
 @dataclass(eq=False)
-class Entrant:
+class Setting(Entrant):
     """One backend with one of its settings."""
 
     backend: str
     job: Job
-    start: Callable[[bool], Process]
+    start: Callable[[bool], RemoteSteps]
     """Its argument says whether the process is to run the model."""
     limits: Sequence[Sequence[float]]
     facts: dict[str, Any] = field(default_factory=dict)
     failure: Failed | None = None
-    process: Process | None = None
-    turns: list[list[float]] = field(default_factory=list)
-    waiting: list[float] = field(default_factory=list)
+    process: RemoteSteps | None = None
+    turns: list[Turn] = field(default_factory=list)
+    seconds: float = 0.0
+    """Of all its turns in a race."""
+
+    def take_turn(self) -> Turn | None:
+        return self.ask("turn", self.seconds / ROUNDS, extra_s=self.seconds)
 
     def ask(self, step: str, *arguments: Any, extra_s: float = 0.0) -> Any:
         """None once it has failed."""
@@ -75,29 +80,25 @@ class Entrant:
 
     @property
     def medians_ms(self) -> list[float]:
-        return [1e3 * median(turn) for turn in self.turns]
+        return [1e3 * seconds for seconds in self.medians]
 
     def timing(self) -> dict[str, Any]:
-        calls = [seconds for turn in self.turns for seconds in turn]
+        calls = self.calls
         return {
             "median_ms": median(self.medians_ms),
             "spread": noise(calls),
             "calls": len(calls),
             "turn_medians_ms": self.medians_ms,
-            "waiting": median(self.waiting),
+            "waiting": self.waiting,
         }
 
-    def over(self, other: "Entrant") -> Speedup:
+    def over(self, other: "Setting") -> Speedup:
         """Calls within a turn share its moment, so the turns are the samples."""
         return speedup(other.medians_ms, self.medians_ms)
 
 
-def race(entrants: Sequence[Entrant], seconds: float) -> None:
+def race(entrants: Sequence[Setting], seconds: float) -> None:
     """Each is timed for about `seconds` in all."""
     for entrant in entrants:
-        entrant.turns, entrant.waiting = [], []
-    for number in range(ROUNDS):
-        for entrant in entrants if number % 2 else entrants[::-1]:
-            if turn := entrant.ask("turn", seconds / ROUNDS, extra_s=seconds):
-                entrant.turns.append(turn[0])
-                entrant.waiting.append(turn[1])
+        entrant.seconds = seconds
+    Race(entrants).run(ROUNDS)
