@@ -142,15 +142,15 @@ def _tune(
     ]
     end = deadline - judging
     order = Order(tasks, torch.get_num_threads(), end, min(search_deadline, end - 0.1 * seconds))
-    built, error, busy = _build(order)
+    built, fault, busy = _build(order)
     for number, each in enumerate(prepared):
         if (reports := [report for n, report in built if n == number]) and time.monotonic() < deadline:
             yield each.part, _judge(each, reports)
-        elif error:
-            yield each.part, Entry(Record(FAILED, error))
+        elif fault:
+            yield each.part, Entry(Record(FAILED, fault))
         else:
             untried.append(each.part)
-    yield from ((part, late) for part in untried if not busy and not error)
+    yield from ((part, late) for part in untried if not busy and not fault)
 
 
 def _prepare(part: Part) -> _Prepared:
