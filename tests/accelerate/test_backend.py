@@ -314,7 +314,9 @@ def test_no_race_runs_under_the_watcher_of_a_first_call(monkeypatch):
 
 def test_a_budget_that_is_used_up_is_remembered_until_it_grows(monkeypatch):
     orders, inputs = [], (torch.randn(3, 5), torch.randn(5))
-    monkeypatch.setattr(tuning, "_build", lambda order, _: orders.append(order.deadline - time.monotonic()))
+    monkeypatch.setattr(
+        tuning, "_build", lambda order: orders.append(order.deadline - time.monotonic()) or ([], "", False)
+    )
     for budget in (100, 100, 200):
         torch.compiler.reset()
         torch.compile(chain, backend="hotloop", options={"budget": budget})(*inputs)

@@ -12,6 +12,7 @@ from hotloop.measure.limits import Limits
 from hotloop.measure.server import OutOfTime
 from hotloop.measure.session import Session
 from hotloop.measure.source import NAME
+from hotloop.support.cache import Cache
 
 QUICK = Limits(seconds=0.001, timeout_s=3600)
 LOOP = "for (long i = 0; i < N; ++i)"
@@ -85,6 +86,29 @@ def test_verification_has_a_new_worker_for_each_seed(session, binaries, log):
 def test_the_reference_runs_once_for_each_seed(session, binaries, log):
     assert [session.verify(binaries["other"], (0, 1, 2)) for _ in range(2)] == [None, None]
     assert len(processes(log, "right")) == 2
+
+
+def test_a_slow_references_outputs_serve_later_sessions(session, binaries, server, log, monkeypatch):
+    monkeypatch.setattr("hotloop.measure.case.BUSY", 1)
+
+    def runs(program, threads=2):
+        log.write_text("")
+        with Session(
+            program, binaries["very slow"], threads, QUICK, server=server if threads == 2 else None
+        ) as later:
+            assert later.reference_s >= 0.3
+            assert [later.measure(binaries[name]).status for name in ("right", "no results")] == [
+                "ok",
+                "wrong",
+            ]
+        return len(processes(log, "very_slow"))
+
+    program = session.program
+    other = replace(program, inputs=lambda seed: program.inputs(seed + 9))
+    assert [runs(program), runs(program), runs(other), runs(program, 1)] == [1, 0, 1, 1]
+    for entry in Cache("references").folder.glob("*.npz"):
+        entry.write_bytes(entry.read_bytes().replace(b"@", b"A"))
+    assert runs(program) == 1
 
 
 def test_a_clear_loser_is_called_once(session, binaries, log):

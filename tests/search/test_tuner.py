@@ -52,7 +52,8 @@ def test_the_record_holds_the_evidence(tuned):
     assert [candidate["status"] for candidate in record["candidates"]] == ["ok"] * 4
     assert len({candidate["schedule"] for candidate in record["candidates"]}) == 4
     gain = record["gains"]["auto_optimize"]
-    assert gain["low"] <= gain["speedup"] == result.speedup <= gain["high"]
+    # An interval that was not computed from the turns would have no width.
+    assert 0 < gain["low"] < gain["high"] and gain["low"] <= gain["speedup"] == result.speedup <= gain["high"]
     assert gain["speedup"] == pytest.approx(gain["rival_s"] / record["median_s"])
     assert record["machine"]["threads"] == 2 and record["summary"] in str(result)
 

@@ -16,8 +16,10 @@ from hotloop.measure.expected import Expected
 from hotloop.measure.extremes import keeping_nan
 from hotloop.measure.layout import fill, is_result, layouts_of, scalars_of
 from hotloop.measure.runner import POISONS, ROUNDING, FirstCall, Job
+from hotloop.measure.schedstat import BUSY
 from hotloop.measure.server import Context, RemoteRunner
 from hotloop.measure.shared import Shared
+from hotloop.measure.slow_runs import Run, SlowRuns
 from hotloop.measure.source import Source
 from hotloop.measure.widen import WIDER, widen
 from hotloop.support.results import Failure
@@ -65,6 +67,7 @@ class Case:
         self._written: list[str] = []
         self._loosened = False
 
+    @cached_property
     def digest(self) -> str:
         """A hash of the sizes and the inputs."""
         scalars = sorted((name, np.asarray(value).tolist()) for name, value in self.scalars.items())
@@ -108,17 +111,21 @@ class Case:
         resident: bool = False,
     ) -> dict[str, Shared] | Failure:
         """The results of the reference, or of `binary`, and the arguments that it changed."""
-        with self._context.phases("reference"), RemoteRunner(self._context, job) as runner:
-            contender = binary or self._reference
-            first = runner.ask("first_call", 0, contender, timeout_s, poison, timeout_s=timeout_s)
-            if failure := first.failure if isinstance(first, FirstCall) else first:
-                return failure
-            self.seconds = self.seconds or first.turn.calls[0]
-            targets = {
-                name: Shared(each.dtype, each.elements, resident) for name, each in job.layouts.items()
-            }
-            names = runner.ask("export", 0, targets)
-        return names if isinstance(names, Failure) else {name: targets[name] for name in names}
+        binary = binary or self._reference
+        slow_runs = SlowRuns(binary, job, poison, lambda: self.digest)
+        with self._context.phases("reference"):
+            if (run := slow_runs.recall(resident)) is None or run.seconds > timeout_s:
+                with RemoteRunner(self._context, job) as runner:
+                    first = runner.ask("first_call", 0, binary, timeout_s, poison, timeout_s=timeout_s)
+                    if failure := first.failure if isinstance(first, FirstCall) else first:
+                        return failure
+                    if isinstance(outputs := _export(runner, job, resident), Failure):
+                        return outputs
+                run = Run(outputs, first.turn.calls[0])
+                if first.turn.waiting <= BUSY:  # Its seconds decide how many probes later searches afford.
+                    slow_runs.keep(run)
+        self.seconds = self.seconds or run.seconds
+        return run.outputs
 
     def run_reference(self) -> Failure | None:
         """Fills in `expected`. Fails if the reference does, or if its outputs could verify nothing."""
@@ -215,6 +222,13 @@ class Case:
                         near = np.abs(precise[part] - values[part]) <= 0.25 * np.abs(values[part])
                     precise[part] = np.where(near, precise[part], values[part])
                 self.expected[name] = replace(self.expected[name], precise=outputs[name])
+
+
+def _export(runner: RemoteRunner, job: Job, resident: bool) -> dict[str, Shared] | Failure:
+    if isinstance(names := runner.ask("written", 0), Failure):
+        return names
+    targets = {name: Shared(job.layouts[name].dtype, job.layouts[name].elements, resident) for name in names}
+    return runner.ask("export", targets) or targets
 
 
 def sample(elements: int) -> slice:

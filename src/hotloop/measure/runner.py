@@ -165,13 +165,15 @@ class Runner:
             inexact = inexact or failure
         return inexact
 
-    def export(self, number: int, targets: Mapping[str, Shared]) -> list[str]:
-        """Hands over the results and the arguments that changed, and names them."""
-        changed = self.loaded[number].changed
-        names = [name for name in self.buffers if name in changed or name not in self.inputs]
-        for name in names:
-            targets[name].write(self.buffers[name].flat)
-        return names
+    def written(self, number: int) -> list[str]:
+        """The results, and the arguments that it changed."""
+        return [
+            name for name in self.buffers if name in self.loaded[number].changed or name not in self.inputs
+        ]
+
+    def export(self, targets: Mapping[str, Shared]) -> None:
+        for name, target in targets.items():
+            target.write(self.buffers[name].flat)
 
     def turn(self, number: int, length: TurnLength, last_nest: int | None) -> Turn:
         """Times calls on restored inputs. With `last_nest`, they time each nest up to that one."""

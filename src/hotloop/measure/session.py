@@ -121,7 +121,7 @@ class Session:
 
     def inputs_digest(self) -> str:
         """A hash of the sizes and inputs that are timed. It runs nothing."""
-        return self._inputs(0).digest()
+        return self._inputs(0).digest
 
     def measure(
         self, binary: Binary, cutoff_s: float | None = None, timeout_s: float | None = None

@@ -26,8 +26,8 @@ class Shared:
         self.path = f"/proc/{os.getpid()}/fd/{descriptor}"
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "Shared":
-        shared = cls(values.dtype, values.size)
+    def of(cls, values: np.ndarray, resident: bool = False) -> "Shared":
+        shared = cls(values.dtype, values.size, resident)
         shared.write(values)
         return shared
 
