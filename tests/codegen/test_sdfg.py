@@ -27,13 +27,13 @@ TREES = {
           c[i] = 3
         """),
     "casts on edges": tree_of("""
-        let k = dace.int64(a[0] * 2) % N
-        for i in 0:min(dace.int64(a[k] * 4), N)
-          if dace.int32(a[i] * 2) == 1 or dace.float32(b[i]) > 1
+        let k = int64(a[0] * 2) % N
+        for i in 0:min(int64(a[k] * 4), N)
+          if int32(a[i] * 2) == 1 or float32(b[i]) > 1
             b[i] = i + k
         let n = 0
-        while n < N and dace.int64(a[n] * 2) < 3
-          let n = n + (dace.int64(a[n]) + 1 if n < N else 1)
+        while n < N and int64(a[n] * 2) < 3
+          let n = n + (int64(a[n]) + 1 if n < N else 1)
           c[0] = c[0] + n
         """),
     "division in an index that data decides": tree_of("""

@@ -6,14 +6,16 @@ from hotloop.codegen.sdfg import emit
 from hotloop.measure.call import call
 from hotloop.schedule.action import IllegalError
 from hotloop.schedule.schedule import Schedule
+from hotloop.search.kernels import built_kernel
 from hotloop.tree.text import show_tree
+from hotloop.tree.verify import verify
 from tests.tree.interpreter import SIZES, assert_close, inputs_for, interpret
 from tests.tree.notation import tidy, tree_of
 
 
 def applied(steps, tree):
     for action in Schedule.parse(steps).actions:
-        tree = action.apply(tree)
+        verify(tree := action.apply(tree))
     return tree
 
 
@@ -35,9 +37,9 @@ def assert_becomes(steps, before, after, **declarations):
 
 def assert_same_when_built(build_sdfgs, tree, changed, sizes=SIZES):
     """For what the interpreter does not run: calls, and the versions of a specialised tree."""
-    (binary,) = build_sdfgs([emit(changed)], saved=True)
-    for size in sizes:
-        assert_close(call(binary, inputs_for(tree, size), {"N": size}), interpret(tree, size))
+    for binary in (*build_sdfgs([emit(changed)], saved=True), built_kernel(changed, None, [], 60).binary):
+        for size in sizes:
+            assert_close(call(binary, inputs_for(tree, size), {"N": size}), interpret(tree, size))
 
 
 def assert_refused(steps, reason, text, **declarations):

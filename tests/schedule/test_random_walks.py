@@ -1,29 +1,35 @@
 """Random actions on small random trees full of dependences never change a result or make a race.
 
-HOTLOOP_TEST_WALKS=5000 checks that many.
+The interpreter, the C and the SDFG have to agree. HOTLOOP_TEST_WALKS=5000 checks that many walks.
 """
 
 import os
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import fields, replace
+from functools import cache
 from itertools import count
 from random import Random
 
 import pytest
 
 from hotloop.codegen.sdfg import emit
+from hotloop.measure.build import build
+from hotloop.measure.c_source import c_source
 from hotloop.measure.call import call
-from hotloop.schedule.sampling import random_step
+from hotloop.schedule.action import IllegalError
+from hotloop.schedule.sampling import proposals
 from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Candidate
 from hotloop.tree.text import show_tree
+from hotloop.tree.verify import verify
 from tests.tree.interpreter import SIZES, assert_close, inputs_for, interpret
 from tests.tree.notation import tree_of
 
 WALKS = int(os.environ.get("HOTLOOP_TEST_WALKS", 120))
 RANKS = {"a": 2, "b": 2, "x": 1, "y": 1, "t": 1, "u": 2, "s": 0}
-DECLARATIONS = {
-    "a": "[N + 2, N + 2]", "b": "[N + 2, N + 2]", "x": "[N + 2]", "y": "[N + 2]", "at": "int64[N + 2]",
-    "t": "temporary [N + 2]", "u": "temporary [N + 2, N + 2]", "s": "temporary",
-}  # fmt: skip
+FACTORS = ("size", "width", "chunks", "factor", "chunk", "rows")
+"""With 2 to 4 in these fields, a loop of 7 has whole tiles and a rest."""
 PROLOGUE = """\
 let k = 0
 s = 1
@@ -36,7 +42,11 @@ for p in 0:N + 2
 
 def random_tree(rng):
     """Every loop variable stays within 1 to N, so that each index is in bounds."""
-    numbers = count()
+    numbers, dtype = count(), rng.choice(("float64", "float64", "float32", "int64", "int32"))
+    declarations = {
+        name: f"{'temporary ' * (name in 'tus')}{dtype}{('', '[N + 2]', '[N + 2, N + 2]')[rank]}"
+        for name, rank in RANKS.items()
+    }
 
     def index(variables):
         var = rng.choice(variables or ["1"])
@@ -50,6 +60,8 @@ def random_tree(rng):
     def statement(variables):
         target, first, second = (element(variables) for _ in range(3))
         update = [f"{target} + {first} * 0.01", f"max({target}, {first})", f"{first} * 0.4 + {second} * 0.5"]
+        if "int" in dtype:
+            update = [f"{target} + {first} % 5", f"max({target}, {first})", f"({first} * 3 + {second}) % 101"]
         if rng.random() < 0.08:
             return f"let k = {index(variables)}"
         return f"{target} = {rng.choice([*update, f'{first} * 0.5'])}"
@@ -68,28 +80,68 @@ def random_tree(rng):
             else:
                 yield indent + statement(variables)
 
-    return tree_of(PROLOGUE + "\n".join(body([], "")), **DECLARATIONS)
+    def product():
+        """The kind of nest that register tiles, packing and sliding windows need."""
+        left, right = (
+            rng.choice(("u[i, l]", "x[l]", "u[l, i]")),
+            rng.choice(("b[l, j]", "b[j, l]", "b[i + 1, j]")),
+        )
+        order = rng.sample("ijl", 3)
+        yield from (f"{'  ' * depth}for {var} in 1:N + 1" for depth, var in enumerate(order))
+        yield f"      a[i, j] = a[i, j] + {left} * {right}"
+
+    def sweeps():
+        yield "for n in 0:3"
+        for number, (new, old) in enumerate(rng.choice((("ua", "au"), ("ab", "ba"), ("aa",)))):
+            i, j = f"i{number}_", f"j{number}_"
+            yield from (f"  for {i} in 1:N + 1", f"    for {j} in 1:N + 1")
+            total = f"{old}[{i} - 1, {j}] + {old}[{i} + 1, {j}] + {old}[{i}, {j} - 1]"
+            yield f"      {new}[{i}, {j}] = ({total}) / 3"
+
+    lines = rng.choices((body([], ""), product(), sweeps()), (8, 1, 1))[0]
+    return tree_of(PROLOGUE + "\n".join(lines), at="int64[N + 2]", **declarations)
 
 
+def small_step(candidate, rng):
+    by_kind = defaultdict(list)
+    for action, _, _ in proposals(candidate.tree):
+        by_kind[action.name].append(action)
+    for options in rng.sample(list(by_kind.values()), len(by_kind)):
+        for action in rng.sample(options, min(len(options), 4)):
+            small = {each.name: rng.choice((2, 2, 3, 4)) for each in fields(action) if each.name in FACTORS}
+            with suppress(IllegalError):
+                verify((changed := candidate.then(replace(action, **small))).tree)
+                return changed
+    return candidate
+
+
+@cache
 def walk_from(seed):
     rng = Random(seed)
     tree = random_tree(rng)
     candidate = Candidate(Schedule(), None, tree)
     for _ in range(rng.randint(2, 7)):
-        candidate = random_step(candidate, rng)
+        candidate = small_step(candidate, rng)
     return tree, candidate
 
 
-@pytest.mark.parametrize("seed", range(WALKS))
-def test_results_stay_the_same(seed):
-    tree, candidate = walk_from(seed)
-    print(show_tree(tree), candidate.schedule, show_tree(candidate.tree), sep="\n\n")
-    for size in SIZES:
-        assert_close(interpret(candidate.tree, size), interpret(tree, size))
+def test_the_walks_take_every_action_that_has_a_factor():
+    taken = {action.name for seed in range(WALKS) for action in walk_from(seed)[1].schedule.actions}
+    assert taken >= {"tile", "register_tile", "lanes", "unroll_and_jam", "split_reduction", "wavefront"}
+
+
+@pytest.mark.parametrize("first", range(0, WALKS, 12))
+def test_results_stay_the_same_in_the_interpreter_and_in_c(first):
+    walks = [walk_from(seed) for seed in range(first, first + 12)]
+    for (tree, candidate), binary in zip(walks, build([c_source(c.tree) for _, c in walks]), strict=True):
+        print(show_tree(tree), candidate.schedule, show_tree(candidate.tree), sep="\n\n")
+        for size in SIZES:
+            assert_close(meaning := interpret(candidate.tree, size), interpret(tree, size))
+            assert_close(call(binary, inputs_for(tree, size), {"N": size}), meaning)
 
 
 @pytest.mark.parametrize("first", range(0, WALKS // 10, 12))
-def test_results_stay_the_same_when_built(first, build_sdfgs):
+def test_results_stay_the_same_in_the_sdfg(first, build_sdfgs):
     walks = [walk_from(seed) for seed in range(first, first + 12)]
     binaries = build_sdfgs([emit(candidate.tree) for _, candidate in walks], saved=True)
     for (tree, candidate), binary in zip(walks, binaries, strict=True):

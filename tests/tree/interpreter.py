@@ -1,27 +1,13 @@
-"""What a tree means, in plain Python. It also fails on a race, and on an index out of bounds."""
-
-import math
-import operator
+"""What a tree means, in NumPy scalars of its own types. It fails on a race or an index out of bounds."""
 
 import numpy as np
 
-from hotloop.tree.expr import Const, Load, Name
+from hotloop.tree.expr import Const, Load, Name, rewrite
 from hotloop.tree.nodes import Assign, If, Let, While
+from hotloop.tree.operators import OPERATORS
+from hotloop.tree.types import value_of
 
 SIZES = (1, 2, 7)
-
-
-def _divide(a, b):
-    return a / b if isinstance(a + b, float) else math.trunc(a / b)
-
-
-OPERATORS = {
-    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": _divide, "//": operator.floordiv,
-    "%": lambda a, b: a - b * _divide(a, b), "neg": operator.neg, "not": operator.not_,
-    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq,
-    "!=": operator.ne, "min": min, "max": max, "abs": abs, "exp": math.exp, "expf": math.exp,
-    "PyMod": operator.mod,
-}  # fmt: skip
 
 
 def inputs_for(tree, size):
@@ -39,7 +25,8 @@ def inputs_for(tree, size):
 def interpret(tree, size):
     """The array arguments after a run with N = `size`."""
     arrays = {name: np.array(value) for name, value in inputs_for(tree, size).items()}
-    _Machine(tree, dict(arrays), {"N": size}).run(tree.body)
+    with np.errstate(all="ignore"):
+        _Machine(tree, dict(arrays), {"N": size}).run(tree.body)
     return {name: array for name, array in arrays.items() if array.shape}
 
 
@@ -78,36 +65,36 @@ class _Machine:
 
     def value(self, expr):
         match expr:
-            case Const(value):
-                return value
+            case Const():
+                return value_of(expr)
             case Name(name):
-                return self.values[name]
+                return np.int64(value) if isinstance(value := self.values[name], int) else value
             case Load():
                 memory, at = self.cell(expr, "read")
-                return memory[at].item()
+                return memory[at]
         args = map(self.value, expr.args)
         if expr.op in ("and", "or"):
-            return all(args) if expr.op == "and" else any(args)
+            return np.bool(all(args) if expr.op == "and" else any(args))
         if expr.op == "if":
             return self.value(expr.args[1 if next(args) else 2])
-        if expr.op.startswith("dace."):
-            return getattr(np, expr.op[5:])(*args).item()
-        return OPERATORS[expr.op](*args)
+        return OPERATORS[expr.op].compute(*args)
 
     def run(self, body):
         for node in body:
             match node:
                 case Assign(atomic=True):
                     memory, at = self.cell(node.target, "atomic")
-                    (other,) = (self.value(arg) for arg in node.value.args if arg != node.target)
-                    memory[at] = OPERATORS[node.value.op](memory[at], other)
+                    self.values["_old"] = memory[at]
+                    update = rewrite(node.value, lambda p, node=node: Name("_old") if p == node.target else p)
+                    memory[at] = self.value(update)
                 case Assign():
                     value = self.value(node.value)
                     memory, at = self.cell(node.target, "write")
+                    assert value.dtype == memory.dtype
                     memory[at] = value
                 case Let():
                     assert self.iteration is None or node.name in self.own, f"threads share {node.name}"
-                    self.values[node.name] = int(self.value(node.value))
+                    self.values[node.name] = self.value(node.value)
                 case If():
                     self.run(node.body if self.value(node.condition) else node.orelse)
                 case While():

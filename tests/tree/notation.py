@@ -7,6 +7,8 @@ from textwrap import dedent
 from hotloop.tree.affine import simplify
 from hotloop.tree.expr import Load, Name, parse
 from hotloop.tree.nodes import Array, Assign, If, Let, Loop, Tree, While
+from hotloop.tree.promotion import Promotion
+from hotloop.tree.verify import verify
 from hotloop.tree.walk import accesses, loops, map_expressions, used, walk
 
 
@@ -28,7 +30,9 @@ def tree_of(text, **declarations):
     body = map_expressions(body, lambda p: Load(p.id) if isinstance(p, Name) and p.id in arrays else p)
     symbols = used(body).union(*(array.layout for array in arrays.values()))
     symbols -= {*arrays, *(loop.var for loop in loops(body))}
-    return Tree("sample", arrays, dict.fromkeys(sorted(symbols), "int64"), body)
+    tree = Tree("sample", arrays, dict.fromkeys(sorted(symbols), "int64"), body)
+    verify(tree := Promotion(tree).tree(tree))
+    return tree
 
 
 def _array(spec):

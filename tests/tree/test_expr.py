@@ -22,7 +22,7 @@ def test_constants_of_different_types_differ():
     assert len({Const(1), Const(1.0), Const(True)}) == 3
 
 
-@pytest.mark.parametrize("text", ["a[i, j - 1] ** -x", "p if not q and r else dace.int32(s // 2)"])
+@pytest.mark.parametrize("text", ["a[i, j - 1] ** -x", "p if not q and r else int32(s // 2)"])
 def test_text_round_trips(text):
     assert parse(show(parse(text))) == parse(text)
 
@@ -35,7 +35,7 @@ def test_what_the_tree_cannot_say_is_unsupported(text):
 
 @pytest.mark.parametrize(
     ("text", "value"),
-    [("n / 2", -3), ("n // 2", -4), ("n % 2", -1), ("PyMod(n, 2)", 1), ("1 / (n + 7)", None)],
+    [("n / 2", -3), ("n // 2", -4), ("n % 2", -1), ("mod(n, 2)", 1), ("1 / (n + 7)", None)],
 )
 def test_integer_division_is_that_of_cpp(text, value):
     assert evaluate(parse(text), {"n": -7}) == value

@@ -13,7 +13,7 @@ from functools import cache
 
 import numpy as np
 
-from hotloop.codegen.gcc_workarounds import PRAGMA
+from hotloop.codegen.gcc_workarounds import masks_wrongly
 from hotloop.costmodel import estimate
 from hotloop.costmodel.details import access_features, size, statement_features
 from hotloop.costmodel.hardware import Hardware
@@ -104,8 +104,7 @@ class _Program:
         self.capacities = sorted(
             (getattr(hardware, cache) * n, name) for name, (cache, n) in _CAPACITIES.items()
         )
-        code = tree.source.global_code.values() if tree.source is not None else ()
-        self.branches_kept = any(PRAGMA.strip() in str(block.as_string) for block in code)
+        self.branches_kept = masks_wrongly(tree.body)
         self.forks = any(region.inside.levels[-1].parallel for region in self.regions[1:])
         maps = [
             region.node for region in self.regions if isinstance(region.node, Loop) and region.node.parallel
@@ -119,7 +118,7 @@ class _Program:
 
     def describe(self, region: Region) -> tuple[dict[str, float], dict[str, float]]:
         """The features of a loop, and the nanoseconds of its own statements."""
-        iteration, vector_math = analyse(region), "simd(" in self.tree.prelude
+        iteration, vector_math = analyse(region), self.tree.vector_math
         vectorised = vectorises(region, iteration, vector_math)
         width = estimate.lanes(region, iteration) if vectorised else 1.0
         traffic = self._traffic(region, iteration)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from hotloop.costmodel.memory import Access, Memory
 from hotloop.costmodel.position import Position
-from hotloop.tree.expr import Const, Expr, Load, Op
+from hotloop.tree.expr import Const, Expr, Load, Op, is_cast
 from hotloop.tree.nodes import Assign, Body, Call, If, Let, Loop, Node, While
 from hotloop.tree.walk import expressions
 
@@ -14,16 +14,18 @@ _MEMBERS = {
     "multiply": "*",
     "divide": "/",
     "root": "sqrt",
-    "remainder": "// % PyMod int_ceil",
+    "remainder": "// % mod ceil_div",
     "extreme": "min max fmin fmax",
     "compare": "< <= > >= == !=",
     "select": "if",
-    "bitwise": "<< >> & | ^ ~ and or not neg abs fabs",
+    "bitwise": "<< >> & | ^ ~ and or not neg abs",
     "exponential": "exp log exp2 log2",
     "trigonometric": "sin cos",
 }
 OPERATIONS = (*_MEMBERS, "convert", "power", "function", "index_division")
 _CLASSES = {name: kind for kind, members in _MEMBERS.items() for name in members.split()}
+_WIDE = ("int64", "float64", "complex128")
+"""A cast to one of these is mostly folded into a load or an address."""
 
 
 @dataclass
@@ -88,16 +90,16 @@ def collect(body: Body, memory: Memory, threads: int) -> Region:
 
 def classify(part: Op, in_index: bool = False) -> str | None:
     """None for what costs nothing."""
-    name = part.op.rpartition(".")[2].removeprefix("simd_")
-    kind = _CLASSES.get(name) or _CLASSES.get(name.removesuffix("f"))
+    name, kind = part.op, _CLASSES.get(part.op)
     if in_index:  # Compilers reduce sums and products in addresses to increments.
         return "index_division" if kind in ("divide", "remainder") else kind if kind == "extreme" else None
-    if name in ("**", "pow", "powf"):
-        return "multiply" if isinstance(getattr(part.args[1], "value", None), int) else "power"
+    if name in ("**", "pow"):
+        return "multiply" if name == "**" and isinstance(part.args[1], Const) else "power"
     if kind == "divide" and _is_constant(part.args[1]):
         return "multiply"
-    is_cast = part.op.startswith("dace.") and part.op.count(".") == 1
-    return kind or ("convert" if is_cast else "function")
+    if is_cast(part):
+        return None if _is_constant(part) or name in _WIDE else "convert"
+    return kind or "function"
 
 
 def _is_constant(expr: Expr) -> bool:

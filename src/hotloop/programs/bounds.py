@@ -7,10 +7,9 @@ again until the ranges stop growing.
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 
-from hotloop.programs.intervals import Facts, Interval, Ranges, cast_dtype
+from hotloop.programs.intervals import Facts, Interval, Ranges
 from hotloop.tree.affine import add, constant, sub
-from hotloop.tree.expr import ZERO, Const, Expr, Load, Name, Op, op, rewrite, subexpressions
-from hotloop.tree.influence import function_name
+from hotloop.tree.expr import ZERO, Const, Expr, Load, Name, is_cast, op, rewrite, subexpressions
 from hotloop.tree.nodes import Assign, Body, Call, If, Let, Loop, Tree, While
 from hotloop.tree.walk import accesses, storage, written
 
@@ -142,9 +141,9 @@ class Proof:
         """The expression in terms of things that keep their value."""
 
         def part(expr: Expr) -> Expr:
-            if isinstance(expr, Op) and (dtype := cast_dtype(function_name(expr))):
+            if is_cast(expr):
                 found = self._ranges.of(expr.args[0], facts)
-                return expr.args[0] if found.integer and found == found.converted(dtype) else expr
+                return expr.args[0] if found.integer and found == found.converted(expr.op) else expr
             if not isinstance(expr, Name | Load):
                 return expr
             name = expr.id if isinstance(expr, Name) else expr.array

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hotloop.tree.affine import add, constant, mul, sub, terms
+from hotloop.tree.dtypes import DTYPES
 from hotloop.tree.expr import Const, Expr, Load, Name, Op, op
-from hotloop.tree.influence import function_name
 
 Facts = tuple[Expr, ...]
 """Integer expressions that are known to be zero or more."""
@@ -125,7 +125,7 @@ class Ranges:
             case Op(name) if name in _TESTS or name in ("and", "or", "not"):
                 return Interval(0, 1, True)
         assert isinstance(expr, Op)
-        return _apply(function_name(expr), [self._structural(arg, facts) for arg in expr.args])
+        return _apply(expr.op, [self._structural(arg, facts) for arg in expr.args])
 
 
 def _apply(name: str, args: list[Interval]) -> Interval:
@@ -144,23 +144,22 @@ def _apply(name: str, args: list[Interval]) -> Interval:
             if name == "//":
                 return exact.rounded(math.floor, integer)
             return exact.rounded(math.trunc, True) if integer else exact
-        case "%" | "PyMod", [a, b] if b.low > 0:
+        case "%" | "mod", [a, b] if b.low > 0:
             top = b.high - integer
             return Interval(-top if name == "%" and a.low < 0 else 0, top, integer)
         case "&", [a, b] if integer and max(a.low, b.low) >= 0:
             return Interval(0, min(arg.high for arg in args if arg.low >= 0), True)
         case ">>" | "<<", [a, b] if 0 <= b.low <= b.high < 64:
             return _apply("//" if name == ">>" else "*", [a, Interval(2**b.low, 2**b.high, True)])
-        case "min" | "max" | "Min" | "Max" | "fmin" | "fmax", [_, *_]:
+        case "min" | "max" | "fmin" | "fmax", [_, *_]:
             pick = min if name.endswith("in") else max
             return Interval(pick(arg.low for arg in args), pick(arg.high for arg in args), integer)
-        case "abs" | "Abs" | "fabs", [a]:
+        case "abs", [a]:
             return Interval(max(a.low, -a.high, 0), max(-a.low, a.high), integer)
-        case "floor" | "ceil" | "ceiling" | "round" | "rint" | "trunc", [a]:
+        case "floor" | "ceil" | "round" | "rint" | "trunc", [a]:
             how: dict[str, Callable[[float], int]] = {
                 "floor": math.floor,
                 "ceil": math.ceil,
-                "ceiling": math.ceil,
                 "trunc": math.trunc,
             }
             return a.rounded(how.get(name, math.floor), integer).join(
@@ -170,12 +169,6 @@ def _apply(name: str, args: list[Interval]) -> Interval:
             return Interval(math.sqrt(a.low), math.sqrt(a.high))
         case "sin" | "cos" | "tanh", [_]:
             return Interval(-1, 1)
-        case _, [a] if dtype := cast_dtype(name):
-            return a.converted(dtype)
-    return Interval(integer=integer and name in ("/", "//", "%", "PyMod", "&", "|", "^", "~", "<<", ">>"))
-
-
-def cast_dtype(function: str) -> str | None:
-    """The dtype that a function such as `int64` converts to."""
-    name = {"int": "int32", "float": "float32", "double": "float64", "bool_": "bool"}.get(function, function)
-    return name if name.rstrip("0123456789") in ("int", "uint", "float", "bool") else None
+        case _, [a] if name in DTYPES:
+            return a.converted(name)
+    return Interval(integer=integer and name in ("/", "//", "%", "mod", "&", "|", "^", "~", "<<", ">>"))

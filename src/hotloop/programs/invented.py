@@ -1,5 +1,6 @@
 """Inputs made up from a seed, chosen so that indices are valid and results finite."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,9 @@ from hotloop.programs.domains import Domain, choose_domains
 from hotloop.programs.given import generator
 from hotloop.programs.program import Inputs
 from hotloop.programs.signature import Layout
+
+_LARGE, _PERIOD = 2**24, 4_194_301
+"""A larger array repeats its values, which is faster. The period is a prime, so no row meets its like."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,8 @@ def _draw(layout: Layout, domain: Domain, rng: np.random.Generator) -> Any:
 
 
 def _floats(shape: tuple[int, ...], domain: Domain, rng: np.random.Generator) -> np.ndarray:
+    if math.prod(shape) > _LARGE:
+        return np.resize(_floats((_PERIOD,), domain, rng), shape)
     values = np.asarray(rng.uniform(domain.low, domain.high, shape))
     if domain.signed:
         # Enough to take both sides of a branch, too few for sums to cancel.

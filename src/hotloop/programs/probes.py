@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from hotloop.programs.given import generator
-from hotloop.programs.intervals import cast_dtype
 from hotloop.programs.program import Inputs
-from hotloop.tree.expr import Const, Expr, Op, operands, subexpressions
-from hotloop.tree.influence import Influence, elements, function_name
-from hotloop.tree.nodes import Assign, Call, Let, Loop, Node, Tree, While
+from hotloop.tree.dtypes import kind
+from hotloop.tree.expr import Const, Expr, Op, is_cast, operands, subexpressions
+from hotloop.tree.influence import Influence, elements
+from hotloop.tree.nodes import Assign, Call, Loop, Node, Tree, While
 from hotloop.tree.types import dtype_of, is_integer
 from hotloop.tree.walk import expressions, walk
 
@@ -36,7 +36,7 @@ class Probe:
             value = np.asarray(inputs[name])
             with np.errstate(all="ignore"):
                 drawn = self.draws[name](value, generator(0, f"{self.name} {name}"))
-                changed[name] = np.asarray(drawn).astype(value.dtype)[()]
+                changed[name] = np.asarray(drawn).astype(value.dtype, copy=False)[()]
         return changed
 
 
@@ -116,16 +116,9 @@ def other_sizes(symbols: Mapping[str, int]) -> list[dict[str, int]]:
 
 def truncated(tree: Tree, node: Node) -> Iterator[tuple[Expr, str]]:
     """The floats that a statement turns into integers, each with the integer's type."""
-    if not isinstance(node, Assign | Let):
-        return
-    stored = tree.arrays[node.target.array].dtype if isinstance(node, Assign) else tree.symbols[node.name]
-    calls = (
-        p for e in expressions(node) for p in subexpressions(e) if isinstance(p, Op) and len(p.args) == 1
-    )
-    casts = [(call.args[0], cast_dtype(function_name(call)) or "") for call in calls]
-    for value, dtype in [*casts, (node.value, stored)]:
-        if "int" in dtype and not is_integer(value, tree) and dtype_of(value, tree) != "bool":
-            yield value, dtype
+    for part in (part for expr in expressions(node) for part in subexpressions(expr)):
+        if is_cast(part) and kind(part.op) in "iu" and kind(dtype_of(part.args[0], tree)) == "f":
+            yield part.args[0], part.op
 
 
 def _delicate(tree: Tree) -> Iterator[Expr]:
@@ -138,7 +131,7 @@ def _delicate(tree: Tree) -> Iterator[Expr]:
         if isinstance(node, Call):
             yield from (size for operand in node.operands for size in operand.shape)
         for part in (part for expr in expressions(node) for part in subexpressions(expr)):
-            divides = isinstance(part, Op) and part.op in ("/", "//", "%", "PyMod", "<<", ">>", "**")
+            divides = isinstance(part, Op) and part.op in ("/", "//", "%", "mod", "<<", ">>", "**")
             if divides and is_integer(operands(part)[1], tree):
                 yield operands(part)[1]
 
@@ -148,7 +141,7 @@ def _compared(tree: Tree, influence: Influence) -> list[float]:
     parts = [
         (node, p) for node, _ in walk(tree.body) for expr in expressions(node) for p in subexpressions(expr)
     ]
-    tests = [part for _, part in parts if isinstance(part, Op) and function_name(part) in SELECTIONS]
+    tests = [part for _, part in parts if isinstance(part, Op) and part.op in SELECTIONS]
     behind = influence.behind(tests)
     feeding = [
         node.value for node, _ in walk(tree.body) if isinstance(node, Assign) and node.target.array in behind
@@ -191,14 +184,16 @@ def _near(thresholds: np.ndarray, array: np.ndarray, rng: np.random.Generator) -
 
 
 def _mixed(thresholds: np.ndarray, array: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    ways = np.resize(rng.integers(0, 3, min(array.size, _BLOCK + 2), np.int8), array.shape)
-    near, signed = _near(thresholds, array, rng), _signed(array, rng)
-    return _constant_rows(np.choose(ways, [array, near, signed]), rng)
+    # The pattern of a large array repeats, so that making it takes no memory beyond the result.
+    block = array if array.size <= _BLOCK else array.flat[:_BLOCK]
+    ways = rng.integers(0, 3, block.shape, np.int8)
+    mixed = np.choose(ways, [block, _near(thresholds, block, rng), _signed(block, rng)]).astype(array.dtype)
+    return _constant_rows(np.resize(mixed, array.shape), rng, copy=None)
 
 
-def _constant_rows(array: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _constant_rows(array: np.ndarray, rng: np.random.Generator, copy: bool | None = True) -> np.ndarray:
     """Their values have few bits, so that their sums are exact in any order."""
-    result = np.array(array)
+    result = np.array(array, copy=copy)
     for axis in range(array.ndim):
         lines = np.moveaxis(result, axis, 0)
         if array.ndim == 1:

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from hotloop.forge.config import GROUPS
 from hotloop.programs.program import Program
 from hotloop.programs.pysurvey import survey_source
 from hotloop.programs.survey import Survey, survey_tree
+from hotloop.programs.traits import GROUPS
 from hotloop.support.errors import HotloopError
 from hotloop.support.formats import Format
 

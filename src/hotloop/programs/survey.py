@@ -8,20 +8,19 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hotloop.importers.sdfg import lift
-from hotloop.programs.intervals import cast_dtype
 from hotloop.programs.nests import Classifier, Nest, find_nests, is_time_loop, operations
 from hotloop.programs.program import Program
 from hotloop.programs.sdfgfile import elsewhere
 from hotloop.tree.affine import evaluate, sub
-from hotloop.tree.expr import Expr, names
-from hotloop.tree.influence import function_name
+from hotloop.tree.expr import Expr, is_cast, names
 from hotloop.tree.nodes import If, Loop, Tree
+from hotloop.tree.routines import Reduction
 from hotloop.tree.sizes import elements, inside
 from hotloop.tree.walk import walk
 
 _OPERATORS = {
     "+": "add", "-": "subtract", "*": "multiply", "/": "divide", "//": "divide", "%": "remainder",
-    "PyMod": "remainder", "neg": "negate", "**": "power", "pow": "power", "ipow": "power", "if": "select",
+    "mod": "remainder", "neg": "negate", "**": "power", "pow": "power", "if": "select",
     "&": "and", "and": "and", "|": "or", "or": "or", "^": "xor", "<<": "shift", ">>": "shift",
     **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), "compare"),
     **{name: name for name in ("min", "max", "abs", "sqrt", "exp", "log", "tanh", "sin", "cos")},
@@ -102,7 +101,8 @@ def _survey_nest(
 
     for target in classifier.accumulators(nest):
         if call:
-            axes, rank = call.node.axes, max(len(operand.shape) for operand in call.operands)
+            axes = call.routine.axes if isinstance(call.routine, Reduction) else None
+            rank = max(len(operand.shape) for operand in call.operands)
             contiguous = axes is None or rank - 1 in axes
         else:
             widest = max(reads, key=lambda load: len(nest.moving(load)), default=target)
@@ -113,8 +113,7 @@ def _survey_nest(
     for load in reads:
         if (pattern := classifier.pattern(nest, load)) == "indirect" or nest.moving(load):
             counts["access pattern"][pattern] += 1
-    found = [(function_name(op), statement) for op, statement in operations(nest)]
-    found = [(name, statement) for name, statement in found if not cast_dtype(name)]
+    found = [(op.op, statement) for op, statement in operations(nest) if not is_cast(op)]
     for name, statement in found:
         integer = tree.arrays[statement.target.array].dtype.startswith(("int", "uint", "bool"))
         counts["integer operator" if integer else "float operator"][_OPERATORS.get(name, "other")] += 1

@@ -16,9 +16,18 @@ class IllegalError(HotloopError):
     """The action does not fit here, or could change a result."""
 
 
+class NothingToDo(IllegalError):
+    """The tree already is as the action would leave it. A stored schedule skips such a step."""
+
+
 def require(condition: object, reason: str) -> None:
     if not condition:
         raise IllegalError(reason)
+
+
+def require_change(condition: object, reason: str) -> None:
+    if not condition:
+        raise NothingToDo(reason)
 
 
 def require_none(names: set[str], reason: str) -> None:

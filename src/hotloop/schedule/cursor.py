@@ -9,6 +9,7 @@ from hotloop.tree.expr import Expr, Load, Name, mentioned
 from hotloop.tree.nodes import Array, Assign, Body, Call, If, Let, Loop, Node, Tree, While
 from hotloop.tree.walk import (
     declared,
+    first_line,
     fresh_name,
     loops,
     map_expressions,
@@ -18,6 +19,7 @@ from hotloop.tree.walk import (
     touches,
     transform,
     used,
+    with_line,
     written,
 )
 
@@ -83,6 +85,7 @@ class Cursor:
     def replaced(self, new: Body, count: int = 1) -> Tree:
         """The tree with `new` instead of this node and the `count - 1` siblings after it."""
         tree, old = self.tree, self.siblings
+        new = with_line(new, first_line(old[self.position : self.position + count]))
         body = old[: self.position] + new + old[self.position + count :]
         claimed = {name for loop in loops(new) for name in loop.private}
         declared_here = [name for name, array in self.arrays.items() if not array.base] + list(self.symbols)
@@ -165,7 +168,7 @@ def sequential(loop: Loop, in_parallel: bool) -> Loop:
 
     def plain(node: Node) -> Body:
         if isinstance(node, Assign) and node.atomic and not in_parallel:
-            return (Assign(node.target, node.value),)
+            return (replace(node, atomic=False),)
         return (replace(node, parallel=False),) if isinstance(node, Loop) and node.parallel else (node,)
 
     if not loop.parallel:
@@ -193,6 +196,6 @@ def renamed(body: Body, new: Mapping[str, str]) -> Body:
         if isinstance(node, Loop):
             private = tuple(new.get(name, name) for name in node.private)
             return (replace(node, var=new.get(node.var, node.var), private=private),)
-        return (Let(new.get(node.name, node.name), node.value),) if isinstance(node, Let) else (node,)
+        return (replace(node, name=new.get(node.name, node.name)),) if isinstance(node, Let) else (node,)
 
     return transform(map_expressions(body, part), header) if new else body

@@ -10,7 +10,7 @@ from typing import TypeVar
 from hotloop.schedule.action import Action, IllegalError
 from hotloop.schedule.cursor import Cursor
 from hotloop.schedule.space import Candidate
-from hotloop.tree.expr import Load, Op, subexpressions
+from hotloop.tree.expr import Load, Op, is_cast, subexpressions
 from hotloop.tree.nodes import Assign, Body, Call, Loop, Node, Tree
 from hotloop.tree.signature import signature
 from hotloop.tree.sizes import inside, trips, work
@@ -20,7 +20,7 @@ T = TypeVar("T")
 NEST = " @"
 """In the key of a decision, what comes before the signature of the nest that it is about."""
 
-_COSTS = {"/": 4, "sqrt": 6, "**": 10} | dict.fromkeys(
+_COSTS = {"/": 4, "sqrt": 6, "**": 10, "pow": 10} | dict.fromkeys(
     ("exp", "log", "sin", "cos", "tan", "tanh", "atan2", "erf"), 20
 )
 
@@ -121,7 +121,9 @@ def _cost(node: Node, values: Mapping[str, int]) -> float:
         # A large product runs near the processor's peak, which loops over memory do not.
         return work(node, values) * (0.5 if node.kind == "MatMul" else 3)
     if isinstance(node, Assign):
-        parts = [part for part in subexpressions(node.value) if isinstance(part, Op | Load)]
+        parts = [
+            part for part in subexpressions(node.value) if isinstance(part, Op | Load) and not is_cast(part)
+        ]
         return 1 + sum(
             _COSTS.get(part.op, 0.5) if isinstance(part, Op) else bool(part.index) for part in parts
         )

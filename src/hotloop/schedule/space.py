@@ -1,27 +1,27 @@
 """The programs that schedules can reach from one program."""
 
+from __future__ import annotations
+
 import copy
 import hashlib
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from dace import SDFG, config, nodes
-
-from hotloop.codegen.sdfg import emit
-from hotloop.codegen.sdfg.overlap import allow_overlap, guard_overlap, pairs_at_risk
-from hotloop.codegen.sdfg.prelude import add_prelude
-from hotloop.codegen.sdfg.staging import stage_reads
-from hotloop.importers.sdfg import lift
-from hotloop.importers.sdfg.state import outlives_call
-from hotloop.programs.program import Program
-from hotloop.schedule.action import Action, IllegalError, require
+from hotloop.schedule.action import Action, IllegalError, NothingToDo, require
 from hotloop.schedule.openings import Opening, allocate_in_each_call, time_limit
 from hotloop.schedule.schedule import Schedule
 from hotloop.support.results import brief
 from hotloop.tree.nodes import Tree
 from hotloop.tree.races import races
 from hotloop.tree.text import show_tree
+
+# DaCe is imported where an SDFG is made or read, so that a tree can be scheduled without it.
+if TYPE_CHECKING:
+    from dace import SDFG
+
+    from hotloop.programs.program import Program
 
 
 @dataclass(eq=False)
@@ -34,17 +34,24 @@ class Original:
 
     @cached_property
     def tree(self) -> Tree:
+        from hotloop.importers.sdfg import lift
+
         return lift(self.sdfg)
 
     @cached_property
     def has_state(self) -> bool:
         """Whether a call may read what an earlier one left in a persistent array."""
+        from hotloop.importers.sdfg.state import outlives_call
+
         if not outlives_call(self.sdfg):
             return False
         return self.tree.is_opaque or any(array.persistent for array in self.tree.arrays.values())
 
     def copy(self) -> SDFG:
         """Its state is among its arguments, under the names that it has in every candidate."""
+        from hotloop.codegen.sdfg import emit
+        from hotloop.codegen.sdfg.staging import stage_reads
+
         if self.has_state:
             arrays = {name: replace(array, persistent=False) for name, array in self.tree.arrays.items()}
             return emit(replace(self.tree, arrays=arrays), scheduled=False)
@@ -68,8 +75,9 @@ class Candidate:
 
     @cached_property
     def tree(self) -> Tree:
-        return self.transformed or (
-            self.original.tree if self.opened is self.original.sdfg else lift(self.opened)
+        return (
+            self.transformed
+            or (self.original if self.opened is self.original.sdfg else Original(self.opened)).tree
         )
 
     @cached_property
@@ -77,7 +85,7 @@ class Candidate:
         """Equal for candidates that must give the same code. Equal code is only known after generating it."""
         opening = "" if self.transformed else str(self.schedule)
         return hashlib.sha256(
-            f"{opening}{self.tree.prelude}{show_tree(self.tree)}{self.tree.arrays}".encode()
+            f"{opening}{self.tree.vector_math}{show_tree(self.tree)}{self.tree.arrays}".encode()
         ).hexdigest()
 
     def sdfg(self, general: bool = True) -> SDFG:
@@ -85,6 +93,10 @@ class Candidate:
 
         Without `general` it is only for timing: at the sizes that it is specialised for, on separate arrays.
         """
+        from hotloop.codegen.sdfg import emit
+        from hotloop.codegen.sdfg.overlap import allow_overlap, guard_overlap, pairs_at_risk
+        from hotloop.codegen.sdfg.prelude import add_prelude
+
         sdfg = emit(self.transformed, general) if self.transformed else copy.deepcopy(self.opened)
         if not self.original.has_state:
             allocate_in_each_call(sdfg)
@@ -97,11 +109,11 @@ class Candidate:
                 guard_overlap(sdfg, self.original.copy(), pairs)
         return sdfg
 
-    def then(self, action: Action) -> "Candidate":
+    def then(self, action: Action) -> Candidate:
         try:
             tree = action.apply(self.tree)
         except IllegalError as error:
-            raise IllegalError(f"{action}: {error}") from None
+            raise type(error)(f"{action}: {error}") from None
         schedule = Schedule(self.schedule.openings, (*self.schedule.actions, action))
         return Candidate(schedule, self.opened, tree, self.original)
 
@@ -117,7 +129,10 @@ class Space:
         candidate = self.opened(*schedule.openings)
         for action in schedule.actions:
             if (candidate, action) not in self._steps:
-                self._steps[candidate, action] = candidate.then(action)
+                try:
+                    self._steps[candidate, action] = candidate.then(action)
+                except NothingToDo:
+                    self._steps[candidate, action] = candidate
             candidate = self._steps[candidate, action]
         return candidate
 
@@ -136,6 +151,8 @@ class Space:
         return found
 
     def _run(self, opening: Opening, sdfg: SDFG) -> SDFG:
+        from dace import config
+
         try:
             with (
                 time_limit(self.opening_seconds),
@@ -165,4 +182,6 @@ class Space:
 
 
 def _maps(sdfg: SDFG) -> set[str]:
+    from dace import nodes
+
     return {node.map.label for node, _ in sdfg.all_nodes_recursive() if isinstance(node, nodes.MapEntry)}

@@ -1,16 +1,48 @@
-"""Arithmetic on the integer expressions that serve as indices, bounds and extents."""
+"""Arithmetic on the int64 expressions that serve as indices, bounds and extents."""
 
 import operator
 from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
 
-from hotloop.tree.expr import ONE, ZERO, Const, Expr, Load, Name, Op, names, op, show
+from hotloop.tree.dtypes import DTYPES, itemsize, kind
+from hotloop.tree.expr import (
+    ONE,
+    REMEMBERED,
+    ZERO,
+    Const,
+    Expr,
+    Load,
+    Name,
+    Op,
+    names,
+    op,
+    rewrite,
+    show,
+    subexpressions,
+)
+
+SYMBOLIC = frozenset(("+", "-", "*", "/", "%", "**", "neg", "min", "max", "mod", "ceil_div"))
+"""The operators that an array's shape can hold."""
 
 Terms = dict[Expr, int]
 """A sum of coefficient times atom. The constant term is the coefficient of `ONE`."""
 
 
+def is_size(expr: Expr) -> bool:
+    """Whether an array's shape can hold the expression, which must not read data."""
+    return not any(
+        isinstance(part, Load) or (isinstance(part, Op) and part.op not in SYMBOLIC)
+        for part in subexpressions(expr)
+    )
+
+
 def terms(expr: Expr) -> Terms:
     """Whatever is not a sum or a multiple stays whole, as an atom."""
+    return _terms(expr).copy()
+
+
+@lru_cache(maxsize=REMEMBERED)
+def _terms(expr: Expr) -> Terms:
     match expr:
         case Const(int(value)):
             return {ONE: int(value)} if value else {}
@@ -51,9 +83,21 @@ def from_terms(summands: Terms) -> Expr:
     return ZERO if result is None else result
 
 
+@lru_cache(maxsize=REMEMBERED)
 def simplify(expr: Expr) -> Expr:
     """A canonical form, so that equal affine expressions compare equal."""
     return expr if isinstance(expr, Name) else from_terms(terms(expr))
+
+
+def bound(expr: Expr, values: Mapping[str, Expr]) -> Expr:
+    """`expr` with other values for some names, and its indices in canonical form."""
+
+    def part(old: Expr) -> Expr:
+        if isinstance(old, Load):
+            return Load(old.array, tuple(map(simplify, old.index)))
+        return values.get(old.id, old) if isinstance(old, Name) else old
+
+    return rewrite(expr, part)
 
 
 def _expr(value: Expr | int) -> Expr:
@@ -88,13 +132,19 @@ def _truncating_division(a: int, b: int) -> int:
     return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
 
+def _wrapped(dtype: str, value: int) -> int:
+    count = 256 ** itemsize(dtype)
+    lowest = -count // 2 if kind(dtype) == "i" else 0
+    return (value - lowest) % count + lowest
+
+
 _INTEGER_OPS: dict[str, Callable[..., int]] = {
     "+": operator.add, "-": operator.sub, "*": operator.mul, "neg": operator.neg, "min": min, "max": max,
     "/": _truncating_division, "%": lambda a, b: a - b * _truncating_division(a, b),
-    "//": operator.floordiv, "PyMod": operator.mod,
-    "int_ceil": lambda a, b: _truncating_division(a + b - 1, b),
+    "//": operator.floordiv, "mod": operator.mod,
+    "ceil_div": lambda a, b: _truncating_division(a + b - 1, b),
     "**": lambda a, b: int(a**b), "<<": operator.lshift, ">>": operator.rshift, "abs": abs,
-    "dace.int64": int, "dace.int32": int,
+    **{dtype: partial(_wrapped, dtype) for dtype in DTYPES if kind(dtype) in "iu"},
 }  # fmt: skip
 
 

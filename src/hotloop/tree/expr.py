@@ -1,25 +1,33 @@
-"""Scalar expressions: the values, indices, bounds and conditions of the loop tree.
+"""Expressions: the values, indices, bounds and conditions of the loop tree.
 
-They mean what they mean in a DaCe Python tasklet, which is C++: `/` and `%` on integers truncate, `//` and
-`PyMod` round down, and a bare float constant is a double.
+`operators` says what each operation means, and `types` gives the type of an expression.
 """
 
 import ast
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import TypeGuard
+
+from hotloop.tree.dtypes import DTYPES
+from hotloop.tree.operators import LAZY
 
 
 @dataclass(frozen=True, slots=True)
 class Const:
+    """A bool, an int64, a float64 or a complex128. A constant of another type is a cast of one."""
+
     value: bool | int | float | complex
 
-    # 1, 1.0 and True are equal in Python but compute differently in C++.
+    # 1, 1.0 and True are equal in Python but have different types.
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Const) and repr(self.value) == repr(other.value)
+        if not isinstance(other, Const) or type(self.value) is not type(other.value):
+            return False
+        return self.value == other.value if type(self.value) is int else repr(self.value) == repr(other.value)
 
     def __hash__(self) -> int:
-        return hash(repr(self.value))
+        return hash(self.value if type(self.value) is int else repr(self.value))
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,15 +47,28 @@ class Load:
 
 @dataclass(frozen=True, slots=True)
 class Op:
-    """An operator of BINARY or UNARY, `if` (condition, then, else), or a function such as `exp` or `min`."""
+    """An entry of `operators.OPERATORS`, applied. A cast has the name of its type, such as `float32`."""
 
     op: str
     args: tuple["Expr", ...]
+    _hash: int = field(default=0, init=False, compare=False, repr=False)
+    """Expressions are the keys of many tables, and hashing one would walk all of it."""
+
+    def __hash__(self) -> int:
+        if not self._hash:
+            object.__setattr__(self, "_hash", hash((self.op, self.args)))
+        return self._hash
+
+    def __reduce__(self) -> tuple:
+        """Another process hashes strings differently."""
+        return Op, (self.op, self.args)
 
 
 Expr = Const | Name | Load | Op
 
 ZERO, ONE = Const(0), Const(1)
+REMEMBERED = 2**15
+"""The size of a cache whose keys are expressions."""
 
 BINARY: dict[type, str] = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**",
@@ -69,9 +90,17 @@ def op(name: str, *args: Expr) -> Op:
 
 
 def cast(dtype: str, value: Expr) -> Expr:
-    """`value` converted to a NumPy dtype such as `float32`."""
-    name = f"dace.{'bool_' if dtype == 'bool' else dtype}"
-    return value if isinstance(value, Op) and value.op == name else Op(name, (value,))
+    return value if isinstance(value, Op) and value.op == dtype else Op(dtype, (value,))
+
+
+def is_cast(expr: Expr) -> TypeGuard[Op]:
+    return isinstance(expr, Op) and expr.op in DTYPES
+
+
+def uncast(expr: Expr) -> Expr:
+    while is_cast(expr):
+        expr = expr.args[0]
+    return expr
 
 
 def operands(expr: Expr) -> tuple[Expr, ...]:
@@ -87,14 +116,19 @@ def subexpressions(expr: Expr) -> Iterator[Expr]:
 
 
 def loads(expr: Expr) -> list[Load]:
-    return [part for part in subexpressions(expr) if isinstance(part, Load)]
+    return list(_loads(expr))
+
+
+@lru_cache(maxsize=REMEMBERED)
+def _loads(expr: Expr) -> tuple[Load, ...]:
+    return tuple(part for part in subexpressions(expr) if isinstance(part, Load))
 
 
 def certain_loads(expr: Expr) -> Iterator[Load]:
     """The loads that no test inside the expression can rule out."""
     if isinstance(expr, Load):
         yield expr
-    lazy = isinstance(expr, Op) and expr.op in ("if", "and", "or")
+    lazy = isinstance(expr, Op) and expr.op in LAZY
     for part in operands(expr)[: 1 if lazy else None]:
         yield from certain_loads(part)
 
@@ -107,9 +141,13 @@ def mentioned(expr: Expr) -> set[str]:
     """The arrays, symbols and loop variables in an expression."""
     if isinstance(expr, Name):
         return {expr.id}
-    return {
-        p.id if isinstance(p, Name) else p.array for p in subexpressions(expr) if isinstance(p, Name | Load)
-    }
+    return set(_mentioned(expr))
+
+
+@lru_cache(maxsize=REMEMBERED)
+def _mentioned(expr: Expr) -> tuple[str, ...]:
+    parts = (part for part in subexpressions(expr) if isinstance(part, Name | Load))
+    return tuple(dict.fromkeys(part.id if isinstance(part, Name) else part.array for part in parts))
 
 
 def rewrite(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
@@ -156,7 +194,7 @@ def bare(expr: Expr) -> str:
 
 
 def parse(source: str | ast.expr) -> Expr:
-    """The expression for Python source. Every bare identifier becomes a `Name`."""
+    """The expression for Python source, still without types. Every bare identifier becomes a `Name`."""
     node = ast.parse(source.strip(), mode="eval").body if isinstance(source, str) else source
     match node:
         case ast.Constant(value=bool() | int() | float() | complex() as value):

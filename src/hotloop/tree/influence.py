@@ -4,17 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from hotloop.tree.expr import Const, Expr, Load, Name, Op, operands, subexpressions
+from hotloop.tree.expr import Const, Expr, Load, Name, Op, operands, subexpressions, uncast
 from hotloop.tree.nodes import Assign, Call, Let, Loop, Tree, While
 from hotloop.tree.walk import accesses, expressions, storage, walk, written
 
-_NEEDS_POSITIVE = frozenset({"sqrt", "rsqrt", "log", "log2", "log10"})
+_NEEDS_POSITIVE = frozenset({"sqrt", "log", "log2", "log10"})
 _FACTORISATIONS = frozenset({"Cholesky", "Solve", "Inv", "Getrf", "Getri", "Getrs", "Potrf"})
-
-
-def function_name(op: Op) -> str:
-    """`sqrt` for `dace.math.sqrt`."""
-    return op.op.rpartition(".")[2]
 
 
 @dataclass(frozen=True)
@@ -74,12 +69,11 @@ def _operations(tree: Tree) -> Iterator[Op]:
 def positive_operands(tree: Tree) -> Iterator[Expr]:
     """The values that roots, logarithms, fractional powers and divisions need away from zero and below."""
     for op in _operations(tree):
-        name = function_name(op)
-        if name in ("**", "pow"):
-            exponent = op.args[1]
+        if op.op in ("**", "pow"):
+            exponent = uncast(op.args[1])
             if not (isinstance(exponent, Const) and exponent.value in range(64)):
                 yield op.args[0]
-        elif name in _NEEDS_POSITIVE or name == "/":
+        elif op.op in _NEEDS_POSITIVE or op.op == "/":
             yield op.args[-1]
 
 

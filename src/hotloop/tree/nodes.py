@@ -2,14 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from hotloop.tree.expr import Expr, Load, mentioned
+from hotloop.tree.routines import Routine
 
 STACK_BYTES = 16 * 1024
 """A temporary array of a constant size up to this lives on the stack."""
-ABORT = "Abort"
-"""The kind of a call that ends the process. Its `node` is the message."""
+
+
+class Line(NamedTuple):
+    """Where in the user's source a statement comes from."""
+
+    file: str
+    number: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +23,7 @@ class Array:
     """A data container. The shape of a scalar is `()`."""
 
     dtype: str
-    """A NumPy name such as `float32`, `int64` or `bool`."""
+    """One of `dtypes.DTYPES`."""
     shape: tuple[Expr, ...]
     role: Literal["argument", "temporary", "constant", "alias"] = "temporary"
     strides: tuple[Expr, ...] | None = None
@@ -40,8 +46,10 @@ class Array:
 class Assign:
     target: Load
     value: Expr
+    """Of the target's type."""
     atomic: bool = False
-    """The value is `op(target, x)`, and iterations of a parallel loop may update the same element."""
+    """The value is an update of the target, which other iterations of a parallel loop may update too."""
+    line: Line | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +58,8 @@ class Let:
 
     name: str
     value: Expr
+    """An int64 for every integer symbol. It fits the symbol's own type."""
+    line: Line | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,17 +106,18 @@ class Operand:
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """A DaCe node that the tree keeps whole: a library node, or a tasklet or SDFG that it cannot read."""
+    """An operation on whole blocks of arrays."""
 
     kind: str
-    """The node's class, such as `MatMul`, `Reduce` or `NestedSDFG`; `SDFG` for a whole program."""
+    """DaCe's name for it, such as `MatMul`, `Reduce` or `NestedSDFG`; `SDFG` for a whole program."""
     operands: tuple[Operand, ...]
-    node: Any = field(compare=False)
+    routine: Routine
     symbols: tuple[tuple[str, Expr], ...] = ()
-    """What each symbol that the node uses stands for."""
+    """What each symbol that outside code uses stands for."""
     implementation: str | None = None
     label: str = ""
     """The name by which actions address it."""
+    line: Line | None = field(default=None, compare=False, repr=False)
 
 
 Node = Assign | Let | Loop | While | If | Call
@@ -124,10 +135,14 @@ class Tree:
     body: Body
     arguments: tuple[str, ...] = ()
     """The order of positional arguments."""
-    source: Any = field(default=None, compare=False)
-    """The SDFG that was lifted, if any, for its free symbols and its global code."""
-    prelude: str = ""
-    """C++ declarations that go before the program."""
+    free: tuple[str, ...] = ()
+    """Symbols that the caller passes, even if nothing uses them."""
+    code: tuple[tuple[str, str, str], ...] = ()
+    """The user's own C++: the name of DaCe's property, such as `global_code`, its key there, and the text."""
+    loop_names: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """What the user called each loop variable."""
+    vector_math: bool = False
+    """Whether the SIMD versions of the maths functions may be used, which are less accurate."""
     specialized: tuple[tuple[str, int], ...] = ()
     """Where these symbols have these values, the program runs a version in which they are constants."""
 

@@ -13,11 +13,11 @@ import islpy
 from hotloop.tree.affine import add, constant, from_terms, mul, terms
 from hotloop.tree.expr import ONE, Expr, Load, Name, Op, mentioned, names
 from hotloop.tree.nodes import Body, Call, If, Let, Loop, Node, Tree, While
-from hotloop.tree.types import dtype_of, is_integer
+from hotloop.tree.types import dtype_of
 from hotloop.tree.walk import accesses, expressions, shape_names, spellings, storage, touches
 
 _COMPARISONS = {"<": "<", "<=": "<=", ">": ">", ">=": ">=", "==": "="}
-_DIVISIONS = {"//": "floor({0}/{1})", "PyMod": "({0} mod {1})"}
+_DIVISIONS = {"//": "floor({0}/{1})", "mod": "({0} mod {1})"}
 _OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "!=": "=="}
 
 
@@ -135,14 +135,11 @@ class Polyhedra:
                 self._condition(found, part, holds)
             return
         relation = (test.op if holds else _OPPOSITES.get(test.op)) if isinstance(test, Op) else None
-        if isinstance(test, Op) and relation in _COMPARISONS and all(map(self._is_signed, test.args)):
+        if isinstance(test, Op) and relation in _COMPARISONS and dtype_of(test.args[0], self.tree) == "int64":
             left, right = (self.affine(arg, found.variables) for arg in test.args)
             self._require(found, left, _COMPARISONS[relation], right)
         else:
             found.exact = False
-
-    def _is_signed(self, expr: Expr) -> bool:
-        return is_integer(expr, self.tree) and dtype_of(expr, self.tree) in ("int32", "int64")
 
     def instances(self, site: Site, prefix: str) -> Instances:
         found = Instances()

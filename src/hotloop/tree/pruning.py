@@ -12,8 +12,6 @@ _TESTS = {
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq,
     "!=": operator.ne,
 }  # fmt: skip
-_INT32 = range(-(2**31), 2**31)
-"""Beyond it C++ may wrap where Python does not."""
 
 
 def prune(body: Body, values: Mapping[str, int]) -> Body:
@@ -43,5 +41,6 @@ def truth(condition: Expr, values: Mapping[str, int]) -> bool | None:
         return False if False in parts else None if None in parts else True
     if condition.op not in _TESTS:
         return None
-    sides = [n for side in condition.args if (n := evaluate(side, values)) is not None and n in _INT32]
+    # Beyond 32 bits an operation may wrap, which `evaluate` does not.
+    sides = [n for side in condition.args if (n := evaluate(side, values)) is not None and abs(n) < 2**31]
     return _TESTS[condition.op](*sides) if len(sides) == 2 else None

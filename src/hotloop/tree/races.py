@@ -1,7 +1,7 @@
 """The race check for parallel loops that DaCe made."""
 
 from hotloop.tree.dependences import marked_private, meetings, starts_fresh
-from hotloop.tree.expr import Op, loads
+from hotloop.tree.expr import Op, loads, uncast
 from hotloop.tree.nodes import Assign, Call, Loop, Tree
 from hotloop.tree.polyhedra import Site, sites
 from hotloop.tree.walk import walk
@@ -10,11 +10,11 @@ from hotloop.tree.walk import walk
 def _atomic_operator(site: Site) -> str | None:
     """The operator of the atomic update whose target this is, unless the other operand reads it too."""
     node = site.node
-    if not (isinstance(node, Assign) and node.atomic and isinstance(node.value, Op)):
+    if not (isinstance(node, Assign) and node.atomic and isinstance(value := uncast(node.value), Op)):
         return None
     if site.element != node.target or loads(node.value).count(node.target) != 1:
         return None
-    return "+" if node.value.op == "-" else node.value.op
+    return "+" if value.op == "-" else value.op
 
 
 def _is_read_first(tree: Tree, loop: Loop, name: str) -> bool:

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from hotloop.tree.expr import Const, Expr, Load, Op, cast, loads, mentioned
+from hotloop.tree.dtypes import holds, itemsize, kind
+from hotloop.tree.expr import Expr, Load, Op, is_cast, loads, mentioned, uncast
 from hotloop.tree.nodes import Assign, Body, Loop, Node, Tree
-from hotloop.tree.types import dtype_of, is_integer
+from hotloop.tree.types import dtype_of, narrowest, number, value_of
 from hotloop.tree.walk import children, storage, usage, walk, written
 
 _IDENTITIES = {"+": 0, "*": 1, "|": 0, "^": 0}
@@ -12,7 +13,7 @@ _IDEMPOTENT = ("min", "max", "&")
 
 
 @dataclass(frozen=True)
-class Reduction:
+class Accumulation:
     operator: str
     updates: tuple[Assign, ...]
 
@@ -20,51 +21,56 @@ class Reduction:
         """What a partial result starts from. Where counting twice does no harm, that is the target itself."""
         if self.operator in _IDEMPOTENT:
             return target
-        return cast(dtype, neutral_sum(dtype) if self.operator == "+" else Const(_IDENTITIES[self.operator]))
+        return neutral_sum(dtype) if self.operator == "+" else number(_IDENTITIES[self.operator], dtype)
 
 
-def neutral_sum(dtype: str) -> Const:
+def neutral_sum(dtype: str) -> Expr:
     """Adding 0.0 would turn -0.0 into 0.0."""
-    return Const(-0.0 if dtype.startswith("float") else 0)
+    return number(-0.0 if kind(dtype) == "f" else 0, dtype)
 
 
-def _chain(value: Expr, operator: str) -> list[Expr]:
+def _keeps(cast: str, dtype: str, operator: str) -> bool:
+    """Whether a running result of `dtype` may pass through a cast, at the price of rounding at most."""
+    if kind(dtype) in "iu" and operator not in ("min", "max"):
+        return kind(cast) in "iu" and itemsize(cast) >= itemsize(dtype)  # The low bits stay.
+    return holds(cast, dtype) and (kind(cast) in "iu") == (kind(dtype) in "iu")
+
+
+def _chain(value: Expr, operator: str, dtype: str) -> list[Expr]:
     """The operands of `a op b op ...`. What is subtracted is wrapped, so it never passes for the target."""
-    if isinstance(value, Op) and value.op == operator:
-        return [part for arg in value.args for part in _chain(arg, operator)]
-    if isinstance(value, Op) and value.op == "-" and operator == "+":
-        return [*_chain(value.args[0], operator), Op("neg", value.args[1:])]
-    return [value]
+    inner = value
+    while is_cast(inner) and _keeps(inner.op, dtype, operator):
+        inner = inner.args[0]
+    if isinstance(inner, Op) and inner.op == operator:
+        return [part for arg in inner.args for part in _chain(arg, operator, dtype)]
+    if isinstance(inner, Op) and inner.op == "-" and operator == "+":
+        return [*_chain(inner.args[0], operator, dtype), Op("neg", inner.args[1:])]
+    return [inner]
 
 
 def update_operator(tree: Tree, node: Node) -> str | None:
     """The operator of `target = target op x`, if associative and commutative in the target's type."""
-    if not isinstance(node, Assign) or not isinstance(node.value, Op):
+    if not isinstance(node, Assign) or not isinstance(value := uncast(node.value), Op):
         return None
-    dtype, value = tree.arrays[node.target.array].dtype, node.value
-    if value == cast(dtype, value) and isinstance(value.args[0], Op):
-        value = value.args[0]
-    operator = "+" if value.op == "-" else value.op
-    parts = _chain(value, operator)
-    if (
-        operator not in (*_IDENTITIES, *_IDEMPOTENT)
-        or dtype == "bool"
-        or loads(value).count(node.target) != 1
-    ):
+    dtype, operator = tree.arrays[node.target.array].dtype, "+" if value.op == "-" else value.op
+    if operator not in (*_IDENTITIES, *_IDEMPOTENT) or kind(dtype) in "bV":
         return None
-    if node.target not in parts:
+    parts = _chain(node.value, operator, dtype)
+    if node.target not in parts or loads(value).count(node.target) != 1:
         return None
-    if "int" not in dtype:
-        return operator
-    # Truncating or wrapping after each step is not associative, except modulo the type's range.
-    if operator in ("min", "max"):
-        return operator if all(dtype_of(part, tree) == dtype for part in parts) else None
-    return (
-        operator if all(is_integer(part, tree) or dtype_of(part, tree) == "bool" for part in parts) else None
-    )
+    if operator in ("min", "max") and kind(dtype) in "iu":
+        # Wrapping after each step is not associative.
+        return operator if all(_fits(tree, part, dtype) for part in parts) else None
+    return operator
 
 
-def reductions(tree: Tree, body: Body) -> dict[str, Reduction]:
+def _fits(tree: Tree, part: Expr, dtype: str) -> bool:
+    if (known := value_of(part)) is not None:
+        return bool(value_of(number(known.item(), dtype)).item() == known.item())
+    return holds(dtype, dtype_of(narrowest(part, tree), tree))
+
+
+def reductions(tree: Tree, body: Body) -> dict[str, Accumulation]:
     """The arrays that `body` touches only through updates with one operator."""
     found: dict[str, list[tuple[str, Assign]]] = {}
     for node, _ in walk(body):
@@ -75,7 +81,7 @@ def reductions(tree: Tree, body: Body) -> dict[str, Reduction]:
     reads, writes = usage(body)
     owners = [storage(tree, name) for name in reads.keys() | writes.keys()]
     return {
-        name: Reduction(updates[0][0], tuple(node for _, node in updates))
+        name: Accumulation(updates[0][0], tuple(node for _, node in updates))
         for name, updates in found.items()
         if reads[name] == writes[name] == len(updates)
         and owners.count(storage(tree, name)) == 1

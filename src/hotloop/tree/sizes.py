@@ -3,8 +3,8 @@
 import math
 from collections.abc import Mapping
 
-from hotloop.tree.affine import evaluate, mul
-from hotloop.tree.expr import ONE, Expr, Load, loads, names
+from hotloop.tree.affine import constant, evaluate, mul
+from hotloop.tree.expr import ONE, Expr, Load, Op, loads, names, rewrite, show
 from hotloop.tree.nodes import Array, Body, Call, Loop, Node, While
 from hotloop.tree.walk import children
 
@@ -74,3 +74,21 @@ def work(node: Node, values: Mapping[str, int]) -> float:
     if isinstance(node, Loop):
         return trips(node, values) * inner
     return UNKNOWN_EXTENT * inner if isinstance(node, While) else inner
+
+
+_SPELLINGS = {"/": "int_floor", "min": "Min", "max": "Max", "mod": "Mod", "ceil_div": "int_ceil"}
+
+
+def _respelled(part: Expr) -> Expr:
+    if not isinstance(part, Op):
+        return part
+    if part.op == "int64":
+        return part.args[0]
+    # A plain power with a symbolic exponent is compiled to a floating-point one.
+    is_power = part.op == "**" and constant(part.args[1]) is None
+    return Op("ipow" if is_power else _SPELLINGS.get(part.op, part.op), part.args)
+
+
+def size_text(expr: Expr) -> str:
+    """As DaCe and `runtime.sizes` read it."""
+    return show(rewrite(expr, _respelled))

@@ -1,18 +1,18 @@
-"""The C++ type of an expression, where it is certain."""
+"""The dtype and the lane count of an expression, and casts from one dtype to another."""
 
+import math
 from collections.abc import Mapping
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
-from hotloop.tree.expr import Const, Expr, Load, Name, cast
+from hotloop.tree.dtypes import complex_of, component, holds, itemsize, kind, scalar_type
+from hotloop.tree.expr import Const, Expr, Load, Name, Op, is_cast, op, operands
 from hotloop.tree.nodes import Array
+from hotloop.tree.operators import MIXED, OPERATORS
 
-_TESTS = frozenset(("<", "<=", ">", ">=", "==", "!=", "and", "or", "not"))
-_PROMOTING = frozenset(
-    ("+", "-", "*", "/", "%", "//", "PyMod", "int_ceil", "&", "|", "^", "neg", "min", "max")
-)
-_FLOAT_FUNCTIONS = frozenset(("exp", "log", "sqrt", "sin", "cos", "tan", "tanh"))
+_OF_CONSTANTS = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
 
 
 class Declarations(Protocol):
@@ -22,51 +22,102 @@ class Declarations(Protocol):
     def symbols(self) -> Mapping[str, str]: ...
 
 
-def dtype_of(expr: Expr, tables: Declarations) -> str | None:
+@dataclass(frozen=True)
+class Declared:
+    arrays: Mapping[str, Array]
+    symbols: Mapping[str, str]
+
+
+def read_as(dtype: str) -> str:
+    """The type of a symbol in expressions. Sizes of every integer type compute in 64 bits."""
+    return "int64" if kind(dtype) in "iu" else dtype
+
+
+def dtype_of(expr: Expr, tables: Declarations) -> str:
     match expr:
-        case Const(bool()):
-            return "bool"
-        case Const(int(value)):
-            return "int32" if abs(value) < 2**31 else "int64" if 2**32 <= abs(value) < 2**63 else None
         case Const(value):
-            return "float64" if isinstance(value, float) else "complex128"
+            return _OF_CONSTANTS[type(value)]
         case Name(name):
-            return tables.symbols.get(name, "int64")
+            return read_as(tables.symbols.get(name, "int64"))
         case Load(array):
             return tables.arrays[array].dtype
-    if expr.op in _TESTS:
-        return "bool"
-    if expr.op.startswith("dace.") and hasattr(np, expr.op[5:]):
-        return np.dtype(getattr(np, expr.op[5:])).name
-    found = {dtype_of(arg, tables) for arg in (expr.args[1:] if expr.op == "if" else expr.args)}
-    if found in ({"float32"}, {"float64"}):
-        if expr.op in ("abs", "hotloop_abs"):
-            return found.pop()
-        # A bare name is C's function, which computes in double; one that ends in `f` is its float twin.
-        if (name := expr.op.removeprefix("simd_")).removesuffix("f") in _FLOAT_FUNCTIONS:
-            return "float64" if name in _FLOAT_FUNCTIONS else "float32"
-    if (
-        expr.op == "**"
-        and dtype_of(expr.args[0], tables) in found & {"float32", "float64"}
-        and len(found) == 1
-    ):
-        return found.pop()
-    if expr.op.removeprefix("hotloop_") in _PROMOTING or expr.op == "if":
-        ranks = ("int32", "int64", "float32", "float64")
-        if found <= set(ranks):
-            return next(dtype for dtype in reversed(ranks) if dtype in found)
-        return found.pop() if found in ({"complex64"}, {"complex128"}) else None
-    return None
+    result = OPERATORS[expr.op].result
+    if result in ("cast", "bool"):
+        return expr.op if result == "cast" else "bool"
+    dtype = dtype_of(expr.args[-1 if expr.op == "if" else 0], tables)
+    if expr.op in MIXED and kind(dtype) == "f":
+        return dtype_of(expr.args[1], tables)
+    return dtype if result == "same" else component(dtype) if result == "component" else complex_of(dtype)
 
 
-def converted(value: Expr, dtype: str, tables: Declarations) -> Expr:
-    """`value` as it is after being stored in a variable of `dtype`."""
-    return value if dtype_of(value, tables) == dtype else cast(dtype, value)
+def lanes_of(expr: Expr) -> int:
+    """How many values the expression stands for."""
+    match expr:
+        case Op("broadcast" | "ramp", (_, Const(int(lanes)))):
+            return lanes
+    return max(map(lanes_of, operands(expr)), default=1)
 
 
 def is_integer(expr: Expr, tables: Declarations) -> bool:
-    dtype = dtype_of(expr, tables)
-    if dtype is None and not isinstance(expr, Const | Name | Load):
-        arithmetic = expr.op in _PROMOTING or expr.op in ("**", "<<", ">>")
-        return arithmetic and all(is_integer(arg, tables) for arg in expr.args)
-    return dtype is not None and "int" in dtype
+    return kind(dtype_of(expr, tables)) in "iu"
+
+
+def value_of(expr: Expr) -> Any:
+    """A constant of any type as a NumPy scalar, or None for another expression."""
+    if isinstance(expr, Const):
+        return scalar_type(_OF_CONSTANTS[type(expr.value)])(expr.value)
+    return _cast_value(expr.op, value_of(expr.args[0])) if is_cast(expr) else None
+
+
+def _cast_value(dtype: str, value: Any) -> Any:
+    if value is None:
+        return None
+    if kind(dtype) in "iu" and value.dtype.kind not in "biu":
+        limits = np.iinfo(dtype)
+        if not limits.min - 1 < float(value.real) < limits.max + 1:
+            return None
+    with np.errstate(all="ignore"):
+        return OPERATORS[dtype].compute(value)
+
+
+def number(value: complex, dtype: str) -> Expr:
+    """The constant of a type that is nearest to `value`. Integers wrap around."""
+    if kind(dtype) in "iu":
+        value = (int(value.real) + 2**63) % 2**64 - 2**63
+    return _literal(_cast_value(dtype, value_of(Const(value))), dtype)
+
+
+def _literal(value: Any, dtype: str) -> Expr:
+    plain = value.astype("int64").item() if dtype == "uint64" else value.item()
+    if dtype == "float32" and math.isfinite(plain) and np.float32(short := float(str(value))) == value:
+        plain = short
+    return Const(plain) if dtype in _OF_CONSTANTS.values() else op(dtype, Const(plain))
+
+
+def converted(value: Expr, dtype: str, tables: Declarations) -> Expr:
+    """`value` as a `dtype`, with no cast that changes nothing."""
+    while is_cast(value):
+        inner = dtype_of(value.args[0], tables)
+        is_wrapped = {kind(inner), kind(value.op), kind(dtype)} <= {"i", "u"}
+        if not (holds(value.op, inner) or (is_wrapped and itemsize(dtype) <= itemsize(value.op))):
+            break
+        value = value.args[0]
+    if (known := _cast_value(dtype, value_of(value))) is not None:
+        return _literal(known, dtype)
+    return value if dtype_of(value, tables) == dtype else op(dtype, value)
+
+
+def narrowest(expr: Expr, tables: Declarations) -> Expr:
+    """`expr` without the casts around it that keep every value."""
+    while is_cast(expr) and holds(expr.op, dtype_of(expr.args[0], tables)):
+        expr = expr.args[0]
+    return expr
+
+
+def truth(value: Expr, tables: Declarations) -> Expr:
+    """Whether `value` is not zero."""
+    value = narrowest(value, tables)
+    dtype = dtype_of(value, tables)
+    if dtype == "bool" or dtype == "bfloat16" or value_of(value) is not None:
+        return converted(value, "bool", tables)
+    return op("!=", value, number(0, dtype))

@@ -1,6 +1,6 @@
 """The sizes and the index values at which a program certainly reaches outside an array."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
@@ -8,10 +8,23 @@ from operator import is_not
 
 import islpy
 
-from hotloop.tree.expr import ZERO, Expr, Load, Name, Op, certain_loads, loads, mentioned, operands, rewrite
+from hotloop.tree.expr import (
+    ZERO,
+    Expr,
+    Load,
+    Name,
+    Op,
+    certain_loads,
+    loads,
+    mentioned,
+    operands,
+    rewrite,
+    uncast,
+)
 from hotloop.tree.nodes import Assign, Body, Call, If, Let, Loop, Node, Tree
+from hotloop.tree.operators import LAZY
 from hotloop.tree.polyhedra import Polyhedra, Site, sites
-from hotloop.tree.types import is_integer
+from hotloop.tree.types import is_integer, narrowest
 from hotloop.tree.walk import children, expressions, loops, map_expressions, transform, usage, walk, written
 
 
@@ -21,6 +34,13 @@ def _certain_sites(tree: Tree) -> Iterator[Site]:
         certain = (load for expr in expressions(site.node) for load in certain_loads(expr))
         if site.element.index and (isinstance(site.node, Call) or site.element in certain):
             yield site
+
+
+_INFIX = {
+    "and": "and", "and_then": "and", "or": "or", "or_else": "or", "add": "+", "sub": "-", "mul": "*",
+    "div": "//", "fdiv_q": "//", "pdiv_q": "//", "pdiv_r": "%", "zdiv_r": "%",
+    "eq": "==", "le": "<=", "lt": "<", "ge": ">=", "gt": ">",
+}  # fmt: skip
 
 
 def unsafe_sizes(tree: Tree) -> dict[str, str]:
@@ -65,9 +85,9 @@ def _with_indices_inlined(tree: Tree) -> Tree:
     writes, values = usage(tree.body)[1], dict[Expr, Expr]()
 
     def inlined(part: Expr) -> Expr:
-        is_cast = isinstance(part, Op) and part.op in ("dace.int32", "dace.int64")
+        is_resize = isinstance(part, Op) and part.op in ("int32", "int64")
         return (
-            operands(part)[0] if is_cast and is_integer(operands(part)[0], tree) else values.get(part, part)
+            operands(part)[0] if is_resize and is_integer(operands(part)[0], tree) else values.get(part, part)
         )
 
     for node, _ in walk(tree.body):
@@ -103,12 +123,23 @@ def _argument(tree: Tree, atom: Expr) -> str | None:
     return name if name and name.isascii() else None
 
 
-def holds_sizes(text: str, values: Mapping[str, int]) -> bool:
+def size_condition(text: str) -> str:
+    """One of `unsafe_sizes` as an expression for `runtime.sizes`."""
     unsafe = islpy.Set(text)
-    for position in range(unsafe.dim(islpy.dim_type.param)):
-        value = values[str(unsafe.get_dim_name(islpy.dim_type.param, position)).removeprefix("of_")]
-        unsafe = unsafe.fix_val(islpy.dim_type.param, position, islpy.Val(str(value)))
-    return not unsafe.is_empty()
+    return _spelled(islpy.AstBuild.from_context(islpy.Set.universe(unsafe.get_space())).expr_from_set(unsafe))
+
+
+def _spelled(expr: islpy.AstExpr) -> str:
+    if expr.get_type() == islpy.ast_expr_type.int:
+        return f"({expr.get_val().to_python()})"
+    if expr.get_type() == islpy.ast_expr_type.id:
+        return str(expr.get_id().get_name()).removeprefix("of_")
+    terms = [_spelled(expr.get_op_arg(n)) for n in range(expr.get_op_n_arg())]
+    kind = islpy.ast_expr_op_type(expr.get_op_type()).name.removesuffix("_")
+    if kind in _INFIX:
+        return f"({f' {_INFIX[kind]} '.join(terms)})"
+    name = {"minus": "USub", "min": "Min", "max": "Max", "cond": "IfExpr", "select": "IfExpr"}[kind]
+    return f"{name}({', '.join(terms)})"
 
 
 def gathers(tree: Tree) -> list[tuple[str, str, Expr]]:
@@ -120,7 +151,7 @@ def gathers(tree: Tree) -> list[tuple[str, str, Expr]]:
         earlier = takewhile(partial(is_not, site.node), children(around[-1]) if around else ())
         lets: dict[Expr, Expr] = {Name(node.name): node.value for node in earlier if isinstance(node, Let)}
         for index, size in zip(site.element.index, tree.arrays[site.element.array].shape, strict=True):
-            name = _read_whole(tree, around, lets.get(index, index))
+            name = _read_whole(tree, around, narrowest(lets.get(index, index), tree))
             if name and tree.arrays[name].shape and not (mentioned(size) & changing or loads(size)):
                 found.append((name, site.storage, size))
     return list(dict.fromkeys(found))
@@ -130,10 +161,9 @@ def divisors(tree: Tree) -> list[str]:
     """Integer arguments by whose every element an integer is divided, which ends the process at a zero."""
 
     def visit(expr: Expr) -> Iterator[Expr]:
-        if isinstance(expr, Op) and expr.op in ("/", "//", "%", "PyMod") and is_integer(expr, tree):
-            divisor = expr.args[1]
-            yield divisor.args[0] if isinstance(divisor, Op) and divisor.op.startswith("dace.") else divisor
-        for part in operands(expr)[: 1 if isinstance(expr, Op) and expr.op in ("if", "and", "or") else None]:
+        if isinstance(expr, Op) and expr.op in ("/", "//", "%", "mod") and is_integer(expr, tree):
+            yield uncast(expr.args[1])
+        for part in operands(expr)[: 1 if isinstance(expr, Op) and expr.op in LAZY else None]:
             yield from visit(part)
 
     statements = ((node, around) for node, around in walk(tree.body) if isinstance(node, Assign | Let))

@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import count
 
 from hotloop.tree.affine import simplify
-from hotloop.tree.expr import Expr, Load, Name, loads, rewrite, subexpressions
-from hotloop.tree.nodes import Assign, Body, Call, If, Let, Loop, Node, Tree, While
+from hotloop.tree.expr import Expr, Load, Name, loads, op, rewrite, subexpressions
+from hotloop.tree.nodes import Assign, Body, Call, If, Let, Line, Loop, Node, Tree, While
 
 
 def children(node: Node) -> Body:
@@ -132,6 +132,28 @@ def transform(body: Body, change: Callable[[Node], Body]) -> Body:
     return tuple(new for node in body for new in change(map_bodies(node, lambda b: transform(b, change))))
 
 
+def reading(value: Expr) -> Node:
+    """A statement that reads what `value` reads and does nothing, for asking about dependences."""
+    return If(op("==", value, value), ())
+
+
+def first_line(body: Body) -> Line | None:
+    return next((n.line for n, _ in walk(body) if isinstance(n, Assign | Let | Call) and n.line), None)
+
+
+def with_line(body: Body, line: Line | None) -> Body:
+    """Gives `line` to the statements that have none."""
+
+    def located(node: Node) -> Body:
+        return (
+            (replace(node, line=line),)
+            if isinstance(node, Assign | Let | Call) and not node.line
+            else (node,)
+        )
+
+    return transform(body, located) if line else body
+
+
 def map_expressions(body: Body, change: Callable[[Expr], Expr]) -> Body:
     """Applies `change` to every subexpression in `body`, and puts indices and bounds in canonical form."""
 
@@ -150,9 +172,9 @@ def map_expressions(body: Body, change: Callable[[Expr], Expr]) -> Body:
     def one(node: Node) -> Node:
         match node:
             case Assign():
-                return Assign(element(node.target), value(node.value), node.atomic)
+                return Assign(element(node.target), value(node.value), node.atomic, node.line)
             case Let():
-                return Let(node.name, value(node.value))
+                return Let(node.name, value(node.value), node.line)
             case Loop():
                 return replace(node, start=simplify(value(node.start)), stop=simplify(value(node.stop)))
             case Call():

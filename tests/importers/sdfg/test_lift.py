@@ -104,7 +104,7 @@ def test_a_map_with_conflict_resolution_reads_as_atomic():
         map i0 in 0:N private(a_index)
           for i1 in 0:N
             a_index = a[i0, i1]
-            atomic x[i1] = x[i1] + dace.float64(a_index)
+            atomic x[i1] = x[i1] + a_index
         """)
 
 

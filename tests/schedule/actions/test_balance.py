@@ -7,12 +7,12 @@ def test_a_triangle_is_handed_out_in_chunks():
         """
         map i in 0:N
           for j in 0:i
-            a[i, j] = 0
+            a[i, j] = 0.0
         """,
         """
         map i in 0:N by 4
           for j in 0:i
-            a[i, j] = 0
+            a[i, j] = 0.0
         """,
     )
 

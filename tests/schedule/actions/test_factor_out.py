@@ -36,7 +36,7 @@ def test_the_result_is_scaled_instead(build_sdfgs):
     tree = applied("factor_out(matmul0)", lift(scaled.to_sdfg()))
     lines = show_tree(tree).splitlines()
     assert lines[0] == "y[_d0]<N> = matmul0(x[_d0]<N>, a[_d0, _d1]<N, N>)"
-    assert lines[-1] == "  y[matmul0_i] = dace.float64(0) + (matmul0_scale * y[matmul0_i])"
+    assert lines[-1] == "  y[matmul0_i] = 0.0 + (matmul0_scale * y[matmul0_i])"
     (binary,) = build_sdfgs([emit(applied("library(matmul0, pure)", tree))])
     a, x = np.arange(9.0).reshape(3, 3), np.arange(3.0)
     # The unscaled product overflows in the second case, and underflows in the third.

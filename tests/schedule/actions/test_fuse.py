@@ -13,7 +13,7 @@ def test_a_temporary_contracts_to_a_scalar():
         """,
         """
         for i in 0:N private(t)
-          t = a[i] * 2
+          t = a[i] * 2.0
           b[i] = t
         """,
         t="temporary [N]",
@@ -26,16 +26,16 @@ def test_statements_in_between_move_aside():
         "fuse(i, j)",
         """
         for i in 0:N
-          a[i] = 1
-        s = 2
+          a[i] = 1.0
+        s = 2.0
         c[0] = a[0]
         for j in 0:N
           b[j] = s
         """,
         """
-        s = 2
+        s = 2.0
         for i in 0:N
-          a[i] = 1
+          a[i] = 1.0
           b[i] = s
         c[0] = a[0]
         """,

@@ -15,7 +15,7 @@ def test_a_stencil_computes_its_producer_again():
         """,
         """
         for j in 1:N
-          b[j] = (a[j] * 2) - (a[j - 1] * 2)
+          b[j] = (a[j] * 2.0) - (a[j - 1] * 2.0)
         """,
         t="temporary [N]",
     )
@@ -32,7 +32,7 @@ def test_the_value_keeps_the_type_of_the_temporary():
         """,
         """
         for j in 0:N
-          b[j] = dace.int32((a[j] * 3))
+          b[j] = float64(int32((a[j] * 3.0)))
         """,
         t="temporary int32[N]",
     )
@@ -49,7 +49,7 @@ def test_a_user_may_overwrite_the_element_that_it_reads():
         """,
         """
         for j in 1:N
-          a[j] = a[j] * 2
+          a[j] = a[j] * 2.0
         """,
         t="temporary [N]",
     )

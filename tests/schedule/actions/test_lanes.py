@@ -12,7 +12,7 @@ def test_a_sum_and_a_maximum():
         """
         if N >= 4
           for i_lane in 0:4
-            b_lanes[i_lane] = dace.float64((-0.0))
+            b_lanes[i_lane] = -0.0
             c_lanes[i_lane] = c[0]
           for i in 0:N - 3:4
             for i_lane_1 in 0:4

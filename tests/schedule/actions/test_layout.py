@@ -13,7 +13,7 @@ def test_a_temporary_is_transposed_everywhere():
         """
         for i in 0:N
           for j in 0:2
-            t[j, i] = a[i] + j
+            t[j, i] = a[i] + float64(j)
         b[0] = t[1, N - 1]
         """,
         t="temporary [N, 2]",

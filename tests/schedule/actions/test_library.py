@@ -33,7 +33,7 @@ def everything(a: dace.float64[N, N + 1], b: dace.float64[2, N + 1, N], x: dace.
 def test_a_product_becomes_loops():
     assert show_tree(applied("library(matmul0, loops)", lift(product.to_sdfg()))) == tidy("""
         for matmul0_m in 0:N
-          y[matmul0_m] = dace.int64(0)
+          y[matmul0_m] = 0
           for matmul0_k in 0:N
             y[matmul0_m] = y[matmul0_m] + (a[matmul0_m, matmul0_k] * x[matmul0_k])
         """)

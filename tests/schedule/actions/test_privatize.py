@@ -29,14 +29,14 @@ def test_a_name_that_is_used_again_gets_a_twin():
         for i in 0:N
           s = a[i]
           b[i] = s * s
-        s = 2
+        s = 2.0
         c[0] = s
         """,
         """
         for i in 0:N private(s_1)
           s_1 = a[i]
           b[i] = s_1 * s_1
-        s = 2
+        s = 2.0
         c[0] = s
         """,
     )

@@ -7,14 +7,14 @@ def test_a_guarded_sum_adds_zero():
         """
         for j in 0:N
           if x[j] > 1
-            s = x[j] * 2
+            s = x[j] * 2.0
             y[0] = y[0] + s
         """,
         """
         for j in 0:N
-          taken = dace.bool_((x[j] > 1))
-          s = x[j] * 2
-          y[0] = y[0] + (s if taken else dace.float64((-0.0)))
+          taken = x[j] > 1.0
+          s = x[j] * 2.0
+          y[0] = y[0] + (s if taken else (-0.0))
         """,
         y="[1]",
     )
@@ -32,8 +32,8 @@ def test_a_condition_is_read_before_its_branches_change_it():
         """,
         """
         for j in 0:N
-          taken = dace.bool_((x[j] > 1))
-          x[j] = dace.float64(0) if taken else x[j]
+          taken = x[j] > 1.0
+          x[j] = 0.0 if taken else x[j]
           y[j] = x[j] if (not taken) else y[j]
         """,
     )
@@ -65,8 +65,8 @@ def test_refuses_an_integer_division():
 
 
 def test_refuses_a_function_that_may_divide():
-    text = "for j in 0:N\n  if at[j] != 0\n    y[j] = py_floor(j, at[j]) * 0.5"
-    assert_refused("select(j)", "`py_floor` may trap", text, at="int64[N]")
+    text = "for j in 0:N\n  if at[j] != 0\n    y[j] = (j // at[j]) * 0.5"
+    assert_refused("select(j)", "may trap", text, at="int64[N]")
 
 
 def test_a_read_that_a_test_can_skip_proves_no_bounds():

@@ -10,7 +10,7 @@ map i in 0:N private(t)
   for j in 0:N
     t[j] = a[i, N - j - 1]
   for k in 0:N
-    a[i, k] = t[k] / N
+    a[i, k] = t[k] / float64(N)
 """
 
 
@@ -22,13 +22,13 @@ def test_the_general_version_stays():
             for j in 0:7
               t_fixed[j] = a_fixed[i, 6 - j]
             for k in 0:7
-              a_fixed[i, k] = t_fixed[k] / N
+              a_fixed[i, k] = t_fixed[k] / float64(N)
         else
           map i in 0:N private(t)
             for j in 0:N
               t[j] = a[i, (N - j) - 1]
             for k in 0:N
-              a[i, k] = t[k] / N
+              a[i, k] = t[k] / float64(N)
         """)
 
 

@@ -11,7 +11,7 @@ def test_a_sum():
         """
         if N > 0
           map i_chunk in 0:3 private(b_part)
-            b_part = dace.float64((-0.0))
+            b_part = -0.0
             for i in (N * i_chunk) / 3:((i_chunk + 1) * N) / 3
               b_part = b_part + a[i]
             b_parts[i_chunk] = b_part
@@ -32,7 +32,7 @@ def test_a_histogram():
         if N > 0
           map i_chunk in 0:2 private(b_part)
             for b_part_i in 0:N
-              b_part[b_part_i] = dace.float64((-0.0))
+              b_part[b_part_i] = -0.0
             for i in (N * i_chunk) / 2:((i_chunk + 1) * N) / 2
               b_part[at[i]] = b_part[at[i]] + a[i]
             for b_part_i_1 in 0:N

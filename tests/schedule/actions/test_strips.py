@@ -34,7 +34,7 @@ def test_width_one_moves_sibling_loops_out_together():
         for j_strip in 0:N private(u)
           for t in 1:N
             u = a[t - 1, j_strip]
-            a[t, j_strip] = u + 1
+            a[t, j_strip] = u + 1.0
         """,
         u="temporary [N]",
     )

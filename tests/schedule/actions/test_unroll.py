@@ -23,15 +23,15 @@ def test_a_downward_loop():
         "unroll(i, 3)",
         """
         for i in N - 1:1:-1
-          a[i - 1] = a[i] * 2
+          a[i - 1] = a[i] * 2.0
         """,
         """
         for i in N - 1:3:-3
-          a[i - 1] = a[i] * 2
-          a[i - 2] = a[i - 1] * 2
-          a[i - 3] = a[i - 2] * 2
+          a[i - 1] = a[i] * 2.0
+          a[i - 2] = a[i - 1] * 2.0
+          a[i - 3] = a[i - 2] * 2.0
         for i_1 in 1 - ((2 - N) % 3):1:-1
-          a[i_1 - 1] = a[i_1] * 2
+          a[i_1 - 1] = a[i_1] * 2.0
         """,
     )
 
@@ -41,12 +41,12 @@ def test_a_whole_number_of_blocks_leaves_no_rest():
         "unroll(i, 2)",
         """
         for i in 0:4
-          a[i] = i
+          a[i] = float64(i)
         """,
         """
         for i in 0:3:2
-          a[i] = i
-          a[i + 1] = i + 1
+          a[i] = float64(i)
+          a[i + 1] = float64((i + 1))
         """,
         a="[4]",
     )
@@ -59,16 +59,16 @@ def test_copies_of_private_data_keep_their_aliases():
         for i in 0:2
           map j in 0:N private(t)
             t[0, 1] = a[j]
-            a[j] = flat[1] * 2
+            a[j] = flat[1] * 2.0
         """,
         """
         for i in 0:1:2
           map j in 0:N private(t)
             t[0, 1] = a[j]
-            a[j] = flat[1] * 2
+            a[j] = flat[1] * 2.0
           map j_1 in 0:N private(t_1)
             t_1[0, 1] = a[j_1]
-            a[j_1] = flat_1[1] * 2
+            a[j_1] = flat_1[1] * 2.0
         """,
         t="temporary [2, 2]",
         flat="alias of t [4]",
@@ -80,22 +80,22 @@ def test_jam_merges_the_inner_loops():
         "unroll_and_jam(i, 2)",
         """
         for i in 0:N
-          s = 0
+          s = 0.0
           for j in 0:N
             s = s + a[i, j]
           b[i] = s
         """,
         """
         for i in 0:N - 1:2
-          s = 0
-          s_1 = 0
+          s = 0.0
+          s_1 = 0.0
           for j in 0:N
             s = s + a[i, j]
             s_1 = s_1 + a[i + 1, j]
           b[i] = s
           b[i + 1] = s_1
         for i_1 in N - (N % 2):N
-          s = 0
+          s = 0.0
           for j_1 in 0:N
             s = s + a[i_1, j_1]
           b[i_1] = s

@@ -1,3 +1,4 @@
+from hotloop.codegen.c.kernel import write_kernel
 from tests.schedule.checks import assert_becomes, assert_refused
 
 
@@ -10,12 +11,12 @@ def test_float32_stays_float32():
         """,
         """
         for i in 0:N
-          b[i] = dace.float32(expf(a[i]))
+          b[i] = exp(a[i])
         """,
         a="float32[N]",
         b="float32[N]",
     )
-    assert "float expf(float)" in tree.prelude
+    assert "float hl_simd_expf(float)" in write_kernel(tree, None).source
 
 
 def test_float64_only_gets_declarations():
@@ -30,7 +31,7 @@ def test_float64_only_gets_declarations():
           b[i] = exp(a[i])
         """,
     )
-    assert "double exp(double)" in tree.prelude
+    assert "double hl_simd_exp(double)" in write_kernel(tree, None).source
 
 
 def test_refuses_a_program_without_functions():

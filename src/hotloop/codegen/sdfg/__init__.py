@@ -1,16 +1,21 @@
 """From the loop tree to a fresh SDFG."""
 
-import copy
+import json
 
-from dace import SDFG
+from dace import SDFG, Language
+from dace.properties import CodeBlock
 
-from hotloop.codegen.sdfg.arithmetic import spelled_out
+from hotloop.codegen.arithmetic import spelled_out
+from hotloop.codegen.gcc_workarounds import pragmas
 from hotloop.codegen.sdfg.builder import Builder
 from hotloop.codegen.sdfg.legalize import legalize
 from hotloop.codegen.sdfg.libraries import choose_libraries
-from hotloop.codegen.sdfg.prelude import add_prelude
+from hotloop.codegen.sdfg.prelude import add_prelude, simd_declarations
+from hotloop.codegen.sdfg.spelling import Speller
 from hotloop.codegen.sdfg.versions import versioned
+from hotloop.codegen.vector_math import called
 from hotloop.tree.nodes import Call, Tree
+from hotloop.tree.routines import Outside
 
 
 def emit(tree: Tree, general: bool = True, *, scheduled: bool = True) -> SDFG:
@@ -18,19 +23,21 @@ def emit(tree: Tree, general: bool = True, *, scheduled: bool = True) -> SDFG:
 
     A tree that is not `scheduled` keeps its statements as they are, so that it lifts to the same tree.
     """
-    if tree.is_opaque:
-        (call,) = tree.body
-        assert isinstance(call, Call)
-        sdfg = copy.deepcopy(tree.source)
-        choose_libraries(sdfg, call.implementation)
-        return sdfg
-    sdfg = Builder.outermost(legalize(versioned(spelled_out(tree) if scheduled else tree, general)))
+    match tree.body:
+        case (Call("SDFG", routine=Outside(document), implementation=implementation),):
+            sdfg = SDFG.from_json(json.loads(document))
+            choose_libraries(sdfg, implementation)
+            return sdfg
+    own, renamed = simd_declarations(called(tree.body)) if tree.vector_math else ("", {})
+    renamed["abs"] = "hotloop_abs"  # The prelude cannot overload `abs`.
+    tree = versioned(spelled_out(tree) if scheduled else tree, general)
+    own += pragmas(tree.body)
+    sdfg = Builder.outermost(legalize(Speller(tree, renamed).tree(tree)))
     sdfg.arg_names = list(tree.arguments)
-    if tree.source is not None:
-        for code in ("global_code", "init_code", "exit_code"):
-            setattr(sdfg, code, copy.deepcopy(getattr(tree.source, code)))
-    if tree.prelude:
-        sdfg.append_global_code(tree.prelude)
+    for section, target, text in tree.code:
+        getattr(sdfg, section)[target] = CodeBlock(text, Language.CPP)
+    if own:
+        sdfg.append_global_code(own)
     add_prelude(sdfg)
     sdfg.reset_cfg_list()
     return sdfg

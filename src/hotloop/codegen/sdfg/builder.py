@@ -11,10 +11,11 @@ from dace.properties import CodeBlock
 from dace.sdfg.state import ConditionalBlock, ControlFlowRegion, LoopRegion
 
 from hotloop.codegen.sdfg.descriptors import dace_type, descriptor, to_sympy
+from hotloop.codegen.sdfg.spelling import python
 from hotloop.codegen.sdfg.states import StateWriter, conflict_resolution
 from hotloop.tree.affine import add
 from hotloop.tree.blocks import position
-from hotloop.tree.expr import Name, names, show
+from hotloop.tree.expr import Name, names
 from hotloop.tree.nodes import Assign, Body, Call, If, Let, Loop, Tree, While
 from hotloop.tree.walk import (
     children,
@@ -62,8 +63,9 @@ class Builder:
     def outermost(cls, tree: Tree) -> SDFG:
         builder = cls(tree, SDFG(tree.name), count(), threaded=False)
         arguments = [name for name, array in tree.arrays.items() if array.role == "argument"]
-        free = tree.source.free_symbols if tree.source is not None else set()
-        builder.declare_symbols(name for name in tree.symbols if name in free | shape_names(tree, arguments))
+        builder.declare_symbols(
+            name for name in tree.symbols if name in {*tree.free, *shape_names(tree, arguments)}
+        )
         for name in arguments:
             own = descriptor(tree.arrays[name], tree)
             if tree.arrays[name].persistent:
@@ -143,20 +145,20 @@ class Builder:
             case Let():
                 if chain.last is None or chain.assignment:
                     chain.state(self.label("let"))
-                chain.assignment = {node.name: show(node.value)}
+                chain.assignment = {node.name: python(node.value)}
             case Loop(parallel=True):
                 self.map(chain.state(self.label("map")), node)
             case Loop(var=var):
-                test = f"{var} {'<' if node.step > 0 else '>'} {show(node.stop)}"
-                start, update = f"{var} = {show(node.start)}", f"{var} = {var} + {node.step}"
+                test = f"{var} {'<' if node.step > 0 else '>'} {python(node.stop)}"
+                start, update = f"{var} = {python(node.start)}", f"{var} = {var} + {node.step}"
                 loop = chain.append(LoopRegion(self.label("for"), test, var, start, update, sdfg=self.sdfg))
                 self.region(loop, node.body, unplaced)
             case While():
-                loop = chain.append(LoopRegion(self.label("while"), show(node.condition), sdfg=self.sdfg))
+                loop = chain.append(LoopRegion(self.label("while"), python(node.condition), sdfg=self.sdfg))
                 self.region(loop, node.body, unplaced)
             case If():
                 block = chain.append(ConditionalBlock(self.label("if"), sdfg=self.sdfg))
-                branches = [(CodeBlock(show(node.condition)), node.body), (None, node.orelse)]
+                branches = [(CodeBlock(python(node.condition)), node.body), (None, node.orelse)]
                 for condition, body in branches[: 2 if node.orelse else 1]:
                     branch = ControlFlowRegion(self.label("branch"), sdfg=self.sdfg)
                     block.add_branch(condition, branch)

@@ -5,37 +5,26 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
 from dace import data, dtypes, subsets, symbolic
 
-from hotloop.tree.affine import constant
-from hotloop.tree.expr import Expr, Op, names, rewrite, show
+from hotloop.tree.dtypes import scalar_type
+from hotloop.tree.expr import Expr, names
 from hotloop.tree.nodes import STACK_BYTES, Array, Tree
-from hotloop.tree.sizes import strides
-
-_SPELLINGS = {"/": "int_floor", "min": "Min", "max": "Max", "PyMod": "Mod"}
+from hotloop.tree.sizes import size_text, strides
 
 
 def dace_type(dtype: str) -> Any:
-    return dtypes.dtype_to_typeclass(np.dtype(dtype).type)
+    return dtypes.dtype_to_typeclass(scalar_type(dtype))
 
 
 def to_sympy(expr: Expr, tree: Tree) -> Any:
     return _typed(expr, tuple((name, tree.symbols.get(name, "int64")) for name in sorted(names(expr))))
 
 
-def _respelled(part: Expr) -> Expr:
-    if not isinstance(part, Op):
-        return part
-    # A plain power with a symbolic exponent is compiled to a floating-point one.
-    is_power = part.op == "**" and constant(part.args[1]) is None
-    return Op("ipow" if is_power else _SPELLINGS.get(part.op, part.op), part.args)
-
-
 @lru_cache(maxsize=16384)
 def _typed(expr: Expr, types: tuple[tuple[str, str], ...]) -> Any:
     """Symbols of one name but different types are unequal, which library nodes take for a size mismatch."""
-    parsed, known = symbolic.pystr_to_symbolic(show(rewrite(expr, _respelled))), dict(types)
+    parsed, known = symbolic.pystr_to_symbolic(size_text(expr)), dict(types)
     return parsed.xreplace(
         {s: symbolic.symbol(s.name, dace_type(known[s.name])) for s in parsed.free_symbols}
     )

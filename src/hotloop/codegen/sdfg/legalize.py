@@ -1,8 +1,9 @@
-"""Rewrites what a memlet, a map range or an interstate edge cannot say."""
+"""Rewrites what a memlet, a map range or an interstate edge cannot say. The tree is in DaCe's dialect."""
 
 from dataclasses import replace
 
-from hotloop.tree.affine import add, from_terms, sub, terms
+from hotloop.codegen.sdfg.dialect import Dialect
+from hotloop.tree.affine import SYMBOLIC, add, from_terms, sub, terms
 from hotloop.tree.expr import (
     ZERO,
     Const,
@@ -10,19 +11,14 @@ from hotloop.tree.expr import (
     Load,
     Name,
     Op,
-    cast,
-    names,
+    is_cast,
     op,
     rewrite,
     subexpressions,
-    substitute,
 )
 from hotloop.tree.nodes import Array, Assign, Body, Call, If, Let, Loop, Node, Tree, While
-from hotloop.tree.types import dtype_of, is_integer
-from hotloop.tree.walk import declared, fresh_name, map_bodies, written
+from hotloop.tree.walk import declared, fresh_name, map_bodies
 
-SYMBOLIC = frozenset(("+", "-", "*", "/", "%", "**", "neg", "min", "max", "PyMod", "int_ceil"))
-_ON_SIZES = SYMBOLIC | {"<", "<=", ">", ">=", "and"}
 _WRAPPING = ("uint32", "uint64")
 
 
@@ -55,7 +51,7 @@ class _Legalizer:
         self.taken = declared(tree)
         self.new: list[str] = []
         self.staging_reads = False
-        self.set = written(tree.body)
+        self.dialect = Dialect(self.tree)
         self.known: dict[tuple[Expr, str], Name] = {}
 
     def run(self) -> Tree:
@@ -89,11 +85,9 @@ class _Legalizer:
                 target = self.element(node.target, before)
                 # An atomic update is recognised by its target among the operands.
                 value = rewrite(node.value, lambda part: target if part == node.target else part)
-                return Assign(target, value, node.atomic)
+                return replace(node, target=target, value=value)
             case Let():
-                dtype = self.symbols[node.name]
-                value = self.on_sizes(node.value) if dtype == "int64" else node.value
-                return Let(node.name, self.assigned(value, dtype, before))
+                return replace(node, value=self.assigned(node.value, self.symbols[node.name], before))
             case Loop():
                 loop = _ascending(node) if node.parallel and node.step < 0 else node
                 return replace(
@@ -110,17 +104,10 @@ class _Legalizer:
                 )
                 symbols = tuple((name, self.named(value, before)) for name, value in node.symbols)
                 return replace(node, operands=operands, symbols=symbols)
-        return replace(node, condition=self.on_edge(self.on_sizes(node.condition), before))
+        return replace(node, condition=self.on_edge(node.condition, before))
 
-    def on_sizes(self, expr: Expr) -> Expr:
-        """Arithmetic on sizes alone does not wrap, as in the loop bounds from which actions derive it."""
-        parts = list(subexpressions(expr))
-        if not all(p.op in _ON_SIZES if isinstance(p, Op) else not isinstance(p, Load) for p in parts):
-            return expr
-        unsigned = {name for name in names(expr) if self.symbols.get(name) in _WRAPPING}
-        return (
-            expr if unsigned & self.set else substitute(expr, {n: cast("int64", Name(n)) for n in unsigned})
-        )
+    def ctype(self, expr: Expr) -> str:
+        return self.dialect.value(expr).ctype
 
     def element(self, load: Load, before: list[Node]) -> Load:
         return Load(load.array, tuple(self.symbolic(part, before) for part in load.index))
@@ -133,9 +120,7 @@ class _Legalizer:
         return self.let(expr, "int64", before)
 
     def named(self, expr: Expr, before: list[Node]) -> Expr:
-        return (
-            expr if isinstance(expr, Name) else self.let(expr, dtype_of(expr, self.tree) or "int64", before)
-        )
+        return expr if isinstance(expr, Name) else self.let(expr, self.ctype(expr), before)
 
     def let(self, expr: Expr, dtype: str, before: list[Node]) -> Name:
         # A library node compares its operands' sizes, so equal expressions must get one name.
@@ -161,8 +146,8 @@ class _Legalizer:
 
     def survives_saving(self, part: Expr) -> bool:
         if isinstance(part, Op):
-            signed = all(dtype_of(arg, self.tree) in ("int32", "int64") for arg in part.args)
-            return signed and part.op in ("+", "-", "*", "neg", "min", "max")
+            is_linear = part.op in ("+", "-", "*", "neg", "min", "max")
+            return is_linear and all(self.ctype(arg) in ("int32", "int64") for arg in part.args)
         return not isinstance(part, Const) or type(part.value) is int
 
     def needs_tasklet(self, part: Expr) -> bool:
@@ -172,7 +157,7 @@ class _Legalizer:
             if self.staging_reads and part.index:
                 return True
             return is_alias or not all(is_symbolic(index, self.tree) for index in part.index)
-        return isinstance(part, Op) and part.op.startswith("dace.")
+        return is_cast(part) or (isinstance(part, Op) and "." in part.op)
 
     def on_edge(self, expr: Expr, before: list[Node]) -> Expr:
         """`expr` with scalars, which `before` computes, in the place of what only a tasklet can say."""
@@ -193,19 +178,13 @@ class _Legalizer:
             return flag
         if isinstance(expr, Op) and expr.op != "if" and not self.needs_tasklet(expr):
             return Op(expr.op, tuple(self.on_edge(arg, before) for arg in expr.args))
-        value = self.scalar(dtype_of(expr, self.tree) or self.widest(expr))
+        value = self.scalar(self.ctype(expr))
         if isinstance(expr, Op) and expr.op == "if":
             choice = self.on_edge(expr.args[0], before)
             before.append(If(choice, guarded(value, expr.args[1]), guarded(value, expr.args[2])))
         else:
             before.append(Assign(value, expr))
         return value
-
-    def widest(self, expr: Expr) -> str:
-        """A type that holds `expr`, whose own is not certain."""
-        choices = expr.args[1:] if isinstance(expr, Op) and expr.op == "if" else (expr,)
-        whole = (is_integer(part, self.tree) or dtype_of(part, self.tree) == "bool" for part in choices)
-        return "int64" if all(whole) else "float64"
 
     def scalar(self, dtype: str) -> Load:
         name = self.fresh("staged")

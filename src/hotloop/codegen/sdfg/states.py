@@ -1,20 +1,21 @@
 """One state for each statement or call."""
 
-import copy
 from dataclasses import dataclass
 from typing import Any
 
-from dace import SDFG, Memlet, SDFGState, data, nodes, subsets
+from dace import SDFG, Memlet, SDFGState, data, dtypes, nodes, subsets
 from dace.sdfg.replace import replace_properties_dict
 
+from hotloop.codegen.sdfg.calls import dace_node
 from hotloop.codegen.sdfg.descriptors import choose_storage, descriptor, span, to_sympy
 from hotloop.codegen.sdfg.libraries import choose_libraries, holds_libraries
+from hotloop.codegen.sdfg.spelling import python
 from hotloop.codegen.sdfg.tasklets import tasklet_code
-from hotloop.tree.aborts import abort_tasklet
 from hotloop.tree.affine import add, mul, sub
 from hotloop.tree.blocks import element_at, offset, position
-from hotloop.tree.expr import ONE, ZERO, Expr, Name, Op, bare, show
-from hotloop.tree.nodes import ABORT, Array, Assign, Call, Operand, Tree
+from hotloop.tree.expr import ONE, ZERO, Expr, Name, Op, bare, subexpressions
+from hotloop.tree.nodes import Array, Assign, Call, Operand, Tree
+from hotloop.tree.routines import Reduction
 
 _LAPACK = ("Cholesky", "Solve", "Inv")
 
@@ -25,8 +26,13 @@ def conflict_resolution(assign: Assign) -> tuple[str, Expr]:
     if isinstance(value, Op) and len(value.args) == 2 and assign.target in value.args:
         other = value.args[1] if value.args[0] == assign.target else value.args[0]
         order = (Name("a"), Name("b")) if value.args[0] == assign.target else (Name("b"), Name("a"))
-        return f"lambda a, b: {show(Op(value.op, order))}", other
+        return f"lambda a, b: {python(Op(value.op, order))}", other
     raise ValueError(f"an atomic update must combine its target with one value, not {bare(value)}")
+
+
+def _origin(statement: Assign | Call) -> dtypes.DebugInfo:
+    line = statement.line
+    return dtypes.DebugInfo(line.number, filename=line.file) if line else dtypes.DebugInfo(0)
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,9 @@ class StateWriter:
     def assign(self, assign: Assign) -> None:
         wcr, value = conflict_resolution(assign) if assign.atomic else (None, assign.value)
         code, connectors = tasklet_code(self.tree, value)
-        tasklet = self.state.add_tasklet("assign", dict.fromkeys(connectors.values()), {"__out": None}, code)
+        tasklet = self.state.add_tasklet(
+            "assign", dict.fromkeys(connectors.values()), {"__out": None}, code, debuginfo=_origin(assign)
+        )
         sources: dict[str, nodes.AccessNode] = {}
         for read, connector in connectors.items():
             name = read if isinstance(read, str) else read.array
@@ -73,15 +81,13 @@ class StateWriter:
         self.state.add_edge(tasklet, "__out", self.access(assign.target.array, written=True), None, memlet)
 
     def call(self, call: Call) -> None:
-        if call.kind == ABORT:
-            self.state.add_node(abort_tasklet(call.node))
-            return
-        node = copy.deepcopy(call.node)
+        node = dace_node(call, self.tree, self.state)
+        node.debuginfo = _origin(call)
         self.state.add_node(node)
         if isinstance(node, nodes.NestedSDFG):
             node.symbol_mapping = {name: to_sympy(value, self.tree) for name, value in call.symbols}
         else:
-            renamed = {name: show(value) for name, value in call.symbols if value != Name(name)}
+            renamed = {name: python(value) for name, value in call.symbols if value != Name(name)}
             replace_properties_dict(node, renamed, sdfg=self.sdfg)
         for operand in call.operands:
             if not operand.connector:
@@ -113,10 +119,12 @@ class StateWriter:
 
     def _would_lose_nan(self, call: Call) -> bool:
         """OpenMP's minimum and maximum depend on how the threads divide the terms."""
-        if (call.kind, call.implementation) != ("Reduce", "OpenMP"):
+        if not isinstance(call.routine, Reduction) or call.implementation != "OpenMP":
             return False
         floats = any("float" in self.tree.arrays[operand.element.array].dtype for operand in call.operands)
-        return floats and ("min" in call.node.wcr or "max" in call.node.wcr)
+        return floats and any(
+            isinstance(p, Op) and p.op in ("min", "max") for p in subexpressions(call.routine.combine)
+        )
 
     @staticmethod
     def _is_dynamic(call: Call, operand: Operand) -> bool:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 
 from hotloop.codegen.sdfg.legalize import is_symbolic
-from hotloop.tree.expr import ONE, ZERO, Expr, Load, Name, Op, op, rewrite, show, subexpressions
+from hotloop.codegen.sdfg.spelling import python
+from hotloop.tree.expr import ONE, ZERO, Expr, Load, Name, Op, op, rewrite, subexpressions
 from hotloop.tree.nodes import Tree
 
 Connectors = dict[Load | str, str]
@@ -13,7 +14,7 @@ Connectors = dict[Load | str, str]
 def tasklet_code(tree: Tree, value: Expr) -> tuple[str, Connectors]:
     """Code that leaves `value` in `__out`."""
     writer = _Writer(tree)
-    result = show(writer.connected(value, ()))
+    result = python(writer.connected(value, ()))
     return "\n".join([*writer.lines, f"__out = {result}"]), writer.connectors
 
 
@@ -36,8 +37,6 @@ class _Writer:
             else:
                 tests = args if expr.op == "and" else [op("not", a) for a in args] if expr.op == "or" else []
             args.append(self.connected(arg, (*guards, *tests)))
-        if expr.op == "**" and isinstance(args[1], Op) and args[1].op == "neg":
-            args[1] = op("-", ZERO, *args[1].args)  # DaCe takes any exponent with a sign for a number.
         return Op(expr.op, tuple(args))
 
     def connector(self, read: Load | str) -> str:
@@ -57,7 +56,7 @@ class _Writer:
 
         def widen(part: Expr) -> Expr:
             unsigned = isinstance(part, Name) and not is_symbolic(part, self.tree)
-            return op("dace.int64", part) if unsigned else part
+            return op("int64", part) if unsigned else part
 
         value = self.connected(rewrite(index, widen), guards)
         linear = all(part.op in ("+", "-", "*") for part in subexpressions(index) if isinstance(part, Op))
@@ -66,5 +65,5 @@ class _Writer:
         if guards:
             value = op("if", op("and", *guards) if len(guards) > 1 else guards[0], value, ZERO)
         local = Name(f"__at{len(self.lines)}")
-        self.lines.append(f"{local.id} = {show(value)}")
+        self.lines.append(f"{local.id} = {python(value)}")
         return local

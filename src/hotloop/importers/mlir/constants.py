@@ -14,6 +14,7 @@ from hotloop.importers.mlir.values import UnconvertibleError, View, constant, dt
 from hotloop.tree.dependences import starts_fresh
 from hotloop.tree.expr import Expr, op
 from hotloop.tree.nodes import Array, Body, Tree
+from hotloop.tree.promotion import Promotion
 from hotloop.tree.walk import written
 
 MAX_CONSTANT_ELEMENTS = 2**22
@@ -33,6 +34,9 @@ def _get_global(t: Translator, source: Any) -> View:
 
 def refuse_state(t: Translator, body: Body) -> None:
     """Each call starts a global from its initial value, so nothing may read what a call leaves in it."""
+    if not t.globals:
+        return
+    body = Promotion(t).body(body)
     tree = Tree("", t.arrays, t.symbols, body)
     for name, view in t.globals.items():
         if view.whole in written(body):

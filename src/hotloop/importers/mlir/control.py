@@ -12,7 +12,8 @@ from hotloop.importers.mlir.integers import compare
 from hotloop.importers.mlir.translator import Handler, Translator, segments, terminator
 from hotloop.importers.mlir.values import Scalar, UnconvertibleError, Value, constant
 from hotloop.tree.expr import Const, Expr, op
-from hotloop.tree.nodes import ABORT, Assign, Body, Call, If, While
+from hotloop.tree.nodes import Assign, Body, Call, If, While
+from hotloop.tree.routines import Abort
 
 Arm = Callable[[], Sequence[Value]]
 
@@ -112,7 +113,7 @@ def _forall(t: Translator, source: Any, *operands: Scalar) -> None:
 
 def _assert(t: Translator, source: Any, condition: Scalar) -> None:
     message = f"assertion failed: {source.attributes['msg'].value}"
-    t.body.append(If(op("not", condition.expr), (Call(ABORT, (), message, label=t.fresh("abort")),)))
+    t.body.append(If(op("not", condition.expr), (Call("Abort", (), Abort(message), label=t.fresh("abort")),)))
 
 
 def _call(t: Translator, source: Any, *arguments: Value) -> list[Value]:

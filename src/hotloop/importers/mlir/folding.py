@@ -107,7 +107,7 @@ def _inline(node: Node, ready: dict[str, Expr], tree: Tree) -> Node:
     def value(expr: Expr, allowed: frozenset[str] | None = None) -> Expr:
         if isinstance(expr, Op):
             args = tuple(value(arg, allowed) for arg in expr.args)
-            return args[0] if expr.op == "dace.int64" and _is_wide(args[0], tree) else Op(expr.op, args)
+            return args[0] if expr.op == "int64" and _is_wide(args[0], tree) else Op(expr.op, args)
         if not isinstance(expr, Load):
             return expr
         if expr.array in ready and (allowed is None or _is_plain(ready[expr.array], allowed, tree)):
@@ -122,7 +122,7 @@ def _inline(node: Node, ready: dict[str, Expr], tree: Tree) -> Node:
 
     match node:
         case Assign():
-            return Assign(element(node.target), value(node.value), node.atomic)
+            return replace(node, target=element(node.target), value=value(node.value))
         case Loop():
             return replace(node, start=index(node.start), stop=index(node.stop))
         case If():
@@ -136,7 +136,7 @@ def _is_wide(expr: Expr, tree: Tree) -> bool:
 
 
 def _is_widened(expr: Expr) -> TypeGuard[Op]:
-    return isinstance(expr, Op) and expr.op == "dace.int64" and isinstance(expr.args[0], Load)
+    return isinstance(expr, Op) and expr.op == "int64" and isinstance(expr.args[0], Load)
 
 
 def _is_plain(expr: Expr, allowed: frozenset[str], tree: Tree) -> bool:

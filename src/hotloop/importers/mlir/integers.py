@@ -100,7 +100,7 @@ def divide(kind: str, a: Scalar, b: Scalar, is_signed: bool = True) -> Scalar:
     if kind == "ceil":
         result = op("+", op("//", x, y), cast("int32", op("!=", op("%", x, y), ZERO)))
     else:
-        result = op({"floor": "//", "mod": "PyMod"}.get(kind, kind), x, y)
+        result = op("//" if kind == "floor" else kind, x, y)
     known = None
     if b.span[0] > 0 and (kind == "mod" or (kind == "%" and not is_signed)):
         known = (0, b.span[1] - 1)

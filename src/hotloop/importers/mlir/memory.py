@@ -143,7 +143,7 @@ def _dim(t: Translator, _: Any, memref: Memref, axis: Scalar) -> Scalar:
         expr: Expr = ZERO
         for position, extent in enumerate(view.shape):
             expr = op("if", op("==", axis.expr, Const(position)), extent.expr, expr)
-        return Scalar(op("dace.int64", expr), "int64")
+        return Scalar(op("int64", expr), "int64")
 
     return inspect(t, memref, size)
 

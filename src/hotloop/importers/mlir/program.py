@@ -13,6 +13,7 @@ from hotloop.importers.mlir.translator import Translator, terminator
 from hotloop.importers.mlir.values import Scalar, UnconvertibleError, Value, bits, constant, dtype_of
 from hotloop.tree.expr import ONE, Load, Name
 from hotloop.tree.nodes import Array, Tree
+from hotloop.tree.promotion import Promotion
 
 HANDLERS = {
     name: handler
@@ -44,7 +45,8 @@ def translate(document: Document, module: Any, function: Any, apart: bool) -> Tr
     constants.refuse_state(t, tuple(t.body))
     # The name ends up in C++, where it must be neither `main` nor a keyword or a library function.
     label = f"mlir_{re.sub(r'[^A-Za-z0-9]+', '_', name)[:60]}"
-    return fold(Tree(label, t.arrays, t.symbols, (*t.prologue, *t.body), tuple(parameters)), t.bound, apart)
+    tree = fold(Tree(label, t.arrays, t.symbols, (*t.prologue, *t.body), tuple(parameters)), t.bound, apart)
+    return Promotion(tree).tree(tree)
 
 
 def _argument(t: Translator, name: str, parameter: Any) -> Value:

@@ -18,7 +18,7 @@ _SAME_NAME = (
     "log log10 log1p log2 round sin sinh sqrt tan tanh trunc"
 )
 _FUNCTIONS = {f"math.{name}": name for name in _SAME_NAME.split()} | {
-    "math.powf": "pow", "math.roundeven": "nearbyint", "arith.remf": "fmod",
+    "math.powf": "pow", "math.roundeven": "rint", "arith.remf": "fmod",
 }  # fmt: skip
 _DIVISIONS = {"divsi": "/", "divui": "/", "remsi": "%", "remui": "%", "floordivsi": "floor",
               "ceildivsi": "ceil", "ceildivui": "ceil"}  # fmt: skip
@@ -78,9 +78,10 @@ def _call(name: str, *args: Scalar) -> Scalar:
 
 
 def _function(name: str, *args: Scalar) -> Scalar:
-    """A function of the C library, which may answer an f32 with a double."""
-    result = _call(name + "f" * (name in ("copysign", "fma") and args[0].dtype == "float32"), *args)
-    return Scalar(cast("float32", result.expr), "float32") if result.dtype == "float32" else result
+    """An f32 is rounded from the double result, which makes it right to the last bit nearly always."""
+    if args[0].dtype != "float32" or name in ("copysign", "fma"):
+        return _call(name, *args)
+    return Scalar(cast("float32", op(name, *(cast("float64", arg.expr) for arg in args))), "float32")
 
 
 def _compare_floats(_: Translator, source: Any, a: Scalar, b: Scalar) -> Scalar:
@@ -171,9 +172,9 @@ def _divide(t: Translator, source: Any, a: Scalar, b: Scalar) -> Scalar:
 def _count_bits(_: Translator, source: Any, a: Scalar) -> Scalar:
     word, width = cast("uint64", integers.unsigned(a)), bits(a.dtype)
     if source.name == "math.ctpop":
-        return integers.wrapped(op("__builtin_popcountll", word), a.dtype)
-    leading = op("-", op("__builtin_clzll", word), Const(64 - width))
-    count = leading if source.name == "math.ctlz" else op("__builtin_ctzll", word)
+        return integers.wrapped(op("popcount", word), a.dtype)
+    leading = op("-", op("leading_zeros", word), Const(64 - width))
+    count = leading if source.name == "math.ctlz" else op("trailing_zeros", word)
     return integers.wrapped(op("if", op("==", a.expr, ZERO), Const(width), count), a.dtype)
 
 

@@ -1,6 +1,7 @@
 """The state of a translation: the tree so far, and what each SSA value has become."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,8 +9,9 @@ from typing import Any
 
 from hotloop.importers.mlir.parsing import MAX_OPS, Document, functions
 from hotloop.importers.mlir.values import Scalar, UnconvertibleError, Value, View
-from hotloop.tree.expr import Const, Expr, Load, Op, operands, subexpressions
-from hotloop.tree.nodes import Array, Assign, Node
+from hotloop.tree.expr import Const, Expr, Load, Op, operands, subexpressions, uncast
+from hotloop.tree.nodes import Array, Assign, Line, Node
+from hotloop.tree.walk import with_line
 
 MAX_DEPTH = 32
 """Loops, branches and calls inside each other."""
@@ -102,6 +104,7 @@ class Translator:
             raise self.document.unsupported(op)
         if next(self._ops) > MAX_OPS:
             raise self.document.too_many_ops()
+        first = len(self.body)
         try:
             made = self.handlers[op.name](self, op, *(self.values[value] for value in op.operands))
         except UnconvertibleError as error:
@@ -110,12 +113,12 @@ class Translator:
         for result, value in zip(op.results, results, strict=True):
             # What comes out of a region is in a variable already.
             self.values[result] = self.bind(value) if isinstance(value, Scalar) and not op.regions else value
+        if len(self.body) > first and (place := re.search(r'"-":(\d+):', str(op.location))):
+            self.body[first:] = with_line(tuple(self.body[first:]), Line(self.document.origin, int(place[1])))
 
 
 def _is_constant(expr: Expr) -> bool:
-    if isinstance(expr, Op) and expr.op.startswith("dace."):
-        expr = expr.args[0]
-    return isinstance(expr, Const)
+    return isinstance(uncast(expr), Const)
 
 
 def is_affine(expr: Expr) -> bool:

@@ -67,13 +67,9 @@ def constant(value: float, dtype: str = "int64") -> Scalar:
         # The shortest decimal that reads back as the same f32, unless going through a double changes it.
         short = float(str(np.float32(value))) if single and math.isfinite(value) else float(value)
         number = Const(short if not single or float(np.float32(short)) == value else float(value))
-        typed = single or not math.isfinite(value)
-        return Scalar(cast(dtype, number) if typed else number, dtype)
+        return Scalar(cast(dtype, number) if single else number, dtype)
     value = int(value)
-    # DaCe prints a literal of exactly 32 bits as unsigned, and C++ has no literal for the least int64.
-    awkward = abs(value).bit_length() == 32 or abs(value) >= 2**63
-    expr = cast("int64", Const(value % 2**64)) if awkward else Const(value)
-    return Scalar(expr, dtype, (value, value))
+    return Scalar(Const(value), dtype, (value, value))
 
 
 Locator = Callable[[Sequence[Scalar]], Load]

@@ -7,12 +7,13 @@ from typing import Any
 from dace import SDFGState
 from dace.sdfg import state as blocks
 
+from hotloop.codegen.sdfg.dialect import Dialect
 from hotloop.importers.sdfg.dataflow import StateLifter
 from hotloop.importers.sdfg.scope import EscapingVariableError, Scope
 from hotloop.tree.affine import add, constant, simplify, sub
+from hotloop.tree.dtypes import kind
 from hotloop.tree.expr import ONE, ZERO, Expr, Name, Op, UnsupportedError, mentioned, op
 from hotloop.tree.nodes import Body, If, Let, Loop, Node, While
-from hotloop.tree.types import is_integer
 from hotloop.tree.walk import written
 
 _PAST_THE_END = {"<": 0, "<=": 1, ">": 0, ">=": -1}
@@ -134,7 +135,7 @@ def _counted_loop(scope: Scope, region: blocks.LoopRegion, jumps: _Jumps) -> Bod
         or [n for n, _ in init + update] != [name] * 2
     ):
         return None
-    variable = Name(scope.tables.numbered("i"))
+    variable = Name(scope.tables.loop_variable(name))
     inner = scope.binding(name, variable)
     step, test = (
         constant(sub(inner.code(update[0][1]), variable)),
@@ -143,9 +144,7 @@ def _counted_loop(scope: Scope, region: blocks.LoopRegion, jumps: _Jumps) -> Bod
     if not step or not isinstance(test, Op) or test.op not in _PAST_THE_END or test.args[0] != variable:
         return None
     start, stop = simplify(scope.code(init[0][1])), add(test.args[1], _PAST_THE_END[test.op])
-    if (step > 0) != test.op.startswith("<") or not all(
-        is_integer(bound, scope.tables) for bound in (start, stop)
-    ):
+    if (step > 0) != test.op.startswith("<") or not all(_is_integer(bound, scope) for bound in (start, stop)):
         return None
     own = _Jumps(scope, outer=jumps)
     body = _region(inner, region, own)
@@ -155,6 +154,10 @@ def _counted_loop(scope: Scope, region: blocks.LoopRegion, jumps: _Jumps) -> Bod
     if set(own.flags) - {blocks.ContinueBlock} or (mentioned(start) | mentioned(stop)) & moving:
         return None
     return (Loop(variable.id, start, stop, own.cleared(blocks.ContinueBlock) + body, step),)
+
+
+def _is_integer(bound: Expr, scope: Scope) -> bool:
+    return kind(Dialect(scope.tables).size_type(bound)) in "iu"
 
 
 def _while_loop(scope: Scope, region: blocks.LoopRegion, jumps: _Jumps) -> Body:

@@ -1,21 +1,28 @@
 """The nodes of one state, in the order in which DaCe generates their code."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import dace
 from dace import SDFGState, data, dtypes, nodes
 from dace.sdfg.utils import dfs_topological_sort, get_view_edge
 
+from hotloop.codegen.sdfg.aborts import abort_message
 from hotloop.importers.sdfg.memlets import block, edge_block, end_subset, like, whole
+from hotloop.importers.sdfg.routines import routine_of
 from hotloop.importers.sdfg.scope import Scope
+from hotloop.importers.sdfg.state import outlives_call
 from hotloop.importers.sdfg.tasklets import lift_tasklet, store
-from hotloop.tree.aborts import abort_message
 from hotloop.tree.affine import add, constant, mul
 from hotloop.tree.blocks import element_at, nest
 from hotloop.tree.expr import ONE, ZERO, Expr, Name, UnsupportedError, op
-from hotloop.tree.nodes import ABORT, Body, Call, Loop, Node, Operand
+from hotloop.tree.nodes import Body, Call, Line, Loop, Node, Operand
+from hotloop.tree.routines import Abort, Outside
+from hotloop.tree.walk import with_line
 
+_DACE = os.path.dirname(dace.__file__) + os.sep
 _THREADED = (dtypes.ScheduleType.Default, dtypes.ScheduleType.CPU_Multicore)
 _OVERWRITING = (
     "MatMul",
@@ -46,11 +53,11 @@ class StateLifter:
         inner = [node for node in order if parents[node] is entry]
         for node in inner:
             if isinstance(node, nodes.AccessNode):
-                body += self._copies(scope, node)
+                body += with_line(self._copies(scope, node), _line(node))
             elif isinstance(node, nodes.MapEntry):
                 body += self._map(scope, order, node)
             elif isinstance(node, nodes.CodeNode):
-                body += self._code(scope, node)
+                body += with_line(self._code(scope, node), _line(node))
             elif not isinstance(node, nodes.MapExit):
                 raise UnsupportedError(f"node {type(node).__name__}")
         return tuple(body)
@@ -63,7 +70,9 @@ class StateLifter:
                 scope = scope.binding(edge.dst_conn, edge_block(scope, self.state, edge, written=False).first)
         headers = []
         for parameter, (begin, end, step) in zip(entry.map.params, entry.map.range.ndrange(), strict=True):
-            loop, value = _header(scope.tables.numbered("i"), *map(scope.index, (begin, end, step)))
+            loop, value = _header(
+                scope.tables.loop_variable(parameter), *map(scope.index, (begin, end, step))
+            )
             if scope.parallel is None and entry.map.schedule in _THREADED:
                 loop, scope = replace(loop, parallel=True), replace(scope, parallel=loop.var)
             scope = scope.binding(parameter, value)
@@ -118,7 +127,7 @@ class StateLifter:
 
     def _code(self, scope: Scope, node: nodes.CodeNode) -> Body:
         if (message := abort_message(node)) is not None:
-            return (Call(ABORT, (), message, label=scope.tables.numbered("abort")),)
+            return (Call("Abort", (), Abort(message), label=scope.tables.numbered("abort")),)
         if isinstance(node, nodes.Tasklet) and node.has_side_effects(scope.sdfg):
             raise UnsupportedError("a tasklet with side effects")
         try:
@@ -157,6 +166,8 @@ class StateLifter:
 
     def _call(self, scope: Scope, node: nodes.CodeNode) -> Body:
         kind = type(node).__name__
+        if isinstance(node, nodes.NestedSDFG) and outlives_call(node.sdfg):
+            raise UnsupportedError("a persistent array in a node that stays whole")
         overwrites = (
             kind in _OVERWRITING
             and getattr(node, "beta", 0) == 0
@@ -178,14 +189,27 @@ class StateLifter:
             operands.append(Operand(connector, found.element, found.shape, is_write))
             if is_write and not (overwrites or _is_returned(node, edge, found.shape)):
                 operands.append(Operand("", found.element, found.shape))
+        dtype = next((scope.tables.arrays[o.element.array].dtype for o in operands if o.written), "")
+        if dtype in scope.tables.structs:
+            raise UnsupportedError("a struct that is used as a whole")
+        routine = routine_of(node, self.state, dtype)
+        symbols: tuple[tuple[str, Expr], ...] = ()
         if isinstance(node, nodes.NestedSDFG):
             symbols = tuple((name, scope.index(value)) for name, value in node.symbol_mapping.items())
-        else:
+        elif isinstance(routine, Outside):
             known = {*scope.values, *scope.sdfg.symbols, *scope.sdfg.constants_prop, *scope.sdfg.arrays}
             symbols = tuple((name, scope.lookup(name)) for name in sorted(node.free_symbols & known))
         implementation = getattr(node, "implementation", None)
         label = scope.tables.numbered(kind.lower())
-        return (Call(kind, tuple(operands), node, symbols, implementation, label), *after)
+        return (Call(kind, tuple(operands), routine, symbols, implementation, label), *after)
+
+
+def _line(node: Any) -> Line | None:
+    """DaCe notes a line of its own code where it does not know the user's."""
+    info = node.debuginfo
+    if not (info and info.filename and info.start_line) or info.filename.startswith(_DACE):
+        return None
+    return Line(info.filename, info.start_line)
 
 
 def _is_returned(node: nodes.CodeNode, edge: Any, shape: tuple[Expr, ...]) -> bool:

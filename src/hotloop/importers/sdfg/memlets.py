@@ -15,7 +15,7 @@ from hotloop.tree.expr import ONE, ZERO, Expr, Load, Op, UnsupportedError, menti
 from hotloop.tree.nodes import Array
 from hotloop.tree.sizes import strides
 
-_PERIODIC = ("+", "-", "*", "neg", "/", "int_ceil")
+_PERIODIC = ("+", "-", "*", "neg", "/", "ceil_div")
 _SAMPLES = 64
 """Enough to tell a slice from a reshape, whose extents and strides differ at nearly every size."""
 

@@ -12,6 +12,7 @@ import sympy
 from dace import SDFG, data, dtypes, symbolic
 from dace.sdfg.type_inference import infer_expr_type
 
+from hotloop.codegen.sdfg.dialect import OWN_NAMES
 from hotloop.tree.affine import simplify
 from hotloop.tree.blocks import element_at, position
 from hotloop.tree.expr import ZERO, Const, Expr, Load, Name, Op, UnsupportedError, cast, parse, rewrite
@@ -25,8 +26,9 @@ _SPELLINGS = {
     "Abs": "abs",
     "int_floor": "/",
     "CMod": "%",
-    "Mod": "PyMod",
-    "ipow": "**",
+    "Mod": "mod",
+    "PyMod": "mod",
+    "int_ceil": "ceil_div",
 }
 _HOST_STORAGE = ("Default", "Register", "CPU_Heap", "CPU_Pinned")
 
@@ -51,6 +53,7 @@ class Tables:
     """For each temporary and symbol, the parallel loops in which the SDFG declares it, or None."""
     structs: dict[str, dict[str, str]] = field(default_factory=dict)
     """The dtype of each field, by the name that stands for a struct's dtype."""
+    loop_names: dict[str, str] = field(default_factory=dict)
 
     def fresh(self, stem: str) -> str:
         name = fresh_name(stem, self.taken)
@@ -61,6 +64,18 @@ class Tables:
         self.counts[prefix] += 1
         return self.fresh(f"{prefix}{self.counts[prefix] - 1}")
 
+    def loop_variable(self, given: str) -> str:
+        name = self.numbered("i")
+        if not given.startswith("_"):  # The others are the frontend's.
+            self.loop_names[name] = given
+        return name
+
+    def is_struct(self, part: Expr) -> bool:
+        """Whether it is a struct, or anything that was parsed as one."""
+        if isinstance(part, Load):
+            return self.arrays[part.array].dtype in self.structs
+        return isinstance(part, Op) and part.op[0] in ".{"
+
     def with_privates(self, body: Body) -> Body:
         def mark(node: Node) -> Body:
             if not (isinstance(node, Loop) and node.parallel):
@@ -69,6 +84,13 @@ class Tables:
             return (replace(node, private=tuple(private)),)
 
         return transform(body, mark)
+
+
+def respelled(part: Expr) -> Expr:
+    """Indices are simplified before they get their types, so their operators need the tree's names now."""
+    if isinstance(part, Op) and part.op in OWN_NAMES:
+        raise UnsupportedError(f"function {part.op}")
+    return Op(_SPELLINGS[part.op], part.args) if isinstance(part, Op) and part.op in _SPELLINGS else part
 
 
 def dtype_name(dtype: Any) -> str:
@@ -87,7 +109,7 @@ def _from_sympy(value: Any) -> Expr:
                 return part.args[0]
             raise UnsupportedError(f"index {value}")
         # Symbolic `//` is compiled to C's `/`.
-        return Op("/" if part.op == "//" else _SPELLINGS.get(part.op, part.op), part.args)
+        return Op({"//": "/", "ipow": "**"}.get(part.op, part.op), part.args)
 
     if isinstance(value, sympy.Basic):
         value = value.replace(sympy.ceiling, _int_ceil)
@@ -233,13 +255,11 @@ class Scope:
                 return self.lookup(name)
             case Load(array, index):
                 return self.load(array, index)
-            case Op("Min" | "Max" | "Abs" | "int_floor" | "CMod" | "Mod", args):
-                return Op(_SPELLINGS[part.op], args)
             case Op(name, (Load(array, _),)) if name[0] == "." and self.tables.arrays[array].dtype in structs:
                 pass
             case Op(name, _) if name[0] == "." or (name[0] == "{" and name[1:].split()[0] not in structs):
                 raise UnsupportedError(f"expression {name}")
-        return part
+        return respelled(part)
 
     def code(self, source: str | ast.expr) -> Expr:
         """An expression of a condition or an interstate edge."""

@@ -7,8 +7,8 @@ from dace import AllocationLifetime
 
 from hotloop.tree.dependences import starts_fresh
 from hotloop.tree.expr import UnsupportedError
-from hotloop.tree.nodes import Call, Tree
-from hotloop.tree.walk import loops, walk, written
+from hotloop.tree.nodes import Tree
+from hotloop.tree.walk import loops, written
 
 
 def outlives_call(sdfg: Any) -> bool:
@@ -18,9 +18,6 @@ def outlives_call(sdfg: Any) -> bool:
 
 def with_state(tree: Tree) -> Tree:
     """One that may be read before it is written counts as an argument, so no action drops or splits it."""
-    whole = (node.node for node, _ in walk(tree.body) if isinstance(node, Call) and node.kind == "NestedSDFG")
-    if any(outlives_call(node.sdfg) for node in whole):
-        raise UnsupportedError("a persistent array in a node that stays whole")
     arrays = dict(tree.arrays)
     for name in [name for name, array in arrays.items() if array.persistent]:
         if starts_fresh(tree, (), tree.body, name):

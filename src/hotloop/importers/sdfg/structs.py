@@ -6,7 +6,7 @@ from hotloop.importers.sdfg.scope import Tables
 from hotloop.tree.affine import coefficient
 from hotloop.tree.expr import Expr, Load, Op, UnsupportedError, cast, rewrite, subexpressions
 from hotloop.tree.nodes import Array, Assign, Body, Loop, Node
-from hotloop.tree.walk import children, expressions, map_expressions, transform, walk
+from hotloop.tree.walk import children, expressions, map_expressions, transform, walk, with_line
 
 
 def without_structs(tables: Tables, body: Body) -> Body:
@@ -49,14 +49,14 @@ def without_structs(tables: Tables, body: Body) -> Body:
             tables.maps[scratch].add(parallel)
             computed.append(Assign(Load(scratch), rewrite(Op(f".{field}", (node.value,)), field_of)))
             stored.append(Assign(Load(names[node.target.array, field], node.target.index), Load(scratch)))
-        return (*computed, *stored)
+        return with_line((*computed, *stored), node.line)
 
     def visit(node: Node) -> Body:
         if not (isinstance(node, Loop) and node.parallel):
             return (node,)
         leaves = [inner for inner, _ in walk(node.body) if not children(inner)]
         updates = [
-            n.target for n in leaves if isinstance(n, Assign) and n.atomic and _holds_struct(tables, n.target)
+            n.target for n in leaves if isinstance(n, Assign) and n.atomic and tables.is_struct(n.target)
         ]
         if all(any(coefficient(index, node.var) for index in target.index) for target in updates):
             return (replace(node, body=transform(node.body, lambda inner: split(inner, node.var))),)
@@ -73,13 +73,5 @@ def without_structs(tables: Tables, body: Body) -> Body:
     return body
 
 
-def _holds_struct(tables: Tables, load: Load) -> bool:
-    return tables.arrays[load.array].dtype in tables.structs
-
-
 def _is_whole(tables: Tables, node: Node) -> bool:
-    """Whether the node holds a struct, or anything that was parsed as one."""
-    parts = [part for expr in expressions(node) for part in subexpressions(expr)]
-    return any(isinstance(part, Op) and part.op[0] in ".{" for part in parts) or any(
-        isinstance(part, Load) and _holds_struct(tables, part) for part in parts
-    )
+    return any(tables.is_struct(part) for expr in expressions(node) for part in subexpressions(expr))

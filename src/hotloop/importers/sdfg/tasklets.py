@@ -7,8 +7,9 @@ from typing import Any
 
 from dace import SDFGState, dtypes, nodes
 
+from hotloop.codegen.sdfg.dialect import Dialect
 from hotloop.importers.sdfg.memlets import Block, edge_block
-from hotloop.importers.sdfg.scope import Scope
+from hotloop.importers.sdfg.scope import Scope, respelled
 from hotloop.tree.blocks import element_at
 from hotloop.tree.expr import (
     ONE,
@@ -17,8 +18,6 @@ from hotloop.tree.expr import (
     Name,
     UnsupportedError,
     cast,
-    loads,
-    names,
     op,
     parse,
     rewrite,
@@ -26,6 +25,7 @@ from hotloop.tree.expr import (
     substitute,
 )
 from hotloop.tree.nodes import Assign, Body, If
+from hotloop.tree.walk import expressions, walk
 
 _MAX_TERMS = 2000
 """Writing out a tasklet's local variables can double an expression with every line."""
@@ -37,15 +37,7 @@ def combine(wcr: str, old: Expr, new: Expr) -> Expr:
     if not isinstance(function, ast.Lambda):
         raise UnsupportedError(f"conflict resolution {wcr}")
     first, second = (argument.arg for argument in function.args.args)
-    return substitute(parse(function.body), {first: old, second: new})
-
-
-def reduce_identity(node: Any) -> Expr | None:
-    """What a Reduce starts from; None if it adds to its output. A saved SDFG holds it as text."""
-    identity = parse(str(node.identity)) if str(node.identity) != "None" else None
-    if identity is not None and (names(identity) or loads(identity)):
-        raise UnsupportedError(f"identity {node.identity}")
-    return identity
+    return substitute(rewrite(parse(function.body), respelled), {first: old, second: new})
 
 
 def store(scope: Scope, target: Load, value: Expr, wcr: str | None) -> Assign:
@@ -57,6 +49,15 @@ def store(scope: Scope, target: Load, value: Expr, wcr: str | None) -> Assign:
 
 
 def lift_tasklet(scope: Scope, state: SDFGState, node: nodes.Tasklet) -> Body:
+    body = _statements(scope, state, node)
+    parts = (part for each, _ in walk(body) for expr in expressions(each) for part in subexpressions(expr))
+    if not any(scope.tables.is_struct(part) for part in parts):
+        # A function that the tree lacks shows here, where it only costs this tasklet.
+        Dialect(scope.tables).body(body)
+    return body
+
+
+def _statements(scope: Scope, state: SDFGState, node: nodes.Tasklet) -> Body:
     extra = (node.code_global, node.code_init, node.code_exit)
     if (
         node.language != dtypes.Language.Python

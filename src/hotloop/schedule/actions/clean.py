@@ -6,16 +6,29 @@ comes before every use, and nothing that it reads is written in between. It keep
 
 from dataclasses import dataclass, replace
 
-from hotloop.codegen.sdfg.legalize import is_symbolic
-from hotloop.schedule.action import Action, require
+from hotloop.schedule.action import Action, require_change
 from hotloop.schedule.cursor import sequential
-from hotloop.tree.affine import constant, simplify, sub
-from hotloop.tree.binding import bound_body
+from hotloop.tree.affine import constant, is_size, simplify, sub
 from hotloop.tree.dependences import marked_private
-from hotloop.tree.expr import ONE, Const, Expr, Load, Name, Op, loads, mentioned, subexpressions, substitute
+from hotloop.tree.expr import (
+    ONE,
+    Const,
+    Expr,
+    Load,
+    Name,
+    Op,
+    is_cast,
+    loads,
+    mentioned,
+    subexpressions,
+    substitute,
+    uncast,
+)
 from hotloop.tree.nodes import Assign, Body, Call, If, Let, Loop, Node, Tree
-from hotloop.tree.types import converted, dtype_of
+from hotloop.tree.operators import LAZY
+from hotloop.tree.types import converted, dtype_of, narrowest
 from hotloop.tree.walk import (
+    bind,
     children,
     expressions,
     loops,
@@ -43,7 +56,7 @@ class Clean(Action):
         while result.body != previous:
             previous = result.body
             result = _Forwarder(_pruned(result)).run()
-        require(result.body != tree.body, "there is nothing to clean")
+        require_change(result.body != tree.body, "there is nothing to clean")
         live = needs(result, result.body)
 
         per_thread = {loop.var: marked_private(loop) for loop in loops(tree.body) if loop.parallel}
@@ -97,7 +110,7 @@ def _pruned(tree: Tree) -> Tree:
             and constant(sub(node.stop, node.start)) == node.step
             and node.var not in layout
         ):
-            return bound_body(sequential(node, in_parallel=True).body, {node.var: node.start}, tree)
+            return bind(sequential(node, in_parallel=True).body, {node.var: node.start})
         if isinstance(node, If) and isinstance(node.condition, Const):
             return node.body if node.condition.value else node.orelse
         return (node,)
@@ -143,9 +156,8 @@ class _Forwarder:
         users = [position for position, other in enumerate(later) if touches(other, name)]
         if self.writes[name] != 1 or usage(tuple(later[n] for n in users))[0][name] != self.reads[name]:
             return None
-        is_index = isinstance(node, Let) and dtype in ("int32", "int64") and is_symbolic(node.value, tree)
-        is_index = is_index and dtype_of(node.value, tree) in ("int32", "int64")
-        value = node.value if is_index else converted(node.value, dtype, tree)
+        is_index = isinstance(node, Let) and dtype in ("int32", "int64") and is_size(node.value)
+        value = node.value
         sources = {storage(tree, each) for each in mentioned(value)}
         if name in self.layout:
             if not is_index or sources & self.changing:
@@ -157,11 +169,18 @@ class _Forwarder:
         last = children(later[users[-1]]) if users else ()
         if users and sources & {storage(tree, each) for each in written((*later[: users[-1]], *last))}:
             return None
+
+        def forwarded(part: Expr) -> Expr:
+            return (
+                value
+                if part == variable
+                else converted(part.args[0], part.op, tree)
+                if is_cast(part)
+                else part
+            )
+
         for position in users:
-            if is_index and dtype == "int64":
-                (later[position],) = bound_body((later[position],), {name: value}, tree)
-                continue
-            (later[position],) = map_expressions((later[position],), lambda p: value if p == variable else p)
+            (later[position],) = map_expressions((later[position],), forwarded)
         for each, count in usage((If(value, ()),))[0].items():
             self.reads[each] += count * (self.reads[name] - 1)
         return later
@@ -172,16 +191,20 @@ class _Forwarder:
         if is_index:
             return True
         # An edge skips the reads that a test rules out, but a tasklet is handed all its inputs.
-        lazy = (p for p in subexpressions(value) if isinstance(p, Op) and p.op in ("if", "and", "or"))
+        lazy = (p for p in subexpressions(value) if isinstance(p, Op) and p.op in LAZY)
         if isinstance(node, Let) and any(load.index for part in lazy for load in loads(part)):
             return False
-        inner = value.args[0] if isinstance(value, Op) and value.op.startswith("dace.") else value
+        inner = uncast(value)
         cheap = isinstance(inner, Const | Name) or (isinstance(inner, Load) and not inner.index)
         holders = [n for n, _ in walk(tuple(users)) if name in set().union(*map(mentioned, expressions(n)))]
         if not cheap and (self.reads[name] != 1 or holders[0] is not users[0]):
             return False
         # Conditions and bounds stay as simple as the frontend left them.
-        plain = value is node.value and (isinstance(node, Let) or isinstance(value, Load))
+        if isinstance(node, Let):
+            own = narrowest(value, self.tree)
+            plain = dtype_of(own, self.tree) == self.tree.symbols[name] and not is_cast(own)
+        else:
+            plain = isinstance(value, Load)
         return all(isinstance(n, Assign) or (plain and isinstance(n, If | Let)) for n in holders)
 
     def reshape(self, name: str, value: Expr) -> None:

@@ -13,9 +13,11 @@ from hotloop.schedule.cursor import Cursor, find_call
 from hotloop.schedule.lowering import lowered
 from hotloop.schedule.overflow import overflow_test
 from hotloop.tree.blocks import element_at, nest, position
-from hotloop.tree.expr import ONE, ZERO, Const, Expr, Load, Name, Op, cast, mentioned, op, operands
+from hotloop.tree.dtypes import component
+from hotloop.tree.expr import ZERO, Expr, Load, Name, Op, mentioned, op, operands
 from hotloop.tree.nodes import Array, Assign, Body, Call, If, Loop, Node, Operand, Tree
-from hotloop.tree.types import dtype_of
+from hotloop.tree.routines import Contraction
+from hotloop.tree.types import dtype_of, number
 from hotloop.tree.walk import map_expressions, storage, usage, written
 
 _LARGEST_FACTOR = 2**20
@@ -29,7 +31,9 @@ class FactorOut(Action):
 
     def apply(self, tree: Tree) -> Tree:
         cursor, call = find_call(tree, self.call)
-        for operand in call.operands if call.kind == "MatMul" and len(call.operands) == 3 else ():
+        for operand in (
+            call.operands if call.kind == "MatMul" and isinstance(call.routine, Contraction) else ()
+        ):
             if found := _scaled_copy(cursor, call, operand):
                 at, factor, source = found
                 operands = tuple(replace(o, element=source) if o is operand else o for o in call.operands)
@@ -56,18 +60,20 @@ def _scaling(cursor: Cursor, call: Call, copy: Operand, factor: Expr, source: Lo
 
     scale = Load(cursor.declare(f"{call.label}_scale", Array(dtype, ())))
     test, overflowed = overflow_test(cursor, call.label, result, dtype)
-    unsafe = op("or", overflowed, op("not", op("<=", op("abs", scale), Const(_LARGEST_FACTOR))))
+    unsafe = op(
+        "or", overflowed, op("not", op("<=", op("abs", scale), number(_LARGEST_FACTOR, component(dtype))))
+    )
     again = map_expressions(lowered(cursor, replace(call, label=f"{call.label}_again")), unfactored)
     variables = [cursor.fresh(f"{call.label}_i") for _ in result.shape]
     element = element_at(result.element, [*map(Name, variables)])
     # A sum starts from 0.0, so it is never -0.0.
-    scaled = Assign(element, op("+", cast(dtype, ZERO), op("*", scale, element)))
+    scaled = Assign(element, op("+", number(0, dtype), op("*", scale, element)))
     flag = Load(cursor.declare(f"{call.label}_unsafe", Array("bool", ())))
     return (
         Assign(scale, factor),
         *test,
         Assign(flag, unsafe),
-        If(flag, (*again, Assign(scale, cast(dtype, ONE)))),
+        If(flag, (*again, Assign(scale, number(1, dtype)))),
         *nest(variables, result.shape, (scaled,)),
     )
 

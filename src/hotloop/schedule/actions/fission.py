@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from hotloop.schedule.action import Action, require, require_none
-from hotloop.schedule.actions.hoist import is_size, largest
+from hotloop.schedule.actions.hoist import largest
 from hotloop.schedule.actions.parallelize import still_parallel
 from hotloop.schedule.cursor import find_loop
-from hotloop.tree.affine import sub
+from hotloop.tree.affine import is_size, sub
 from hotloop.tree.dependences import conflicts
 from hotloop.tree.expr import Expr, Load, Name, mentioned
 from hotloop.tree.nodes import Array, Body, Loop, Node, Tree

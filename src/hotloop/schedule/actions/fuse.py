@@ -6,6 +6,7 @@ writing it, and every statement between the two can move before the first or aft
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 from hotloop.schedule.action import Action, IllegalError, require, require_none
@@ -13,7 +14,7 @@ from hotloop.schedule.actions.parallelize import still_parallel
 from hotloop.schedule.actions.privatize import privatized
 from hotloop.schedule.cursor import Cursor, find_loop
 from hotloop.tree.affine import add, sub
-from hotloop.tree.dependences import conflicts
+from hotloop.tree.dependences import conflicts, meetings
 from hotloop.tree.expr import Name, mentioned
 from hotloop.tree.nodes import Body, Loop, Node, Tree
 from hotloop.tree.walk import bind, read, storage, written
@@ -81,11 +82,13 @@ def stepped_aside(cursor: Cursor, between: Body, second: Loop) -> tuple[Body, Bo
     """Splits the statements between the loops into those that go before both and those that go after."""
     before: list[Node] = []
     after: list[Node] = []
+    meeting = partial(meetings, cursor.tree, cursor.around)
     for node in between:
-        (after if conflicts(cursor.tree, cursor.around, (cursor.loop, *after), (node,)) else before).append(
-            node
-        )
-    require_none(
-        conflicts(cursor.tree, cursor.around, tuple(after), (second,)), "a statement between them uses"
-    )
+        if any(any(meeting((earlier,), (node,))) for earlier in reversed((cursor.loop, *after))):
+            require_none(
+                conflicts(cursor.tree, cursor.around, (node,), (second,)), "a statement between them uses"
+            )
+            after.append(node)
+        else:
+            before.append(node)
     return tuple(before), tuple(after)

@@ -5,10 +5,9 @@ Legal because a larger array holds every element of a smaller one, unless an ali
 
 from dataclasses import dataclass, replace
 
-from hotloop.codegen.sdfg.legalize import SYMBOLIC
 from hotloop.schedule.action import Action, require
-from hotloop.tree.affine import add, coefficient, constant, simplify
-from hotloop.tree.expr import ONE, Expr, Load, Op, mentioned, op, subexpressions, substitute
+from hotloop.tree.affine import add, coefficient, constant, is_size, simplify
+from hotloop.tree.expr import ONE, Expr, mentioned, op, substitute
 from hotloop.tree.nodes import Body, Loop, Tree
 from hotloop.tree.polyhedra import sites
 from hotloop.tree.walk import loops, shape_names, used, written
@@ -42,14 +41,6 @@ def varying_temporaries(tree: Tree) -> list[str]:
         if name in tree.arrays and tree.arrays[name].role == "temporary"
     )
     return [name for name in temporaries if shape_names(tree, [name]) & variables]
-
-
-def is_size(expr: Expr) -> bool:
-    """Whether an array's shape can hold the expression, which must not read data."""
-    return not any(
-        isinstance(part, Load) or (isinstance(part, Op) and part.op not in SYMBOLIC)
-        for part in subexpressions(expr)
-    )
 
 
 def largest(size: Expr, around: Body) -> Expr:

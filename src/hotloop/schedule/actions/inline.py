@@ -9,18 +9,35 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
-from hotloop.codegen.sdfg.legalize import is_symbolic
 from hotloop.schedule.action import Action, IllegalError, require, require_none
 from hotloop.schedule.cursor import find_loop
 from hotloop.schedule.matrices import is_matrix
 from hotloop.schedule.nests import perfect_nest
-from hotloop.tree.affine import add, coefficient, simplify, sub
-from hotloop.tree.binding import bound
+from hotloop.tree.affine import add, bound, coefficient, simplify, sub
 from hotloop.tree.dependences import conflicts, starts_fresh
-from hotloop.tree.expr import ZERO, Expr, Load, Name, loads, mentioned, subexpressions
-from hotloop.tree.nodes import Assign, Body, Call, If, Loop, Node, Tree
+from hotloop.tree.expr import (
+    ZERO,
+    Expr,
+    Load,
+    Name,
+    is_cast,
+    loads,
+    mentioned,
+    subexpressions,
+)
+from hotloop.tree.nodes import Assign, Body, Call, Loop, Node, Tree
 from hotloop.tree.types import converted, dtype_of
-from hotloop.tree.walk import accesses, map_expressions, shape_names, storage, touches, usage, walk, written
+from hotloop.tree.walk import (
+    accesses,
+    map_expressions,
+    reading,
+    shape_names,
+    storage,
+    touches,
+    usage,
+    walk,
+    written,
+)
 
 MAX_TERMS = 600
 
@@ -48,15 +65,15 @@ class Inline(Action):
             or starts_fresh(tree, cursor.around, (cursor.loop, *later), name),
             f"some of {name} may be read that was not written",
         )
-        value = converted(statement.value, tree.arrays[name].dtype, tree)
+        value = statement.value
         axes = _axes(band, statement.target)
 
         def computed(part: Expr) -> Expr:
             if not (isinstance(part, Load) and part.array == name):
-                return part
+                return converted(part.args[0], part.op, tree) if is_cast(part) else part
             own = statement.target.index
-            at = {var: _index(part.index[axis], own[axis], var, tree) for var, axis in axes.items()}
-            return bound(value, at, tree)
+            at = {var: add(Name(var), sub(part.index[axis], own[axis])) for var, axis in axes.items()}
+            return bound(value, at)
 
         sources = mentioned(value) | mentioned(statement.target) - {name}
         sources = {storage(tree, each) for each in sources | shape_names(tree, sources)}
@@ -88,11 +105,6 @@ def producer(tree: Tree, loop: Loop) -> tuple[list[Loop], Assign]:
     require(tree.arrays[name].role == "temporary" and not aliased, f"{name} is no plain temporary")
     require(name not in mentioned(statement.value), f"{name} depends on itself")
     return band, statement
-
-
-def _index(read: Expr, written: Expr, var: str, tree: Tree) -> Expr:
-    """The value of `var` at which the index `written` is `read`."""
-    return add(Name(var), sub(read if is_symbolic(read, tree) else converted(read, "int64", tree), written))
 
 
 def _axes(band: list[Loop], target: Load) -> dict[str, int]:
@@ -134,7 +146,7 @@ def _require_in_step(
 
     found = (load for load, _ in accesses(statement) if load.array == name)
     stores = nested((Assign(statement.target, ZERO),))
-    reads = nested(tuple(If(computed(load), ()) for load in found))
+    reads = nested(tuple(reading(computed(load)) for load in found))
     for depth, sign in ((depth, sign) for depth in range(len(band)) for sign in (-1, 1)):
         order = [*((loop, 0) for loop in band[:depth]), (band[depth], sign)]
         require_none(conflicts(tree, around, stores, reads, order), "other iterations of the user change")

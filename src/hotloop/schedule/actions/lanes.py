@@ -17,8 +17,8 @@ from hotloop.tree.blocks import nest
 from hotloop.tree.dependences import conflicts
 from hotloop.tree.expr import ZERO, Const, Expr, Load, Name, mentioned, op, rewrite
 from hotloop.tree.nodes import Array, Assign, Body, Call, If, Loop, Node, Tree
-from hotloop.tree.reductions import Reduction, update_operator
-from hotloop.tree.walk import bind, loops, map_expressions, storage, transform, walk, written
+from hotloop.tree.reductions import Accumulation, update_operator
+from hotloop.tree.walk import bind, loops, map_expressions, reading, storage, transform, walk, written
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Lanes(Action):
             yield from (cls(node.var, width) for width in (4, 8, 16, 32))
 
 
-def accumulated(cursor: Cursor) -> dict[Load, Reduction]:
+def accumulated(cursor: Cursor) -> dict[Load, Accumulation]:
     """The elements that the loop at `cursor` touches only by updating them with one operator."""
     tree, loop = cursor.tree, cursor.loop
     moving = {storage(tree, name) for name in written(loop.body)} | {loop.var}
@@ -100,7 +100,7 @@ def accumulated(cursor: Cursor) -> dict[Load, Reduction]:
                 updates.setdefault(node.target, []).append((operator, node))
     found = {}
     for target, group in updates.items():
-        reduction = Reduction(group[0][0], tuple(node for _, node in group))
+        reduction = Accumulation(group[0][0], tuple(node for _, node in group))
         store = replace(loop, body=(Assign(target, ZERO),))
         others = replace(loop, body=_without(loop.body, reduction))
         if len({operator for operator, _ in group}) == 1 and not conflicts(
@@ -110,12 +110,12 @@ def accumulated(cursor: Cursor) -> dict[Load, Reduction]:
     return found
 
 
-def _without(body: Body, reduction: Reduction) -> Body:
+def _without(body: Body, reduction: Accumulation) -> Body:
     """`body` with only the reads of the updates' other operands left of them."""
 
     def strip(node: Node) -> Body:
         if not isinstance(node, Assign) or node not in reduction.updates:
             return (node,)
-        return (If(rewrite(node.value, lambda part: ZERO if part == node.target else part), ()),)
+        return (reading(rewrite(node.value, lambda part: ZERO if part == node.target else part)),)
 
     return transform(body, strip)

@@ -7,12 +7,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
-from hotloop.codegen.sdfg.libraries import holds_libraries
 from hotloop.schedule.action import Action, require
 from hotloop.schedule.cursor import find_call
-from hotloop.schedule.lowering import LOWERINGS, lowered
+from hotloop.schedule.lowering import lowered
 from hotloop.schedule.matrices import BLAS_TYPES
 from hotloop.tree.nodes import Body, Call, Node, Tree
+from hotloop.tree.routines import Abort, Outside
+
+_IMPLEMENTATIONS = {
+    "MatMul": ("OpenBLAS", "pure"),
+    "Dot": ("OpenBLAS", "pure"),
+    "Transpose": ("OpenBLAS", "pure"),
+    "Reduce": ("OpenMP", "pure"),
+}
 
 
 @dataclass(frozen=True)
@@ -30,7 +37,7 @@ class Library(Action):
         )
         if self.implementation == "loops":
             return cursor.replaced(lowered(cursor, call))
-        if self.implementation == "OpenBLAS" and (call.kind == "MatMul" or not holds_libraries(call.node)):
+        if self.implementation == "OpenBLAS" and not _holds_libraries(call):
             dtypes = {tree.arrays[operand.element.array].dtype for operand in call.operands}
             require(
                 len(dtypes) == 1 and dtypes <= set(BLAS_TYPES), "BLAS needs operands of one floating type"
@@ -50,9 +57,13 @@ class Library(Action):
 
 def implementations(call: Call) -> list[str]:
     """Those that run on a CPU without MKL. A MatMul takes the ones of the BLAS routine that it becomes."""
-    known = ("OpenBLAS", "pure") if call.kind == "MatMul" else getattr(call.node, "implementations", ())
-    if call.kind != "MatMul" and holds_libraries(call.node):
+    if _holds_libraries(call):
         return ["OpenBLAS"]
-    return [name for name in ("OpenBLAS", "OpenMP", "pure") if name in known] + ["loops"] * (
-        call.kind in LOWERINGS
-    )
+    if isinstance(call.routine, Outside):
+        known = _IMPLEMENTATIONS.get(call.kind, call.routine.implementations)
+        return [name for name in ("OpenBLAS", "OpenMP", "pure") if name in known]
+    return [] if isinstance(call.routine, Abort) else [*_IMPLEMENTATIONS.get(call.kind, ["pure"]), "loops"]
+
+
+def _holds_libraries(call: Call) -> bool:
+    return isinstance(call.routine, Outside) and call.routine.holds_libraries and call.kind != "MatMul"

@@ -12,17 +12,30 @@ from itertools import permutations
 from typing import Self
 
 from hotloop.schedule.action import Action, IllegalError, require, require_none
-from hotloop.schedule.actions.hoist import is_size, largest
+from hotloop.schedule.actions.hoist import largest
 from hotloop.schedule.cursor import find_loop
 from hotloop.schedule.matrices import is_matrix
 from hotloop.schedule.nests import perfect_nest
 from hotloop.schedule.overflow import overflow_test
-from hotloop.tree.affine import add, sub
-from hotloop.tree.binding import bound
+from hotloop.tree.affine import add, bound, is_size, sub
 from hotloop.tree.blocks import element_at, nest, position
-from hotloop.tree.expr import ZERO, Const, Expr, Load, Name, Op, cast, mentioned, op, operands, substitute
+from hotloop.tree.expr import (
+    ZERO,
+    Const,
+    Expr,
+    Load,
+    Name,
+    Op,
+    mentioned,
+    op,
+    substitute,
+    uncast,
+)
 from hotloop.tree.nodes import Array, Assign, Body, Call, If, Loop, Node, Operand, Tree
-from hotloop.tree.types import dtype_of
+from hotloop.tree.promotion import promoted
+from hotloop.tree.reductions import update_operator
+from hotloop.tree.routines import Contraction
+from hotloop.tree.types import Declared, converted, dtype_of, narrowest, number
 from hotloop.tree.walk import loops, storage, written
 
 _HEADROOM = 2**24
@@ -36,8 +49,6 @@ class Product(Action):
     loop: str
 
     def apply(self, tree: Tree) -> Tree:
-        from dace.libraries.blas import MatMul
-
         cursor = find_loop(tree, self.loop)
         band = perfect_nest(cursor.movable())
         statement = band[-1].body[0] if len(band) == 3 and len(band[-1].body) == 1 else None
@@ -75,10 +86,14 @@ class Product(Action):
             scaled = temporary(f"{label}_scaled", *axes)
             variables = [cursor.fresh(f"{label}_{loop.var}") for loop in axes]
             at = {loop.var: add(loop.start, Name(var)) for loop, var in zip(axes, variables, strict=True)}
-            store = Assign(element_at(scaled, [*map(Name, variables)]), bound(value, at, tree))
+            store = Assign(element_at(scaled, [*map(Name, variables)]), bound(value, at))
             copies.extend(nest(variables, shape, (store,)))
             return Operand(connector, scaled, shape)
 
+        def times(a: Expr, b: Expr) -> Expr:
+            return promoted("*", (a, b), Declared({**tree.arrays, **cursor.arrays}, tree.symbols))
+
+        dtype = tree.arrays[target.array].dtype
         result = temporary(f"{label}_result", m, n)
         index = [Name(m.var), Name(n.var)]
         term: Expr = element_at(result, index)
@@ -87,23 +102,23 @@ class Product(Action):
             matrix("_b", right, k, n),
             Operand("_c", result, (extent[m.var], extent[n.var]), written=True),
         )
-        steps: list[Node] = [*copies, Call("MatMul", blocks, MatMul(label), label=label)]
+        steps: list[Node] = [*copies, Call("MatMul", blocks, Contraction(), label=label)]
         if factors:
             # A small factor of whole terms may be what kept their sum finite.
-            dtype, again = tree.arrays[target.array].dtype, cursor.fresh(f"{label}_again")
-            factor = reduce(lambda a, b: op("*", a, b), factors)
-            scale = Load(cursor.declare(f"{label}_scale", Array(dtype_of(factor, tree) or dtype, ())))
+            again = cursor.fresh(f"{label}_again")
+            factor = reduce(times, factors)
+            scale = Load(cursor.declare(f"{label}_scale", Array(dtype_of(factor, tree), ())))
             test, overflowed = overflow_test(cursor, label, blocks[2], dtype)
             copies.clear()
-            smaller = matrix("_a", op("*", cast(dtype, Const(1 / _HEADROOM)), left), m, k)
-            retry = Call("MatMul", (smaller, *blocks[1:]), MatMul(again), label=again)
-            rescale = Assign(scale, op("*", scale, Const(_HEADROOM)))
+            smaller = matrix("_a", op("*", number(1 / _HEADROOM, dtype), left), m, k)
+            retry = Call("MatMul", (smaller, *blocks[1:]), Contraction(), label=again)
+            rescale = Assign(scale, times(scale, Const(_HEADROOM)))
             steps += [Assign(scale, factor), *test, If(overflowed, (*copies, retry, rescale))]
-            term = op("*", scale, term)
+            term = times(scale, term)
         element = element_at(block(target, m, n), index)
-        update = nest(
-            [m.var, n.var], blocks[2].shape, (Assign(element, op(_sign(statement), element, term)),)
-        )
+        tables = Declared({**tree.arrays, **cursor.arrays}, tree.symbols)
+        total = converted(promoted(_sign(statement), (element, term), tables), dtype, tables)
+        update = nest([m.var, n.var], blocks[2].shape, (Assign(element, total),))
         # BLAS complains of an empty matrix.
         filled = op("and", *(op(">", size, ZERO) for size in extent.values()))
         return cursor.replaced((If(filled, (*steps, *update)),))
@@ -115,31 +130,29 @@ class Product(Action):
 
 
 def _sign(statement: Assign) -> str:
-    assert isinstance(statement.value, Op)
-    return statement.value.op
+    value = uncast(statement.value)
+    assert isinstance(value, Op)
+    return value.op
 
 
 def match(
     tree: Tree, band: list[Loop], statement: Assign
 ) -> tuple[tuple[Loop, ...], Expr, Expr, list[Expr]] | None:
     """The loops as m, k and n, the two matrices with their own factors, and the factors of the whole."""
-    target, value, variables = statement.target, statement.value, {loop.var for loop in band}
+    target, value, variables = statement.target, uncast(statement.value), {loop.var for loop in band}
     dtype = tree.arrays[target.array].dtype
     changing = variables | {target.array}
     if any(loop.step != 1 or (mentioned(loop.start) | mentioned(loop.stop)) & changing for loop in band):
         return None
-    if not (
-        isinstance(value, Op) and value.op in "+-" and target in value.args[: 2 if value.op == "+" else 1]
-    ):
+    if not isinstance(value, Op) or update_operator(tree, statement) != "+":
         return None
-
-    def uncast(part: Expr) -> Expr:
-        is_idle = isinstance(part, Op) and part == cast(dtype, part) and dtype_of(part.args[0], tree) == dtype
-        return uncast(operands(part)[0]) if is_idle else part
+    first, second = (narrowest(arg, tree) for arg in value.args)
+    if target not in (first, second):
+        return None
 
     def moving(part: Expr) -> list[Expr]:
         """The factors that differ between iterations."""
-        if isinstance(part := uncast(part), Op) and part.op == "*":
+        if isinstance(part, Op) and part.op == "*":
             return [each for arg in part.args for each in moving(arg)]
         return [part] if mentioned(part) & variables else []
 
@@ -149,12 +162,12 @@ def match(
                 return is_matrix(tree, element, rows.var, columns.var) and other.var not in mentioned(element)
         return False
 
-    term = uncast(value.args[1] if value.args[0] == target else value.args[0])
+    term = second if first == target else first
     factors: list[Expr] = []
     sides = [term]
     while len(sides) == 1 and isinstance(term := sides[0], Op) and term.op == "*":
         factors += [arg for arg in term.args if not moving(arg)]
-        sides = [uncast(arg) for arg in term.args if moving(arg)]
+        sides = [narrowest(arg, tree) for arg in term.args if moving(arg)]
     for (m, k, n), (left, right) in ((a, b) for a in permutations(band) for b in permutations(sides, 2)):
         if (
             fits(left, m, k, n)

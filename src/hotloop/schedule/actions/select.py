@@ -13,26 +13,23 @@ from hotloop.schedule.cursor import Cursor, find_loop
 from hotloop.schedule.nests import is_innermost
 from hotloop.tree.bounds import in_bounds
 from hotloop.tree.dependences import starts_fresh
+from hotloop.tree.dtypes import kind
 from hotloop.tree.expr import (
-    BINARY,
-    UNARY,
-    Const,
     Expr,
     Load,
     Op,
-    cast,
     certain_loads,
     mentioned,
     op,
     subexpressions,
+    uncast,
 )
 from hotloop.tree.nodes import Array, Assign, Body, If, Loop, Node, Tree
+from hotloop.tree.operators import OPERATORS
 from hotloop.tree.reductions import neutral_sum, update_operator
-from hotloop.tree.types import converted, dtype_of
+from hotloop.tree.types import converted, dtype_of, is_integer, number
 from hotloop.tree.walk import expressions, usage, written
 
-_HARMLESS = frozenset((*BINARY.values(), *UNARY.values(), "if", "min", "max", "abs")) - {"/", "//", "%", "**"}
-"""For integers. Anything else may divide."""
 _NEUTRAL = {"+": 0, "-": 0, "*": 1, "min": math.inf, "max": -math.inf}
 
 
@@ -76,7 +73,7 @@ class _Flattener:
                 self.check(node, around)
             if isinstance(node, If):
                 taken = Load(self.cursor.declare("taken", Array("bool", ())))
-                result.append(Assign(taken, cast("bool", node.condition)))
+                result.append(Assign(taken, node.condition))
                 for branch, test in ((node.body, taken), (node.orelse, op("not", taken))):
                     result += self.body(
                         branch, test if guard is None else op("and", guard, test), (*around, node)
@@ -93,9 +90,8 @@ class _Flattener:
         if not isinstance(node, Assign | If):
             raise IllegalError("a branch holds more than plain statements")
         for part in (part for expr in expressions(node) for part in subexpressions(expr)):
-            if isinstance(part, Op) and part.op not in _HARMLESS and not part.op.startswith("dace."):
-                real = any((dtype_of(arg, tree) or "").startswith("float") for arg in part.args)
-                require(real, f"`{part.op}` may trap on integers")
+            if isinstance(part, Op) and OPERATORS[part.op].traps:
+                require(not is_integer(part, tree), f"`{part.op}` may trap on integers")
             if isinstance(part, Load):
                 known = part in self.always or in_bounds(tree, around, part)
                 require(known, f"a guard may keep {part.array} in bounds")
@@ -108,11 +104,12 @@ class _Flattener:
         )
         if is_local and usage(branch)[0][target.array] == usage(tree.body)[0][target.array]:
             return node
-        if update_operator(tree, node) and isinstance(value, Op) and value.args[0] == target:
-            dtype = dtype_of(value.args[-1], tree) or ""
-            known = dtype.startswith("float") or ("int" in dtype and value.op in "+-*")
-            if value.op in _NEUTRAL and len(value.args) == 2 and known:
-                neutral = neutral_sum(dtype) if value.op == "+" else Const(_NEUTRAL[value.op])
-                term = op("if", guard, value.args[1], cast(dtype, neutral))
-                return Assign(target, op(value.op, target, term))
-        return Assign(target, op("if", guard, converted(value, array.dtype, tree), target))
+        step = uncast(value)
+        if update_operator(tree, node) and isinstance(step, Op) and uncast(step.args[0]) == target:
+            dtype = dtype_of(step.args[-1], tree)
+            known = kind(dtype) == "f" or (kind(dtype) in "iu" and step.op in "+-*")
+            if step.op in _NEUTRAL and len(step.args) == 2 and known:
+                neutral = neutral_sum(dtype) if step.op == "+" else number(_NEUTRAL[step.op], dtype)
+                step = op(step.op, step.args[0], op("if", guard, step.args[1], neutral))
+                return replace(node, value=converted(step, array.dtype, tree))
+        return replace(node, value=op("if", guard, value, target))

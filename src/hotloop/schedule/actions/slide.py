@@ -12,10 +12,9 @@ from typing import Self
 
 from hotloop.schedule.action import Action, require, require_none
 from hotloop.schedule.actions.fuse import sibling, stepped_aside
-from hotloop.schedule.actions.hoist import is_size
 from hotloop.schedule.actions.parallelize import Parallelize
 from hotloop.schedule.cursor import Cursor, find_loop
-from hotloop.tree.affine import add, constant, mul, sub
+from hotloop.tree.affine import add, constant, is_size, mul, sub
 from hotloop.tree.dependences import conflicts, starts_fresh
 from hotloop.tree.expr import ZERO, Const, Expr, Load, Name, mentioned, op
 from hotloop.tree.nodes import Assign, Body, If, Let, Loop, Node, Tree

@@ -21,7 +21,6 @@ class Specialize(Action):
     def apply(self, tree: Tree) -> Tree:
         free = (needs(tree, tree.body) & set(tree.symbols)) - written(tree.body) - set(dict(tree.specialized))
         require(self.symbol in free, f"{self.symbol} is not a free symbol")
-        # A literal is an int, which would change the arithmetic of any other type.
         require(tree.symbols[self.symbol] in ("int32", "int64"), f"{self.symbol} is not a signed integer")
         require(0 < self.value < 2**31, "the value must be positive and fit 32 bits")
         return replace(tree, specialized=(*tree.specialized, (self.symbol, self.value)))

@@ -14,7 +14,7 @@ from hotloop.tree.affine import add, mul, sub
 from hotloop.tree.blocks import nest
 from hotloop.tree.expr import ZERO, Const, Expr, Load, Name, mentioned, op
 from hotloop.tree.nodes import Array, Assign, Body, If, Loop, Node, Tree
-from hotloop.tree.reductions import Reduction, reductions
+from hotloop.tree.reductions import Accumulation, reductions
 from hotloop.tree.walk import loops, map_expressions, walk, written
 
 
@@ -76,7 +76,7 @@ def always_in_bounds(loop: Loop, update: Assign) -> bool:
     return all(isinstance(node, Loop) for node in around) or all(index == ZERO for index in fixed)
 
 
-def free_axes(tree: Tree, loop: Loop, reduction: Reduction) -> list[int]:
+def free_axes(tree: Tree, loop: Loop, reduction: Accumulation) -> list[int]:
     """The dimensions in which the updates do not all stay at one index."""
     moving = written(loop.body) | {inner.var for inner in loops((loop,))}
     first = reduction.updates[0].target.index
@@ -91,7 +91,7 @@ def free_axes(tree: Tree, loop: Loop, reduction: Reduction) -> list[int]:
 class _Partial:
     """The partial results for one array: a private one for each chunk, and a table of them all."""
 
-    def __init__(self, cursor: Cursor, name: str, reduction: Reduction, chunks: int) -> None:
+    def __init__(self, cursor: Cursor, name: str, reduction: Accumulation, chunks: int) -> None:
         array = cursor.tree.arrays[name]
         self.cursor, self.name, self.reduction, self.chunks, self.dtype = (
             cursor,

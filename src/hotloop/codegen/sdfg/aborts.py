@@ -1,6 +1,7 @@
 """A failed assertion as a DaCe tasklet: the one side effect that the tree can hold."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from dace import Language, nodes
@@ -8,10 +9,13 @@ from dace import Language, nodes
 _CODE = re.compile(r'fputs\("((?:\\[0-7]{3})*)\\n", stderr\); abort\(\);')
 
 
-def abort_tasklet(message: str) -> nodes.Tasklet:
+def abort_tasklet(message: str, connectors: Sequence[str]) -> nodes.Tasklet:
     literal = "".join(f"\\{byte:03o}" for byte in message.encode())
     code = f'fputs("{literal}\\n", stderr); abort();'
-    return nodes.Tasklet("abort", {}, {}, code, Language.CPP, side_effects=True)
+    if connectors:
+        values = f'"%s{" %.17g" * len(connectors)}\\n", "{literal}", {", ".join(connectors)}'
+        code = f"fprintf(stderr, {values}); abort();"
+    return nodes.Tasklet("abort", dict.fromkeys(connectors), {}, code, Language.CPP, side_effects=True)
 
 
 def abort_message(node: Any) -> str | None:
