@@ -17,7 +17,7 @@ from hotloop.dataset.origin import open_program
 from hotloop.dataset.sample import find_programs, sample_programs
 from hotloop.dataset.table import SAMPLES, dump_source, load_source, read_rows, read_table, write_rows
 from hotloop.measure.limits import Limits
-from hotloop.measure.source import generate_source
+from hotloop.measure.source import candidate_source
 from hotloop.programs.load import load_program
 from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Space
@@ -98,8 +98,8 @@ def test_a_row_replays_to_the_code_that_was_measured(shard):
     row = rows_of(shard / "samples", "row_sums")[-1]
     assert json.loads(row["symbols"]) == {"N": 96}
     space = Space(load_program(row["path"], json.loads(row["symbols"])))
-    sdfg = space.replay(Schedule.parse(row["schedule"])).sdfg(general=False)
-    assert generate_source(sdfg, draft=True).key == row["code"]
+    assert candidate_source(space.replay(Schedule.parse(row["schedule"]))).key == row["code"]
+    assert row["generator"] == "c"
 
 
 def test_the_inputs_beside_a_program_are_part_of_its_id(tmp_path):
@@ -168,7 +168,10 @@ def test_bad_candidates_and_changed_programs_are_rows(shard, tmp_path):
     baseline = rows_of(shard / "samples", "square")[0]
     source = load_source(baseline["source"])
     rows = [baseline]
-    for key, text in {"0" * 24: "not code", "1" * 24: "static int dies = (abort(), 0);"}.items():
+    for key, text in {
+        "0" * 24: "not code",
+        "1" * 24: "__attribute__((constructor)) void dies() { __builtin_abort(); }",
+    }.items():
         changed = dump_source(replace(source, key=key, body=text + source.body, shareable=False))
         rows.append(baseline | {"baseline": False, "code": key, "source": changed, "reference": None})
     rows.append(baseline | {"program_id": "of an earlier text"})
@@ -191,7 +194,9 @@ def test_a_damaged_cache_gives_the_same_rows(shard, tmp_path):
 def test_a_killed_worker_leaves_no_row(shard, tmp_path):
     baseline = rows_of(shard / "builds", "square")[0]
     source = load_source(baseline["source"])
-    body = f"#include <signal.h>\nstatic int killed = raise(SIGKILL);\n{source.body}"
+    body = (
+        f"#include <signal.h>\n__attribute__((constructor)) void dies() {{ raise(SIGKILL); }}\n{source.body}"
+    )
     killed = dump_source(replace(source, key="2" * 24, body=body, shareable=False))
     write_rows([baseline, baseline | {"baseline": False, "source": killed}], SAMPLES, tmp_path / "builds")
     with pytest.raises(MachineError, match="killed from outside"):

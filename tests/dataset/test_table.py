@@ -19,12 +19,12 @@ def test_a_bad_table_is_one_message(tmp_path):
     write_rows([{}], SAMPLES, tmp_path / "samples")
     (tmp_path / "cut").write_bytes((tmp_path / "samples").read_bytes()[:-20])
     (tmp_path / "empty").touch()
-    pd.DataFrame({"version": [2]}).to_parquet(tmp_path / "newer")
+    pd.DataFrame({"version": [99]}).to_parquet(tmp_path / "newer")
     causes = {
         "missing": "no such file",
         "cut": "cut off",
         "empty": "cut off",
-        "newer": "format version 2 is from a newer hotloop",
+        "newer": "format version 99 is from a newer hotloop",
         "samples": "has no column median_s",
     }
     for name, cause in causes.items():

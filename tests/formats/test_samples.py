@@ -31,6 +31,8 @@ from hotloop.schedule.schedule import Schedule
 from hotloop.support.errors import HotloopError
 from hotloop.trace.et.file import read_trace
 from hotloop.trace.pytorch.linked import read_linked
+from hotloop.tree.stored import load as load_tree
+from hotloop.tree.text import show_tree
 
 V1 = Path(__file__).with_name("v1")
 SCHEMA = workflow_folder() / "workflow" / "schemas" / "config.schema.yaml"
@@ -44,6 +46,7 @@ READERS = {
     "comparison.csv": read_csv,
     "bench/record.json": lambda path: Record.read(path.parent),
     "accelerated/result.json": lambda path: read_result(path.parent),
+    "tree.json": load_tree,
     "kernel.zip": read_entry,
     "trace.0.et": read_trace,
     "linked.json": read_linked,
@@ -60,7 +63,9 @@ def stored(name):
 
 def test_version_1_opens_whole():
     read = {name: reader(V1 / name) for name, reader in READERS.items()}
-    pd.testing.assert_frame_equal(read["dataset.parquet"], pd.read_parquet(V1 / "dataset.parquet"))
+    as_stored = pd.read_parquet(V1 / "dataset.parquet")
+    pd.testing.assert_frame_equal(read["dataset.parquet"], as_stored.assign(generator="dace"))
+    assert "atomic s[0] = s[0] + (x[i] * 0.5)" in show_tree(read["tree.json"])
     assert len(read["measurements.jsonl"]) == (V1 / "measurements.jsonl").read_text().count('"code"') > 0
     with np.load(V1 / "model.npz") as arrays:
         np.testing.assert_equal(

@@ -4,9 +4,9 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from hotloop.codegen.compiler import Starved, compile_command, compiler_key, run_compiler
-from hotloop.codegen.toolchain import Toolchain, find_toolchain
+from hotloop.codegen.toolchain import Toolchain, compile_command, compiler_key, find_toolchain
 from hotloop.support.cache import Cache, key
+from hotloop.support.compiler import Starved, run_compiler
 from hotloop.support.errors import MachineError, StorageError
 from hotloop.support.files import write_text
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hotloop.support.compiler import search_paths, version_of
 from hotloop.support.errors import MachineError
 
 _BLAS_PROBE = """
@@ -49,7 +50,7 @@ def find_toolchain() -> Toolchain:
 
     wanted = compiler_family.host_compiler()
     path = shutil.which(wanted)
-    version = _version(path) if path else ""
+    version = version_of(path) if path else ""
     if not path or not version:
         raise MachineError(
             f"No working C++ compiler '{wanted}' was found. "
@@ -70,13 +71,21 @@ def find_toolchain() -> Toolchain:
     return Toolchain(path, version, flags, runtime, link_flags, key)
 
 
+def compile_command(toolchain: Toolchain) -> list[str]:
+    return [toolchain.compiler, *toolchain.flags, "-w", "-pipe", f"-I{toolchain.runtime}"]
+
+
+def compiler_key(toolchain: Toolchain) -> str:
+    """A hash of the command, and of what the compiler reads beside it."""
+    identity = (toolchain.key, compile_command(toolchain), search_paths(), _headers_hash(toolchain.runtime))
+    return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
+
+
 @functools.cache
-def _version(compiler: str) -> str:
-    try:
-        result = subprocess.run([compiler, "--version"], capture_output=True, text=True, check=True)
-    except (OSError, subprocess.CalledProcessError):
-        return ""
-    return result.stdout.partition("\n")[0]
+def _headers_hash(folder: str) -> str:
+    """Two commits of DaCe can have one version number."""
+    files = sorted(file for file in Path(folder).rglob("*") if file.is_file())
+    return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()
 
 
 @functools.cache

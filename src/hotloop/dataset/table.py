@@ -20,7 +20,12 @@ from hotloop.support.formats import Format
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT = Format("a table of a dataset", "Run the stage that writes it again.")
+
+def _add_generator(table: pa.Table) -> pa.Table:
+    return table.append_column("generator", pa.repeat("dace", table.num_rows))
+
+
+FORMAT = Format("a table of a dataset", "Run the stage that writes it again.", (_add_generator,))
 _ROWS_AT_ONCE = 50_000
 
 Row = dict[str, Any]
@@ -30,7 +35,7 @@ _CANDIDATE = {
     "version": _INTEGER,
     **dict.fromkeys(["program", "program_id", "path", "symbols", "schedule", "sampler"], _TEXT),
     "baseline": pa.bool_(),
-    **dict.fromkeys(["code", "status", "reason"], _TEXT),
+    **dict.fromkeys(["code", "generator", "status", "reason"], _TEXT),
 }
 MACHINE = {
     "cpu": _TEXT,
@@ -97,7 +102,8 @@ def _parts(path: Path, schema: pa.Schema, columns: Sequence[str] | None = None) 
             for groups in [[group] for group in range(parquet.num_row_groups)] or [[]]:
                 part = parquet.read_row_groups(groups, wanted, use_threads=False)
                 versions = part["version"].unique().to_pylist() if "version" in present else []
-                for version in versions:  # There is one, since a file is written at once.
+                # There is one, since a file is written at once. An empty file shows it by its columns.
+                for version in versions or [1] * ("version" in present and "generator" not in present):
                     part = FORMAT.upgrade(part, version, path)
                 if missing := [name for name in columns or schema.names if name not in part.column_names]:
                     raise HotloopError(

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.measure.source import Argument, Source
+from hotloop.measure.source import Source
+from hotloop.runtime.layout import Argument
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,23 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from functools import cached_property
 from pathlib import Path
 
-from hotloop.codegen.compiler import Starved, compile_command, compiler_key, run_compiler
 from hotloop.codegen.header import HEADERS, header_flags, precompile_header
-from hotloop.codegen.toolchain import Toolchain, environment_flags, find_toolchain
+from hotloop.codegen.toolchain import (
+    Toolchain,
+    compile_command,
+    compiler_key,
+    environment_flags,
+    find_toolchain,
+)
 from hotloop.measure.binary import Binary, entry_name
+from hotloop.measure.c_build import CBuilder
 from hotloop.measure.source import NAME, Source
 from hotloop.support.cache import Cache, key
 from hotloop.support.codehash import code_hash
+from hotloop.support.compiler import Rejected, Starved, run_compiler
 from hotloop.support.errors import MachineError
 from hotloop.support.results import Failure
 
@@ -37,7 +45,7 @@ def build(
     `timeout` limits each run of the compiler, and `deadline` (on `time.monotonic`) the whole call.
     Neighbours in a translation unit can sway inlining, so a final comparison builds `alone`, as DaCe does.
     """
-    builder = _Builder(find_toolchain(), timeout, deadline)
+    builder = _Builder(timeout, deadline)
     try:
         return builder.build(sources, jobs, alone)
     except Starved:
@@ -53,7 +61,7 @@ def build_key(toolchain: Toolchain) -> str:
 def _batches(sources: Sequence[Source], jobs: int) -> list[Batch]:
     groups: dict[object, Batch] = defaultdict(list)
     for source in sources:
-        kind = source.prelude, source.environments, source.flags
+        kind = source.generator, source.prelude, source.environments, source.flags
         groups[kind if source.shareable else source.key].append(source)
     share = min(BATCH_SOURCES, math.ceil(len(sources) / jobs))
     batches = []
@@ -76,17 +84,24 @@ def _unit(batch: Batch) -> str:
     return "\n".join(parts)
 
 
-class _Rejected(Exception):
-    """The compiler's Failure and its output."""
-
-
 class _Builder:
-    def __init__(self, toolchain: Toolchain, timeout: float, deadline: float) -> None:
-        self.toolchain, self.timeout, self.deadline = toolchain, timeout, deadline
-        self.key = build_key(toolchain)
+    def __init__(self, timeout: float, deadline: float) -> None:
+        self.timeout, self.deadline = timeout, deadline
         self.header: Path | None = None
         self.works = False
         """Whether the compiler has built an empty program with this header."""
+
+    @cached_property
+    def toolchain(self) -> Toolchain:
+        return find_toolchain()
+
+    @cached_property
+    def key(self) -> str:
+        return build_key(self.toolchain)
+
+    @cached_property
+    def c(self) -> CBuilder:
+        return CBuilder()
 
     def build(
         self, sources: Sequence[Source], jobs: int, alone: bool, batched: bool = True
@@ -99,14 +114,16 @@ class _Builder:
                 results[source.key] = Binary(source, str(found))
             else:
                 missing.append(source)
-        if missing:
+        if not all(source.c for source in missing):
             self.header = precompile_header(self.toolchain)
+        if missing:
             batches = _batches(missing, jobs) if batched and not alone else [[source] for source in missing]
             results |= self._run(batches, jobs)
         return [results[source.key] for source in sources]
 
     def _entry(self, source: Source, shared: bool) -> str:
-        return f"{key(self.key, environment_flags(source.environments))}-{source.key}{'-shared' * shared}.so"
+        tools = self.c.key if source.c else key(self.key, environment_flags(source.environments))
+        return f"{tools}-{source.key}{'-shared' * shared}.so"
 
     def _run(self, batches: list[Batch], jobs: int) -> dict[str, Binary | Failure]:
         results: dict[str, Binary | Failure] = {}
@@ -128,6 +145,8 @@ class _Builder:
 
         def compile_batch(library: Path) -> None:
             seconds = min(self.timeout, self.deadline - time.monotonic())
+            if batch[0].c:
+                return self.c.build(batch, library, seconds)
             failure, log = self._compile(
                 _unit(batch), library, seconds, batch[0].environments, batch[0].flags
             )
@@ -137,12 +156,12 @@ class _Builder:
                     return compile_batch(library)
                 self._require_working_compiler(library)
             if failure:
-                raise _Rejected(failure, log)
+                raise Rejected(failure, log)
 
         try:
             paths = BINARIES.make([self._entry(source, len(batch) > 1) for source in batch], compile_batch)
             return {each.key: Binary(each, str(path)) for each, path in zip(batch, paths, strict=True)}, []
-        except _Rejected as rejected:
+        except Rejected as rejected:
             failure, log = rejected.args
         if len(batch) == 1:
             return {batch[0].key: failure}, []

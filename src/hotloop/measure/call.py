@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hotloop.measure.binary import Binary, Kernel
-from hotloop.measure.layout import fill, is_result, layouts_of, scalars_of
+from hotloop.runtime.layout import fill, is_result, layouts_of, scalars_of
 
 
 def call(

@@ -14,7 +14,6 @@ from hotloop.measure.build import build
 from hotloop.measure.compare import bits, chunks, typical
 from hotloop.measure.expected import Expected
 from hotloop.measure.extremes import keeping_nan
-from hotloop.measure.layout import fill, is_result, layouts_of, scalars_of
 from hotloop.measure.runner import POISONS, ROUNDING, FirstCall, Job
 from hotloop.measure.schedstat import BUSY
 from hotloop.measure.server import Context, RemoteRunner
@@ -22,6 +21,7 @@ from hotloop.measure.shared import Shared
 from hotloop.measure.slow_runs import Run, SlowRuns
 from hotloop.measure.source import Source
 from hotloop.measure.widen import WIDER, widen
+from hotloop.runtime.layout import fill, is_result, layouts_of, scalars_of
 from hotloop.support.results import Failure
 
 SLACK_LIMIT = {16: 5e-2, 32: 1e-3, 64: 1e-3}

@@ -8,11 +8,11 @@ from typing import Any
 from hotloop.measure.binary import Binary
 from hotloop.measure.case import Case
 from hotloop.measure.expected import Inexact, Mismatch
-from hotloop.measure.layout import layouts_of
 from hotloop.measure.pool import Pool
 from hotloop.measure.race import Entrant, Turn, TurnLength, undisturbed
 from hotloop.measure.runner import POISONS, Contender, FirstCall
 from hotloop.measure.server import OutOfTime, RemoteRunner
+from hotloop.runtime.layout import layouts_of
 from hotloop.support.errors import HotloopError
 from hotloop.support.results import Failure
 

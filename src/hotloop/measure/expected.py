@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from hotloop.measure.compare import KERNEL_TOLERANCE, bits, chunks, describe, differs
-from hotloop.measure.layout import Layout
 from hotloop.measure.memory import same_bytes
 from hotloop.measure.shared import Shared
+from hotloop.runtime.layout import Layout
 from hotloop.support.results import Failure
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from statistics import geometric_mean
 
+from hotloop.measure.binary import Binary
 from hotloop.measure.contestant import Contestant
 from hotloop.measure.limits import Limits
 from hotloop.measure.race import STALLED, Race, Turn, TurnLength
@@ -56,8 +57,15 @@ class Groups:
     """The first contestant is the anchor. It is in every group, and has a turn in every round."""
 
     def __init__(
-        self, contestants: Sequence[Contestant], limits: Limits, cutoff_s: float, deadline: float
+        self,
+        contestants: Sequence[Contestant],
+        limits: Limits,
+        cutoff_s: float,
+        deadline: float,
+        margins: Sequence[float] = (),
     ) -> None:
+        """One that is slower than the anchor by more than the nth margin after n turns gets no more."""
+        self._margins = margins
         self._all, self._limits, self._cutoff_s, self._deadline = contestants, limits, cutoff_s, deadline
         self._rounds = min(ROUNDS, limits.max_repeats)
         self._group: list[Contestant] = []
@@ -127,9 +135,22 @@ class Groups:
             return True
         if turns and time.monotonic() > self._deadline:
             return True
+        if turns and self._margins and self._is_decided(contestant):
+            return True
         # One interruption must not condemn a candidate, so the cutoff needs two turns.
         has_rivals = contestant is self._all[0] and len(self._group) > 1
         return turns > 1 and not has_rivals and min(calls) > self._cutoff_s
+
+    def _is_decided(self, contestant: Contestant) -> bool:
+        anchor, turns = self._all[0], len(contestant.turns)
+        if contestant is anchor:
+            others = [each for each in self._group if each is not anchor and not each.failure]
+            return bool(others) and all(len(each.turns) <= turns and self._is_done(each) for each in others)
+        if turns > len(self._margins) or len(anchor.turns) < turns:
+            return False
+        return min(contestant.medians) + _untimed(contestant, anchor) > self._margins[turns - 1] * min(
+            anchor.medians
+        )
 
     def _check_if_last(self, contestant: Contestant) -> None:
         if self._is_done(contestant):
@@ -158,3 +179,12 @@ class Groups:
 def _nests(contestant: Contestant | None) -> tuple[float, ...]:
     turns = contestant.turns if contestant else []
     return tuple(map(steady_mean, zip(*(turn.nests for turn in turns), strict=True)))
+
+
+def _untimed(contestant: Contestant, anchor: Contestant) -> float:
+    """What the anchor takes for as many nests as the contestant leaves out at its end."""
+    version = contestant.contender.source.c if isinstance(contestant.contender, Binary) else None
+    if version is None or contestant.last_nest is None:
+        return 0.0
+    count = len(version.nests) - 1 - contestant.last_nest
+    return min(sum(turn.nests[len(turn.nests) - count :]) for turn in anchor.turns)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hotloop.measure.layout import Layout
+from hotloop.runtime.layout import Layout
 
 _libc = ctypes.CDLL(None)
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_PERTURB = -1, -4, -6

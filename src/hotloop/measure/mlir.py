@@ -11,10 +11,10 @@ from hotloop.importers.mlir.tensors import to_linalg
 from hotloop.measure.binary import Binary
 from hotloop.measure.build import build
 from hotloop.measure.call import call
-from hotloop.measure.layout import result_names
 from hotloop.measure.source import generate_source
 from hotloop.programs.load import bind
 from hotloop.programs.program import Program
+from hotloop.runtime.layout import result_names
 from hotloop.support.errors import HotloopError
 
 

@@ -18,13 +18,13 @@ from threadpoolctl import ThreadpoolController, threadpool_limits
 from hotloop.measure.binary import Binary, Kernel
 from hotloop.measure.compare import bits
 from hotloop.measure.expected import Checker, Expected, Inexact
-from hotloop.measure.layout import Layout, is_result
 from hotloop.measure.memory import Guarded, keep_heap, limit_growth, poisoned_heap, same_bytes
 from hotloop.measure.python import PythonKernel
 from hotloop.measure.race import Turn, TurnLength, time_turn
 from hotloop.measure.schedstat import thread_times, waiting_since
 from hotloop.measure.shared import Shared
 from hotloop.programs.program import NumpyReference
+from hotloop.runtime.layout import Layout, is_result
 from hotloop.support.results import Failure, brief
 
 Contender = Binary | NumpyReference

@@ -12,7 +12,7 @@ from hotloop.measure.expected import Expected
 from hotloop.measure.limits import Limits
 from hotloop.measure.phases import Phases
 from hotloop.measure.runner import Job, Runner
-from hotloop.support.errors import KILLED, HotloopError
+from hotloop.support.errors import KILLED, NO_MEMORY, HotloopError
 from hotloop.support.results import Failure
 from hotloop.support.worker import Lost, Worker
 
@@ -127,7 +127,7 @@ class RemoteRunner:
     def _cause_of_death(self, code: int, message: str, timeout_s: float) -> Failure:
         if code == -signal.SIGALRM:
             return Failure("timeout", f"one call took more than {timeout_s:.3g} s")
-        if "bad_alloc" in message:
+        if "bad_alloc" in message or NO_MEMORY in message:
             return Failure("out_of_memory", f"it needs more than {self._job.memory_mb} MB")
         if -code in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             return Failure("crash", KILLED)

@@ -8,9 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from hotloop.codegen.gcc_workarounds import REMEDY, cautious
 from hotloop.measure.binary import Binary
 from hotloop.measure.case import UNCHANGED, Case
+from hotloop.measure.cautious import cautious
 from hotloop.measure.contestant import Contestant
 from hotloop.measure.group import Groups, NestMeasurement
 from hotloop.measure.heats import run_heats
@@ -44,7 +44,6 @@ class BadReference(HotloopError):
             "unverifiable": "Give realistic arrays with --inputs FILE.npz.",
             "timeout": "Use smaller sizes, or give arrays on which it ends with --inputs FILE.npz.",
             "out_of_memory": "Use smaller sizes.",
-            "build_error": REMEDY,
         }.get(self.failure.status, "Check the symbols, and give valid arrays with --inputs FILE.npz.")
         return f"{self.program}: in the untransformed program, {self.failure.reason}. {remedy}"
 
@@ -76,6 +75,8 @@ class Session:
         self._cases: dict[int, Case] = {}
         self._failures: dict[int, Failure] = {}
         self._steady = False
+        self.margins: Sequence[float] = ()
+        """A binary that is behind the first by the nth of these after n turns gets no more."""
         self.waiting = 0.0
         """That of the last race."""
 
@@ -118,6 +119,16 @@ class Session:
     def zero_outputs(self) -> list[str]:
         """Outputs that are all zero while others are not. The check says little about them."""
         return self._main_case().zeros
+
+    def inputs(self, seed: int) -> dict[str, Any]:
+        """The program's. Large arrays are not made again if a case holds them, and cannot be written."""
+        case = self._inputs(0) if seed == 0 else self._cases.get(seed)
+        if case is None or not case.is_large:
+            return dict(self.program.inputs(seed))
+        arrays = {name: case.layouts[name].view(each.read()) for name, each in case.job.inputs.items()}
+        return {
+            name: value for name, value in case.job.others.items() if name not in self.program.symbols
+        } | arrays
 
     def inputs_digest(self) -> str:
         """A hash of the sizes and inputs that are timed. It runs nothing."""
@@ -176,7 +187,7 @@ class Session:
         contestants = [Contestant(binary, case, self._pool, timeout_s) for binary in binaries]
         for contestant, nest in zip(contestants, last, strict=True):
             contestant.last_nest = nest
-        results = Groups(contestants, self.limits, cutoff, deadline).measure(self._start)
+        results = Groups(contestants, self.limits, cutoff, deadline, self.margins).measure(self._start)
         self._context.wake(None)
         return results
 
@@ -195,13 +206,13 @@ class Session:
                 return Failure(failure.status, f"{failure.reason} (inputs of seed {seed})")
         return None
 
-    def probe(
-        self, inputs: Mapping[str, Any], symbols: Mapping[str, int], seconds: float, signed: bool
-    ) -> Case | None:
-        """The reference's outputs on unusual inputs, for `check`. None if it fails on them."""
+    def probe_case(self, inputs: Mapping[str, Any], symbols: Mapping[str, int]) -> ProbeCase:
         self._make_room()
         with self.phases("inputs"):
-            case = ProbeCase(self.reference, inputs, symbols, self._context)
+            return ProbeCase(self.reference, inputs, symbols, self._context)
+
+    def probe(self, case: ProbeCase, seconds: float, signed: bool) -> Case | None:
+        """Adds the reference's outputs on unusual inputs, for `check`. None if it fails on them."""
         case.job, case.timeout_s = replace(case.job, serial=True), seconds
         with self.phases("reference"):
             if case.run_reference():
@@ -277,22 +288,24 @@ class Session:
                 # A steady state is good for timing, as long as varied values can verify.
                 if seed == 0 and failure is UNCHANGED and not isinstance(self._case(1), Failure):
                     self._steady, failure = True, None
-                if failure := failure or (self._check_compiler(case) if seed == 0 else None):
+                if not failure and seed == 0 and (sound := self._if_miscompiled(case)):
+                    self.reference, self._steady = sound, False
+                    self._pool.close()
+                    self._cases.clear()
+                    return self._case(seed)
+                if failure:
                     self._failures[seed] = failure
             case.is_ready = True
         return self._failures.get(seed) or case
 
-    def _check_compiler(self, case: Case) -> Failure | None:
-        """A miscompiled reference would reject the right candidates, and let one with its fault pass."""
+    def _if_miscompiled(self, case: Case) -> Binary | None:
+        """A sound build, where GCC gets the reference wrong. That would reject every right candidate."""
         source = cautious(self.reference.source)
         if source is None or isinstance(binary := case.build(source), Failure):
             return None
         with Pool(self._context) as pool:
             failure = self._start(Contestant(binary, case, pool, max(self._timeout(case), 20 * case.seconds)))
-        if failure and failure.status == "wrong":
-            cause = "the result depends on whether the compiler vectorises branches"
-            return Failure("build_error", f"{cause} ({failure.reason})")
-        return None
+        return binary if failure and failure.status == "wrong" else None
 
     def _main_case(self) -> Case:
         case = self._case(0)

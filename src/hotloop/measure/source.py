@@ -1,23 +1,26 @@
-"""DaCe's generated code as plain data, which can be pickled, hashed and built without the SDFG."""
+"""Generated code as plain data, which can be pickled, hashed and built without the SDFG."""
 
 import copy
-import functools
 import hashlib
 import re
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hotloop.codegen.c import Version
+from hotloop.runtime.layout import Argument
 from hotloop.support.errors import HotloopError
 from hotloop.support.results import brief
+from hotloop.tree.expr import UnsupportedError
 
 if TYPE_CHECKING:
     from dace import SDFG
 
     from hotloop.schedule.space import Candidate
+    from hotloop.tree.nodes import Tree
 
 NAME = "hotloop_kernel"
 """Every SDFG is generated under this name, so that equal programs give equal code."""
@@ -27,18 +30,6 @@ _INCLUDE = re.compile(r"^[ \t]*#include.*\n", re.MULTILINE)
 _PRELUDE = re.compile(r"#ifndef HOTLOOP_PRELUDE.*?#endif  // HOTLOOP_PRELUDE\n?", re.DOTALL)
 _EXACT = ("-fsigned-zeros", "-fno-reciprocal-math", "-ffp-contract=off")
 _COMMENT = re.compile(r"^[ \t]*//.*\n", re.MULTILINE)
-
-
-@dataclass(frozen=True)
-class Argument:
-    """One parameter of the generated function. Sizes are DaCe expressions, counted in elements."""
-
-    name: str
-    dtype: str
-    shape: tuple[str, ...] | None = None
-    """None for a scalar or a symbol, which is passed by value."""
-    strides: tuple[str, ...] = ()
-    total_size: str = "1"
 
 
 @dataclass(frozen=True)
@@ -55,17 +46,36 @@ class Source:
     """DaCe's library environments, by name. The toolchain turns them into flags."""
     flags: tuple[str, ...] = ()
     """Further ones for the compiler."""
+    c: Version | None = field(default=None, compare=False, repr=False)
+    """None for DaCe's code."""
+
+    @property
+    def generator(self) -> str:
+        return "c" if self.c else "dace"
 
 
 def exact(source: Source) -> Source:
     """The same code with every operation rounded as written, which DaCe's default flags do not ask for."""
+    if source.c:
+        return source
     key = hashlib.sha256(f"{source.key} {_EXACT}".encode()).hexdigest()[:24]
     return replace(source, key=key, flags=_EXACT)
 
 
 def candidate_source(candidate: "Candidate") -> Source:
     """The code that is timed: only for the sizes that it is specialised for, and for separate arrays."""
-    return generate_source(candidate.sdfg(general=False), consume=True, draft=True)
+    own = own_source(candidate.transformed) if candidate.transformed else None
+    return own or generate_source(candidate.sdfg(general=False), consume=True, draft=True)
+
+
+def own_source(tree: "Tree") -> Source | None:
+    """None where only DaCe can generate the code."""
+    from hotloop.measure.c_source import c_source
+
+    try:
+        return c_source(tree)
+    except UnsupportedError:
+        return None
 
 
 def generate_source(
@@ -77,6 +87,8 @@ def generate_source(
     A `draft` keeps two functions where DaCe would take the time to find them equal and keep one.
     """
     from dace.codegen.codegen import generate_code
+
+    from hotloop.programs.signature import argument_of
 
     name = sdfg.name
     if not consume:
@@ -101,7 +113,7 @@ def generate_source(
     header = next(item.clean_code for item in objects if item.title == "CallHeader")
     call, init = (_parameters(header, prefix) for prefix in ("__program_", "__dace_init_"))
     descriptors = {parameter: _descriptor(sdfg, parameter, name) for parameter in [*call[1:], *init]}
-    arguments = tuple(_argument(sdfg, *item) for item in descriptors.items())
+    arguments = tuple(argument_of(sdfg, *item) for item in descriptors.items())
     prelude, body, shareable = _split(sdfg, frame.clean_code)
     body += _entry_points(descriptors, call[1:], init)
     # Comments carry labels of tasklets, which differ between otherwise equal programs.
@@ -164,25 +176,6 @@ def _descriptor(sdfg: "SDFG", parameter: str, program: str) -> Any:
             "Remove callbacks, structures and streams from the program's signature."
         )
     return descriptor
-
-
-def _argument(sdfg: "SDFG", name: str, descriptor: Any) -> Argument:
-    from dace import data
-
-    dtype = descriptor.dtype.as_numpy_dtype().name
-    if isinstance(descriptor, data.Scalar):
-        return Argument(name, dtype)
-
-    def text(size: Any) -> str:
-        known = [symbol for symbol in getattr(size, "free_symbols", ()) if symbol.name in sdfg.constants]
-        return _text(size.subs({symbol: sdfg.constants[symbol.name] for symbol in known}) if known else size)
-
-    shape, strides = tuple(map(text, descriptor.shape)), tuple(map(text, descriptor.strides))
-    return Argument(name, dtype, shape, strides, text(descriptor.total_size))
-
-
-_text = functools.lru_cache(maxsize=4096, typed=True)(str)
-"""SymPy prints slowly, and candidates of one program repeat the same sizes."""
 
 
 def _split(sdfg: "SDFG", code: str) -> tuple[str, str, bool]:

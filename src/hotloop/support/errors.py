@@ -31,7 +31,9 @@ _OTHERS = {
     "file too short": "Check the disk",
     "invalid ELF header": "Check the disk",
 }
-_NO_MEMORY = (os.strerror(errno.ENOMEM), "std::bad_alloc", "DefaultCPUAllocator")
+NO_MEMORY = "a temporary array does not fit in memory"
+"""What generated C says."""
+_NO_MEMORY = (os.strerror(errno.ENOMEM), NO_MEMORY, "std::bad_alloc", "DefaultCPUAllocator")
 """How the system, C++ and PyTorch say MemoryError."""
 
 

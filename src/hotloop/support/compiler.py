@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
 import math
 import os
 import re
@@ -11,13 +10,19 @@ import signal
 import subprocess
 from pathlib import Path
 
-from hotloop.codegen.toolchain import Toolchain
 from hotloop.support.errors import MachineError, refuse_machine_fault
 from hotloop.support.results import Failure
 
 COMPILER_BYTES = 6 * 2**30
 
-_SEARCH_PATHS = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "LD_RUN_PATH", "COMPILER_PATH")
+_SEARCH_PATHS = (
+    "CPATH",
+    "C_INCLUDE_PATH",
+    "CPLUS_INCLUDE_PATH",
+    "LIBRARY_PATH",
+    "LD_RUN_PATH",
+    "COMPILER_PATH",
+)
 _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _SIGNALS = "|".join(str(signal.strsignal(number)) for number in _FROM_OUTSIDE)
 # As the drivers of g++ and clang, and collect2, report the death of a program that they started.
@@ -30,22 +35,23 @@ class Starved(MachineError):
     """The compiler was killed or got too little memory. A smaller job may still succeed."""
 
 
-def compile_command(toolchain: Toolchain) -> list[str]:
-    return [toolchain.compiler, *toolchain.flags, "-w", "-pipe", f"-I{toolchain.runtime}"]
+class Rejected(Exception):
+    """The compiler's Failure and its output."""
 
 
-def compiler_key(toolchain: Toolchain) -> str:
-    """A hash of the command, and of what the compiler reads beside it."""
-    paths = [os.environ.get(name) for name in _SEARCH_PATHS]
-    identity = (toolchain.key, compile_command(toolchain), paths, _headers_hash(toolchain.runtime))
-    return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
+def search_paths() -> list[str | None]:
+    """The settings that decide which headers and libraries the compiler finds."""
+    return [os.environ.get(name) for name in _SEARCH_PATHS]
 
 
 @functools.cache
-def _headers_hash(folder: str) -> str:
-    """Two commits of DaCe can have one version number."""
-    files = sorted(file for file in Path(folder).rglob("*") if file.is_file())
-    return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()
+def version_of(compiler: str) -> str:
+    """Empty if it does not run."""
+    try:
+        result = subprocess.run([compiler, "--version"], capture_output=True, text=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        return ""
+    return result.stdout.partition("\n")[0]
 
 
 def run_compiler(command: list[str], seconds: float, folder: Path) -> tuple[Failure | None, str]:

@@ -1,0 +1,329 @@
+"""Statements as C. Each top-level nest and each loop that threads share is a function of its own.
+
+Such a function takes its arrays as `restrict` pointers, which an OpenMP region would hide from the compiler.
+One that can fail returns a message, or a null pointer.
+"""
+
+import linecache
+import os
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from hotloop.codegen.c import blas
+from hotloop.codegen.c.expressions import Expressions, literal
+from hotloop.codegen.c.helpers import MEMORY, Helpers
+from hotloop.codegen.c.names import TYPES
+from hotloop.codegen.c.placement import Placement
+from hotloop.codegen.gcc_workarounds import avoided
+from hotloop.support.cache import key
+from hotloop.support.errors import NO_MEMORY
+from hotloop.tree.affine import constant
+from hotloop.tree.blocks import span
+from hotloop.tree.dtypes import scalar_type
+from hotloop.tree.expr import Op, loads
+from hotloop.tree.nodes import Assign, Body, Call, If, Let, Line, Loop, Node, Tree, While
+from hotloop.tree.routines import Abort
+from hotloop.tree.types import read_as
+from hotloop.tree.walk import first_line, needs, storage, transform, written
+
+INDENT = "    "
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    signature: str
+    """With its attributes, but without its linkage."""
+    body: str
+    helpers: Helpers = field(compare=False)
+    callees: tuple["Function", ...]
+    fails: bool
+
+
+@dataclass
+class Frame:
+    """The function that is being written."""
+
+    visible: set[str]
+    pointers: set[str] = field(default_factory=set)
+    is_threaded: bool = False
+    leave: str = "return {};"
+    """What a failure does."""
+    fails: bool = False
+    lines: list[str] = field(default_factory=list)
+    depth: int = 1
+    callees: list[Function] = field(default_factory=list)
+    helpers: Helpers = field(default_factory=dict)
+    source: Line | None = None
+
+
+def string(text: str) -> str:
+    """A C literal."""
+    plain = (
+        chr(byte) if re.fullmatch(rb"[\w ,.:;()<>=+*/'-]", bytes([byte])) else f"\\{byte:03o}"
+        for byte in text.encode()
+    )
+    return f'"{"".join(plain)}"'
+
+
+def comment(text: str) -> str:
+    visible = "".join(each if each.isprintable() else " " for each in text)
+    return f"/* {visible.replace('*/', '* /').replace('/*', '/ *')} */"
+
+
+class Writer:
+    """`naming` gives the functions readable names, and the statements their source lines.
+
+    Without it a function is named by a hash of its code, so that candidates can share it.
+    """
+
+    def __init__(self, tree: Tree, frame: Frame, overlapping: bool, naming: Callable[[], str] | None) -> None:
+        self.tree, self.code, self.placement = tree, Expressions(tree), Placement(tree)
+        self._overlapping, self._naming = overlapping, naming
+        self.spare: Callable[[], str] = lambda: "0"
+        """Where the outermost function keeps a block between calls."""
+        self._outermost = frame
+        self._enter(frame)
+
+    def _enter(self, frame: Frame) -> None:
+        self.frame, self.code.pointers, self.code.helpers = frame, frame.pointers, frame.helpers
+
+    def line(self, text: str) -> None:
+        self.frame.lines.append(INDENT * self.frame.depth + text)
+
+    @contextmanager
+    def block(self, head: str) -> Iterator[None]:
+        self.line(f"{head} {{".lstrip())
+        outer, self.frame.visible = self.frame.visible, set(self.frame.visible)
+        self.frame.depth += 1
+        yield
+        self.frame.depth -= 1
+        self.frame.visible = outer
+        self.line("}")
+
+    def fail(self, condition: str, message: str) -> None:
+        self.frame.fails = True
+        self.line(f"if ({condition}) " * bool(condition) + self.frame.leave.format(message))
+
+    def ctype(self, name: str) -> str:
+        array = self.tree.arrays.get(name)
+        return TYPES[array.dtype if array else read_as(self.tree.symbols.get(name, "int64"))]
+
+    def declare(self, name: str, checked: bool = True) -> None:
+        ctype, own, array = self.ctype(name), self.code.names[name], self.tree.arrays.get(name)
+        self.frame.visible.add(name)
+        where = self.placement.storage(name)
+        if array is None or where == "variable":
+            value = (
+                literal(array.value[()].astype(scalar_type(array.dtype))).text
+                if array and array.role == "constant"
+                else "0"
+            )
+            self.line(f"{ctype} {own} = {value};")
+        elif where == "table":
+            values = ", ".join(
+                literal(value).text for value in array.value.astype(scalar_type(array.dtype)).flat
+            )
+            self.line(f"static const {ctype} {own}[] = {{{values or 0}}};")
+        elif where == "stack":
+            self.line(f"_Alignas(64) {ctype} {own}[{max(constant(span(array)) or 0, 1)}];")
+        else:
+            self.frame.helpers["hl_take"] = MEMORY
+            home = self.spare() if self.frame is self._outermost else "0"
+            size = f"{self.code.index(span(array)).text}, sizeof({ctype})"
+            self.line(f"HOTLOOP_TEMPORARY {ctype} *{own} = hl_take({home}, {size});")
+            if checked:
+                self.fail(f"!{own}", string(NO_MEMORY))
+
+    def body(self, body: Body, pending: Collection[str]) -> None:
+        for node, (before, inside) in zip(
+            body, self.placement.place([(n,) for n in body], pending), strict=True
+        ):
+            for name in before:
+                self.declare(name)
+            self._node(node, inside)
+
+    def _node(self, node: Node, pending: set[str]) -> None:
+        code = self.code
+        if (
+            self._naming
+            and isinstance(node, Assign | Let | Call)
+            and node.line not in (None, self.frame.source)
+        ):
+            self.frame.source = node.line
+            self.line(_quoted(node.line))
+        match node:
+            case Assign(atomic=True) if self.frame.is_threaded:
+                self._atomic(node)
+            case Assign():
+                self.line(f"{code.element(node.target).text} = {code.text(node.value)};")
+            case Let():
+                self.line(f"{code.variable(node.name).text} = {code.text(node.value)};")
+            case Loop(parallel=True) if not self.frame.is_threaded and not self._overlapping:
+                self.outline((node,), pending, threaded=True)
+            case Loop():
+                with self._loop(node):
+                    self.body(node.body, pending)
+            case While():
+                with self.block(f"while ({code.text(node.condition)})"):
+                    self.body(node.body, pending)
+            case If():
+                with self.block(f"if ({code.text(node.condition)})"):
+                    self.body(node.body, pending)
+                if node.orelse:
+                    self.frame.lines.pop()
+                    with self.block("} else"):
+                        self.body(node.orelse, pending)
+            case Call(routine=Abort(message)):
+                self._abort(message, [code.element(operand.element).text for operand in node.operands])
+            case Call():
+                self.line(blas.product(node, code))
+
+    def _abort(self, message: str, values: list[str]) -> None:
+        text = string(message)
+        if values:
+            self.line("static _Thread_local char hl_message[256];")
+            self.line(
+                f'__builtin_snprintf(hl_message, 256, "%s{" %.17g" * len(values)}", '
+                f"{text}, {', '.join(values)});"
+            )
+        self.fail("", "hl_message" if values else text)
+
+    @contextmanager
+    def _loop(self, loop: Loop) -> Iterator[None]:
+        start, stop = self.code.index(loop.start).text, self.code.index(loop.stop).at(5)
+        var = self.code.names.enter(loop.var)
+        step = {1: f"++{var}", -1: f"--{var}"}.get(loop.step, f"{var} += {loop.step}")
+        with self.block(
+            f"for (int64_t {var} = {start}; {var} {'<' if loop.step > 0 else '>'} {stop}; {step})"
+        ):
+            self.frame.visible.add(loop.var)
+            yield
+        self.code.names.leave(loop.var)
+
+    def _atomic(self, node: Assign) -> None:
+        code, dtype = self.code, self.tree.arrays[node.target.array].dtype
+        target, value = code.element(node.target).text, node.value
+        terms = [arg for arg in value.args if node.target not in loads(arg)] if isinstance(value, Op) else []
+        if (
+            "int" in dtype
+            and isinstance(value, Op)
+            and value.op == "+"
+            and node.target in value.args
+            and terms
+        ):
+            self.line(f"__atomic_fetch_add(&{target}, {code.text(terms[0])}, __ATOMIC_RELAXED);")
+        elif dtype == "complex128":
+            self.line("#pragma omp critical")
+            self.line(f"{target} = {code.text(value)};")
+        else:
+            with self.block(""):
+                self.line(f"{TYPES[dtype]} *hl_at = &{target}, hl_old, hl_new;")
+                self.line("__atomic_load(hl_at, &hl_old, __ATOMIC_RELAXED);")
+                code.known = {node.target: "hl_old"}
+                self.line(f"do hl_new = {code.text(value)};")
+                code.known = {}
+                self.line(
+                    "while (!__atomic_compare_exchange(hl_at, &hl_old, &hl_new, 1, "
+                    "__ATOMIC_RELAXED, __ATOMIC_RELAXED));"
+                )
+
+    def _shared(self, loop: Loop, pending: set[str]) -> None:
+        own = sorted(name for name in pending if self.placement.storage(name) == "heap")
+        for name in own:
+            self.declare(name, checked=False)
+        frame, start = self.frame, len(self.frame.lines)
+        # No thread may leave the loop, so one that fails goes on to its next iteration.
+        frame.leave = "{{ hl_error = {}; goto hl_next; }}"
+        self.line(f"#pragma omp for schedule({f'dynamic, {loop.chunk}' if loop.chunk else 'static'}) nowait")
+        with self._loop(loop):
+            first = len(frame.lines)
+            for name in own:
+                self.fail(f"!{self.code.names[name]}", string(NO_MEMORY))
+            self.body(loop.body, pending.difference(own))
+            if frame.fails:
+                margin = INDENT * frame.depth
+                frame.lines[first:] = [
+                    f"{margin}{{",
+                    *(INDENT + line for line in frame.lines[first:]),
+                    f"{margin}}}",
+                ]
+                self.line("hl_next:;")
+        if frame.fails:
+            frame.lines.insert(start, f"{INDENT}const char *hl_error = 0;")
+
+    def outline(self, body: Body, pending: set[str], threaded: bool) -> Function:
+        """Writes `body` as a function, and a call of it."""
+        tree, names, outer = self.tree, self.code.names, self.frame
+        given = sorted(
+            needs(tree, body) & outer.visible, key=lambda n: (self.placement.storage(n) == "variable", n)
+        )
+        changed = {storage(tree, name) for name in written(body)}
+        variables = [name for name in given if self.placement.storage(name) == "variable"]
+        results = [name for name in variables if name in changed]
+        qualifier = "" if self._overlapping else "restrict "
+        parameters, arguments = [], []
+        for name in given:
+            ctype, own = self.ctype(name), names[name]
+            if name in results:
+                parameters.append(f"{ctype} *restrict {own if threaded else f'hl_{own}_'}")
+                arguments.append(f"&{own}")
+            else:
+                pointer = f"{'const ' * (name not in changed)}{ctype} *{qualifier}"
+                parameters.append(f"{ctype} {own}" if name in variables else pointer + own)
+                arguments.append(own)
+        self._enter(frame := Frame(set(given), set(results) if threaded else set(), threaded))
+        if threaded and isinstance(loop := body[0], Loop):
+            self._shared(loop, pending)
+        else:
+            # A copy can stay in a register.
+            for name in results:
+                self.line(f"{self.ctype(name)} {names[name]} = *hl_{names[name]}_;")
+            self.body(body, pending)
+            for name in results:
+                self.line(f"*hl_{names[name]}_ = {names[name]};")
+        if frame.fails:
+            self.line(f"return {'hl_error' if threaded else 0};")
+        self._enter(outer)
+        function = self._function(frame, body, parameters)
+        outer.callees.append(function)
+        self._call(f"{function.name}({', '.join(arguments)})", function.fails, threaded, first_line(body))
+        return function
+
+    def _function(self, frame: Frame, body: Body, parameters: list[str]) -> Function:
+        own = (
+            body
+            if frame.is_threaded
+            else transform(body, lambda n: () if isinstance(n, Loop) and n.parallel else (n,))
+        )
+        passes = ", ".join(f'"no-{name}"' for name in avoided(body if self._overlapping else own))
+        attributes = f"HOTLOOP_WITHOUT({passes}) " * bool(passes) + "__attribute__((noinline))"
+        head, text = f"{attributes}\n{'const char *' if frame.fails else 'void '}", "\n".join(frame.lines)
+        name = self._naming() if self._naming else f"hl_nest_{key(head, parameters, text)}"
+        signature = f"{head}{name}({', '.join(parameters) or 'void'})"
+        return Function(name, signature, text, frame.helpers, tuple(frame.callees), frame.fails)
+
+    def _call(self, call: str, fails: bool, threaded: bool, line: Line | None) -> None:
+        if self._naming and line and self.frame is self._outermost:
+            self.line(_quoted(line))
+        if not fails:
+            if threaded:
+                self.line("#pragma omp parallel")
+            self.line(f"{call};")
+            return
+        with self.block(""):
+            self.line(f"const char *hl_error = {'0' if threaded else call};")
+            if threaded:
+                self.line("#pragma omp parallel")
+                with self.block(""):
+                    self.line(f"const char *hl_own = {call};")
+                    self.line("if (hl_own) __atomic_store_n(&hl_error, hl_own, __ATOMIC_RELAXED);")
+            self.fail("hl_error", "hl_error")
+
+
+def _quoted(line: Line | None) -> str:
+    assert line
+    source = linecache.getline(line.file, line.number).strip()[:100]
+    return comment(f"{os.path.basename(line.file)}:{line.number}{': ' * bool(source)}{source}")

@@ -1,0 +1,188 @@
+"""The small C functions that generated code calls. A file holds only those that it needs."""
+
+import re
+
+from hotloop.codegen.c.names import TYPES
+from hotloop.codegen.vector_math import AVAILABLE, SINCE_GLIBC
+from hotloop.tree.dtypes import component, itemsize, kind
+
+Helpers = dict[str, str]
+"""Definitions by name, each after those that it uses."""
+
+HEAD = """\
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Each operation rounds as it is written. Only hl_muladd may fuse a product into a sum. */
+#ifdef __clang__
+#pragma STDC FP_CONTRACT OFF
+#define HOTLOOP_WITHOUT(...)
+#else
+#pragma GCC optimize("fp-contract=off")
+#define HOTLOOP_WITHOUT(...) __attribute__((optimize("fp-contract=off", __VA_ARGS__)))
+#endif
+#define HOTLOOP_INLINE static inline __attribute__((always_inline))
+"""
+
+
+MEMORY = """\
+void *aligned_alloc(__SIZE_TYPE__, __SIZE_TYPE__);
+
+/* A temporary belongs to the call that took it. Its block then waits for the next call, which so takes no
+   page faults. */
+typedef struct hl_block { struct hl_block **home; uint64_t bytes; char padding[48]; } hl_block;
+
+__attribute__((malloc, noinline, assume_aligned(64), unused))
+static void *hl_take(hl_block **home, int64_t count, uint64_t size) {
+    if (count < 0) count = 0;
+    if ((uint64_t)count > (INT64_MAX - 128) / size) return 0;
+    uint64_t bytes = (count * size + 63) / 64 * 64;
+    hl_block *block = home ? __atomic_exchange_n(home, 0, __ATOMIC_ACQ_REL) : 0;
+    if (!block || block->bytes < bytes) {
+        __builtin_free(block);
+        if (!(block = aligned_alloc(64, 64 + bytes))) return 0;
+        block->home = home, block->bytes = bytes;
+    }
+    return block + 1;
+}
+
+__attribute__((noinline, unused)) static void hl_give_back(void *array) {
+    hl_block *block = array ? (hl_block *)array - 1 : 0;
+    __builtin_free(block && block->home ? __atomic_exchange_n(block->home, block, __ATOMIC_ACQ_REL) : block);
+}
+
+HOTLOOP_INLINE void hl_at_exit(void *variable) {
+    void *array;
+    __builtin_memcpy(&array, variable, sizeof array);
+    hl_give_back(array);
+}
+#define HOTLOOP_TEMPORARY __attribute__((cleanup(hl_at_exit)))
+"""
+
+# By operator and kinds of type: the parameters and the body. `T` is the type, and `U` its unsigned form.
+_BODIES = {
+    ("min", "biuf"): ("T a, T b", "return a < b ? a : b;"),
+    ("max", "biuf"): ("T a, T b", "return a > b ? a : b;"),
+    ("minimum", "f"): ("T a, T b", "return a != a ? a : a < b ? a : b;"),
+    ("maximum", "f"): ("T a, T b", "return a != a ? a : a > b ? a : b;"),
+    ("floor_div", "iu"): ("T a, T b", "return a / b - (a % b != 0 && (a < 0) != (b < 0));"),
+    ("mod", "iu"): ("T a, T b", "T r = a % b; return r != 0 && (r < 0) != (b < 0) ? r + b : r;"),
+    ("floor_div", "f"): ("T a, T b", "return FLOOR((T)(a / b));"),
+    ("mod", "f"): ("T a, T b", "return a - (T)((T)FLOOR((T)(a / b)) * b);"),
+    ("ceil_div", "iu"): ("T a, T b", "return (T)((U)a + (U)b - 1) / b;"),
+    ("power", "iu"): (
+"T a, int64_t n", "U y = 1; for (U x = a; n > 0; n /= 2, x *= x) if (n & 1) y *= x; return y;",),
+    ("power", "fc"): (
+        "T a, int64_t n",
+        "T y = 1; for (int64_t k = n < 0 ? -n : n; k > 0; --k) y *= a; return n < 0 ? 1 / y : y;",
+    ),
+    ("abs", "iu"): ("T a", "return a < 0 ? -(U)a : (U)a;"),
+    ("sign", "iuf"): ("T a", "return (a > 0) - (a < 0);"),
+    ("heaviside", "iuf"): ("T a, T b", "return a < 0 ? 0 : a > 0 ? 1 : b;"),
+    ("gcd", "iu"): (
+        "T a, T b",
+        "U x = a < 0 ? -(U)a : (U)a, y = b < 0 ? -(U)b : (U)b; "
+"while (y) { U r = x % y; x = y, y = r; } return x;",
+    ),
+    ("lcm", "iu"): (
+        "T a, T b",
+        "U x = a < 0 ? -(U)a : (U)a, y = b < 0 ? -(U)b : (U)b, g = x, h = y; "
+        "while (h) { U r = g % h; g = h, h = r; } return g ? x / g * y : 0;",
+    ),
+    ("leading_zeros", "u"): ("T a", "return a ? __builtin_clzll(a) : 64;"),
+    ("trailing_zeros", "u"): ("T a", "return a ? __builtin_ctzll(a) : 64;"),
+    ("ldexp", "f"): ("T a, int64_t n", "return LDEXP(a, n < -9999 ? -9999 : n > 9999 ? 9999 : n);"),
+    ("muladd", "f"): (
+        "T a, T b, T c",
+        "\n#if defined(__FMA__) || defined(__FP_FAST_FMA) || defined(__ARM_FEATURE_FMA)\n"
+        "    return FMA(a, b, c);\n#else\n    return a * b + c;\n#endif\n",
+    ),
+}  # fmt: skip
+_SPELLED_OUT = {"//": "floor_div", "**": "power"}
+
+TO_BFLOAT16 = """\
+HOTLOOP_INLINE uint16_t hl_to_bfloat16(float x) {
+    uint32_t bits;
+    __builtin_memcpy(&bits, &x, 4);
+    return x != x ? bits >> 16 | 64 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}"""
+FROM_BFLOAT16 = """\
+HOTLOOP_INLINE float hl_from_bfloat16(uint16_t half) {
+    uint32_t bits = (uint32_t)half << 16;
+    float x;
+    __builtin_memcpy(&x, &bits, 4);
+    return x;
+}"""
+
+
+def unsigned(dtype: str) -> str:
+    """The type in which an integer computes without overflow. C would promote a narrower one to `int`."""
+    return "uint64_t" if dtype.endswith("64") else "uint32_t"
+
+
+def _suffix(dtype: str) -> str:
+    return "" if component(dtype) == "float64" else "f"
+
+
+def operator_helper(operator: str, dtype: str, helpers: Helpers) -> str | None:
+    """The name of the function for an operator that C lacks, or None for any other."""
+    stem = _SPELLED_OUT.get(operator, operator)
+    found = next(
+        (code for (own, kinds), code in _BODIES.items() if own == stem and kind(dtype) in kinds), None
+    )
+    if found is None:
+        return None
+    if (name := f"hl_{stem}_{dtype}") not in helpers:
+        words = {"T": TYPES[dtype], "U": unsigned(dtype)}
+        words |= {word: f"__builtin_{word.lower()}{_suffix(dtype)}" for word in ("FLOOR", "LDEXP", "FMA")}
+        text = f"HOTLOOP_INLINE T {name}({found[0]}) {{ {found[1]} }}".replace(" \n", "\n").replace(
+            "\n }", "\n}"
+        )
+        helpers[name] = re.sub(r"\w+", lambda word: words.get(word[0], word[0]), text)
+    return name
+
+
+def maths_function(operator: str, dtype: str, count: int, simd: bool, helpers: Helpers) -> str:
+    """Declares a function of C's maths library, which is quicker than reading its header."""
+    name = f"{'c' * (kind(dtype) == 'c')}{operator}{_suffix(dtype)}"
+    ctype = "float" if dtype == "float16" else TYPES[dtype]
+    result, parameters = TYPES[component(dtype)] if name in ("cabs", "cabsf") else ctype, [ctype] * count
+    signature = f"({', '.join(parameters)})"
+    helpers[name] = f"{result} {name}{signature};"
+    if not (simd and operator in SINCE_GLIBC and dtype in ("float32", "float64")):
+        return name
+    # Under another name, GCC also does not merge a sine and a cosine into a call that has no SIMD version.
+    own = f"hl_simd_{name}"
+    helpers[own] = (
+        f"#if {AVAILABLE} && __GLIBC_MINOR__ >= {SINCE_GLIBC[operator]}\n"
+        f'__attribute__((simd("notinbranch"), const, nothrow)) {ctype} {own}{signature} __asm__("{name}");\n'
+        f"#else\n#define {own} {name}\n#endif"
+    )
+    return own
+
+
+def vector_type(dtype: str, lanes: int, helpers: Helpers) -> str:
+    """It may lie wherever one of its elements may."""
+    name, size = f"hl_{dtype}x{lanes}", itemsize(dtype)
+    helpers[name] = (
+        f"typedef {TYPES[dtype]} {name} __attribute__((vector_size({size * lanes}), aligned({size})));"
+    )
+    return name
+
+
+def vector_helper(operator: str, dtype: str, lanes: int, helpers: Helpers) -> str:
+    """`broadcast` or `muladd`, as a macro: a function that takes a wide vector changes with the CPU's ABI."""
+    vector, name = vector_type(dtype, lanes, helpers), f"hl_{operator}_{dtype}x{lanes}"
+    if operator == "broadcast":
+        # Subtracting zero keeps the sign of zero.
+        helpers[name] = f"#define {name}(x) ((x) - ({vector}){{0}})"
+        return name
+    bits, letter = 8 * itemsize(dtype) * lanes, "d" if dtype == "float64" else "s"
+    builtin = f"__builtin_ia32_vfmaddp{letter}" + {128: "", 256: "256", 512: "512_mask"}[bits]
+    feature, more = ("__AVX512F__", ", -1, 4") if bits == 512 else ("__FMA__", "")
+    helpers[name] = (
+        f"#if defined({feature}) && __has_builtin({builtin})\n"
+        f"#define {name}(a, b, c) {builtin}(a, b, c{more})\n"
+        f"#else\n#define {name}(a, b, c) ((a) * (b) + (c))\n#endif"
+    )
+    return name

@@ -1,0 +1,32 @@
+"""The maths functions of which glibc has SIMD versions. Only GCC on x86-64 calls those."""
+
+from hotloop.tree.expr import Op, subexpressions
+from hotloop.tree.nodes import Assign, Body
+from hotloop.tree.walk import walk
+
+SINCE_GLIBC = {"exp": 22, "log": 22, "sin": 22, "cos": 22, "pow": 22} | dict.fromkeys(
+    [
+        "tan",
+        "tanh",
+        "sinh",
+        "cosh",
+        "asin",
+        "acos",
+        "atan",
+        "atan2",
+        "erf",
+        "exp2",
+        "expm1",
+        "log2",
+        "log10",
+        "log1p",
+    ],
+    35,
+)
+AVAILABLE = "defined(__GLIBC__) && defined(__x86_64__) && defined(__GNUC__) && !defined(__clang__)"
+
+
+def called(body: Body) -> list[str]:
+    values = (node.value for node, _ in walk(body) if isinstance(node, Assign))
+    names = {part.op for value in values for part in subexpressions(value) if isinstance(part, Op)}
+    return sorted(names & set(SINCE_GLIBC))
