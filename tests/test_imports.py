@@ -39,3 +39,11 @@ def test_the_command_line_loads_no_heavy_library():
     code = "import sys, hotloop.cli; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"numpy", "torch", "dace", "pandas", "iree", "snakemake", "matplotlib"} & set(loaded.split())
+
+
+def test_trees_are_read_and_scheduled_without_dace():
+    root = Path(hotloop.__file__).parent
+    files = [file for package in ("tree", "schedule") for file in (root / package).rglob("[a-z]*.py")]
+    modules = [".".join(file.relative_to(root.parent).with_suffix("").parts) for file in files]
+    code = f"import sys; sys.modules['dace'] = None; import {', '.join(modules)}"
+    subprocess.run([sys.executable, "-c", code], check=True)

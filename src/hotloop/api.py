@@ -67,9 +67,9 @@ def load(path: str | Path) -> Callable[..., Any]:
 
     Sizes are read from the arrays. Arguments that the program cannot take raise HotloopError.
     """
-    from hotloop.runtime import tuned
+    from hotloop.search import saved
 
-    return tuned.load(Path(path).expanduser())
+    return saved.load(Path(path).expanduser())
 
 
 def capture(folder: str | Path) -> AbstractContextManager["Capture"]:

@@ -132,7 +132,9 @@ def test_threads_can_make_the_first_call_together(cached):
 
 def test_calls_that_run_at_once_have_scratch_memory_of_their_own():
     def centred(x):
-        waves = (x * 3).sin().tanh()
+        waves = (x * 3).sin()
+        for _ in range(8):
+            waves = waves * 0.9 + x
         return (waves - waves.mean(0)) * waves.sum(1, keepdim=True)
 
     compiled, inputs = (
@@ -386,7 +388,7 @@ def test_a_race_on_a_busy_machine_is_run_again_without_a_compiler(monkeypatch, c
         monkeypatch.setattr(schedstat, "BUSY", busy)
         torch.compiler.reset()
         torch.compile(chain, backend="hotloop", options=AMPLE | {"verbose": True})(torch.randn(7, 24), 0.7)
-        return capsys.readouterr().err
+        return capsys.readouterr().err.partition("]")[2]
 
     assert "on a busy machine" in verdict(-1)
     monkeypatch.setattr(tuning, "_build", lambda *_: pytest.fail("it builds again"))

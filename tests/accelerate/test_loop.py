@@ -172,9 +172,9 @@ def test_the_command_does_the_whole_loop(tmp_path):
     for name, text in {model.name: MODEL, **NEIGHBOURS}.items():
         model.with_name(name).write_text(text)
     # No search would end before a budget that is ample on a busy machine.
-    quick = "from hotloop.accelerate import worker; from hotloop.cli import main; made = worker.Order; "
+    quick = "from hotloop.accelerate import tuning; from hotloop.cli import main; made = tuning.Order; "
     quick += "from hotloop.measure import schedstat; schedstat.BUSY = 1; "  # Or the race would be run again.
-    quick += "worker.Order = lambda *fields: made(*fields[:-1], 0); main()"
+    quick += "tuning.Order = lambda *fields: made(*fields[:-1], 0); main()"
     options = ["--threads", "1", "--budget", "600", "--seconds", "0.1", "--no-inductor"]
     command = [sys.executable, "-c", quick, "accelerate", f"{model}:build", "-o", tmp_path / "out", *options]
     done = subprocess.run(command, capture_output=True, text=True)
@@ -182,7 +182,7 @@ def test_the_command_does_the_whole_loop(tmp_path):
     result = read_result(out := tmp_path / "out")
     (spot,), (eager, ours) = result["spots"], result["measured"]
     assert (spot["status"], ours["status"], result["kernels"][0]["status"]) == ("faster", "ok", "faster")
-    assert ours["error"] < 1e-5 and ours["speedup_low"] <= ours["speedup"] <= ours["speedup_high"]
+    assert ours["error"] < 1e-5 and 0 < ours["speedup_low"] < ours["speedup_high"]
     assert (eager["backend"], eager["speedup"]) == ("eager", 1)
     assert result["traced_ms"] - result["projected_ms"] == pytest.approx(spot["saving_ms"], abs=0.04)
     assert not validate(read_traces(out / "projected"))

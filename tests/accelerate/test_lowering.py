@@ -16,7 +16,7 @@ from hotloop.importers.fx.nests import nests_over
 from hotloop.importers.fx.spec import Spec
 from hotloop.importers.mlir.convert import mlir_to_sdfg
 from hotloop.measure.call import call
-from hotloop.measure.layout import result_names
+from hotloop.runtime.layout import result_names
 
 aten = torch.ops.aten
 torch.manual_seed(0)

@@ -15,7 +15,7 @@ from hotloop.importers.fx.rewrites import DECOMPOSED, REWRITES
 from hotloop.importers.fx.spec import Spec
 from hotloop.importers.mlir.convert import mlir_to_sdfg
 from hotloop.measure.call import call
-from hotloop.measure.layout import result_names
+from hotloop.runtime.layout import result_names
 from tests.accelerate.operators import (
     ELEMENTWISE,
     INTEGERS,

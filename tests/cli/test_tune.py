@@ -35,7 +35,7 @@ def hotloop(tmp_path):
     return run
 
 
-def test_tune_writes_three_files_and_apply_repeats_it(hotloop, tmp_path):
+def test_tune_writes_its_files_and_apply_repeats_it(hotloop, tmp_path):
     done = hotloop(
         "tune", "--symbols", "M=64", "N=100", "my kernel.py:scale", "-o", "out", "--max-candidates", "2"
     )
@@ -43,12 +43,13 @@ def test_tune_writes_three_files_and_apply_repeats_it(hotloop, tmp_path):
     assert "is verified and takes" in done.stdout and "/ 60 s]" in done.stderr
     assert json.loads((tmp_path / "out" / "result.json").read_text())["symbols"] == {"M": 64, "N": 100}
     assert sorted(path.name for path in tmp_path.rglob("*")) == [
-        "my kernel.py", "out", "result.json", "schedule.json", "tuned.sdfg",
+        "kernel.c", "kernel.h", "my kernel.py", "out", "result.json", "schedule.json", "tuned.sdfg",
     ]  # fmt: skip
 
     sizes = ["--symbols", "M=3", "N=5"]
     done = hotloop("apply", "my kernel.py:scale", "out/schedule.json", "-o", "again", *sizes)
     assert done.returncode == 0, done.stderr
+    assert "x the speed of auto_optimize" in done.stdout and (tmp_path / "again" / "kernel.c").exists()
     first, second = (dace.SDFG.from_file(str(tmp_path / name / "tuned.sdfg")) for name in ("out", "again"))
     assert generate_source(first).key == generate_source(second).key
 

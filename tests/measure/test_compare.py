@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from hotloop.measure.compare import typical
 from hotloop.measure.expected import Checker, Expected
-from hotloop.measure.layout import Layout
 from hotloop.measure.shared import Shared
+from hotloop.runtime.layout import Layout
 
 
 def check(actual, wanted):

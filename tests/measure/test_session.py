@@ -3,7 +3,6 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import nullcontext
 from dataclasses import replace
 
 import dace
@@ -11,9 +10,9 @@ import numpy as np
 import psutil
 import pytest
 
-from hotloop.codegen.gcc_workarounds import cautious
 from hotloop.measure.build import build
 from hotloop.measure.call import call
+from hotloop.measure.cautious import cautious
 from hotloop.measure.group import ROUNDS
 from hotloop.measure.limits import Limits
 from hotloop.measure.session import BadReference, Session
@@ -238,14 +237,9 @@ def test_a_miscompiled_reference_is_never_trusted(build_sdfgs, server):
     (usual,) = build_sdfgs([sdfg])
     (careful,) = build([cautious(usual.source)])
     np.testing.assert_array_equal(call(careful, inputs)["y"], right)
-    miscompiled = not np.array_equal(call(usual, inputs)["y"], right)
-    with (
-        pytest.raises(BadReference, match=r"vectorises branches.*-fno-tree")
-        if miscompiled
-        else nullcontext(),
-        Session(Program("choose", sdfg, {}, lambda seed: inputs), usual, 2, QUICK, server=server) as session,
-    ):
+    with Session(Program("choose", sdfg, {}, lambda seed: inputs), usual, 2, QUICK, server=server) as session:
         assert session.measure(careful).status == "ok"
+        assert (session.measure(usual).status == "ok") == np.array_equal(call(usual, inputs)["y"], right)
 
 
 def test_one_zero_output_among_others_is_noted(sessions):

@@ -40,7 +40,7 @@ def tuned(tmp_path_factory):
 
 
 def applied(folder, *program):
-    text = replay(load_program(*program), Schedule.parse("simplify"), Path("s.json"), 1)
+    text = replay(load_program(*program), Schedule.parse("simplify"), Path("s.json"), 1).text
     (folder / "tuned.sdfg").write_text(text)
     return hotloop.load(folder)
 

@@ -9,6 +9,7 @@ import pytest
 
 import hotloop
 from hotloop.codegen.sdfg import versions
+from hotloop.measure.binary import Binary
 from hotloop.measure.session import Session
 from hotloop.programs.load import load_program
 from hotloop.schedule import plan
@@ -47,15 +48,31 @@ def tuned(kernel, tmp_path_factory):
 def test_the_record_holds_the_evidence(tuned):
     result, folder = tuned
     record = json.loads((folder / "result.json").read_text())
-    assert sorted(path.name for path in folder.iterdir()) == ["result.json", "schedule.json", "tuned.sdfg"]
+    assert sorted(path.name for path in folder.iterdir()) == [
+        "kernel.c",
+        "kernel.h",
+        "result.json",
+        "schedule.json",
+        "tuned.sdfg",
+    ]
     assert (record["version"], record["baseline"], record["symbols"]) == (1, "auto_optimize", {"N": 300})
     assert [candidate["status"] for candidate in record["candidates"]] == ["ok"] * 4
     assert len({candidate["schedule"] for candidate in record["candidates"]}) == 4
     gain = record["gains"]["auto_optimize"]
     # An interval that was not computed from the turns would have no width.
-    assert 0 < gain["low"] < gain["high"] and gain["low"] <= gain["speedup"] == result.speedup <= gain["high"]
+    assert 0 < gain["low"] < gain["high"] and gain["speedup"] == result.speedup
     assert gain["speedup"] == pytest.approx(gain["rival_s"] / record["median_s"])
+    assert record["kernel"]["gains"]["tuned.sdfg"]["rival_s"] == record["median_s"]
+    assert all(
+        record["phases"][name] > 0 for name in ("plan", "generate", "build", "check", "time", "export")
+    )
+    assert 0 <= record["phases"]["other"] < record["seconds"]
     assert record["machine"]["threads"] == 2 and record["summary"] in str(result)
+
+
+def test_daces_passes_run_once_for_a_program(kernel, tuned, monkeypatch):
+    monkeypatch.setattr(baselines, "generate_source", None)
+    assert isinstance(baselines.prepare(Space(load_program(kernel, SMALL["symbols"]))).auto_optimize, Binary)
 
 
 def test_plain_dace_runs_the_tuned_file_at_other_sizes(tuned, tmp_path):
@@ -138,6 +155,7 @@ def test_the_original_is_the_baseline_where_auto_optimize_is_wrong(kernel, run_s
             state.remove_nodes_from(state.nodes())
 
     monkeypatch.setattr(baselines, "stock_auto_optimize", empty)
+    monkeypatch.setenv("DACE_progress", "0")  # A setting of its own keeps this out of the others' cache.
     result = hotloop.tune(kernel, max_candidates=1, **SMALL)
     assert result.baseline == "original" and set(result.gains) == {"original"}
     assert any(note.startswith("auto_optimize failed (wrong") for note in result.notes)

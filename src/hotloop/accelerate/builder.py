@@ -1,6 +1,6 @@
 """Building kernels. It runs in a worker, so that DaCe and the compiler stay out of the model's process.
 
-Every part first gets the tuner's opening schedule, which takes a second. The rest goes into searches.
+Every part first gets the planner's first schedule, which takes a second. The rest goes into searches.
 """
 
 import json
@@ -14,18 +14,22 @@ import msgspec
 import numpy as np
 
 from hotloop.support.errors import HotloopError
+from hotloop.support.results import Failure
 
 if TYPE_CHECKING:
     from hotloop.measure.binary import Binary
     from hotloop.programs.program import Program
+    from hotloop.schedule.space import Candidate
+    from hotloop.search.kernels import BuiltKernel
 
+_BUILD_S = 120.0
 _SHORTEST_SEARCH_S = 8.0
 """Less goes into setting up and verifying."""
 FLAGS = (
     "-fno-fast-math -fno-math-errno -fno-trapping-math -fsigned-zeros -fno-reciprocal-math -ffp-contract=off"
 )
-"""After DaCe's own, with which `0 * NaN` is 0, `floor(x / 41)` is 0 at 41, and `x * s - max(x * s)` is not 0
-at the maximum."""
+"""For a search's reference. With DaCe's own flags `0 * NaN` is 0, `floor(x / 41)` is 0 at 41, and
+`x * s - max(x * s)` is not 0 at the maximum."""
 
 
 class Task(msgspec.Struct):
@@ -69,75 +73,88 @@ def _program(task: Task) -> "Program":
     return to_program(task.mlir, "part.mlir", arrays)
 
 
-def _opening(task: Task, threads: int) -> Iterator[Any]:
-    from hotloop.measure.source import generate_source
+def _first(task: Task, threads: int) -> Iterator[Any]:
     from hotloop.schedule.draft import Target
     from hotloop.schedule.openings import Simplify
     from hotloop.schedule.plan import Planner
     from hotloop.schedule.space import Space
 
     candidate = Planner(Space(_program(task)).opened(Simplify()), Target({}, threads)).plan({}).candidate
-    yield str(candidate.schedule), json.dumps((sdfg := candidate.sdfg()).to_json())
-    yield generate_source(sdfg, consume=True)
+    yield from _built(candidate, json.dumps(candidate.sdfg().to_json()))
+
+
+def _again(task: Task, schedule: str, sdfg: str) -> Iterator[Any]:
+    from hotloop.schedule.schedule import Schedule
+    from hotloop.schedule.space import Space
+
+    yield from _built(Space(_program(task)).replay(Schedule.parse(schedule)), sdfg)
+
+
+def _built(candidate: "Candidate", sdfg: str) -> Iterator[Any]:
+    """The caller tests for overlap, so the kernel has no version for it."""
+    from hotloop.search.kernels import built_kernel
+
+    kernel = built_kernel(candidate.tree, None, list(map(str, candidate.schedule.steps)), _BUILD_S)
+    yield {"schedule.json": candidate.schedule.to_json("part"), "tuned.sdfg": sdfg}
+    yield kernel
 
 
 def _survives(binary: "Binary") -> Iterator[Any]:
     """A crash must happen here, and not in the model's process."""
     from hotloop.measure.call import call
-    from hotloop.measure.layout import layouts_of
+    from hotloop.runtime.layout import layouts_of
 
     call(
         binary,
         {name: np.ones(each.shape, each.dtype) for name, each in layouts_of(binary.arguments, {}).items()},
     )
-    yield binary
+    yield None
 
 
-def _report(binary: "Binary", schedule: str, sdfg: str) -> dict[str, Any]:
-    from hotloop.schedule.schedule import Schedule
+def _report(values: list[Any], seconds: float) -> dict[str, Any]:
+    """From what `_built` yields."""
+    from hotloop.search.forks import run_tasks
 
-    files = {"schedule.json": Schedule.parse(schedule).to_json("part"), "tuned.sdfg": sdfg}
-    names = [argument.name for argument in binary.arguments]
-    return {"library": binary.path, "symbol": binary.key, "arguments": names, "files": files}
+    kernel: BuiltKernel | Failure = values[-1]
+    if isinstance(kernel, Failure):
+        return {"failure": kernel.reason}
+    if failure := run_tasks([partial(_survives, kernel.binary)], seconds)[0][-1]:
+        return {"failure": failure.reason}
+    names = [argument.name for argument in kernel.binary.arguments]
+    return {"library": kernel.binary.path, "arguments": names, "files": values[0] | kernel.files}
 
 
-def _open_all(order: Order) -> Iterator[Report]:
+def _build_first(order: Order) -> Iterator[Report]:
     import hotloop.measure.mlir
-    import hotloop.schedule.plan  # noqa: F401  Once here, and not in every fork.
-    from hotloop.measure.build import precompile_header
-    from hotloop.search.forks import build_all, jobs, run_tasks
-    from hotloop.support.results import Failure
+    import hotloop.schedule.plan
+    import hotloop.search.kernels  # noqa: F401  Once here, and not in every fork.
+    from hotloop.search.forks import jobs, run_tasks
 
-    precompile_header()
     for first in range(0, len(order.tasks), 3 * jobs()):
         batch, seconds = order.tasks[first : first + 3 * jobs()], order.deadline - time.monotonic()
-        results = run_tasks([partial(_opening, task, order.threads) for task in batch], seconds)
-        binaries = build_all([values[-1] for values in results], alone=True, deadline=order.deadline)
-        for number, (values, binary) in enumerate(zip(results, binaries, strict=True), first):
-            if not isinstance(binary, Failure):
-                binary = run_tasks([partial(_survives, binary)], seconds)[0][-1]
-            if not isinstance(binary, Failure):
-                yield number, _report(binary, *values[0])
-            elif time.monotonic() < order.deadline:
-                yield number, {"failure": binary.reason}
+        results = run_tasks([partial(_first, task, order.threads) for task in batch], seconds)
+        for number, values in enumerate(results, first):
+            if "failure" not in (report := _report(values, seconds)) or time.monotonic() < order.deadline:
+                yield number, report
 
 
 def _search(order: Order, numbers: list[int]) -> Iterator[Report]:
-    from hotloop.measure.mlir import built
     from hotloop.search.budget import Budget
+    from hotloop.search.forks import run_tasks
     from hotloop.search.options import Options
     from hotloop.search.tuner import tune_program
 
     while times := shares([order.tasks[n].weight for n in numbers], order.search_deadline - time.monotonic()):
         number, budget = numbers.pop(0), times[0] - 1
-        options = Options(mode="measure", budget=budget, threads=order.threads)
+        task, options = order.tasks[number], Options(mode="measure", budget=budget, threads=order.threads)
         try:
-            result = tune_program(
-                partial(_program, order.tasks[number]), options, Budget(budget), auto_optimize=False
-            )
-            yield number, _report(built(result.sdfg, "part.mlir"), result.schedule, result.sdfg_json)
+            result = tune_program(partial(_program, task), options, Budget(budget), auto_optimize=False)
+            (values,) = run_tasks([partial(_again, task, result.schedule, result.sdfg_json)], _BUILD_S)
+            if "failure" in (report := _report(values, _BUILD_S)):
+                raise HotloopError(report["failure"])
+            yield number, report
         except HotloopError as error:
-            print(f"The search for part {number} failed, so its opening schedule stays: {error}")
+            print(f"The search for part {number} failed, so its first schedule stays: {error}")
 
 
 def _round_like_pytorch() -> None:
@@ -153,7 +170,7 @@ def build_kernels(order: Order) -> Iterator[Report | str]:
     _round_like_pytorch()
     built = []
     try:
-        for number, report in _open_all(order):
+        for number, report in _build_first(order):
             yield number, report
             built += [number] * ("failure" not in report)
         yield from _search(order, built)

@@ -12,6 +12,7 @@ import torch
 import yaml
 
 from hotloop.measure.machine import cpu_name, instruction_sets
+from hotloop.runtime.compiler import compiler_name
 from hotloop.support.codehash import code_hash
 
 
@@ -23,15 +24,17 @@ def software_and_cpu() -> str:
 
 
 def compiler() -> str | None:
-    """The compiler's file, and DaCe's settings, which hold the other flags. None without a compiler."""
+    """The compilers' files, and DaCe's settings, which hold the other flags. None without a compiler."""
     variables = {name: value for name, value in os.environ.items() if name.startswith("DACE_compiler")}
     text, name = _dace_configuration(), variables.get("DACE_compiler_cpu_executable")
     with suppress(yaml.YAMLError, LookupError, TypeError):
         name = name or yaml.safe_load(text)["compiler"]["cpu"]["executable"]
-    if not (found := shutil.which(name or os.environ.get("CXX") or "c++")):
+    found = [shutil.which(each) for each in (name or os.environ.get("CXX") or "c++", compiler_name())]
+    if not all(found):
         return None
-    info = (file := Path(found).resolve()).stat()
-    return repr((str(file), info.st_size, info.st_mtime_ns, sorted(variables.items()), text))
+    files = [Path(str(each)).resolve() for each in found]
+    stamps = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return repr((stamps, sorted(variables.items()), text))
 
 
 def _dace_configuration() -> bytes:

@@ -11,7 +11,7 @@ from torch import Tensor
 from hotloop.accelerate.overlap import overlaps
 from hotloop.accelerate.part import Part
 from hotloop.accelerate.store import KERNELS, LIBRARY, Entry
-from hotloop.measure.binary import entry_points
+from hotloop.runtime import kernel as runtime
 
 
 class Kernel:
@@ -23,14 +23,10 @@ class Kernel:
         with tempfile.NamedTemporaryFile(dir=KERNELS.folder, prefix=".", suffix=".so") as file:
             file.write(entry.files[LIBRARY])
             file.flush()
-            start, self._call, _ = entry_points(file.name, record.symbol)
+            self._code = runtime.Kernel(file.name)
         self._arguments, self._written = record.arguments, record.written
         self._outputs = [(each.shape, each.strides, each.torch_dtype) for each in record.outputs]
         self._pointers = ctypes.c_void_p * len(record.arguments)
-        # Scratch memory belongs to each call, so threads can share the state.
-        self._state = ctypes.c_void_p(start(self._pointers()))
-        if not self._state:
-            raise OSError("its initialiser failed")
 
     def __call__(self, *inputs: Any, _empty: Callable[..., Tensor] = torch.empty_strided) -> Sequence[Tensor]:
         if self._written and overlaps(inputs, self._written):
@@ -42,7 +38,8 @@ class Kernel:
         pointers = [tensors[n].data_ptr() for n in self._arguments]
         if not all(pointers):  # PyTorch has tensors of zeros without memory.
             return self._fallback(*inputs)
-        self._call(self._state, self._pointers(*pointers))
+        if cause := self._code(self._pointers(*pointers), {}):
+            raise RuntimeError(f"In a kernel of hotloop's, {cause}.")
         if self._written:
             torch.autograd.graph.increment_version([inputs[n] for n in self._written])
         return outputs

@@ -152,7 +152,7 @@ def _project(traces: list[Trace], scratch: Path, options: Options, say: Say) -> 
     for number, spot in enumerate(spots, 1):
         entry, folder = entries[spot.part], scratch / "kernels" / str(number)
         write_text(folder / "operators.py", spot.part.module.code.strip() + "\n")
-        for name in entry.files.keys() & {"part.mlir", "schedule.json", "tuned.sdfg"}:
+        for name in entry.files.keys() & {"part.mlir", "schedule.json", "tuned.sdfg", "kernel.c", "kernel.h"}:
             (folder / name).write_bytes(entry.files[name])
         rows.append(spot.row() | row(spot.part, entry.record) | {"saving_ms": 0.0})
         if entry.record.status == FASTER:

@@ -31,7 +31,6 @@ class Record(msgspec.Struct, frozen=True):
     kernel_s: float | None = None
     speedup: tuple[float, float, float] | None = None
     """With its interval."""
-    symbol: str = ""
     arguments: list[int] = []
     """The library's parameters, as positions among the inputs followed by the outputs."""
     outputs: list[Spec] = []

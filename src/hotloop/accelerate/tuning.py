@@ -194,7 +194,6 @@ def _entry(prepared: _Prepared, report: dict) -> Entry:
     arguments = [places["__return_0" if name == "__return" else name] for name in report["arguments"]]
     record = Record(
         FASTER,
-        symbol=report["symbol"],
         arguments=arguments,
         outputs=outputs,
         written=prepared.lowered.written,
@@ -207,7 +206,9 @@ def _entry(prepared: _Prepared, report: dict) -> Entry:
 
 def _judge(prepared: _Prepared, reports: Sequence[dict]) -> Entry:
     part, source = prepared.part, {"part.mlir": prepared.lowered.mlir.encode()}
-    entries = list({each["symbol"]: _entry(prepared, each) for each in reports if "symbol" in each}.values())
+    entries = list(
+        {each["library"]: _entry(prepared, each) for each in reports if "library" in each}.values()
+    )
     if not entries:
         refuse_machine_fault(reports[0]["failure"], tempfile.gettempdir())
         return Entry(Record(FAILED, reports[0]["failure"]), source)

@@ -8,18 +8,20 @@ import typer
 from hotloop.cli.arguments import Inputs, ProgramName, Symbols, Threads, parse_symbols
 from hotloop.measure.machine import available_cpus
 from hotloop.search.options import Options
-from hotloop.search.result import check_writable, write_all
+from hotloop.search.result import check_writable, foreign_kernel, timing, write_all
 
 
 def apply(
     program: ProgramName,
     schedule: Annotated[Path, typer.Argument(metavar="SCHEDULE", help="A schedule.json.")],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="For tuned.sdfg.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="For tuned.sdfg and kernel.c.")
+    ],
     symbols: Symbols = None,
     inputs: Inputs = None,
     threads: Threads = None,
 ) -> None:
-    """Replay a schedule on a program, and verify the result. Nothing is searched or timed."""
+    """Replay a schedule on a program, verify the result and time it. Nothing is searched."""
     values = parse_symbols(symbols or [])
     options = Options(threads=available_cpus() if threads is None else threads)
     check_writable(output)
@@ -29,6 +31,9 @@ def apply(
     from hotloop.search.replay import replay
 
     steps = Schedule.read(schedule)
-    text = replay(load_program(program, values, inputs), steps, schedule, options.threads)
-    write_all(output, {"tuned.sdfg": text})
+    text, outcome, notes = replay(load_program(program, values, inputs), steps, schedule, options.threads)
+    write_all(output, {"tuned.sdfg": text}, outcome.kernel.files if outcome.kernel else {})
     print(f"Applied {len(steps.steps)} steps, verified the result and wrote {output / 'tuned.sdfg'}.")
+    print(f"It {timing(outcome.median_s or 0.0, outcome.gains, outcome.kernel_race)}")
+    for note in notes + foreign_kernel(output):
+        print(f"Note: {note}")

@@ -1,1 +1,4 @@
-"""Calling a tuned program as the original was called."""
+"""Loading and calling kernels. It needs NumPy and a C compiler, and nothing else."""
+
+MARK = "hotloop wrote this file."
+"""Tells a `kernel.c` that may be replaced from one of the user's own."""

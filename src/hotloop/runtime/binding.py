@@ -1,11 +1,11 @@
 """From a call's arguments to the values of an SDFG's arguments and symbols."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from hotloop.programs.signature import Signature
 from hotloop.runtime.interface import Interface, constant_text, decode
+from hotloop.runtime.sizing import Sizing
 from hotloop.support.errors import HotloopError
 
 
@@ -21,7 +21,7 @@ class _Text(str):
 
 class Binding:
     def __init__(
-        self, signature: Signature, interface: Interface, captured: Mapping[str, Callable[[], Any]]
+        self, signature: Sizing, interface: Interface, captured: Mapping[str, Callable[[], Any]]
     ) -> None:
         """`captured` gives the global arrays that the caller need not pass."""
         self._signature, self._captured = signature, captured
@@ -43,6 +43,10 @@ class Binding:
             )
         self._names = {each.name: name for name, each in found.items()}
         self.python = inspect.Signature([each for name, each in found.items() if name not in captured])
+
+    def places(self, count: int, keywords: Iterable[str]) -> list[str]:
+        """The name of each value of a call with so many positional arguments and these keywords."""
+        return [self._names[keyword] for keyword in (*list(self.python.parameters)[:count], *keywords)]
 
     def __call__(self, args: tuple, kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """Every argument, and the symbols that were given."""

@@ -1,37 +1,26 @@
 """A tuned program as a function that checks its arguments in every call."""
 
 import ctypes
-import json
-import threading
-import weakref
-from collections.abc import Mapping
-from contextlib import nullcontext
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache
 from itertools import combinations
-from pathlib import Path
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from numpy import ndarray, zeros
 
-from hotloop.codegen.sdfg.overlap import written_arguments
-from hotloop.importers.sdfg.state import outlives_call
-from hotloop.measure.binary import entry_points
-from hotloop.measure.build import build
-from hotloop.measure.layout import Layout, is_result, layouts_of, result_names
-from hotloop.measure.source import generate_source
-from hotloop.programs.sdfgfile import parse_sdfg
-from hotloop.programs.signature import Signature
 from hotloop.runtime.binding import Binding, OtherConstantError
-from hotloop.runtime.interface import FORMAT, KEY, Interface, Parameter
+from hotloop.runtime.interface import Contract, Interface
+from hotloop.runtime.kernel import Code
+from hotloop.runtime.layout import Layout, is_result, layouts_of, result_names
+from hotloop.runtime.shortcut import ARRAY, CONSTANT, RESULT, Shortcut, number_slot
+from hotloop.runtime.sizes import evaluate, symbols_in
+from hotloop.runtime.sizing import Sizing
 from hotloop.support.errors import HotloopError
-from hotloop.support.files import read_text
-from hotloop.support.results import Failure
-from hotloop.tree.unsafe import holds_sizes
 
-
-def load(path: Path) -> "Tuned":
-    file = path / "tuned.sdfg" if path.is_dir() else path
-    return Tuned(read_text(file), str(file))
+_REMEMBERED = 256
+"""So many kinds of call skip their checks when they come again."""
 
 
 class Tuned:
@@ -39,47 +28,56 @@ class Tuned:
 
     def __init__(
         self,
-        text: str,
-        origin: str,
-        captured: Mapping[str, Any] | None = None,
-        interface: Interface | None = None,
+        contract: Contract,
+        interface: Interface,
+        code: Code,
+        general: Callable[[], "Tuned"] | None = None,
+        captured: Mapping[str, Callable[[], Any]] | None = None,
+        *,
+        tests_overlap: bool = True,
     ) -> None:
-        """`captured` gives the present value of each global array, in place of the stored one."""
-        sdfg = parse_sdfg(text, origin)
-        self.__name__, self._signature = sdfg.name, Signature(sdfg, sdfg.name)
-        stored, self._origin = interface or _interface(text, origin), origin
-        self._tests_overlap = stored is not None
-        names = sdfg.arg_names or self._signature.arguments
-        self._interface = stored or Interface(FORMAT.version, [Parameter(name) for name in names], {}, {}, [])
-        self._captured = captured or {}
-        self._written = written_arguments(sdfg)
+        """`general` makes what runs where a default is overridden.
 
-        (binary,) = build([generate_source(sdfg)], alone=True, timeout=600)
-        if isinstance(binary, Failure):
-            raise HotloopError(f"{origin}: does not build here ({binary.reason}). Run `hotloop doctor`.")
-        self._arguments = binary.arguments
-        self._signature.keep_symbols({each.name for each in binary.arguments})
-        self._bind = Binding(self._signature, self._interface, self._captured)
+        `captured` gives the present value of each global array, in place of the stored one.
+        """
+        self.__name__, self._contract, self._interface, self._code = contract.name, contract, interface, code
+        self._signature = Sizing(contract.name, contract.arguments, contract.symbols)
+        self._general, self._tests_overlap = general and cache(general), tests_overlap
+        self._written = set(contract.written)
+        self._returns_one = "__return" in self._signature.declared
+        self._bind = Binding(self._signature, interface, captured or {})
         self.__signature__ = self._bind.python
-        self._open, self._call, self._close = entry_points(binary.path, binary.key)
-        self._state: ctypes.c_void_p | None = None
-        self._opening = threading.Lock()
-        # Persistent arrays serve one call at a time, and keep the sizes of the first.
-        self._turn = threading.Lock() if outlives_call(sdfg) else nullcontext()
-        self._lasting = _lasting_symbols(sdfg)
-        self._first_sizes: dict[str, Any] | None = None
-        self._sized = lru_cache(256)(self._sized_uncached)
+        self._sized = lru_cache(_REMEMBERED)(self._sized_uncached)
+        self._sizes = set(contract.symbols).union(
+            *(each.symbols for each in contract.arguments), *map(symbols_in, contract.unsafe.values())
+        )
+        self._shortcuts: dict[tuple, tuple[Callable[[tuple], Any], dict[Any, Shortcut]]] = {}
+        self._has_shortcuts = not (captured or interface.gathers or interface.divisors)
 
     def __repr__(self) -> str:
         return f"<tuned {self.__name__}{self.__signature__}>"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        values = (*args, *kwargs.values()) if kwargs else args
+        kinds = (
+            *kwargs,
+            *[(v.shape, v.strides, v.dtype, v.flags.num) if type(v) is ndarray else type(v) for v in values],
+        )
+        if (known := self._shortcuts.get(kinds)) and (shortcut := known[1].get(known[0](values))):
+            results = [zeros(shape, dtype) for shape, dtype in shortcut.results]
+            if (message := shortcut.call(values, results)) is None:
+                return (results[0] if self._returns_one else tuple(results)) if results else None
+            if message:
+                raise self._error(message.decode())
+        return self._checked_call(args, kwargs, kinds)
+
+    def _checked_call(self, args: tuple, kwargs: dict[str, Any], kinds: tuple) -> Any:
         try:
             given = self._bind(args, kwargs)
         except OtherConstantError:
-            if self._interface.general is None:
+            if self._general is None:
                 raise
-            return self._general(*args, **kwargs)
+            return self._general()(*args, **kwargs)
         arrays = {
             name: self._array(name, given.pop(name))
             for name in self._signature.arguments
@@ -101,7 +99,17 @@ class Tuned:
         placed = {name: _in_layout(array, layouts[name]) for name, array in arrays.items()}
         self._check_overlap(arrays, placed)
         results = {name: layouts[name].allocate(np.zeros) for name in result_names(layouts)}
-        self._run(scalars | symbols | placed | results, symbols)
+        values: dict[str, Any] = scalars | symbols | placed | results
+        held = [
+            values[each.name] if each.shape is not None else np.array(values[each.name], each.dtype)
+            for each in self._contract.passed
+        ]
+        if cause := self._code((ctypes.c_void_p * len(held))(*(each.ctypes.data for each in held)), symbols):
+            raise self._error(cause)
+        if self._has_shortcuts and all(placed[name] is arrays[name] for name in arrays):
+            self._remember(
+                kinds, self._bind.places(len(args), kwargs), (*args, *kwargs.values()), held, results
+            )
         for name in self._written:
             if placed[name] is not arrays[name]:
                 arrays[name][...] = placed[name]
@@ -110,13 +118,43 @@ class Tuned:
     def _error(self, cause: str) -> HotloopError:
         return HotloopError(f"{self.__name__}: {cause}.")
 
-    @cached_property
-    def _general(self) -> "Tuned":
-        text, interface = self._interface.general_sdfg or "", self._interface.general
-        return Tuned(text, self._origin, self._captured, interface)
+    def _remember(
+        self, kinds: tuple, names: list[str], values: tuple, held: list[ndarray], results: dict[str, ndarray]
+    ) -> None:
+        """Numbers that no check depends on may change in a shortcut. All others select it."""
+        if self._code.address is None or not all(each.flags.c_contiguous for each in results.values()):
+            return
+        free = {name: place for place, name in enumerate(names)}
+        slots, constants = [], []
+        slot: tuple[int, ...] | None
+        for each, value in zip(self._contract.passed, held, strict=True):
+            place, slot = free.get(each.name), None
+            if each.name in results:
+                slot = RESULT, list(results).index(each.name), 0, 0
+            elif place is not None and each.shape is not None:
+                if values[place] is not value:
+                    return
+                slot = ARRAY, place, 0, 0
+            elif place is not None and each.name not in self._sizes:
+                slot = number_slot(values[place], value.dtype, place)
+            if slot:
+                free.pop(each.name, None)
+            else:
+                constants.append(value)
+            slots.append(slot or (CONSTANT, value.ctypes.data, 0, 0))
+        if not all(_identifies(values[place]) for place in free.values()):
+            return
+        if len(self._shortcuts) >= _REMEMBERED:
+            self._shortcuts.clear()
+        # `len` stands for "no value matters".
+        select, known = self._shortcuts.setdefault(kinds, (itemgetter(*free.values()) if free else len, {}))
+        if len(known) >= _REMEMBERED:
+            known.clear()
+        shapes = [(each.shape, each.dtype) for each in results.values()]
+        known[select(values)] = Shortcut(self._code.address, slots, shapes, constants)
 
     def _array(self, name: str, value: Any) -> np.ndarray:
-        dtype, is_written = self._signature.data[name].dtype.as_numpy_dtype(), name in self._written
+        dtype, is_written = np.dtype(self._signature.declared[name].dtype), name in self._written
         if isinstance(value, np.ma.MaskedArray):
             raise self._error(
                 f"`{name}` is a masked array, whose mask would be lost. Pass `{name}.filled(...)`"
@@ -128,7 +166,7 @@ class Tuned:
             converts = not is_written and np.can_cast(array.dtype, dtype, "same_kind")
             remedy = f"Pass `{name}.astype(np.{dtype.name})`" if converts else "Tune again for that type"
             raise self._error(f"`{name}` is {array.dtype.name}, but the program takes {dtype.name}. {remedy}")
-        return array if array.ndim else array.reshape((1,) * len(self._signature.data[name].shape))
+        return array if array.ndim else array.reshape((1,) * len(self._signature.declared[name].shape or ()))
 
     def _sized_uncached(
         self,
@@ -139,34 +177,34 @@ class Tuned:
         signature = self._signature
         stand_ins = {name: np.broadcast_to(0, shape) for name, shape, _ in shapes}
         steps = {
-            str(symbol): stride // signature.data[name].dtype.bytes
+            symbol: stride // np.dtype(signature.declared[name].dtype).itemsize
             for name, _, strides in shapes
-            for symbol, stride in zip(signature.data[name].strides, strides, strict=False)
-            if str(symbol) in signature.stride_symbols and stride > 0
+            for symbol, stride in zip(signature.declared[name].strides, strides, strict=False)
+            if symbol in signature.stride_symbols and stride > 0
         }
         symbols = signature.solve(steps | stand_ins | dict(integers), remedy="Pass {}")
         values = dict(integers) | symbols
         if negative := [name for name, value in symbols.items() if value < 0 and name not in dict(integers)]:
             raise self._error(f"the arrays are too small, as {negative[0]} would be {symbols[negative[0]]}")
-        layouts = layouts_of([each for each in self._arguments if each.shape is not None], values)
+        layouts = layouts_of([each for each in self._contract.arguments if each.shape is not None], values)
         for name, shape, _ in shapes:
             if shape != layouts[name].shape:
                 raise signature.wrong_shape(name, shape, layouts[name].shape, symbols)
         for name, layout in layouts.items():
             if 0 in layout.shape and not is_result(name):
                 raise self._error(f"`{name}` is empty. Pass arrays with at least one element")
-            sizes = (np.iinfo(signature.symbols[str(s)]).max for s in signature.data[name].free_symbols)
+            sizes = (
+                np.iinfo(signature.symbols[s]).max for s in signature.declared[name].symbols & {*symbols}
+            )
             if layout.elements > min(sizes, default=layout.elements):
                 raise self._error(f"`{name}` is too large for its symbols' type. Declare them as dace.int64")
-        for name, unsafe in self._interface.unsafe_sizes.items():
-            if holds_sizes(unsafe, values):
+        for name, unsafe in self._contract.unsafe.items():
+            if evaluate(unsafe, values):
                 at = ", ".join(f"{key}={value}" for key, value in values.items())
                 raise self._error(
                     f"an access to `{name}` is out of bounds at {at}. Pass sizes that fit together"
                 )
-        limits = {
-            (each.indices, each.array): signature.size(each.size, values) for each in self._interface.gathers
-        }
+        limits = {(each.indices, each.array): evaluate(each.size, values) for each in self._interface.gathers}
         return symbols, layouts, limits
 
     def _check_overlap(self, arrays: Mapping[str, np.ndarray], placed: Mapping[str, np.ndarray]) -> None:
@@ -181,41 +219,12 @@ class Tuned:
             if unseen and self._written & {a, b} and np.shares_memory(arrays[a], arrays[b]):
                 raise self._error(f"`{a}` and `{b}` overlap, which is not supported here. Pass a copy of one")
 
-    def _run(self, values: Mapping[str, Any], symbols: Mapping[str, int]) -> None:
-        held = [
-            values[each.name] if each.shape is not None else np.array(values[each.name], each.dtype)
-            for each in self._arguments
-        ]
-        pointers = (ctypes.c_void_p * len(held))(*(each.ctypes.data for each in held))
-        sizes = {name: symbols[name] for name in self._lasting if name in symbols}
-        if self._state is None:
-            with self._opening:
-                if self._state is None:
-                    if not (state := ctypes.c_void_p(self._open(pointers))):
-                        raise self._error("its initialiser failed")
-                    weakref.finalize(self, self._close, state).atexit = False
-                    self._first_sizes, self._state = sizes, state
-        if sizes != self._first_sizes:
-            raise self._error(
-                f"its persistent arrays were made for {self._first_sizes}. Load it again for other sizes"
-            )
-        with self._turn:
-            self._call(self._state, pointers)
 
-
-def _interface(text: str, origin: str) -> Interface | None:
-    if (stored := json.loads(text).get(KEY)) is None:
-        return None
-    return FORMAT.convert(stored, Interface, origin)
-
-
-def _lasting_symbols(sdfg: Any) -> list[str]:
-    from dace import AllocationLifetime
-
-    kept = (
-        array for _, _, array in sdfg.arrays_recursive() if array.lifetime == AllocationLifetime.Persistent
-    )
-    return sorted({str(symbol) for array in kept for symbol in array.free_symbols})
+def _identifies(value: Any) -> bool:
+    """Whether every equal value of its type means the same. The two zeros of a float are equal."""
+    if isinstance(value, float | np.floating):
+        return bool(value != 0 and value == value)
+    return value is None or isinstance(value, int | str | np.integer | np.bool_)
 
 
 def _in_layout(array: np.ndarray, layout: Layout) -> np.ndarray:

@@ -43,7 +43,7 @@ class BaselineTrials:
 
     def measure(self, baselines: Baselines, bench: Bench) -> None:
         def trial(name: str, binary: Binary | Failure | None) -> Trial:
-            result = Trial.of(self.start)
+            result = Trial(self.start)
             if isinstance(binary, Binary):
                 measured = bench.session.measure(binary, bench.best_s, timeout_s=600.0)
                 if measured.status == "wrong" and (exact := built_exactly(binary)):

@@ -22,7 +22,7 @@ _DOUBT = 1.04
 """What a move must be predicted to gain."""
 _SHORTLIST = 3
 """In hybrid mode the model sees this many candidates for each one that is built."""
-_SHORTLIST_S = 0.2
+_SHORTLIST_S = 0.06
 """Unless planning them takes longer than this, by when building would have told more."""
 
 
@@ -131,6 +131,6 @@ class Beam:
         self._waiting.append(_Node(point, trial, parent, moves, promise))
 
     def _trial(self, point: Point) -> Trial:
-        trial = self.predictor.trials([point.candidate])[0] if self.predictor else Trial.of(point.candidate)
+        trial = self.predictor.trials([point.candidate])[0] if self.predictor else Trial(point.candidate)
         trial.doubt = _DOUBT**point.depth
         return trial

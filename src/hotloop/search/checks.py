@@ -1,20 +1,24 @@
 """What a program has to pass before it is called verified."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
 from hotloop.measure.binary import Binary
 from hotloop.measure.case import Case
+from hotloop.measure.limits import Limits
+from hotloop.measure.phases import Phases
+from hotloop.measure.server import Server
 from hotloop.measure.session import KEPT_BYTES, Session
 from hotloop.programs.domains import choose_domains
 from hotloop.programs.invented import InventedInputs
 from hotloop.programs.probes import Probe, Probes, other_sizes
 from hotloop.programs.program import Inputs
 from hotloop.programs.signature import Signature
-from hotloop.runtime.describe import with_interface
 from hotloop.schedule.space import Space
+from hotloop.search.describe import with_interface
+from hotloop.search.kernels import BuiltKernel
 from hotloop.search.watch import OutOfBounds, Watch
 from hotloop.support.errors import HotloopError
 from hotloop.support.results import Failure
@@ -27,6 +31,8 @@ _QUICK_S, _SLOW_S = 0.02, 0.5
 """A reference that takes longer gets few probes at the sizes at which it is timed, and then only one."""
 _ATTEMPTS = 3
 """After so many probes without a meaning, the inputs that may be the cause keep their values."""
+_LIMITS, _MARGINS = Limits(seconds=0.02, max_seconds=0.3), (1.3, 1.08, 1.0, 1.0)
+"""A search only has to find the candidates that lead. The races at its end give the times."""
 _ORDINARY = Probe("ordinary inputs", {})
 
 
@@ -41,7 +47,7 @@ class Checks:
         """Raises HotloopError for an access out of bounds. With `branches`, `unreached` can be asked."""
         self._program, self._tree, self.session = space.program, space.root.tree, session
         self._watch = Watch(self._tree, session, branches)
-        inputs = self._program.inputs(0)
+        inputs = session.inputs(0)
         fault = self._watch.fault(
             inputs, self._program.symbols, session.limits.reference_timeout_s, casts=False
         )
@@ -54,16 +60,27 @@ class Checks:
         self._is_free = isinstance(self._program.inputs, InventedInputs) or not races(self._tree)
         self._probes = Probes(self._tree, inputs, self._is_free)
         self._cases: dict[_Point, Case | None] = {}
+        self._large: dict[_Point, Case | None] = {}
+        """Only the latest."""
         self._meaningless, self._is_complete = 0, True
         self._invented = cache(self._invent)
 
     @classmethod
     @contextmanager
     def open(
-        cls, space: Space, reference: Binary, threads: int, branches: bool = False
+        cls,
+        space: Space,
+        reference: Binary,
+        threads: int,
+        branches: bool = False,
+        phases: Phases | None = None,
+        server: Server | None = None,
     ) -> Iterator["Checks"]:
         """Looks for accesses out of bounds before the reference runs, since they may well crash it."""
-        with closing(Session(space.program, reference, threads)) as session:
+        with closing(
+            Session(space.program, reference, threads, _LIMITS, server=server, phases=phases)
+        ) as session:
+            session.margins = _MARGINS
             checks = cls(space, session, branches)
             with session:
                 yield checks
@@ -76,9 +93,9 @@ class Checks:
             else "its branches with a result that could be compared"
         )
 
-    def saved(self, text: str) -> str:
+    def saved(self, text: str, kernel: BuiltKernel | None = None) -> str:
         """The contents of `tuned.sdfg`: the SDFG, and what a call has to check."""
-        return with_interface(text, self._watch.tree, self._program.python)
+        return with_interface(text, self._watch.tree, self._program.sdfg, self._program.python, kernel)
 
     def on_ordinary_inputs(self, binary: Binary) -> Failure | None:
         return self.session.verify(binary, seeds=(0, 1))
@@ -156,25 +173,27 @@ class Checks:
         """None where the original has no meaning, as when an index leaves its array."""
         if point in self._cases:
             return self._cases[point]
+        if point in self._large:
+            return self._large[point]
+        self._large.clear()
         is_given = point.symbols == self._program.symbols
-        source = self._program.inputs if is_given else self._invented(tuple(point.symbols.items()))
-        cases = map(
-            partial(self._reference, point.symbols), self._variants(point.probe, source(1)) if source else ()
-        )
+        source = self.session.inputs if is_given else self._invented(tuple(point.symbols.items()))
+        variants = self._variants(point.probe, source) if source else ()
+        cases = map(partial(self._reference, point.symbols), variants)
         case = next(filter(None, cases), None)
-        if case is None or case.nbytes <= KEPT_BYTES // 4:
-            self._cases[point] = case
+        (self._cases if case is None or case.nbytes <= KEPT_BYTES // 4 else self._large)[point] = case
         return case
 
-    def _variants(self, probe: Probe, inputs: Inputs) -> Iterator[Inputs]:
+    def _variants(self, probe: Probe, source: Callable[[int], Inputs]) -> Iterator[Callable[[], Inputs]]:
         delicate = {name for name in self._probes.delicate if name in probe.draws}
         if not delicate or self._meaningless < _ATTEMPTS:
-            yield probe(inputs)
+            yield lambda: probe(source(1))
             self._meaningless += bool(delicate)
         if delicate and delicate != set(probe.draws):
-            yield probe(inputs, delicate)
+            yield lambda: probe(source(1), delicate)
 
-    def _reference(self, symbols: Mapping[str, int], inputs: Inputs) -> Case | None:
+    def _reference(self, symbols: Mapping[str, int], make: Callable[[], Inputs]) -> Case | None:
+        inputs = make()
         seconds = 0.25 + 10 * self.session.reference_s
         fault = self._watch.fault(inputs, symbols, seconds)
         # Without inputs of the user's, nothing says that the program is not meant for these values.
@@ -183,7 +202,9 @@ class Checks:
             raise self._refusal(fault, " If valid inputs never lead there, give some with --inputs.")
         if fault and not self.notes:
             return None
-        return self.session.probe(inputs, symbols, seconds, self._keeps_signs)
+        case = self.session.probe_case(inputs, symbols)
+        del inputs  # The case has a copy, and the reference needs the memory.
+        return self.session.probe(case, seconds, self._keeps_signs)
 
     @cached_property
     def _keeps_signs(self) -> bool:

@@ -10,10 +10,11 @@ from hotloop.costmodel.hardware import Hardware
 from hotloop.costmodel.predict import CostModel
 from hotloop.measure.binary import Binary
 from hotloop.measure.session import Session
-from hotloop.measure.source import Source, generate_source
+from hotloop.measure.source import Source, candidate_source, own_source
 from hotloop.schedule.space import Candidate
 from hotloop.search.budget import Budget
 from hotloop.search.forks import build_all, run_tasks, waves
+from hotloop.search.nests import against_leader
 from hotloop.search.trial import Trial
 from hotloop.support.results import Failure
 
@@ -29,7 +30,7 @@ class Predictor:
     hardware: Hardware
 
     def trials(self, candidates: Sequence[Candidate]) -> list[Trial]:
-        trials = [Trial.of(candidate) for candidate in candidates]
+        trials = [Trial(candidate) for candidate in candidates]
         logs = self.model.predict([candidate.tree for candidate in candidates], self.sizes, self.hardware)
         for trial, value in zip(trials, logs, strict=True):
             trial.predicted_s = math.exp(min(value, 50.0))
@@ -41,10 +42,6 @@ class Bench:
     session: Session
     clock: Budget
     timed: list[Trial] = field(default_factory=list)
-    generate_s: float = 0.0
-    build_s: float = 0.0
-    check_s: float = 0.0
-    """What one candidate of the last batch took in each step, on a core of its own."""
     _known: dict[str, Trial] = field(default_factory=dict)
 
     @property
@@ -57,16 +54,16 @@ class Bench:
 
     def run(self, trials: Sequence[Trial], seconds: float) -> list[Trial]:
         """Those of `trials` that were judged within `seconds` and whose code is new."""
-        begin = time.monotonic()
-        deadline, rounds = begin + seconds, waves(len(trials))
-        sources = [values[0] for values in run_tasks([partial(_source, t) for t in trials], seconds / rounds)]
-        generated = time.monotonic()
+        deadline = time.monotonic() + seconds
+        with self.session.phases("generate"):
+            sources = _sources(trials, seconds)
         new = [
             (trial, source)
             for trial, source in zip(trials, sources, strict=True)
             if isinstance(source, Failure) or self._known.setdefault(source.key, trial) is trial
         ]
-        binaries = build_all([source for _, source in new], deadline=deadline)
+        with self.session.phases("build"):
+            binaries = build_all([source for _, source in new], deadline=deadline)
         built = time.monotonic()
         for (trial, _), binary in zip(new, binaries, strict=True):
             if isinstance(binary, Binary):
@@ -77,8 +74,6 @@ class Bench:
         judged = [trial for trial, _ in new if trial.status != "predicted"]
         for trial in judged:
             trial.elapsed_s = self.clock.elapsed
-        self.generate_s, self.build_s = (generated - begin) / rounds, (built - generated) / rounds
-        self.check_s = (time.monotonic() - built) / (len(judged) + 1)
         return judged
 
     def _time(self, trials: list[Trial], deadline: float) -> None:
@@ -89,7 +84,9 @@ class Bench:
         again = [t for t in others if t.seconds < _CLOSE * leader.seconds and len(t.times) < _MAX_TIMINGS]
         entered = [*trials, *again]
         binaries = [trial.binary for trial in (leader, *entered) if trial.binary]
-        own, *results = self.session.measure_together(binaries, _CUTOFF * self.best_s, deadline=deadline)
+        own, *results = against_leader(
+            self.session, binaries[0], binaries[1:], _CUTOFF * self.best_s, deadline
+        )
         # One slow call says nothing against a program that has been timed.
         for trial, result in zip(entered, results, strict=False):
             if not (trial.times and result.status == "timeout"):
@@ -99,5 +96,13 @@ class Bench:
         self.timed += trials[: len(results)]
 
 
+def _sources(trials: Sequence[Trial], seconds: float) -> list[Source | Failure]:
+    """DaCe can crash or hang, so what needs it is generated in other processes."""
+    own = [own_source(tree) if (tree := trial.candidate.transformed) else None for trial in trials]
+    tasks = [partial(_source, trial) for trial, source in zip(trials, own, strict=True) if not source]
+    made = iter(run_tasks(tasks, seconds / waves(len(tasks))) if tasks else ())
+    return [source or next(made)[0] for source in own]
+
+
 def _source(trial: Trial) -> Iterator[Source]:
-    yield generate_source(trial.sdfg(False), consume=True, draft=True)
+    yield candidate_source(trial.candidate)

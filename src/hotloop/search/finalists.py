@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 from typing import Any
 
@@ -12,12 +12,14 @@ from dace.sdfg.state import ConditionalBlock
 
 from hotloop.codegen.sdfg.overlap import APART
 from hotloop.measure.binary import Binary
+from hotloop.measure.build import build
 from hotloop.measure.session import Session
 from hotloop.measure.source import generate_source
 from hotloop.schedule.actions.specialize import Specialize
 from hotloop.search.baselines import BUILD_SECONDS
 from hotloop.search.checks import Checks
 from hotloop.search.forks import build_all, run_tasks
+from hotloop.search.kernels import BuiltKernel, built_kernel, kernel_of
 from hotloop.search.trial import Trial
 from hotloop.support.results import Failure
 
@@ -32,18 +34,46 @@ class Finalist:
     """The SDFG as JSON."""
     binary: Binary
     """Built from `text`, by itself, as plain DaCe would."""
+    kernel: BuiltKernel | Failure
+    """The same schedule as `kernel.c`, or why there is none."""
 
 
 def export(trial: Trial) -> Finalist | Failure:
     def saved() -> Iterator[Any]:
-        yield (text := json.dumps(trial.sdfg(True).to_json()))
-        yield generate_source(SDFG.from_json(json.loads(text)), consume=True, validate=True)
+        yield (text := json.dumps(trial.candidate.sdfg().to_json()))
+        source = generate_source(SDFG.from_json(json.loads(text)), consume=True, validate=True)
+        yield from build([source], timeout=BUILD_SECONDS, alone=True)
 
-    (values,) = run_tasks([saved], BUILD_SECONDS)
-    (binary,) = build_all(values[-1:], timeout=BUILD_SECONDS, alone=True)
-    if isinstance(binary, Failure):
+    def kernel() -> Iterator[Any]:
+        yield kernel_of(trial.candidate, BUILD_SECONDS)
+
+    values, (own,) = run_tasks([saved, kernel], 2 * BUILD_SECONDS)
+    if isinstance(binary := values[-1], Failure):
         return Failure(binary.status, f"{binary.reason} (after saving and loading)")
-    return Finalist(trial, values[0], binary)
+    return Finalist(trial, values[0], binary, own)
+
+
+def verified(checks: Checks, trial: Trial) -> Finalist | Failure:
+    """A kernel that fails its checks is left out, as the SDFG can do without it."""
+    with checks.session.phases("export"):
+        finalist = export(trial)
+    if isinstance(finalist, Failure):
+        return finalist
+    if failure := verify(checks, finalist):
+        return failure
+    if isinstance(finalist.kernel, BuiltKernel) and (
+        failure := _verify_kernel(checks, trial, finalist.kernel)
+    ):
+        return replace(finalist, kernel=Failure(failure.status, f"it failed its check: {failure.reason}"))
+    return finalist
+
+
+def _verify_kernel(checks: Checks, trial: Trial, kernel: BuiltKernel) -> Failure | None:
+    failure = checks.at_given_sizes(kernel.binary) or checks.at_other_sizes(kernel.binary)
+    if failure or checks.has_other_sizes or not trial.candidate.tree.specialized:
+        return failure
+    general = built_kernel(replace(trial.candidate.tree, specialized=()), None, [], BUILD_SECONDS)
+    return general if isinstance(general, Failure) else checks.at_given_sizes(general.binary)
 
 
 def verify(checks: Checks, finalist: Finalist) -> Failure | None:

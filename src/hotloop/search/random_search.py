@@ -25,7 +25,7 @@ class RandomSearch:
             ]  # Only a rival.
             if new := [candidate for candidate in sampled if candidate.fingerprint not in self._seen]:
                 self._seen.update(candidate.fingerprint for candidate in new)
-                return [Trial.of(candidate) for candidate in new]
+                return [Trial(candidate) for candidate in new]
         return []
 
     def learn(self, judged: list[Trial]) -> None:

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hotloop.runtime import MARK
 from hotloop.search.budget import duration
 from hotloop.support.errors import HotloopError
 from hotloop.support.files import atomic
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from dace import SDFG
 
 FORMAT = Format("a result of `hotloop tune`", "Tune the program again.")
+_KERNEL_FILES = ("kernel.c", "kernel.h")
 _CALLED = {"original": "the original", "auto_optimize": "auto_optimize"}
 
 
@@ -29,6 +31,14 @@ class Gain:
     speedup: float
     low: float
     high: float
+
+
+@dataclass(frozen=True)
+class KernelRace:
+    """`kernel.c` in the same race. Its rivals include `tuned.sdfg`."""
+
+    median_s: float
+    gains: Mapping[str, Gain]
 
 
 @dataclass(frozen=True)
@@ -58,6 +68,11 @@ class TuneResult:
     sdfg_json: str = field(repr=False)
     captured: Mapping[str, Callable[[], Any]] = field(default_factory=dict, repr=False, compare=False)
     """What gives each global array that the function reads."""
+    kernel: KernelRace | None = None
+    kernel_files: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The text of `kernel.c` and `kernel.h`, if there are such."""
+    phases: Mapping[str, float] = field(default_factory=dict, repr=False)
+    """Where the seconds went."""
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs the tuned program, as `hotloop.load` would give it."""
@@ -73,9 +88,9 @@ class TuneResult:
 
     @cached_property
     def _function(self) -> Callable[..., Any]:
-        from hotloop.runtime.tuned import Tuned
+        from hotloop.search.saved import function_of
 
-        return Tuned(self.sdfg_json, self.program, self.captured)
+        return function_of(self.sdfg_json, self.program, self.captured)
 
     @property
     def sdfg(self) -> "SDFG":
@@ -100,20 +115,14 @@ class TuneResult:
         if self.median_s is None:
             predicted = f"the model predicts {self.predicted_speedup or 1:.3g}x the speed of the original"
             return f"{verdict} is verified but was not timed; {predicted}."
-        gains = [
-            f"{gain.speedup:.2f}x the speed of {_CALLED[name]} "
-            f"({duration(gain.rival_s)}; 95% interval {gain.low:.2f} to {gain.high:.2f})"
-            for name, gain in self.gains.items()
-        ]
-        against = f": {' and '.join(gains)}" if gains else ""
-        return f"{verdict} is verified and takes {duration(self.median_s)}{against}."
+        return f"{verdict} is verified and {timing(self.median_s, self.gains, self.kernel)}"
 
     def __str__(self) -> str:
         lines = [f"{self.program}: {self.summary}", *(f"  - {change}" for change in self.changes)]
         return "\n".join(lines + [f"Note: {note}" for note in self.notes])
 
     def save(self, folder: str | Path) -> None:
-        """Writes `tuned.sdfg`, `schedule.json` and `result.json`: all of them, or none."""
+        """Writes `tuned.sdfg`, `schedule.json`, `result.json` and the kernel: all of them, or none."""
         from hotloop.schedule.schedule import Schedule
 
         record = {
@@ -122,20 +131,48 @@ class TuneResult:
             "speedup": self.speedup,
             **asdict(replace(self, captured={})),
         }
-        del record["captured"]
+        del record["captured"], record["kernel_files"]
         files = {
             "tuned.sdfg": record.pop("sdfg_json"),
             "schedule.json": Schedule.parse(self.schedule).to_json(self.program),
             "result.json": json.dumps(record, indent=1, default=str) + "\n",
         }
-        write_all(Path(folder), files)
+        write_all(Path(folder), files, self.kernel_files)
 
 
-def write_all(folder: Path, files: dict[str, str]) -> None:
+def timing(seconds: float, gains: Mapping[str, Gain], kernel: KernelRace | None) -> str:
+    """The end of a sentence about a program, and one about its kernel."""
+
+    def against(name: str, gain: Gain) -> str:
+        return (
+            f"{gain.speedup:.2f}x the speed of {_CALLED[name]} "
+            f"({duration(gain.rival_s)}; 95% interval {gain.low:.2f} to {gain.high:.2f})"
+        )
+
+    text = (
+        f"takes {duration(seconds)}{': ' * bool(gains)}{' and '.join(map(against, gains, gains.values()))}."
+    )
+    return f"{text} As kernel.c it takes {duration(kernel.median_s)}." if kernel else text
+
+
+def foreign_kernel(folder: Path) -> list[str]:
+    """A note if a file of the user's own has the name of a kernel file."""
+    for path in (folder / name for name in _KERNEL_FILES):
+        if os.path.lexists(path) and not (path.is_file() and MARK.encode() in path.read_bytes()):
+            return [f"{path} is not from hotloop, so it was left alone and no kernel was written."]
+    return []
+
+
+def write_all(folder: Path, files: dict[str, str], kernel: Mapping[str, str]) -> None:
+    """The kernel of an earlier result goes, also if this one has none."""
     try:
+        replaced = () if foreign_kernel(folder) else _KERNEL_FILES
+        files = {name: kernel[name] for name in replaced if name in kernel} | files
         with ExitStack() as stack:
             for name, text in reversed(files.items()):
                 stack.enter_context(atomic(folder / name)).write_text(text, encoding="utf-8")
+        for name in set(replaced).difference(kernel):
+            (folder / name).unlink(missing_ok=True)
     except OSError as error:
         raise HotloopError(f"{folder}: {error.strerror}. Name a folder that you can write to.") from None
 

@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from hotloop.measure.phases import Phases
 from hotloop.schedule.action import IllegalError
 from hotloop.schedule.openings import time_limit
 from hotloop.search.budget import Budget, duration
@@ -29,11 +30,9 @@ class Rounds:
     bench: Bench | None
     """None leaves the trials as the model judged them."""
     limit: float
-    race_s: float
-    """What the two final races may take."""
-    export_s: float
-    verify_s: float
-    """Estimates for the winner."""
+    finish_s: float
+    """About what it takes to export, verify and race the winner."""
+    phases: Phases = field(default_factory=Phases)
     trials: list[Trial] = field(default_factory=list)
 
     @property
@@ -42,18 +41,21 @@ class Rounds:
 
     @property
     def spare(self) -> float:
-        return self.clock.left - self.race_s - self.export_s - self.verify_s
+        return self.clock.left - self.finish_s
 
     def run(self, strategy: Strategy) -> None:
         """Any budget buys the first schedule, without which only the original could be returned."""
         wave_s = 0.0
         while len(self.trials) < self.limit and (not wave_s or self.spare > wave_s):
             begin = time.monotonic()
-            affordable = int(self.spare / _BATCHES / wave_s) if wave_s else 1
+            # Two waves share the leader's turns and the start of the compiler.
+            affordable = (
+                int(max(self.spare / _BATCHES, min(self.spare, 2 * wave_s)) / wave_s) if wave_s else 1
+            )
             count = int(min(max(affordable, 1) * jobs(), _MAX_BATCH, self.limit - len(self.trials)))
             count = count if self.spare > 0 else 1
             try:
-                with time_limit(self.spare if wave_s else max(self.spare, _FIRST_S)):
+                with self.phases("plan"), time_limit(self.spare if wave_s else max(self.spare, _FIRST_S)):
                     batch = strategy.propose(count)
             except IllegalError:
                 return
@@ -74,6 +76,4 @@ class Rounds:
             return batch
         judged = bench.run(batch, seconds)
         self.trials += judged
-        # A finalist has versions for other sizes and for overlap, and is saved, loaded and validated.
-        self.export_s = 3 * (2 * bench.generate_s + bench.build_s) + 0.3
         return judged

@@ -1,12 +1,9 @@
 """A schedule, and what the search has learnt about it."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
-
-from dace import SDFG
 
 from hotloop.measure.binary import Binary
 from hotloop.schedule.schedule import Schedule
@@ -19,9 +16,7 @@ _DRIFT = 1.6
 
 @dataclass(eq=False)
 class Trial:
-    schedule: Schedule
-    sdfg: Callable[[bool], SDFG]
-    """Makes a fresh SDFG: for all sizes, or else only for those that are timed, which is quicker."""
+    candidate: Candidate
     status: str = "predicted"
     """Until it has been built; then that of a measurement."""
     reason: str = ""
@@ -35,9 +30,9 @@ class Trial:
     elapsed_s: float = 0.0
     binary: Binary | None = None
 
-    @classmethod
-    def of(cls, candidate: Candidate) -> "Trial":
-        return cls(candidate.schedule, candidate.sdfg)
+    @property
+    def schedule(self) -> Schedule:
+        return self.candidate.schedule
 
     @property
     def is_ours(self) -> bool:

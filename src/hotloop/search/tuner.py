@@ -1,7 +1,6 @@
 """One whole search: baselines, rounds of candidates, the finish, and the record."""
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -9,13 +8,15 @@ from pathlib import Path
 from hotloop.costmodel.hardware import Hardware
 from hotloop.costmodel.predict import SHIPPED, CostModel
 from hotloop.measure.machine import Machine, describe_machine
+from hotloop.measure.phases import Phases
 from hotloop.measure.schedstat import BUSY
+from hotloop.measure.server import Server
 from hotloop.programs.program import Program
 from hotloop.schedule.draft import Target
 from hotloop.schedule.plan import Planner
 from hotloop.schedule.space import Space
 from hotloop.search.baseline_trials import BaselineTrials
-from hotloop.search.baselines import prepare
+from hotloop.search.baselines import header_in_background, prepare
 from hotloop.search.beam import Beam
 from hotloop.search.budget import Budget, duration
 from hotloop.search.checks import Checks
@@ -24,7 +25,7 @@ from hotloop.search.evaluators import Bench, Predictor
 from hotloop.search.finish import Finish, Outcome
 from hotloop.search.options import Options
 from hotloop.search.random_search import RandomSearch
-from hotloop.search.result import TuneResult, check_writable
+from hotloop.search.result import TuneResult, check_writable, foreign_kernel
 from hotloop.search.rounds import Rounds
 
 
@@ -39,13 +40,33 @@ def tune_program(
     """Loading is left to this function because it counts towards the budget."""
     if output is not None:
         check_writable(output)
-    machine = describe_machine(options.threads)
-    model = CostModel.load(options.model or SHIPPED) if options.mode in ("hybrid", "model") else None
-    program = load()
-    clock.say(f"loaded {program.name}; building the baselines")
-    space, begin = Space(program, opening_seconds=max(30.0, options.budget / 2)), time.monotonic()
-    baselines = prepare(space, auto_optimize=auto_optimize and options.mode != "model")
-    prepare_s, race_s = time.monotonic() - begin, min(options.budget / 30, 3.0)
+    with Server(options.threads) as server:  # It starts while the program loads.
+        result = _tune(load, options, clock, server, auto_optimize)
+    if output is not None:
+        result.notes.extend(foreign_kernel(output))
+        result.save(output)
+    return result
+
+
+def _tune(
+    load: Callable[[], Program], options: Options, clock: Budget, server: Server, auto_optimize: bool
+) -> TuneResult:
+    phases = Phases()
+    phases.seconds["start"] = clock.elapsed
+    with header_in_background():
+        with phases("load"):
+            machine = describe_machine(options.threads)
+            model = CostModel.load(options.model or SHIPPED) if options.mode in ("hybrid", "model") else None
+            program = load()
+        clock.say(f"loaded {program.name}; building the baselines")
+        space = Space(program, opening_seconds=max(30.0, options.budget / 2))
+        with phases("baselines"):
+            baselines = prepare(
+                space,
+                auto_optimize=auto_optimize and options.mode != "model",
+                auto_seconds=max(10.0, options.budget / 2),
+            )
+    race_s = min(options.budget / 30, 3.0)
     target = Target(program.sizes(), options.threads, machine.blas != "none")
     hardware = Hardware.of(asdict(machine))
     predictor = Predictor(model, target.sizes, hardware) if model else None
@@ -57,7 +78,9 @@ def tune_program(
             "which `--model results/model/model.npz` then uses."
         )
 
-    with Checks.open(space, baselines.reference, options.threads, options.mode == "random") as checks:
+    with Checks.open(
+        space, baselines.reference, options.threads, options.mode == "random", phases, server
+    ) as checks:
         session, bench, races_s = checks.session, None, 0.0
         rivals.notes += checks.notes
         rivals.check_simplify(baselines, checks)
@@ -68,7 +91,9 @@ def tune_program(
             clock.say(", ".join(f"{name} takes {duration(t.seconds)}" for name, t in rivals.timed.items()))
             races_s = 2 * race_s + 8 * rivals.timed[rivals.baseline or "original"].seconds
         limit = options.max_candidates or math.inf
-        rounds = Rounds(clock, bench, limit, races_s, export_s=prepare_s / 2, verify_s=checks.seconds_left)
+        # The winner has versions for other sizes and for overlap, and is saved, loaded and validated.
+        export_s = 2.0 + 4 * baselines.generate_s
+        rounds = Rounds(clock, bench, limit, races_s + export_s + checks.seconds_left, phases)
         planner = Planner(rivals.start, target)
         memory = (
             Database.of(planner, machine) if options.cache and bench and options.mode != "random" else None
@@ -82,7 +107,7 @@ def tune_program(
         rounds.run(RandomSearch(space, options.seed) if options.mode == "random" else beam)
         clock.say("verifying the best candidates")
         outcome = Finish(checks, rivals, race_s).choose(rounds.best)
-        text = checks.saved(outcome.winner.text)
+        text = checks.saved(outcome.winner.text, outcome.loaded_kernel)
         zeros = session.zero_outputs
 
     if memory and (point := beam.point_of(outcome.winner.trial)):
@@ -91,10 +116,8 @@ def tune_program(
         rivals.notes.append("The search began with choices that won earlier ones; --no-cache prevents that.")
     if zeros:
         rivals.notes.append(f"All of {', '.join(zeros)} is zero on these inputs, so the check says little.")
-    result = _result(outcome, text, rivals, rounds, options, machine)
-    if output is not None:
-        result.save(output)
-    return result
+    rivals.notes += outcome.notes
+    return _result(outcome, text, rivals, rounds, options, machine)
 
 
 def _result(
@@ -102,6 +125,7 @@ def _result(
 ) -> TuneResult:
     program, winner = rivals.space.program, outcome.winner.trial
     before, after = rivals.original.predicted_s, winner.predicted_s
+    phases = {**rounds.phases.seconds, "other": rounds.clock.elapsed - sum(rounds.phases.seconds.values())}
     failed = sum(trial.status not in ("ok", "predicted") for trial in rounds.trials)
     caveats = {
         "There was no BLAS, so matrix products ran as plain loops, in auto_optimize's program too. "
@@ -140,4 +164,7 @@ def _result(
         candidates=[trial.record() for trial in rounds.trials],
         sdfg_json=text,
         captured=program.python.captured if program.python else {},
+        kernel=outcome.kernel_race,
+        kernel_files=outcome.kernel.files if outcome.kernel else {},
+        phases={name: round(seconds, 3) for name, seconds in phases.items()},
     )

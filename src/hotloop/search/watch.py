@@ -11,7 +11,7 @@ import numpy as np
 from hotloop.codegen.sdfg import emit
 from hotloop.measure.binary import Binary
 from hotloop.measure.session import Session
-from hotloop.measure.source import Source, generate_source
+from hotloop.measure.source import Source, generate_source, own_source
 from hotloop.programs.probes import SELECTIONS, truncated
 from hotloop.programs.program import Inputs
 from hotloop.schedule.action import IllegalError
@@ -23,18 +23,14 @@ from hotloop.support.results import Failure
 from hotloop.tree.affine import add
 from hotloop.tree.blocks import element_at, offset
 from hotloop.tree.bounds import is_below
-from hotloop.tree.expr import ONE, ZERO, Const, Expr, Load, Op, bare, cast, loads, mentioned, op, operands
-from hotloop.tree.nodes import Array, Assign, Body, Call, If, Loop, Node, Tree, While
+from hotloop.tree.expr import ZERO, Const, Expr, Load, Op, bare, cast, loads, mentioned, op, operands
+from hotloop.tree.nodes import Array, Assign, Body, Call, If, Loop, Node, Operand, Tree, While
+from hotloop.tree.routines import Abort
+from hotloop.tree.types import converted, number
 from hotloop.tree.walk import expressions, map_bodies, walk, written
 
-_TAKEN, _SINK, _CASTS = "hotloop_taken", "hotloop_sink", "hotloop_casts"
-_CHECK = """
-inline bool hotloop_below(double index, double size, int check) {
-    if (index >= 0 && index < size) return true;
-    fprintf(stderr, "check %d fails at %.0f of %.0f\\n", check, index, size);
-    std::_Exit(1);
-}
-"""
+_TAKEN, _CASTS = "hotloop_taken", "hotloop_casts"
+_INDEX, _SIZE = Load("hotloop_index"), Load("hotloop_size")
 
 
 @dataclass(frozen=True)
@@ -98,7 +94,7 @@ class Watch:
         if not isinstance(outputs, Failure):
             self._taken = np.array(outputs.get(_TAKEN, self._taken))
             return None
-        if not (found := re.search(r"check (\d+) fails at (\S+) of (\S+)", outputs.reason)):
+        if not (found := re.search(r"check (\d+) fails at (\S+) (\S+)", outputs.reason)):
             return outputs
         check, index, size = self._checks[int(found[1])], found[2], found[3]
         if check.array is None:
@@ -130,16 +126,19 @@ class Watch:
 
     @cached_property
     def _binary(self) -> Binary | Failure:
+        added = {
+            _TAKEN: Array("int8", (Const(len(self._taken)),), "argument"),
+            _INDEX.array: Array("float64", ()),
+            _SIZE.array: Array("float64", ()),
+            _CASTS: Array("bool", (), "argument"),
+        }
+        tree = replace(self.tree, body=self._body, arrays={**self.tree.arrays, **added})
+
         def source() -> Iterator[Source]:
-            added = {
-                _TAKEN: Array("int8", (Const(len(self._taken)),), "argument"),
-                _SINK: Array("bool", ()),
-                _CASTS: Array("bool", (), "argument"),
-            }
-            tree = replace(self.tree, body=self._body, arrays={**self.tree.arrays, **added}, prelude=_CHECK)
             yield generate_source(emit(tree, scheduled=False), consume=True, draft=True)
 
-        return build_all(run_tasks([source], BUILD_SECONDS)[0][:1], timeout=BUILD_SECONDS)[0]
+        made = own_source(tree) or run_tasks([source], BUILD_SECONDS)[0][0]
+        return build_all([made], timeout=BUILD_SECONDS)[0]
 
     def _watched(self, body: Body, around: Body) -> Body:
         result: list[Node] = []
@@ -158,33 +157,36 @@ class Watch:
 
     def _before(self, node: Node, around: Body) -> Body:
         """What watches the node's own expressions."""
-        tests: list[Expr] = []
+        tests: list[Node] = []
         marks: list[Node] = []
+        seen: set[object] = set()
         floats = dict(truncated(self.tree, node))
 
         def check(
             array: str | None, axis: int | None, index: Expr, size: Expr, guards: tuple[Expr, ...]
         ) -> None:
-            if array and is_below(self.tree, around, index, size):
+            if (index, size, guards) in seen or (array and is_below(self.tree, around, index, size)):
                 return
+            seen.add((index, size, guards))
             self._checks.append(_Check(array, axis, index, size, around))
-            test = op("hotloop_below", index, size, Const(len(self._checks) - 1))
-            tests.append(op("or", *(op("not", guard) for guard in guards), test) if guards else test)
+            sides = (_INDEX, index), (_SIZE, size)
+            values = tuple(Assign(own, converted(value, "float64", self.tree)) for own, value in sides)
+            shown = tuple(Operand(own.array + "_in", own, ()) for own, _ in sides)
+            abort = Call("Tasklet", shown, Abort(f"check {len(self._checks) - 1} fails at"))
+            inside = op("and", op(">=", _INDEX, Const(0.0)), op("<", _INDEX, _SIZE))
+            tests.extend(_guarded(guards, (*values, If(op("not", inside), (abort,)))))
 
         def mark(test: Expr, guards: tuple[Expr, ...]) -> None:
-            side = op("+", Const(2 * len(self._tests)), cast("int64", cast("bool", test)))
-            note: Node = Assign(Load(_TAKEN, (side,)), ONE)
-            for guard in reversed(guards):
-                note = If(guard, (note,))
+            side = op("+", Const(2 * len(self._tests)), cast("int64", test))
             self._tests.append(test)
-            marks.append(note)
+            marks.extend(_guarded(guards, (Assign(Load(_TAKEN, (side,)), number(1, "int8")),)))
 
         def visit(expr: Expr, guards: tuple[Expr, ...]) -> None:
             for n, part in enumerate(operands(expr)):
                 visit(part, guards + _guards(expr, n))
             if expr in floats:
                 limits = np.iinfo(floats[expr])
-                above = op("-", expr, Const(float(limits.min)))
+                above = op("-", converted(expr, "float64", self.tree), Const(float(limits.min)))
                 check(None, None, above, Const(float(limits.max) - limits.min), (*guards, Load(_CASTS)))
             if isinstance(expr, Load):
                 array = self.tree.arrays[expr.array]
@@ -207,9 +209,13 @@ class Watch:
             visit(expr, ())
         if self._branches and isinstance(node, If | While):
             mark(node.condition, ())
-        tests = list(dict.fromkeys(tests))
-        checked = (Assign(Load(_SINK), op("and", *tests) if len(tests) > 1 else tests[0]),) if tests else ()
-        return (*checked, *marks)
+        return (*tests, *marks)
+
+
+def _guarded(guards: tuple[Expr, ...], body: Body) -> Body:
+    for guard in reversed(guards):
+        body = (If(guard, body),)
+    return body
 
 
 def _guards(expr: Expr, position: int) -> tuple[Expr, ...]:

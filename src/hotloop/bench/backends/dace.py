@@ -19,9 +19,9 @@ class Dace(Backend):
 
     def compile(self) -> Compiled:
         """Where the folder has a tuned SDFG already, as in a row that is repeated, that one is built."""
-        from hotloop.measure.layout import layouts_of
         from hotloop.measure.mlir import built
         from hotloop.programs.sdfgfile import read_sdfg
+        from hotloop.runtime.layout import layouts_of
 
         build = self.job.build
         tuning_s = 0.0 if (build / "tuned.sdfg").exists() else self._tune()
@@ -94,8 +94,8 @@ class Dace(Backend):
         import numpy as np
 
         from hotloop.measure.binary import Kernel, Library
-        from hotloop.measure.layout import Layout, is_result, result_names
         from hotloop.measure.source import Argument
+        from hotloop.runtime.layout import Layout, is_result, result_names
 
         layouts = {name: Layout(**layout) for name, layout in self.record["layouts"].items()}
 

@@ -33,7 +33,7 @@ def tune_kernel(kernel: Kernel, folder: Path, timeout: float, **options: Any) ->
 
     if failure := isolated(work, timeout):
         _log.error("%s: %s: %s", kernel.name, failure.status, failure.reason)
-        for name in ("tuned.sdfg", "schedule.json", "result.json"):
+        for name in ("tuned.sdfg", "schedule.json", "result.json", "kernel.c", "kernel.h"):
             (folder / name).unlink(missing_ok=True)
         FAILURE.write(folder / "failure.json", asdict(failure))
     return timed_out(failure)

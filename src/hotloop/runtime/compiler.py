@@ -1,0 +1,58 @@
+"""The C compiler, and the flags with which hotloop's own C is built."""
+
+import functools
+import os
+import platform
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from hotloop.support.cache import key
+from hotloop.support.compiler import run_compiler, search_paths, version_of
+from hotloop.support.errors import MachineError
+
+FLAGS = ("-O3", "-march=native", "-fopenmp", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math")
+INSTALL = "Install gcc (Debian and Ubuntu: apt-get install g++), or name a compiler in CC."
+
+
+@dataclass(frozen=True)
+class Compiler:
+    path: str
+    key: str
+    """Differs wherever the same source could give another binary, the CPU's instruction set included."""
+
+    def command(self, source: Path, *flags: str) -> list[str]:
+        return [self.path, *FLAGS, "-fPIC", "-w", "-pipe", "-x", "c", str(source), "-x", "none", *flags]
+
+    def require_working(self, folder: Path) -> None:
+        """No source is to blame where an empty one fails too, as without a linker."""
+        command = self.command(Path(os.devnull), "-shared", "-o", str(folder / "empty.so"))
+        if failure := run_compiler(command, 600.0, folder)[0]:
+            raise MachineError(f"{self.path} cannot build an empty program ({failure.reason}). {INSTALL}")
+
+
+def compiler_name() -> str:
+    """CXX, which DaCe reads, also compiles C, and keeps all code in one OpenMP runtime."""
+    return os.environ.get("CC") or os.environ.get("CXX") or ("gcc" if shutil.which("gcc") else "cc")
+
+
+def find_compiler() -> Compiler:
+    wanted = compiler_name()
+    if not (path := shutil.which(wanted)) or not (version := version_of(path)):
+        raise MachineError(f"No working C compiler '{wanted}' was found. {INSTALL}")
+    return Compiler(path, key(path, version, FLAGS, search_paths(), _cpu()))
+
+
+@functools.cache
+def _cpu() -> str:
+    with suppress(OSError), open("/proc/cpuinfo", encoding="utf-8") as file:
+        wanted = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU part")
+        return "".join(line for line in iter(file.readline, "\n") if line.partition(":")[0].strip() in wanted)
+    return platform.processor()
+
+
+def vector_bytes() -> int:
+    """The width that GCC itself prefers on this CPU. On Intel's, that is less than AVX-512 offers."""
+    words = _cpu().split()
+    return 64 if "avx512f" in words and "AuthenticAMD" in words else 32 if "avx" in words else 16
