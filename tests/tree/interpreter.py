@@ -40,7 +40,7 @@ def assert_close(found, expected):
 class _Machine:
     def __init__(self, tree, arrays, values):
         self.tree, self.arrays, self.values = tree, arrays, values
-        self.own, self.touched, self.iteration = set(), {}, None
+        self.own, self.touched, self.iteration, self.shapes = set(), {}, None, {}
 
     def note(self, name, at, how):
         if self.iteration is not None and name not in self.own:
@@ -49,16 +49,22 @@ class _Machine:
                 assert first == self.iteration or how == other != "write", f"a race on {name}"
             earlier.setdefault(how, self.iteration)
 
+    def shape(self, name):
+        array = self.tree.arrays[name]
+        if (key := (name, *map(self.values.get, array.layout))) not in self.shapes:
+            self.shapes[key] = tuple(int(self.value(extent)) for extent in array.shape)
+        return self.shapes[key]
+
     def cell(self, load, how):
         array = self.tree.arrays[load.array]
-        shape, index = (tuple(map(self.value, parts)) for parts in (array.shape, load.index))
-        assert all(0 <= at < size for at, size in zip(index, shape, strict=True)), f"{load.array}{index}"
+        shape, at = self.shape(load.array), 0
+        for position, size in zip(map(self.value, load.index), shape, strict=True):
+            assert 0 <= position < size, f"{load.array} is indexed with {position}"
+            at = at * size + int(position)
         name = array.base or load.array
-        owner = self.tree.arrays[name]
-        extents = tuple(map(self.value, owner.shape))
+        owner, extents = self.tree.arrays[name], self.shape(name)
         if name not in self.arrays or self.arrays[name].shape != extents:
             self.arrays[name] = np.full(extents, np.nan if "float" in owner.dtype else -99, owner.dtype)
-        at = int(np.ravel_multi_index(index, shape)) if shape else 0
         if how:
             self.note(name, at, how)
         return self.arrays[name].reshape(-1), at
