@@ -13,6 +13,8 @@ from hotloop.measure.call import call
 from hotloop.measure.source import generate_source
 from hotloop.support.cache import Cache
 
+pytest.register_assert_rewrite("tests.schedule.checks")
+
 
 def pytest_addoption(parser):
     parser.addoption("--benchmark", action="store_true", help="Run the model set instead of the tests.")

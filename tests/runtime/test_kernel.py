@@ -12,6 +12,7 @@ import pytest
 
 import hotloop
 from hotloop.runtime.compiler import FLAGS
+from hotloop.search.outputs import foreign_kernel, write_all
 
 SOURCE = """\
 import dace
@@ -144,6 +145,7 @@ int main(void) {
     const char *error = tuned_smooth(x, y, 0.5f, 1, result, 4);
     tuned_smooth_release();
     printf("%g %g %d", y[1], result[2], !error);
+    puts(tuned_smooth(x, y, 0.5f, 1, x, 4));
 }
 """)
     own = [
@@ -159,16 +161,19 @@ int main(void) {
     subprocess.run(
         [compiler, "-I", folder, "main.c", "kernel.o", "-fopenmp", "-lm"], cwd=tmp_path, check=True
     )
-    assert subprocess.check_output([tmp_path / "a.out"], text=True) == "3 6 1"
+    assert (
+        subprocess.check_output([tmp_path / "a.out"], text=True) == "3 6 1a result overlaps another array\n"
+    )
 
 
-def test_a_kernel_of_the_users_own_is_left_alone(folder, tmp_path):
-    from hotloop.search.result import foreign_kernel, write_all
-
-    write_all(tmp_path, {}, {name: (folder / name).read_text() for name in ("kernel.c", "kernel.h")})
+def test_a_kernel_that_the_user_has_edited_is_left_alone(tmp_path):
+    kernel = {"kernel.c": "int é;\n", "kernel.h": "\n"}
+    write_all(tmp_path, {}, kernel)
     write_all(tmp_path, {}, {})
     assert not os.listdir(tmp_path)
-    (tmp_path / "kernel.c").write_text("int mine;")
-    write_all(tmp_path, {}, {"kernel.c": "", "kernel.h": ""})
-    assert os.listdir(tmp_path) == ["kernel.c"] and (tmp_path / "kernel.c").read_text() == "int mine;"
+    write_all(tmp_path, {}, kernel)
+    (tmp_path / "kernel.c").write_text(edited := "/* mine */\n" + (tmp_path / "kernel.c").read_text())
+    for later in (kernel, {}):
+        write_all(tmp_path, {}, later)
+        assert (tmp_path / "kernel.c").read_text() == edited and (tmp_path / "kernel.h").exists()
     assert "left alone" in foreign_kernel(tmp_path)[0]

@@ -1,6 +1,7 @@
 import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import dace
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import hotloop
+from hotloop.codegen.c import write_version
 from hotloop.importers.mlir.convert import mlir_to_sdfg
 from hotloop.programs.load import load_program
 from hotloop.schedule.schedule import Schedule
@@ -194,3 +196,16 @@ def test_files_without_an_interface_or_with_a_newer_one(tuned, tmp_path):
     assert b.tolist() == [1, 2, 2, 2, 2]
     with pytest.raises(hotloop.HotloopError, match="overlap"):
         function(b[:4], b[1:])
+
+
+def test_apply_checks_the_version_for_the_sizes_in_its_schedule(monkeypatch):
+    def wrong(tree, given, spare, sizes=None, **options):
+        return write_version(replace(tree, body=()) if sizes else tree, given, spare, sizes=sizes, **options)
+
+    @dace.program
+    def halve(x: dace.float64[N]):
+        x *= 0.5
+
+    monkeypatch.setattr("hotloop.codegen.c.kernel.write_version", wrong)
+    applied = replay(load_program(halve, {"N": 9}), Schedule.parse("specialize(N, 77)"), Path("s.json"), 1)
+    assert applied.outcome.kernel is None and "N=77" in applied.outcome.winner.kernel.reason

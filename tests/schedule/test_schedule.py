@@ -27,7 +27,7 @@ def test_says_what_it_changes():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("spin(i0)", "not an action. Use one of: auto_optimize, balance"),
+        ("spin(i0)", "not an action. Use one of: .*balance, "),
         ("tile(i0, 2, 32", "not an action"),
         ("tile(i0, 2)", r"Write it as tile\(loop, depth, size\)"),
         ("unroll(i0, two)", r"Write it as unroll\(loop, factor\)"),

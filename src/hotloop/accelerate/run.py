@@ -11,7 +11,7 @@ from typing import Any
 from hotloop.accelerate.options import Options
 from hotloop.bench.networks.load import BUNDLED, HUB, check_name, forget_network, load_network
 from hotloop.measure.machine import available_cpus, cpu_name
-from hotloop.search.result import check_writable
+from hotloop.search.outputs import check_writable
 from hotloop.support.errors import HotloopError
 from hotloop.support.files import write_json, write_text, writing
 from hotloop.support.formats import Format

@@ -8,7 +8,8 @@ import typer
 from hotloop.cli.arguments import Inputs, ProgramName, Symbols, Threads, parse_symbols
 from hotloop.measure.machine import available_cpus
 from hotloop.search.options import Options
-from hotloop.search.result import check_writable, foreign_kernel, timing, write_all
+from hotloop.search.outputs import check_writable, foreign_kernel, write_all, written_files
+from hotloop.search.result import timing
 
 
 def apply(
@@ -33,7 +34,8 @@ def apply(
     steps = Schedule.read(schedule)
     text, outcome, notes = replay(load_program(program, values, inputs), steps, schedule, options.threads)
     write_all(output, {"tuned.sdfg": text}, outcome.kernel.files if outcome.kernel else {})
-    print(f"Applied {len(steps.steps)} steps, verified the result and wrote {output / 'tuned.sdfg'}.")
+    files = written_files(output, "tuned.sdfg")
+    print(f"Applied {len(steps.steps)} steps, verified the result and wrote {files}.")
     print(f"It {timing(outcome.median_s or 0.0, outcome.gains, outcome.kernel_race)}")
     for note in notes + foreign_kernel(output):
         print(f"Note: {note}")

@@ -8,6 +8,7 @@ import typer
 from hotloop import api
 from hotloop.cli.arguments import Inputs, ProgramName, Symbols, Threads, parse_symbols
 from hotloop.search.options import MODES, Options
+from hotloop.search.outputs import written_files
 
 
 def tune(
@@ -50,6 +51,5 @@ def tune(
         seed=seed,
         cache=cache,
     )
-    print(
-        f"{result}\nWrote {output / 'tuned.sdfg'}, schedule.json and result.json in {result.seconds:.0f} s."
-    )
+    files = written_files(output, "tuned.sdfg", "schedule.json", "result.json")
+    print(f"{result}\nWrote {files} in {result.seconds:.0f} s.")

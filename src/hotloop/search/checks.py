@@ -40,6 +40,8 @@ _ORDINARY = Probe("ordinary inputs", {})
 class _Point:
     symbols: Mapping[str, int]
     probe: Probe
+    seconds: float = 0.0
+    """For the reference, where its time at the given sizes says nothing."""
 
 
 class Checks:
@@ -96,6 +98,13 @@ class Checks:
     def saved(self, text: str, kernel: BuiltKernel | None = None) -> str:
         """The contents of `tuned.sdfg`: the SDFG, and what a call has to check."""
         return with_interface(text, self._watch.tree, self._program.sdfg, self._program.python, kernel)
+
+    def include(self, sizes: Mapping[str, int]) -> bool:
+        """Adds these to the other sizes. False if there are no valid inputs for them."""
+        point = _Point({**self._program.symbols, **sizes}, _ORDINARY, self.session.limits.reference_timeout_s)
+        if is_valid := self._is_free and bool(self._case(point)):
+            self._others.append(point)
+        return is_valid
 
     def on_ordinary_inputs(self, binary: Binary) -> Failure | None:
         return self.session.verify(binary, seeds=(0, 1))
@@ -179,7 +188,7 @@ class Checks:
         is_given = point.symbols == self._program.symbols
         source = self.session.inputs if is_given else self._invented(tuple(point.symbols.items()))
         variants = self._variants(point.probe, source) if source else ()
-        cases = map(partial(self._reference, point.symbols), variants)
+        cases = map(partial(self._reference, point), variants)
         case = next(filter(None, cases), None)
         (self._cases if case is None or case.nbytes <= KEPT_BYTES // 4 else self._large)[point] = case
         return case
@@ -192,9 +201,9 @@ class Checks:
         if delicate and delicate != set(probe.draws):
             yield lambda: probe(source(1), delicate)
 
-    def _reference(self, symbols: Mapping[str, int], make: Callable[[], Inputs]) -> Case | None:
-        inputs = make()
-        seconds = 0.25 + 10 * self.session.reference_s
+    def _reference(self, point: _Point, make: Callable[[], Inputs]) -> Case | None:
+        inputs, symbols = make(), point.symbols
+        seconds = point.seconds or 0.25 + 10 * self.session.reference_s
         fault = self._watch.fault(inputs, symbols, seconds)
         # Without inputs of the user's, nothing says that the program is not meant for these values.
         is_made_up = isinstance(self._program.inputs, InventedInputs) and symbols == self._program.symbols

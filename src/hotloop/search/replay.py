@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from hotloop.programs.program import Program
 from hotloop.schedule.action import IllegalError
+from hotloop.schedule.actions.specialize import Specialize
 from hotloop.schedule.openings import AutoOptimize
 from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Space
@@ -45,6 +46,17 @@ def replay(program: Program, schedule: Schedule, origin: Path, threads: int) -> 
     baselines = prepare(space, auto_seconds=_AUTO_OPTIMIZE_S)
     rivals = BaselineTrials(space, baselines.start, list(baselines.notes))
     with Checks.open(space, baselines.reference, threads, schedule.has_unproven_steps) as checks:
+        sizes = dict(trial.candidate.tree.specialized)
+        if any(program.symbols.get(name, value) != value for name, value in sizes.items()):
+            at = ", ".join(f"{name}={value}" for name, value in sizes.items())
+            if checks.include(sizes):
+                rivals.notes.append(
+                    f"The schedule is specialised for {at}, so its general version was timed."
+                )
+            else:
+                rivals.notes.append(f"There are no inputs to check the version for {at}, so it was left out.")
+                general = tuple(each for each in schedule.actions if not isinstance(each, Specialize))
+                trial = Trial(space.replay(Schedule(schedule.openings, general)))
         failure: Finalist | Outcome | Failure = verified(checks, trial)
         if isinstance(failure, Finalist):
             rivals.measure(baselines, Bench(checks.session, Budget(0)))

@@ -1,25 +1,21 @@
 """What a search returns, in Python, in words and in files."""
 
 import json
-import os
+import warnings
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hotloop.runtime import MARK
 from hotloop.search.budget import duration
-from hotloop.support.errors import HotloopError
-from hotloop.support.files import atomic
+from hotloop.search.outputs import foreign_kernel, write_all
 from hotloop.support.formats import Format
 
 if TYPE_CHECKING:
     from dace import SDFG
 
 FORMAT = Format("a result of `hotloop tune`", "Tune the program again.")
-_KERNEL_FILES = ("kernel.c", "kernel.h")
 _CALLED = {"original": "the original", "auto_optimize": "auto_optimize"}
 
 
@@ -137,6 +133,8 @@ class TuneResult:
             "schedule.json": Schedule.parse(self.schedule).to_json(self.program),
             "result.json": json.dumps(record, indent=1, default=str) + "\n",
         }
+        for note in set(foreign_kernel(Path(folder))).difference(self.notes):
+            warnings.warn(note, stacklevel=2)
         write_all(Path(folder), files, self.kernel_files)
 
 
@@ -153,37 +151,3 @@ def timing(seconds: float, gains: Mapping[str, Gain], kernel: KernelRace | None)
         f"takes {duration(seconds)}{': ' * bool(gains)}{' and '.join(map(against, gains, gains.values()))}."
     )
     return f"{text} As kernel.c it takes {duration(kernel.median_s)}." if kernel else text
-
-
-def foreign_kernel(folder: Path) -> list[str]:
-    """A note if a file of the user's own has the name of a kernel file."""
-    for path in (folder / name for name in _KERNEL_FILES):
-        if os.path.lexists(path) and not (path.is_file() and MARK.encode() in path.read_bytes()):
-            return [f"{path} is not from hotloop, so it was left alone and no kernel was written."]
-    return []
-
-
-def write_all(folder: Path, files: dict[str, str], kernel: Mapping[str, str]) -> None:
-    """The kernel of an earlier result goes, also if this one has none."""
-    try:
-        replaced = () if foreign_kernel(folder) else _KERNEL_FILES
-        files = {name: kernel[name] for name in replaced if name in kernel} | files
-        with ExitStack() as stack:
-            for name, text in reversed(files.items()):
-                stack.enter_context(atomic(folder / name)).write_text(text, encoding="utf-8")
-        for name in set(replaced).difference(kernel):
-            (folder / name).unlink(missing_ok=True)
-    except OSError as error:
-        raise HotloopError(f"{folder}: {error.strerror}. Name a folder that you can write to.") from None
-
-
-def check_writable(folder: Path) -> None:
-    """Finds out before the search what would otherwise be found out after it. Creates nothing."""
-    existing = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
-    if not existing.is_dir():
-        raise HotloopError(f"{existing}: not a folder. Name a folder for the results.")
-    if not os.access(existing, os.W_OK | os.X_OK):
-        raise HotloopError(f"{existing}: no permission to write. Name a folder that you can write to.")
-    for name in ("tuned.sdfg", "schedule.json", "result.json"):
-        if os.path.isdir(folder / name):
-            raise HotloopError(f"{folder / name}: a folder is in the way. Move it, or name another folder.")

@@ -24,8 +24,9 @@ from hotloop.search.database import Database
 from hotloop.search.evaluators import Bench, Predictor
 from hotloop.search.finish import Finish, Outcome
 from hotloop.search.options import Options
+from hotloop.search.outputs import check_writable, foreign_kernel
 from hotloop.search.random_search import RandomSearch
-from hotloop.search.result import TuneResult, check_writable, foreign_kernel
+from hotloop.search.result import TuneResult
 from hotloop.search.rounds import Rounds
 
 

@@ -10,7 +10,6 @@ from hotloop.codegen.c.blas import uses_blas
 from hotloop.codegen.c.expressions import Expressions
 from hotloop.codegen.c.functions import Function, comment
 from hotloop.codegen.c.names import TYPES, Names, identifier
-from hotloop.runtime import MARK
 from hotloop.runtime.compiler import FLAGS
 from hotloop.runtime.interface import KernelCode
 from hotloop.runtime.layout import is_result
@@ -70,9 +69,12 @@ def write_kernel(tree: Tree, original: Tree | None, steps: Sequence[str] = ()) -
         return f"return {name}({', '.join(names[each] for each in parameters(own))});"
 
     lines = []
-    if original and (tests := _overlap_tests(outer, code, changed)):
-        code.helpers["hl_overlap"] = _OVERLAP
-        lines.append("if (" + "\n        || ".join(tests) + ")")
+    if tests := _overlap_tests(outer, code, list(filter(is_result, given)), given):
+        lines += [_if_any(tests), '    return "a result overlaps another array";']
+    arguments = [name for name in given if not is_result(name)]
+    at_risk = _overlap_tests(outer, code, changed, arguments)
+    if original and at_risk:
+        lines.append(_if_any(at_risk))
         lines.append(
             "    "
             + call(
@@ -110,7 +112,7 @@ def write_kernel(tree: Tree, original: Tree | None, steps: Sequence[str] = ()) -
         f"{signature} {{\n    " + "\n    ".join(lines) + "\n}\n",
         f"void {function}_release(void) {{\n{release * bool(spares)}}}\n",
     ]
-    header = _header(outer, given, changed, function, signature, bool(original))
+    header = _header(outer, given, changed, function, signature, bool(original) or not at_risk)
     return KernelCode("\n".join(source), header, _entry(outer, given, function), libraries)
 
 
@@ -133,12 +135,19 @@ def _declarations(tree: Tree, given: Sequence[str], changed: Collection[str]) ->
     return ", ".join(map(one, given)) or "void"
 
 
-def _overlap_tests(tree: Tree, code: Expressions, changed: Collection[str]) -> list[str]:
+def _if_any(tests: Sequence[str]) -> str:
+    return "if (" + "\n        || ".join(tests) + ")"
+
+
+def _overlap_tests(
+    tree: Tree, code: Expressions, changed: Collection[str], names: Sequence[str]
+) -> list[str]:
     def extent(name: str) -> str:
+        code.helpers["hl_overlap"] = _OVERLAP
         own = code.names[name]
         return f"{own}, sizeof *{own} * ({code.index(span(tree.arrays[name])).text})"
 
-    arrays = [name for name in tree.arrays if _is_array(tree, name) and not is_result(name)]
+    arrays = [name for name in names if _is_array(tree, name)]
     pairs = (pair for pair in combinations(sorted(arrays), 2) if any(name in changed for name in pair))
     return [f"hl_overlap({extent(a)}, {extent(b)})" for a, b in pairs]
 
@@ -161,7 +170,7 @@ def _block(paragraphs: Sequence[str]) -> str:
 
 def _introduction(tree: Tree, steps: Sequence[str], libraries: Sequence[str]) -> str:
     paragraphs = [
-        f"{MARK} It runs `{tree.name}`, and kernel.h describes the function. Build it with gcc or clang:",
+        f"`{tree.name}`, as hotloop tuned it. kernel.h describes the function. Build it with gcc or clang:",
         f"    gcc {' '.join(FLAGS)} -c kernel.c",
         f"and link with -fopenmp {' '.join(f'-l{name}' for name in libraries)}. "
         "Options such as -ffast-math change its results.",
@@ -198,9 +207,10 @@ def _header(
             f"    {names[name]}{''.join(f'[{size_text(size)}]' for size in array.shape)}{steps}: {use}"
         )
     paragraphs = [
-        f"{MARK} It declares `{tree.name}`. Arrays are in row-major order, and none may be empty:",
+        f"`{tree.name}`, as hotloop tuned it. Arrays are in row-major order, and none may be empty:",
         *lines,
-        f"Arguments {'may' if may_overlap else 'must not'} overlap. Sizes and indices are not checked. "
+        f"Arguments {'may' if may_overlap else 'must not'} overlap, and a result must overlap nothing. "
+        "Sizes and indices are not checked. "
         "Several threads may call it at once. It returns a null pointer, or the cause of a failure.",
     ]
     guard = f"{function.upper()}_H"
