@@ -7,7 +7,7 @@ import os
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import fields, replace
-from functools import cache
+from functools import cache, reduce
 from itertools import count
 from random import Random
 
@@ -18,11 +18,14 @@ from hotloop.measure.build import build
 from hotloop.measure.c_source import c_source
 from hotloop.measure.call import call
 from hotloop.schedule.action import IllegalError
+from hotloop.schedule.actions.library import Library
 from hotloop.schedule.sampling import proposals
 from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Candidate
+from hotloop.tree.nodes import Call
 from hotloop.tree.text import show_tree
 from hotloop.tree.verify import verify
+from hotloop.tree.walk import walk
 from tests.tree.interpreter import SIZES, assert_close, inputs_for, interpret
 from tests.tree.notation import tree_of
 
@@ -42,7 +45,7 @@ for p in 0:N + 2
 
 def random_tree(rng):
     """Every loop variable stays within 1 to N, so that each index is in bounds."""
-    numbers, dtype = count(), rng.choice(("float64", "float64", "float32", "int64", "int32"))
+    numbers, dtype = count(), rng.choice(("float64", "float64", "float32", "int64", "int32", "int16"))
     declarations = {
         name: f"{'temporary ' * (name in 'tus')}{dtype}{('', '[N + 2]', '[N + 2, N + 2]')[rank]}"
         for name, rank in RANKS.items()
@@ -125,6 +128,11 @@ def walk_from(seed):
     return tree, candidate
 
 
+def without_calls(tree):
+    calls = [node.label for node, _ in walk(tree.body) if isinstance(node, Call)]
+    return reduce(lambda changed, label: Library(label, "loops").apply(changed), calls, tree)
+
+
 def test_the_walks_take_every_action_that_has_a_factor():
     taken = {action.name for seed in range(WALKS) for action in walk_from(seed)[1].schedule.actions}
     assert taken >= {"tile", "register_tile", "lanes", "unroll_and_jam", "split_reduction", "wavefront"}
@@ -136,7 +144,7 @@ def test_results_stay_the_same_in_the_interpreter_and_in_c(first):
     for (tree, candidate), binary in zip(walks, build([c_source(c.tree) for _, c in walks]), strict=True):
         print(show_tree(tree), candidate.schedule, show_tree(candidate.tree), sep="\n\n")
         for size in SIZES:
-            assert_close(meaning := interpret(candidate.tree, size), interpret(tree, size))
+            assert_close(meaning := interpret(without_calls(candidate.tree), size), interpret(tree, size))
             assert_close(call(binary, inputs_for(tree, size), {"N": size}), meaning)
 
 

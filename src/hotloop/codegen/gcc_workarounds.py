@@ -1,6 +1,9 @@
 """The loops that GCC is known to vectorise wrongly. Both code generators build around them."""
 
+from collections import Counter
+
 from hotloop.tree.affine import coefficient, constant, sub
+from hotloop.tree.expr import is_cast, loads, mentioned
 from hotloop.tree.nodes import Assign, Body, If, Loop
 from hotloop.tree.walk import accesses, loops, walk
 
@@ -45,9 +48,33 @@ def _overlaps(loop: Loop) -> bool:
     return False
 
 
+def sums_wrongly(body: Body) -> bool:
+    """Whether a loop has several signed totals that it updates in another type, as C does for int8 and int16.
+
+    GCC 12.2 loses terms when it puts such totals into one vector.
+    """
+    totals: Counter[int] = Counter()
+    for node, around in walk(body):
+        if not (isinstance(node, Assign) and is_cast(node.value) and node.value.op.startswith("int")):
+            continue
+        if node.target not in loads(node.value):
+            continue
+        copies, moving = 1, set().union(*map(mentioned, node.target.index))
+        for loop in (outer for outer in reversed(around) if isinstance(outer, Loop)):
+            if loop.var not in moving:
+                totals[id(loop)] += copies
+            length = constant(sub(loop.stop, loop.start))
+            if length is None or length / loop.step > _UNROLLED_TRIPS:
+                break
+            copies += loop.var in moving
+    return any(count > 1 for count in totals.values())
+
+
 def avoided(body: Body) -> list[str]:
     """GCC's passes that must not run on this code."""
-    return ["tree-loop-if-convert"] * masks_wrongly(body) + ["tree-loop-vectorize"] * reorders_wrongly(body)
+    return ["tree-loop-if-convert"] * masks_wrongly(body) + ["tree-loop-vectorize"] * (
+        reorders_wrongly(body) or sums_wrongly(body)
+    )
 
 
 def pragmas(body: Body) -> str:

@@ -4,18 +4,29 @@ Arithmetic on sizes alone, which cannot overflow in a program that works, stays 
 affine whatever type their symbols have.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
-from hotloop.tree.affine import SYMBOLIC, simplify
+from hotloop.tree.affine import SYMBOLIC, simplify, terms
 from hotloop.tree.dtypes import DTYPES, complex_of, component, itemsize, kind
-from hotloop.tree.expr import Const, Expr, Load, Name, Op, UnsupportedError, loads, op, subexpressions
+from hotloop.tree.expr import (
+    Const,
+    Expr,
+    Load,
+    Name,
+    Op,
+    UnsupportedError,
+    loads,
+    mentioned,
+    op,
+    subexpressions,
+)
 from hotloop.tree.nodes import Assign, Body, Call, Let, Loop, Node, Tree
 from hotloop.tree.operators import COMPARISONS, FUNCTIONS, MIXED, OPERATORS
 from hotloop.tree.types import Declarations, converted, dtype_of, number, read_as, truth
-from hotloop.tree.walk import transform
+from hotloop.tree.walk import accesses, transform, walk
 
 _LINEAR = frozenset(("+", "-", "*", "neg", "min", "max"))
 _ON_SIZES = SYMBOLIC | {"//"}
@@ -43,6 +54,28 @@ def _usual(a: str, b: str) -> str:
     return max(a, b, "int32", key=lambda dtype: (itemsize(dtype), kind(dtype) == "u"))
 
 
+def _data_symbols(tree: Tree) -> set[str]:
+    """The symbols that hold values from arrays, and so may overflow. A term of an index cannot."""
+    nodes = [node for node, _ in walk(tree.body)]
+    lets = [node for node in nodes if isinstance(node, Let)]
+    data = {let.name for let in lets if loads(let.value)}
+    if not data:
+        return data
+    places = [index for node in nodes for load, _ in accesses(node) for index in load.index]
+    places += [bound for node in nodes if isinstance(node, Loop) for bound in (node.start, node.stop)]
+    places += [size for array in tree.arrays.values() for size in array.shape]
+    places += [
+        size for node in nodes if isinstance(node, Call) for each in node.operands for size in each.shape
+    ]
+    bounded: set[str] = set()
+    while found := {atom.id for each in places for atom in terms(each) if isinstance(atom, Name)} - bounded:
+        bounded |= found
+        places = [let.value for let in lets if let.name in found]
+    while found := {let.name for let in lets if mentioned(let.value) & data} - data:
+        data |= found
+    return data - bounded
+
+
 def promoted(name: str, args: Sequence[Expr], tables: Declarations) -> Expr:
     """An operation on typed operands that may differ in their types."""
     return Promotion(tables).apply(name, [Typed(arg, dtype_of(arg, tables)) for arg in args]).expr
@@ -51,10 +84,13 @@ def promoted(name: str, args: Sequence[Expr], tables: Declarations) -> Expr:
 class Promotion:
     """Raises UnsupportedError for an operator that is not in the table, or does not take these types."""
 
-    def __init__(self, tables: Declarations) -> None:
-        self.tables = tables
+    def __init__(self, tables: Declarations, narrow: Collection[str] = ()) -> None:
+        """The loop variables in `narrow` have 32 bits in the source."""
+        self.tables, self._narrow = tables, narrow
+        self._data: set[str] = set()
 
     def tree(self, tree: Tree) -> Tree:
+        self._data = _data_symbols(tree)
         arrays = {
             name: replace(a, shape=self.indices(a.shape), strides=a.strides and self.indices(a.strides))
             for name, a in tree.arrays.items()
@@ -102,7 +138,9 @@ class Promotion:
         return all(
             part.op in _ON_SIZES
             if isinstance(part, Op)
-            else not isinstance(part, Load) and kind(self.value(part).ctype) == "i"
+            else not isinstance(part, Load)
+            and not mentioned(part) & self._data
+            and kind(self.value(part).ctype) == "i"
             for part in subexpressions(expr)
         )
 
@@ -119,9 +157,10 @@ class Promotion:
         if isinstance(expr, Const) and type(expr.value) is int and abs(expr.value) < 2**63:
             return expr
         if isinstance(expr, Op) and expr.op in _ON_SIZES:
-            if found := loads(expr):
+            found, has_data = loads(expr), not self._data.isdisjoint(mentioned(expr))
+            if found or has_data:
                 # A hash of data may rely on wrapping around.
-                is_plain = expr.op in _LINEAR or not any(load.index for load in found)
+                is_plain = expr.op in _LINEAR or not (has_data or any(load.index for load in found))
                 is_plain = is_plain and kind(self.value(expr).ctype) == "i"
             else:
                 is_plain = all(kind(self.size_type(arg)) in "iu" for arg in expr.args)
@@ -140,8 +179,9 @@ class Promotion:
             case Const():
                 return self.constant(expr)
             case Name(name):
-                ctype = self.tables.symbols.get(name, "int64")
-                return Typed(op(ctype, expr) if ctype == "uint64" else expr, ctype)
+                ctype = self.tables.symbols.get(name, "int32" if name in self._narrow else "int64")
+                is_cast = ctype == "uint64" or (name in self._data and ctype != read_as(ctype))
+                return Typed(op(ctype, expr) if is_cast else expr, ctype)
             case Load(array):
                 return Typed(self.element(expr), self.tables.arrays[array].dtype)
         return self.apply(expr.op, [self.value(arg) for arg in expr.args])

@@ -1,4 +1,7 @@
-from tests.schedule.checks import assert_becomes, assert_refused
+import pytest
+
+from tests.schedule.checks import applied, assert_becomes, assert_refused, assert_same_when_built
+from tests.tree.notation import tree_of
 
 
 def test_a_sum_and_a_maximum():
@@ -86,3 +89,10 @@ def test_refuses_an_outer_loop():
             s = s + a[i, j]
         """,
     )
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16", "int32", "int64"])
+def test_gcc_loses_no_term_of_signed_sums(dtype, build_sdfgs):
+    text = "for i in 0:N\n  for j in 0:N\n    for l in 0:N\n      a[i, j] = a[i, j] + c[i] * b[j, l]"
+    tree = tree_of(text, a=f"{dtype}[N, N]", b=f"{dtype}[N, N]", c=f"{dtype}[N]")
+    assert_same_when_built(build_sdfgs, tree, applied("lanes(l, 2)", tree), sizes=(5, 18))

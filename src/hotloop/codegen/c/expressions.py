@@ -9,9 +9,10 @@ from hotloop.codegen.c.helpers import Helpers
 from hotloop.codegen.c.names import TYPES, Names
 from hotloop.tree.blocks import offset
 from hotloop.tree.dtypes import component, kind
-from hotloop.tree.expr import ZERO, Const, Expr, Load, Name, Op, is_cast, subexpressions
+from hotloop.tree.expr import ZERO, Const, Expr, Load, Name, Op, is_cast, loads, subexpressions
 from hotloop.tree.nodes import Tree
 from hotloop.tree.operators import FUNCTIONS
+from hotloop.tree.reductions import accumulations
 from hotloop.tree.types import dtype_of, lanes_of, value_of
 from hotloop.tree.walk import storage, written
 
@@ -80,6 +81,15 @@ class Expressions:
         self.known: dict[Expr, str] = {}
         """What a local variable holds."""
         self._changing = written(tree.body)
+        # GCC 12.2 loses terms of signed totals that it vectorises through casts to unsigned. Nothing in their
+        # loop looks at them, so an overflow just wraps around.
+        self._totals = {
+            part
+            for node in accumulations(tree)
+            if kind(tree.arrays[node.target.array].dtype) == "i" and loads(node.value) != [node.target]
+            for part in subexpressions(node.value)
+            if node.target in loads(part)
+        }
 
     def text(self, expr: Expr) -> str:
         return self.value(expr).text
@@ -180,6 +190,7 @@ class Expressions:
             kind(dtype) in "iu"
             and operator in _WRAPPING
             and dtype not in ("uint32", "uint64")
+            and expr not in self._totals
             and self._wraps(expr)
         ):
             wide = [_cast(library.unsigned(dtype), arg) for arg in args]

@@ -32,7 +32,7 @@ def lift(sdfg: SDFG) -> Tree:
             )
             tree = Tree(sdfg.name, tables.arrays, tables.symbols, body, tuple(sdfg.arg_names))
             tree = replace(tree, free=tuple(sorted(sdfg.free_symbols)), loop_names=tables.loop_names)
-            return with_state(_with_code(Dialect(tree).tree(tree), sdfg))
+            return with_state(_with_code(Dialect(tree, tables.narrow).tree(tree), sdfg))
         except EscapingVariableError as error:
             escaping.add(error.name)
         except UnsupportedError:

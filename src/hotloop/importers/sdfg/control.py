@@ -136,6 +136,7 @@ def _counted_loop(scope: Scope, region: blocks.LoopRegion, jumps: _Jumps) -> Bod
     ):
         return None
     variable = Name(scope.tables.loop_variable(name))
+    scope.note_type(variable.id, scope.sdfg.symbols.get(name) or region.new_symbols(scope.types()).get(name))
     inner = scope.binding(name, variable)
     step, test = (
         constant(sub(inner.code(update[0][1]), variable)),

@@ -17,7 +17,7 @@ from hotloop.importers.sdfg.state import outlives_call
 from hotloop.importers.sdfg.tasklets import lift_tasklet, store
 from hotloop.tree.affine import add, constant, mul
 from hotloop.tree.blocks import element_at, nest
-from hotloop.tree.expr import ONE, ZERO, Expr, Name, UnsupportedError, op
+from hotloop.tree.expr import ONE, ZERO, Expr, Name, UnsupportedError, mentioned, op
 from hotloop.tree.nodes import Body, Call, Line, Loop, Node, Operand
 from hotloop.tree.routines import Abort, Outside
 from hotloop.tree.walk import with_line
@@ -68,13 +68,14 @@ class StateLifter:
         for edge in self.state.in_edges(entry):
             if edge.dst_conn and not edge.dst_conn.startswith("IN_"):
                 scope = scope.binding(edge.dst_conn, edge_block(scope, self.state, edge, written=False).first)
-        headers = []
+        headers, types = [], entry.new_symbols(scope.sdfg, self.state, scope.types())
         for parameter, (begin, end, step) in zip(entry.map.params, entry.map.range.ndrange(), strict=True):
             loop, value = _header(
                 scope.tables.loop_variable(parameter), *map(scope.index, (begin, end, step))
             )
             if scope.parallel is None and entry.map.schedule in _THREADED:
                 loop, scope = replace(loop, parallel=True), replace(scope, parallel=loop.var)
+            scope.note_type(loop.var, types.get(parameter))
             scope = scope.binding(parameter, value)
             headers.append(loop)
         body = self._nodes(scope, order, entry)
@@ -147,6 +148,9 @@ class StateLifter:
 
     def _nested(self, scope: Scope, node: nodes.NestedSDFG) -> Body:
         values = {name: scope.index(value) for name, value in node.symbol_mapping.items()}
+        for name, value in values.items():
+            if node.sdfg.symbols.get(name) == dtypes.int64:
+                scope.tables.narrow -= mentioned(value)
         inner = Scope(node.sdfg, scope.tables, values, parallel=scope.parallel, home=scope.parallel)
         codes = (
             *node.sdfg.global_code.values(),

@@ -54,6 +54,8 @@ class Tables:
     structs: dict[str, dict[str, str]] = field(default_factory=dict)
     """The dtype of each field, by the name that stands for a struct's dtype."""
     loop_names: dict[str, str] = field(default_factory=dict)
+    narrow: set[str] = field(default_factory=set)
+    """The loop variables that DaCe declares with 32 bits."""
 
     def fresh(self, stem: str) -> str:
         name = fresh_name(stem, self.taken)
@@ -153,6 +155,18 @@ class Scope:
 
     def binding(self, variable: str, value: Expr) -> "Scope":
         return replace(self, values={**self.values, variable: value})
+
+    def types(self) -> dict[str, Any]:
+        """DaCe's for the names that are known here."""
+        narrow = {Name(name) for name in self.tables.narrow}
+        bound = {
+            name: dtypes.int32 if value in narrow else dtypes.int64 for name, value in self.values.items()
+        }
+        return bound | dict(self.sdfg.symbols)
+
+    def note_type(self, variable: str, dtype: Any) -> None:
+        if dtype is not None and dtype.bytes <= 4:
+            self.tables.narrow.add(variable)
 
     def describe(self, descriptor: data.Data) -> Array:
         if type(descriptor) not in (data.Scalar, data.Array, data.ArrayView):
