@@ -58,7 +58,7 @@ def test_the_manual_prints_the_stored_figures(name):
     checked = 0
     for row in re.findall(r"^\| (.*) \|$(?!\n\|--)", section.replace("*", ""), re.MULTILINE):
         label, _, cells = row.partition(" | ")
-        label = label.strip("` †")
+        label = label.strip("` ")
         own = [line for line in lines if f",{label}," in line.replace('"', "")]
         stored = [float(each) for each in re.findall(r"-?\d+\.?\d*(?:e-?\d+)?", " ".join(own))]
         text = re.sub(r"`.*?`|\d+ (CPU|minutes)|mlc-chakra \S+|\d+, counted.*", "", cells)
