@@ -5,7 +5,7 @@ ARGS ?=
 # DaCe looks for cmake and ninja on PATH.
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: run test lint setup
+.PHONY: run test release-check lint setup
 
 run: setup
 	.venv/bin/hotloop run $(ARGS)
@@ -13,6 +13,9 @@ run: setup
 # Idle OpenMP threads would spin on the core that the other process needs.
 test: setup
 	OMP_WAIT_POLICY=passive .venv/bin/pytest -n 2 --dist loadfile -m "not slow" $(ARGS)
+
+release-check: setup
+	OMP_WAIT_POLICY=passive .venv/bin/pytest -n 2 --dist loadfile --release $(ARGS)
 
 lint: setup
 	.venv/bin/ruff check .

@@ -18,12 +18,16 @@ pytest.register_assert_rewrite("tests.schedule.checks")
 
 def pytest_addoption(parser):
     parser.addoption("--benchmark", action="store_true", help="Run the model set instead of the tests.")
+    parser.addoption("--release", action="store_true", help="Add the sweeps that repeat covered cases.")
     parser.addoption("--benchmark-dir", default="results/benchmark", help="For its table and records.")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "model_set: runs only with --benchmark")
     config.addinivalue_line("markers", "slow: left out of `make test`, unless ARGS is '-m slow'")
+    config.addinivalue_line(
+        "markers", "release: repeats a covered case, so only `make release-check` runs it"
+    )
     if config.getoption("benchmark") and config.getoption("numprocesses", None):
         raise pytest.UsageError("--benchmark needs the machine to itself. Leave out -n.")
 
@@ -31,6 +35,9 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     items[:] = [
         item for item in items if bool(item.get_closest_marker("model_set")) == config.getoption("benchmark")
+    ]
+    items[:] = [
+        item for item in items if config.getoption("release") or not item.get_closest_marker("release")
     ]
 
 

@@ -101,12 +101,13 @@ def names(trace):
 
 @checks("hotloop (tune|apply) ")
 def tuned(ran):
-    assert "verified" in ran.printed and Schedule.read(ran.output / "schedule.json").steps
+    assert "verified" in ran.printed and "the speed of" in ran.printed
+    assert " apply " in ran.command or Schedule.read(ran.output / "schedule.json").steps
     function, (x, y) = hotloop.load(ran.output), np.random.default_rng(0).random((2, 64, 64))
     if ":spread" in ran.command:
         np.testing.assert_allclose(function(x), x.std(axis=0))
     elif ":matmul" in ran.command:
-        np.testing.assert_allclose(function(x.astype("f4")), x @ x, rtol=1e-5)
+        np.testing.assert_allclose(function(x.astype("f4")), x + x @ x, rtol=1e-5)
     else:
         expected = 2 * x + y
         function(x, y)

@@ -154,7 +154,7 @@ def test_daces_passes_are_accepted_once_every_branch_is_taken():
         y[:] = np.where(x > 1234.5, 0.0, np.maximum(x, -99.0))
 
     program = load_program(clipped, {"N": 30})
-    assert "SDFG" in replay(program, Schedule.parse("simplify; dace(MapExpansion)"), Path("s.json"), 1)
+    assert "SDFG" in replay(program, Schedule.parse("simplify; dace(MapExpansion)"), Path("s.json"), 1).text
     with pytest.raises(HotloopError, match="never returned"):
         replay(program, Schedule.parse("simplify; auto_optimize"), Path("s.json"), 1)
 

@@ -65,11 +65,15 @@ def kill_in_a_new_stage(study, killed, output):
     return True
 
 
-def test_a_run_that_is_killed_in_each_stage_ends_in_the_report(study, every_lane, tmp_path):
+@pytest.mark.parametrize(
+    "stages", [WITH_WORKERS, pytest.param(None, marks=pytest.mark.release)], ids=["workers", "all"]
+)
+def test_a_run_that_is_killed_in_each_stage_ends_in_the_report(study, every_lane, tmp_path, stages):
     study.configure(**every_lane)
     planned = re.findall(r"^(?:local)?rule (\w+):", study.run("-n"), re.MULTILINE)
 
-    killed, finished, output = set(), Counter(), tmp_path / "output"
+    spared = set(planned) - {"all", *stages} if stages else set()
+    killed, finished, output = set(spared), Counter(), tmp_path / "output"
     while True:
         going = kill_in_a_new_stage(study, killed, output)
         finished.update(re.findall(r"Finished jobid: \d+ \(Rule: (\w+)\)", output.read_text()))
