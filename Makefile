@@ -10,12 +10,15 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 run: setup
 	.venv/bin/hotloop run $(ARGS)
 
-# Idle OpenMP threads would spin on the core that the other process needs.
+# Idle OpenMP threads would spin on the core that the other process needs. Without bytecode, each of the
+# tests' many processes would compile the package again.
+PYTEST = OMP_WAIT_POLICY=passive PYTHONDONTWRITEBYTECODE= .venv/bin/pytest -n 2 --dist loadfile
+
 test: setup
-	OMP_WAIT_POLICY=passive .venv/bin/pytest -n 2 --dist loadfile -m "not slow" $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
 
 release-check: setup
-	OMP_WAIT_POLICY=passive .venv/bin/pytest -n 2 --dist loadfile --release $(ARGS)
+	$(PYTEST) --release $(ARGS)
 
 lint: setup
 	.venv/bin/ruff check .

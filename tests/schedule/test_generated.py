@@ -40,7 +40,10 @@ def check(build_sdfgs):
         yield run
 
 
-@pytest.mark.parametrize("seed", range(int(FULL_RUN or 4)))
+SEEDS = range(int(FULL_RUN)) if FULL_RUN else [0, 1, *(pytest.param(n, marks=pytest.mark.release) for n in (2, 3))]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_generated_program(seed, check, tmp_path):
     (tmp_path / "generated.mlir").write_text(generate(CONFIG, seed))
     check(load_program(tmp_path / "generated.mlir"), seed)

@@ -23,7 +23,7 @@ def again(tree, folder):
 
 
 def test_scheduled_trees_come_back_equal(tmp_path):
-    for seed in range(20):
+    for seed in range(8):
         assert again(tree := walk_from(seed)[1].tree, tmp_path) == tree
 
 

@@ -7,8 +7,8 @@ from hotloop.experiment.workflow.generation import generate_shard
 from hotloop.programs.load import load_program
 
 CONVERT = """
-import sys, pathlib, hotloop.experiment.workflow.generation as generation
-generation.convert_shard(*map(pathlib.Path, sys.argv[1:]))
+import sys, pathlib, hotloop.experiment.workflow.conversion as conversion
+conversion.convert_shard(*map(pathlib.Path, sys.argv[1:]))
 """
 
 
