@@ -40,7 +40,11 @@ def check(build_sdfgs):
         yield run
 
 
-SEEDS = range(int(FULL_RUN)) if FULL_RUN else [0, 1, *(pytest.param(n, marks=pytest.mark.release) for n in (2, 3))]
+SEEDS = (
+    range(int(FULL_RUN))
+    if FULL_RUN
+    else [0, 1, *(pytest.param(n, marks=pytest.mark.release) for n in (2, 3))]
+)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

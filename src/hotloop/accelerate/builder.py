@@ -91,10 +91,12 @@ def _again(task: Task, schedule: str, sdfg: str) -> Iterator[Any]:
 
 
 def _built(candidate: "Candidate", sdfg: str) -> Iterator[Any]:
-    """The caller tests for overlap, so the kernel has no version for it."""
+    """The caller tests for overlap, so the kernel has no version for it. PyTorch uses AVX-512 around it."""
     from hotloop.search.kernels import built_kernel
 
-    kernel = built_kernel(candidate.tree, None, list(map(str, candidate.schedule.steps)), _BUILD_S)
+    kernel = built_kernel(
+        candidate.tree, None, list(map(str, candidate.schedule.steps)), _BUILD_S, widest=True
+    )
     yield {"schedule.json": candidate.schedule.to_json("part"), "tuned.sdfg": sdfg}
     yield kernel
 

@@ -52,7 +52,7 @@ def _cpu() -> str:
     return platform.processor()
 
 
-def vector_bytes() -> int:
-    """The width that GCC itself prefers on this CPU. On Intel's, that is less than AVX-512 offers."""
+def vector_bytes(widest: bool = False) -> int:
+    """Unless it is the `widest`, the width that GCC prefers. On Intel's CPUs that is half of AVX-512's."""
     words = _cpu().split()
-    return 64 if "avx512f" in words and "AuthenticAMD" in words else 32 if "avx" in words else 16
+    return 64 if "avx512f" in words and (widest or "AuthenticAMD" in words) else 32 if "avx" in words else 16

@@ -62,6 +62,7 @@ class KernelCode:
     entry: str
     """C to follow the source. It defines `hotloop_entry(void **arguments)` and `hotloop_leave()`."""
     libraries: tuple[str, ...]
+    flags: tuple[str, ...] = ()
 
 
 @dataclass

@@ -22,7 +22,7 @@ class Code(Protocol):
 
 def build_kernel(code: KernelCode, seconds: float = 600.0) -> Path:
     """Raises Rejected."""
-    flags = ["-Wl,-z,defs", *(f"-l{name}" for name in code.libraries)]
+    flags = [*code.flags, "-Wl,-z,defs", *(f"-l{name}" for name in code.libraries)]
     return build_library(code.source + code.entry, flags, seconds)
 
 

@@ -38,11 +38,11 @@ def kernel_of(candidate: Candidate, seconds: float) -> BuiltKernel | Failure:
 
 
 def built_kernel(
-    tree: Tree, original: Tree | None, steps: list[str], seconds: float
+    tree: Tree, original: Tree | None, steps: list[str], seconds: float, widest: bool = False
 ) -> BuiltKernel | Failure:
     """`original` runs where arguments overlap."""
     try:
-        code = write_kernel(tree, original, steps)
+        code = write_kernel(tree, original, steps, widest)
     except UnsupportedError as error:
         return Failure("codegen_error", str(error))
     symbols = {**(original.symbols if original else {}), **tree.symbols}

@@ -58,6 +58,7 @@ def write_version(
     *,
     sizes: Mapping[str, int] | None = None,
     overlapping: bool = False,
+    widest: bool = False,
     naming: Callable[[], str] | None = None,
     after: Callable[[int], str] | None = None,
 ) -> Version:
@@ -74,7 +75,7 @@ def write_version(
     values: dict[str, Expr] = {name: Const(value) for name, value in (sizes or {}).items()}
     tree = replace(tree, arrays={name: _at(array, values) for name, array in lowering.arrays.items()})
     groups = [prune(bind(group, values) if values else group, {}) for group in groups]
-    groups = groups if overlapping else [vectorized(tree, group, vector_bytes()) for group in groups]
+    groups = groups if overlapping else [vectorized(tree, group, vector_bytes(widest)) for group in groups]
     tree = replace(tree, body=tuple(node for group in groups for node in group))
 
     writer = Writer(tree, frame := Frame(set(given)), overlapping, naming)

@@ -10,7 +10,7 @@ from hotloop.codegen.c.blas import uses_blas
 from hotloop.codegen.c.expressions import Expressions
 from hotloop.codegen.c.functions import Function, comment
 from hotloop.codegen.c.names import TYPES, Names, identifier
-from hotloop.runtime.compiler import FLAGS
+from hotloop.runtime.compiler import FLAGS, vector_bytes
 from hotloop.runtime.interface import KernelCode
 from hotloop.runtime.layout import is_result
 from hotloop.tree.blocks import span
@@ -42,8 +42,13 @@ def kernel_parameters(tree: Tree, original: Tree | None) -> list[str]:
     return [*(name for name in first if name in names), *sorted(names - set(first))]
 
 
-def write_kernel(tree: Tree, original: Tree | None, steps: Sequence[str] = ()) -> KernelCode:
-    """`original` runs where arguments overlap. Without it, they must not. Raises UnsupportedError."""
+def write_kernel(
+    tree: Tree, original: Tree | None, steps: Sequence[str] = (), widest: bool = False
+) -> KernelCode:
+    """`original` runs where arguments overlap. Without it, they must not. Raises UnsupportedError.
+
+    With `widest` it uses all of AVX-512, where the compiler would choose half.
+    """
     given, trees = kernel_parameters(tree, original), [each for each in (original, tree) if each]
     symbols = {name: dtype for each in trees for name, dtype in each.symbols.items() if name in given}
     outer = replace(
@@ -63,6 +68,7 @@ def write_kernel(tree: Tree, original: Tree | None, steps: Sequence[str] = ()) -
             lambda: f"&hl_spare[{next(slots)}]",
             sizes=sizes,
             overlapping=overlapping,
+            widest=widest,
             naming=lambda: f"{name}_{next(numbers)}",
         )
         parts.append(_Part(name, purpose, own, version))
@@ -101,11 +107,12 @@ def write_kernel(tree: Tree, original: Tree | None, steps: Sequence[str] = ()) -
     users: list[Function | Version] = [*versions, *reachable([f for each in versions for f in each.callees])]
     libraries = ("openblas",) * any(uses_blas(user.helpers) for user in users) + ("m",)
     signature = f"const char *{function}({_declarations(outer, given, changed)})"
+    flags = ("-mprefer-vector-width=512",) * (widest and vector_bytes(widest) == 64)
     spares = next(slots)
     release = f"    for (int slot = 0; slot < {spares}; ++slot)\n"
     release += "        __builtin_free(__atomic_exchange_n(&hl_spare[slot], 0, __ATOMIC_ACQ_REL));\n"
     source = [
-        _introduction(tree, steps, libraries),
+        _introduction(tree, steps, flags, libraries),
         preamble(*users, Version("", code.helpers, (), ())),
         *[f"static hl_block *hl_spare[{spares}];\n"] * bool(spares),
         *(_definition(part, changed) for part in parts),
@@ -113,7 +120,7 @@ def write_kernel(tree: Tree, original: Tree | None, steps: Sequence[str] = ()) -
         f"void {function}_release(void) {{\n{release * bool(spares)}}}\n",
     ]
     header = _header(outer, given, changed, function, signature, bool(original) or not at_risk)
-    return KernelCode("\n".join(source), header, _entry(outer, given, function), libraries)
+    return KernelCode("\n".join(source), header, _entry(outer, given, function), libraries, flags)
 
 
 def _is_array(tree: Tree, name: str) -> bool:
@@ -168,10 +175,10 @@ def _block(paragraphs: Sequence[str]) -> str:
     return "/*\n" + "".join(f" * {line}".rstrip() + "\n" for line in lines) + " */"
 
 
-def _introduction(tree: Tree, steps: Sequence[str], libraries: Sequence[str]) -> str:
+def _introduction(tree: Tree, steps: Sequence[str], flags: Sequence[str], libraries: Sequence[str]) -> str:
     paragraphs = [
         f"`{tree.name}`, as hotloop tuned it. kernel.h describes the function. Build it with gcc or clang:",
-        f"    gcc {' '.join(FLAGS)} -c kernel.c",
+        f"    gcc {' '.join((*FLAGS, *flags))} -c kernel.c",
         f"and link with -fopenmp {' '.join(f'-l{name}' for name in libraries)}. "
         "Options such as -ffast-math change its results.",
         *["", "The schedule:"] * bool(steps),

@@ -64,6 +64,13 @@ HOTLOOP_OVERLOADS(double, , complex128)
 #define complex64(...) hotloop_complex64(__VA_ARGS__)
 #define complex128(...) hotloop_complex128(__VA_ARGS__)
 
+// DaCe divides signed integers by calling the C library, also where the divisor is a constant.
+#define HOTLOOP_DIVIDE(A, B) \
+    inline auto py_floor(A a, B b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); } \
+    inline auto py_mod(A a, B b) { auto rest = a % b; return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest; }
+#define HOTLOOP_DIVIDEND(A) HOTLOOP_DIVIDE(A, int) HOTLOOP_DIVIDE(A, long) HOTLOOP_DIVIDE(A, long long)
+HOTLOOP_DIVIDEND(int) HOTLOOP_DIVIDEND(long) HOTLOOP_DIVIDEND(long long)
+
 // The steps of reductions, whose order a schedule may change.
 template <class A, class B> inline std::common_type_t<A, B> hotloop_min(A a, B b) { return a != a ? a : min(a, b); }
 template <class A, class B> inline std::common_type_t<A, B> hotloop_max(A a, B b) { return a != a ? a : max(a, b); }
