@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from hotloop.tree.affine import constant, simplify
-from hotloop.tree.expr import Const, Expr, Load, Name, loads, names, op, substitute
+from hotloop.tree.expr import Const, Expr, Load, Name, Op, loads, names, op, substitute
 from hotloop.tree.nodes import Body, Call, If, Let, Loop, Node, Tree
 from hotloop.tree.pruning import prune
 from hotloop.tree.walk import (
@@ -61,6 +61,9 @@ def versioned(tree: Tree, general: bool = True) -> Tree:
         return index if narrow or loads(index) else simplify(substitute(index, values))
 
     def element(part: Expr) -> Expr:
+        if isinstance(part, Op) and part.op in ("mod", "//") and not loads(divisor := part.args[1]):
+            # The compiler divides by a constant many times faster.
+            return Op(part.op, (part.args[0], substitute(divisor, values)))
         if not isinstance(part, Load):
             return part
         return Load(twins.get(part.array, part.array), tuple(map(bound, part.index)))
