@@ -9,7 +9,7 @@ from pathlib import Path
 from hotloop.support.errors import HotloopError
 from hotloop.support.files import atomic
 
-KERNEL_FILES = ("kernel.c", "kernel.h")
+KERNEL_FILES: tuple[str, ...] = ("kernel.c", "kernel.h")
 
 
 def _last_line(text: bytes) -> bytes:

@@ -72,3 +72,13 @@ def test_refuses_loops_for_a_result_that_overlaps_an_input():
     tree = lift(product.to_sdfg())
     with pytest.raises(IllegalError, match="overlaps an input in x"):
         applied("library(matmul0, loops)", replace(tree, body=renamed(tree.body, {"y": "x"})))
+
+
+def test_a_tensor_is_transposed_between_the_stack_and_an_argument(run_sdfg):
+    @dace.program
+    def turned(x: dace.float64[2, 3, 4], y: dace.float64[4, 2, 3]):
+        y[:] = np.transpose(x + 1, (2, 0, 1))
+
+    x = np.arange(24.0).reshape(2, 3, 4)
+    found = run_sdfg(emit(lift(turned.to_sdfg())), {"x": x, "y": np.zeros((4, 2, 3))})["y"]
+    np.testing.assert_array_equal(found, np.transpose(x + 1, (2, 0, 1)))

@@ -1,6 +1,7 @@
 """From the loop tree to a fresh SDFG."""
 
 import json
+from dataclasses import replace
 
 from dace import SDFG, Language
 from dace.properties import CodeBlock
@@ -14,8 +15,10 @@ from hotloop.codegen.sdfg.prelude import add_prelude, simd_declarations
 from hotloop.codegen.sdfg.spelling import Speller
 from hotloop.codegen.sdfg.versions import versioned
 from hotloop.codegen.vector_math import called
-from hotloop.tree.nodes import Call, Tree
+from hotloop.tree.lowering import LOWERED, as_loops
+from hotloop.tree.nodes import Body, Call, Node, Tree
 from hotloop.tree.routines import Outside
+from hotloop.tree.walk import declared, fresh_name, storage, transform
 
 
 def emit(tree: Tree, general: bool = True, *, scheduled: bool = True) -> SDFG:
@@ -28,6 +31,7 @@ def emit(tree: Tree, general: bool = True, *, scheduled: bool = True) -> SDFG:
             sdfg = SDFG.from_json(json.loads(document))
             choose_libraries(sdfg, implementation)
             return sdfg
+    tree = _without_tensor_transposes(tree)
     own, renamed = simd_declarations(called(tree.body)) if tree.vector_math else ("", {})
     renamed["abs"] = "hotloop_abs"  # The prelude cannot overload `abs`.
     tree = versioned(spelled_out(tree) if scheduled else tree, general)
@@ -41,3 +45,22 @@ def emit(tree: Tree, general: bool = True, *, scheduled: bool = True) -> SDFG:
     add_prelude(sdfg)
     sdfg.reset_cfg_list()
     return sdfg
+
+
+def _without_tensor_transposes(tree: Tree) -> Tree:
+    """DaCe refuses its node between arrays of different storage, such as the stack and the heap."""
+    taken = declared(tree)
+
+    def fresh(stem: str) -> str:
+        taken.add(name := fresh_name(stem, taken))
+        return name
+
+    def change(node: Node) -> Body:
+        if not (
+            isinstance(node, Call) and node.kind == "TensorTranspose" and isinstance(node.routine, LOWERED)
+        ):
+            return (node,)
+        owners = {storage(tree, operand.element.array) for operand in node.operands}
+        return as_loops(node, tree, fresh) if len(owners) > 1 else (node,)
+
+    return replace(tree, body=transform(tree.body, change))
