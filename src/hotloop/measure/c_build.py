@@ -10,7 +10,6 @@ from hotloop.measure.source import NAME, Source
 from hotloop.runtime.compiler import find_compiler
 from hotloop.support.cache import Cache, key
 from hotloop.support.codehash import code_hash
-from hotloop.support.compiler import Rejected, run_compiler
 
 OBJECTS = Cache("objects")
 # Two object files may hold the same function, and one may call a function that this library does not need.
@@ -33,7 +32,7 @@ class CBuilder:
             text += "".join(f"{_SHARED} {each.signature} {{\n{each.body}\n}}\n" for each in new)
             made = OBJECTS.make(
                 [entries[each] for each in new],
-                lambda path: self.compile(text, path, deadline, "-c", "-ffunction-sections"),
+                lambda path: self.compiler.compile(text, path, seconds, "-c", "-ffunction-sections"),
             )
             objects |= dict(zip(new, made, strict=True))
         # Names of one file are all given: another build may replace one by a file with other neighbours.
@@ -43,13 +42,4 @@ class CBuilder:
         libraries = ["-lopenblas"] * any(source.environments for source in batch) + ["-lm"]
         # What is left here runs once in a call.
         flags = "-O0", "-shared", "-Wl,-z,defs,--gc-sections", *files, *libraries
-        self.compile(text, library, deadline, *flags)
-
-    def compile(self, text: str, output: Path, deadline: float, *flags: str) -> None:
-        (unit := output.with_name("unit.c")).write_text(text, encoding="utf-8")
-        command = self.compiler.command(unit, *flags, "-o", str(output))
-        failure, log = run_compiler(command, deadline - time.monotonic(), output.parent)
-        if failure and failure.status == "build_error":
-            self.compiler.require_working(output.parent)
-        if failure:
-            raise Rejected(failure, log)
+        self.compiler.compile(text, library, deadline - time.monotonic(), *flags)

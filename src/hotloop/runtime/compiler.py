@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hotloop.support.cache import key
-from hotloop.support.compiler import run_compiler, search_paths, version_of
+from hotloop.support.compiler import Rejected, run_compiler, search_paths, version_of
 from hotloop.support.errors import MachineError
 
 FLAGS = ("-O3", "-march=native", "-fopenmp", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math")
@@ -22,12 +22,21 @@ class Compiler:
     key: str
     """Differs wherever the same source could give another binary, the CPU's instruction set included."""
 
-    def command(self, source: Path, *flags: str) -> list[str]:
+    def _command(self, source: Path, *flags: str) -> list[str]:
         return [self.path, *FLAGS, "-fPIC", "-w", "-pipe", "-x", "c", str(source), "-x", "none", *flags]
 
-    def require_working(self, folder: Path) -> None:
+    def compile(self, text: str, output: Path, seconds: float, *flags: str) -> None:
+        """Raises Rejected. The source is written beside `output`."""
+        (unit := output.with_name("unit.c")).write_text(text, encoding="utf-8")
+        failure, log = run_compiler(self._command(unit, *flags, "-o", str(output)), seconds, output.parent)
+        if failure and failure.status == "build_error":
+            self._require_working(output.parent)
+        if failure:
+            raise Rejected(failure, log)
+
+    def _require_working(self, folder: Path) -> None:
         """No source is to blame where an empty one fails too, as without a linker."""
-        command = self.command(Path(os.devnull), "-shared", "-o", str(folder / "empty.so"))
+        command = self._command(Path(os.devnull), "-shared", "-o", str(folder / "empty.so"))
         if failure := run_compiler(command, 600.0, folder)[0]:
             raise MachineError(f"{self.path} cannot build an empty program ({failure.reason}). {INSTALL}")
 

@@ -9,7 +9,6 @@ from typing import Any
 
 from hotloop.runtime.compiler import find_compiler
 from hotloop.support.cache import Cache, key
-from hotloop.support.compiler import Rejected, run_compiler
 
 _LIBRARIES = Cache("libraries")
 _OMP_PAUSE_SOFT = 1
@@ -21,13 +20,7 @@ def build_library(text: str, flags: Sequence[str] = (), seconds: float = 600.0) 
     compiler = find_compiler()
 
     def build(path: Path) -> None:
-        (unit := path.with_name("kernel.c")).write_text(text, encoding="utf-8")
-        command = compiler.command(unit, "-shared", "-o", str(path), *flags)
-        failure, log = run_compiler(command, seconds, path.parent)
-        if failure and failure.status == "build_error":
-            compiler.require_working(path.parent)
-        if failure:
-            raise Rejected(failure, log)
+        compiler.compile(text, path, seconds, "-shared", *flags)
 
     return _LIBRARIES.get(f"{key(compiler.key, text, tuple(flags))}.so", build)
 
