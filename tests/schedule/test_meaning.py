@@ -1,6 +1,7 @@
 """What a scheduled SDFG keeps when it is saved, loaded and built with DaCe's default flags."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import dace
 import numpy as np
@@ -9,6 +10,8 @@ import pytest
 from hotloop.codegen.toolchain import find_openblas
 from hotloop.importers.mlir.convert import mlir_to_sdfg
 from hotloop.measure.binary import entry_points
+from hotloop.measure.build import build
+from hotloop.measure.c_source import c_source
 from hotloop.measure.call import call
 from hotloop.programs.load import load_program
 from hotloop.schedule.action import IllegalError
@@ -125,7 +128,31 @@ def test_a_nan_anywhere_makes_the_maximum_nan(built, position):
     x[position] = np.nan
     found = call(built["extremes"], {"x": x}, {"N": SIZE})
     assert all(np.isnan(found[f"__return_{n}"][0]) for n in range(3))
-    assert 0 <= found["__return_3"][0] < SIZE
+    assert found["__return_3"][0] == position
+
+
+def test_indices_of_extremes_and_complex_powers_are_numpys(build_sdfgs):
+    @dace.program
+    def ranks(x: Vector, small: dace.int8[N, 3], large: dace.uint64[N, 3], z: dace.complex128[N]):
+        return np.argmax(x), np.argmin(x), np.argmin(small, axis=1), np.argmax(large, axis=0), z**2
+
+    candidate = planner_for(Space(program := load_program(ranks, {"N": 4}))).plan({}).candidate
+    binaries = build_sdfgs([program.sdfg, candidate.sdfg()], saved=True) + build(
+        [c_source(replace(candidate.tree, specialized=()))]
+    )
+    rng = np.random.default_rng(0)
+    for size in (1, 4, 4, 4, 4, 9, 300) * 4:
+        values = rng.choice([np.nan, -np.inf, np.inf, 0, 1], rng.integers(1, 4))
+        inputs = {
+            "x": rng.choice(values, size),
+            "small": rng.choice(np.int8([126, 127]), (size, 3)),
+            "large": rng.choice(np.uint64([0, 0, 1]), (size, 3)),
+            "z": np.full(size, complex(np.inf, 5.86)),
+        }
+        for binary in binaries:
+            found = call(binary, inputs, {"N": size})
+            for n, wanted in enumerate(ranks.f(**inputs)):
+                np.testing.assert_array_equal(found[f"__return_{n}"], wanted)
 
 
 @pytest.mark.parametrize("shift", [0, 1, -1, SIZE - 1, SIZE])

@@ -89,7 +89,7 @@ def _forgets(tree: Tree, node: Assign) -> bool:
 
 
 def _ranking(tree: Tree) -> set[int]:
-    """The running minima and maxima that an index follows, as in `np.argmax`. No action reorders them."""
+    """The running minima and maxima that an index follows. No action reorders them."""
     found: set[int] = set()
     for loop in loops(tree.body):
         statements = [node for node in loop.body if isinstance(node, Assign)]

@@ -23,10 +23,7 @@ template <class T> struct nan_{name.title()} {{
 """
     for name in ("min", "max")
 )
-# The running value of `np.argmax` stays, since no index would follow a NaN.
-_EXTREME = re.compile(
-    r"(?<![\w:.])(m(?:in|ax)\((?!x\.val))|dace::wcr_fixed<dace::ReductionType::(M(?:in|ax)), "
-)
+_EXTREME = re.compile(r"(?<![\w:.])(m(?:in|ax)\()|dace::wcr_fixed<dace::ReductionType::(M(?:in|ax)), ")
 
 
 def keeping_nan(source: Source) -> Source | None:

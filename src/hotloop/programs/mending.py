@@ -1,14 +1,19 @@
-"""Repairs for the invalid graphs that DaCe's frontend builds from valid NumPy code."""
+"""Repairs for the invalid or wrong graphs that DaCe's frontend builds from valid NumPy code."""
 
+import re
 from typing import Any
 
 import dace
-from dace.sdfg.nodes import AccessNode
+from dace.sdfg.nodes import AccessNode, Tasklet
+
+_PAIR = "_val_and_idx"
+_RANKING = re.compile(rf"{_PAIR}\(val=(min|max)\(x\.val, y\.val\), idx=")
 
 
 def mended(sdfg: dace.SDFG) -> dace.SDFG:
     for nested in list(sdfg.all_sdfgs_recursive()):
         _rename_returns(nested)
+        _rank_as_numpy(nested)
         for state in nested.states():
             for edge in state.edges():
                 if edge.data.wcr and isinstance(edge.src, AccessNode) and isinstance(edge.dst, AccessNode):
@@ -37,6 +42,32 @@ def _rename_returns(sdfg: dace.SDFG) -> None:
                 edge.dst_conn = new
             for edge in state.out_edges_by_connector(node, name):
                 edge.src_conn = new
+
+
+def _rank_as_numpy(sdfg: dace.SDFG) -> None:
+    """`np.argmax` and `np.argmin` give the first NaN, or else the first of the extreme values.
+
+    With DaCe's update, ties and NaN go to whichever thread came first, and the index stays -1 where all
+    values are the type's lowest. Its pairs of value and index also share one name, whatever their types.
+    """
+    for name, array in sdfg.arrays.items():
+        if not (isinstance(array.dtype, dace.struct) and array.dtype.name == _PAIR):
+            continue
+        fields = array.dtype.fields
+        pair = "_".join([_PAIR, *(each.to_string() for each in fields.values())])
+        array.dtype = dace.struct(pair, **fields)
+        for edge in (edge for state in sdfg.states() for edge in state.edges() if edge.data.data == name):
+            if isinstance(edge.src, Tasklet):
+                edge.src.code.as_string = edge.src.code.as_string.replace(f"{_PAIR}(", f"{pair}(")
+            for node, connector in ((edge.src, edge.src_conn), (edge.dst, edge.dst_conn)):
+                if isinstance(node, Tasklet):
+                    (node.out_connectors if node is edge.src else node.in_connectors)[connector] = array.dtype
+            if found := _RANKING.search(edge.data.wcr or ""):
+                loses = f"y.val {'<' if found[1] == 'max' else '>'} x.val"
+                ties = "x.val == y.val or (x.val != x.val and y.val != y.val)"
+                wins = f"x.idx < 0 or (not {loses} and (y.idx < x.idx if {ties} else x.val == x.val))"
+                parts = ", ".join(f"{field}=y.{field} if {wins} else x.{field}" for field in fields)
+                edge.data.wcr = f"lambda x, y: {pair}({parts})"
 
 
 def _broadcast_update(state: dace.SDFGState, edge: Any) -> None:

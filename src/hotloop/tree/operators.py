@@ -50,7 +50,8 @@ def _floor_divide(a: Any, b: Any) -> Any:
 
 def _power(base: Any, count: Any) -> Any:
     one = np.ones_like(base)[()]
-    product = reduce(np.multiply, [base] * abs(int(count)), one)
+    # Not 1 * base, which gives a NaN for an infinite complex number.
+    product = reduce(np.multiply, [base] * abs(int(count)) or [one])
     return product if count >= 0 else one / product
 
 

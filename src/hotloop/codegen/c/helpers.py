@@ -74,7 +74,7 @@ _BODIES = {
 "T a, int64_t n", "U y = 1; for (U x = a; n > 0; n /= 2, x *= x) if (n & 1) y *= x; return y;",),
     ("power", "fc"): (
         "T a, int64_t n",
-        "T y = 1; for (int64_t k = n < 0 ? -n : n; k > 0; --k) y *= a; return n < 0 ? 1 / y : y;",
+        "T y = n ? a : 1; for (int64_t k = n < 0 ? -n : n; k > 1; --k) y *= a; return n < 0 ? 1 / y : y;",
     ),
     ("abs", "iu"): ("T a", "return a < 0 ? -(U)a : (U)a;"),
     ("sign", "iuf"): ("T a", "return (a > 0) - (a < 0);"),

@@ -56,7 +56,7 @@ template <class A, class B> inline std::common_type_t<A, B> max(const A& a, cons
     HOTLOOP_MATH(T, F, sin) HOTLOOP_MATH(T, F, cos) HOTLOOP_MATH(T, F, tan) HOTLOOP_MATH(T, F, tanh) \
     inline T pow(T x, T y) { return __builtin_pow##F(x, y); } \
     inline T ipow(T x, unsigned n) { T y = 1; while (n--) y *= x; return y; } \
-    inline cmplx<T> ipow(cmplx<T> x, unsigned n) { auto y = hotloop_##C(1); while (n--) y = ::operator*(y, x); return y; } \
+    inline cmplx<T> ipow(cmplx<T> x, unsigned n) { auto y = n ? x : hotloop_##C(1); for (; n > 1; --n) y = ::operator*(y, x); return y; } \
     } }
 template <class T> inline auto hotloop_abs(const T& x) { return abs(x); }
 HOTLOOP_OVERLOADS(float, f, complex64)
