@@ -25,11 +25,28 @@ from tests.tree.notation import tree_of
         ("for j in 0:N\n    a[i, j] = a[j, i]", True),
         ("for j in 0:4\n    a[4 * i + j] = 0", False),
         ("for j in 0:5\n    a[4 * i + j] = 0", True),
+        ("for j in 4 * i:min(4 * i + 4, M)\n    a[j] = 0", False),
+        ("for j in 4 * i:max(4 * i + 4, M)\n    a[j] = 0", True),
+        ("for j in 4 * i:4 * i + 9 - max(5, M)\n    a[j] = 0", False),
+        ("for j in 4 * i:4 * i + 9 - min(5, M)\n    a[j] = 0", True),
+        ("for j in max(4 * i, M):4 * i + 4\n    a[j] = 0", False),
+        ("for j in min(4 * i, M):4 * i + 4\n    a[j] = 0", True),
     ],
 )
 def test_what_a_loop_carries(body, is_carried):
     tree = tree_of(f"for i in 0:N\n  {body}", at="int64[N]")
     assert carried(tree, (), tree.body[0]) == ({"a"} if is_carried else set())
+
+
+@pytest.mark.parametrize("step", [1, 2, 4, -3])
+@pytest.mark.parametrize("factor", [1, 2, -1])
+def test_a_loop_with_a_step_carries_what_running_it_shows(step, factor):
+    values = range(1, 40, step) if step > 0 else range(40, 1, step)
+    for shift in range(-8, 9):
+        header = f"for i in {values.start}:{values.stop}:{step}"
+        tree = tree_of(f"{header}\n  a[{factor} * i + 99] = a[{factor} * i + {99 + shift}]")
+        meets = any(factor * i == factor * j + shift for i in values for j in values if i != j)
+        assert bool(carried(tree, (), tree.body[0])) == meets, shift
 
 
 def test_an_index_is_no_parameter_once_the_loop_changes_it():

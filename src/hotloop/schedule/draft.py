@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from random import Random
 from typing import TypeVar
 
 from hotloop.schedule.action import Action, IllegalError
 from hotloop.schedule.cursor import Cursor
 from hotloop.schedule.space import Candidate
-from hotloop.tree.expr import Load, Op, is_cast, subexpressions
+from hotloop.tree.expr import REMEMBERED, Expr, Load, Op, is_cast, subexpressions
 from hotloop.tree.nodes import Assign, Body, Call, Loop, Node, Tree
 from hotloop.tree.signature import signature
 from hotloop.tree.sizes import inside, trips, work
@@ -53,7 +54,11 @@ class Draft:
     decisions: dict[str, Decision] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.total = max(sum(self.cost(node, ()) for node in self.tree.body), 1.0)
+        self._given = self.tree
+
+    @cached_property
+    def total(self) -> float:
+        return max(sum(self.cost(node, ()) for node in self._given.body), 1.0)
 
     @property
     def tree(self) -> Tree:
@@ -121,12 +126,13 @@ def _cost(node: Node, values: Mapping[str, int]) -> float:
         # A large product runs near the processor's peak, which loops over memory do not.
         return work(node, values) * (0.5 if node.kind == "MatMul" else 3)
     if isinstance(node, Assign):
-        parts = [
-            part for part in subexpressions(node.value) if isinstance(part, Op | Load) and not is_cast(part)
-        ]
-        return 1 + sum(
-            _COSTS.get(part.op, 0.5) if isinstance(part, Op) else bool(part.index) for part in parts
-        )
+        return _statement_cost(node.value)
     inner = inside((node,), values)
     body = max(sum(_cost(child, inner) for child in children(node)), 1.0)
     return body * trips(node, values) if isinstance(node, Loop) else body
+
+
+@lru_cache(maxsize=REMEMBERED)
+def _statement_cost(value: Expr) -> float:
+    parts = (part for part in subexpressions(value) if isinstance(part, Op | Load) and not is_cast(part))
+    return 1 + sum(_COSTS.get(part.op, 0.5) if isinstance(part, Op) else bool(part.index) for part in parts)

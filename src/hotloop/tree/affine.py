@@ -93,11 +93,15 @@ def bound(expr: Expr, values: Mapping[str, Expr]) -> Expr:
     """`expr` with other values for some names, and its indices in canonical form."""
 
     def part(old: Expr) -> Expr:
-        if isinstance(old, Load):
-            return Load(old.array, tuple(map(simplify, old.index)))
-        return values.get(old.id, old) if isinstance(old, Name) else old
+        return values.get(old.id, old) if isinstance(old, Name) else with_simple_index(old)
 
     return rewrite(expr, part)
+
+
+def with_simple_index(expr: Expr) -> Expr:
+    if isinstance(expr, Load) and (index := tuple(map(simplify, expr.index))) != expr.index:
+        return Load(expr.array, index)
+    return expr
 
 
 def _expr(value: Expr | int) -> Expr:
@@ -150,15 +154,14 @@ _INTEGER_OPS: dict[str, Callable[..., int]] = {
 
 def evaluate(expr: Expr, values: Mapping[str, int]) -> int | None:
     """The value of an integer expression; None where it depends on data or on a name without a value."""
-    match expr:
-        case Const(int(value)):
-            return value
-        case Name(name) | Load(name, ()):
-            return values.get(name)
-        case Op(name, args) if name in _INTEGER_OPS:
-            known = [evaluate(arg, values) for arg in args]
-            try:
-                return None if None in known else _INTEGER_OPS[name](*known)
-            except (ZeroDivisionError, ValueError):
-                return None
-    return None
+    if isinstance(expr, Name):
+        return values.get(expr.id)
+    if isinstance(expr, Const):
+        return expr.value if isinstance(expr.value, int) else None
+    if isinstance(expr, Load):
+        return None if expr.index else values.get(expr.array)
+    known = [evaluate(arg, values) for arg in expr.args] if expr.op in _INTEGER_OPS else [None]
+    try:
+        return None if None in known else _INTEGER_OPS[expr.op](*known)
+    except (ZeroDivisionError, ValueError):
+        return None

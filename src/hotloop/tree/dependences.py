@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from hotloop.tree.affine import coefficient
-from hotloop.tree.expr import mentioned
+from hotloop.tree.affine import coefficient, constant, sub
+from hotloop.tree.expr import Const, mentioned
 from hotloop.tree.nodes import Assign, Body, If, Let, Loop, Node, Tree, While
-from hotloop.tree.polyhedra import Instances, Polyhedra, Site, is_empty, is_subset, same_element, sites
+from hotloop.tree.polyhedra import Instances, Polyhedra, Site, are_disjoint, is_subset, same_element, sites
 from hotloop.tree.walk import children, expressions, loops, needs, spellings, storage, touches, written
 
 Order = Sequence[tuple[Loop, int]]
@@ -26,17 +26,21 @@ def _ordered(first: Instances, second: Instances, order: Order) -> list[str]:
 
 
 def _plainly_apart(first: Site, second: Site, order: Order) -> bool:
-    """The common case needs no isl: both use one index that differs between the two iterations."""
+    """The common cases need no isl: along one axis, the two iterations cannot have the same index."""
     inner = {node.var for node, _ in first.around + second.around if isinstance(node, Loop)}
     for a, b in zip(first.element.index, second.element.index, strict=True):
+        if isinstance(a, Const) and isinstance(b, Const) and a.value != b.value:
+            return True
         for loop, sign in order:
-            if (
-                sign
-                and a == b
-                and mentioned(a) == {loop.var}
-                and coefficient(a, loop.var)
-                and loop.var in inner
-            ):
+            if not (sign and loop.var in inner and mentioned(a) == {loop.var}):
+                continue
+            if not (factor := coefficient(a, loop.var)):
+                continue
+            if a == b:
+                return True
+            # As after unrolling. The outermost loop starts only once, so its values are whole steps apart.
+            is_outermost = all(site.around and site.around[0][0] is loop for site in (first, second))
+            if is_outermost and (constant(sub(a, b)) or 0) % (factor * loop.step):
                 return True
     return False
 
@@ -73,9 +77,11 @@ def meetings(
                 # The bounds of a loop are read outside its iterations.
                 yield one, other, False
                 continue
-            constraints = [*a.constraints, *b.constraints, *_ordered(a, b, order)]
-            constraints += same_element(a, b) if comparable else []
-            if not is_empty(polyhedra.set([*a.variables.values(), *b.variables.values()], constraints)):
+            meeting = _ordered(a, b, order) + (same_element(a, b) if comparable else [])
+            variables = [*a.variables.values(), *b.variables.values()]
+            # Many pairs have each of these parts in common.
+            parts = (a.constraints, b.constraints, meeting)
+            if not are_disjoint(*(polyhedra.set(variables, part) for part in parts)):
                 yield one, other, comparable and a.exact and b.exact and None not in a.index + b.index
 
 

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from operator import is_
 from typing import TypeGuard
 
 from hotloop.tree.dtypes import DTYPES
@@ -112,7 +113,10 @@ def subexpressions(expr: Expr) -> Iterator[Expr]:
     while stack:
         current = stack.pop()
         yield current
-        stack.extend(reversed(operands(current)))
+        if isinstance(current, Op):
+            stack += current.args[::-1]
+        elif isinstance(current, Load):
+            stack += current.index[::-1]
 
 
 def loads(expr: Expr) -> list[Load]:
@@ -134,7 +138,13 @@ def certain_loads(expr: Expr) -> Iterator[Load]:
 
 
 def names(expr: Expr) -> set[str]:
-    return {part.id for part in subexpressions(expr) if isinstance(part, Name)}
+    return set(name_uses(expr))
+
+
+@lru_cache(maxsize=REMEMBERED)
+def name_uses(expr: Expr) -> tuple[str, ...]:
+    """A name as often as it occurs."""
+    return tuple(part.id for part in subexpressions(expr) if isinstance(part, Name))
 
 
 def mentioned(expr: Expr) -> set[str]:
@@ -151,11 +161,13 @@ def _mentioned(expr: Expr) -> tuple[str, ...]:
 
 
 def rewrite(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
-    """Applies `change` to every subexpression, innermost first."""
+    """Applies `change` to every subexpression, innermost first. What it leaves alone is shared."""
     if isinstance(expr, Op):
-        expr = Op(expr.op, tuple(rewrite(arg, change) for arg in expr.args))
+        args = [rewrite(arg, change) for arg in expr.args]
+        expr = expr if all(map(is_, args, expr.args)) else Op(expr.op, tuple(args))
     elif isinstance(expr, Load) and expr.index:
-        expr = Load(expr.array, tuple(rewrite(index, change) for index in expr.index))
+        index = [rewrite(part, change) for part in expr.index]
+        expr = expr if all(map(is_, index, expr.index)) else Load(expr.array, tuple(index))
     return change(expr)
 
 

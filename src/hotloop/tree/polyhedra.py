@@ -6,7 +6,7 @@ accesses can meet. It is not safe when asking whether a write is certain, so eac
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import islpy
 
@@ -122,11 +122,17 @@ class Polyhedra:
         else:
             found.constraints.append(f"{left} {relation} {right}")
 
+    def _compare(self, found: Instances, left: str | None, relation: str, right: Expr) -> None:
+        """`i < min(a, b)` becomes `i < a and i < b`, where isl would tell all the cases apart."""
+        parts = [right] if relation == "=" else _extremes(right, "min" if "<" in relation else "max")
+        for part in parts:
+            self._require(found, left, relation, self.affine(part, found.variables))
+
     def _bound(self, found: Instances, loop: Loop, variable: str) -> None:
-        start, stop = self.affine(loop.start, found.variables), self.affine(loop.stop, found.variables)
-        self._require(found, variable, ">=" if loop.step > 0 else "<=", start)
-        self._require(found, variable, "<" if loop.step > 0 else ">", stop)
+        self._compare(found, variable, ">=" if loop.step > 0 else "<=", loop.start)
+        self._compare(found, variable, "<" if loop.step > 0 else ">", loop.stop)
         if abs(loop.step) > 1:
+            start = self.affine(loop.start, found.variables)
             self._require(found, start and f"({variable} - {start}) mod {abs(loop.step)}", "=", "0")
 
     def _condition(self, found: Instances, test: Expr, holds: bool) -> None:
@@ -136,8 +142,8 @@ class Polyhedra:
             return
         relation = (test.op if holds else _OPPOSITES.get(test.op)) if isinstance(test, Op) else None
         if isinstance(test, Op) and relation in _COMPARISONS and dtype_of(test.args[0], self.tree) == "int64":
-            left, right = (self.affine(arg, found.variables) for arg in test.args)
-            self._require(found, left, _COMPARISONS[relation], right)
+            left, right = test.args
+            self._compare(found, self.affine(left, found.variables), _COMPARISONS[relation], right)
         else:
             found.exact = False
 
@@ -192,6 +198,16 @@ class Polyhedra:
         return f"{head} : {' and '.join([*self.context, *constraints]) or 'true'} }}"
 
 
+def _extremes(expr: Expr, name: str) -> list[Expr]:
+    """Expressions of which `expr` is the `min`, or the `max`."""
+    summands = terms(expr)
+    for atom, factor in summands.items():
+        if isinstance(atom, Op) and atom.op in ("min", "max") and (atom.op == name) == (factor > 0):
+            rest = from_terms({key: value for key, value in summands.items() if key != atom})
+            return [part for arg in atom.args for part in _extremes(add(rest, mul(arg, factor)), name)]
+    return [expr]
+
+
 def same_element(first: Instances, second: Instances) -> list[str]:
     pairs = list(zip(first.index, second.index, strict=True))
     for axis, (length, *parts) in first.blocks.items():
@@ -200,11 +216,17 @@ def same_element(first: Instances, second: Instances) -> list[str]:
     return [f"{a} = {b}" for a, b in pairs if a and b]
 
 
+@lru_cache(maxsize=4096)
+def _parsed(text: str) -> islpy.Set:
+    """Reading a set takes isl far longer than anything that is then asked about it."""
+    return islpy.Set(text)
+
+
 @lru_cache(maxsize=65536)
-def is_empty(text: str) -> bool:
-    return islpy.Set(text).is_empty()
+def are_disjoint(*texts: str) -> bool:
+    return reduce(islpy.Set.intersect, map(_parsed, texts)).is_empty()
 
 
 @lru_cache(maxsize=16384)
 def is_subset(inner: str, outer: str) -> bool:
-    return islpy.Set(inner).is_subset(islpy.Set(outer))
+    return _parsed(inner).is_subset(_parsed(outer))

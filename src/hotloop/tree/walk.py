@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Container, Iterable, Iterator,
 from dataclasses import replace
 from itertools import count
 
-from hotloop.tree.affine import simplify
-from hotloop.tree.expr import Expr, Load, Name, loads, op, rewrite, subexpressions
+from hotloop.tree.affine import simplify, with_simple_index
+from hotloop.tree.expr import Expr, Load, Name, loads, name_uses, op, rewrite
 from hotloop.tree.nodes import Assign, Body, Call, If, Let, Line, Loop, Node, Tree, While
 
 
@@ -20,7 +20,7 @@ def walk(body: Body, around: Body = ()) -> Iterator[tuple[Node, Body]]:
     """Every node in program order, with the nodes around it, outermost first."""
     for node in body:
         yield node, around
-        if inner := children(node):
+        if not isinstance(node, Assign) and (inner := children(node)):
             yield from walk(inner, (*around, node))
 
 
@@ -59,37 +59,49 @@ def accesses(node: Node) -> list[tuple[Load, bool]]:
     return [(load, False) for load in found] + [(target, True) for target in targets]
 
 
-_Usage = tuple[Counter[str], Counter[str]]
+_Usage = tuple[dict[str, int], dict[str, int]]
 _USAGE: dict[int, tuple[Node, _Usage]] = {}
 """By identity, since hashing a node walks all of it. Holding the node keeps its id from being reused."""
 _USAGE_LIMIT = 50_000
 
 
 def _node_usage(node: Node) -> _Usage:
-    if id(node) not in _USAGE:
-        reads, writes = usage(children(node))
-        for load, is_write in accesses(node):
-            (writes if is_write else reads)[load.array] += 1
-        reads.update(p.id for e in expressions(node) for p in subexpressions(e) if isinstance(p, Name))
-        if isinstance(node, Let):
-            writes[node.name] += 1
-        if isinstance(node, Loop):
-            reads[node.var] += 1
-        if len(_USAGE) > _USAGE_LIMIT:
-            _USAGE.clear()
-        _USAGE[id(node)] = node, (reads, writes)
-    return _USAGE[id(node)][1]
-
-
-def usage(body: Body) -> _Usage:
-    """How many places in `body` read, and how many write, each array, symbol and loop variable."""
-    reads: Counter[str] = Counter()
-    writes: Counter[str] = Counter()
-    for node in body:
-        node_reads, node_writes = _node_usage(node)
-        reads.update(node_reads)
-        writes.update(node_writes)
+    if known := _USAGE.get(id(node)):
+        return known[1]
+    reads, writes = _totals(children(node))
+    for load, is_write in accesses(node):
+        _count(writes if is_write else reads, (load.array,))
+    for expr in expressions(node):
+        _count(reads, name_uses(expr))
+    if isinstance(node, Let):
+        _count(writes, (node.name,))
+    if isinstance(node, Loop):
+        _count(reads, (node.var,))
+    if len(_USAGE) > _USAGE_LIMIT:
+        _USAGE.clear()
+    _USAGE[id(node)] = node, (reads, writes)
     return reads, writes
+
+
+def _count(counts: dict[str, int], found: Iterable[str]) -> None:
+    for name in found:
+        counts[name] = counts.get(name, 0) + 1
+
+
+def _totals(body: Body) -> _Usage:
+    """Plain dictionaries, as Counters take several times as long here."""
+    totals: _Usage = {}, {}
+    for node in body:
+        for total, own in zip(totals, _node_usage(node), strict=True):
+            for name, number in own.items():
+                total[name] = total.get(name, 0) + number
+    return totals
+
+
+def usage(body: Body) -> tuple[Counter[str], Counter[str]]:
+    """How many places in `body` read, and how many write, each array, symbol and loop variable."""
+    reads, writes = _totals(body)
+    return Counter(reads), Counter(writes)
 
 
 def touches(node: Node, *wanted: str) -> bool:
@@ -129,7 +141,14 @@ def same(first: Body, second: Body) -> bool:
 
 def transform(body: Body, change: Callable[[Node], Body]) -> Body:
     """Replaces every node by what `change` returns for it, innermost first."""
-    return tuple(new for node in body for new in change(map_bodies(node, lambda b: transform(b, change))))
+
+    def visit(body: Body) -> Body:
+        result: list[Node] = []
+        for node in body:
+            result += change(node if isinstance(node, Assign) else map_bodies(node, visit))
+        return tuple(result)
+
+    return visit(body)
 
 
 def reading(value: Expr) -> Node:
@@ -158,8 +177,7 @@ def map_expressions(body: Body, change: Callable[[Expr], Expr]) -> Body:
     """Applies `change` to every subexpression in `body`, and puts indices and bounds in canonical form."""
 
     def part(expr: Expr) -> Expr:
-        new = change(expr)
-        return Load(new.array, tuple(map(simplify, new.index))) if isinstance(new, Load) else new
+        return with_simple_index(change(expr))
 
     def value(expr: Expr) -> Expr:
         return rewrite(expr, part)
