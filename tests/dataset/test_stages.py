@@ -17,7 +17,7 @@ from hotloop.dataset.origin import open_program
 from hotloop.dataset.sample import find_programs, sample_programs
 from hotloop.dataset.table import SAMPLES, dump_source, load_source, read_rows, read_table, write_rows
 from hotloop.measure.limits import Limits
-from hotloop.measure.source import candidate_source
+from hotloop.measure.source import own_source
 from hotloop.programs.load import load_program
 from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Space
@@ -98,7 +98,7 @@ def test_a_row_replays_to_the_code_that_was_measured(shard):
     row = rows_of(shard / "samples", "row_sums")[-1]
     assert json.loads(row["symbols"]) == {"N": 96}
     space = Space(load_program(row["path"], json.loads(row["symbols"])))
-    assert candidate_source(space.replay(Schedule.parse(row["schedule"]))).key == row["code"]
+    assert own_source(space.replay(Schedule.parse(row["schedule"])).tree).key == row["code"]
     assert row["generator"] == "c"
 
 

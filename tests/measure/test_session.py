@@ -12,10 +12,10 @@ import pytest
 
 from hotloop.measure.build import build
 from hotloop.measure.call import call
-from hotloop.measure.cautious import cautious
 from hotloop.measure.group import ROUNDS
 from hotloop.measure.limits import Limits
 from hotloop.measure.session import BadReference, Session
+from hotloop.measure.unvectorized import unvectorized
 from hotloop.programs.program import Program
 from hotloop.support.errors import HotloopError
 
@@ -235,7 +235,7 @@ def test_a_miscompiled_reference_is_never_trusted(build_sdfgs, server):
     inputs, right = {"x": x, "y": 0 * x[0]}, np.where(x[0] > 1, x[1] + 26, x[2] * 3)
     sdfg = choose.to_sdfg()
     (usual,) = build_sdfgs([sdfg])
-    (careful,) = build([cautious(usual.source)])
+    (careful,) = build([unvectorized(usual.source)])
     np.testing.assert_array_equal(call(careful, inputs)["y"], right)
     with Session(Program("choose", sdfg, {}, lambda seed: inputs), usual, 2, QUICK, server=server) as session:
         assert session.measure(careful).status == "ok"

@@ -10,7 +10,7 @@ from pathlib import Path
 from hotloop.dataset.origin import digest, open_program
 from hotloop.dataset.retry import run_with_retry
 from hotloop.dataset.table import SAMPLES, Row, dump_source, write_rows
-from hotloop.measure.source import candidate_source, generate_source, own_source
+from hotloop.measure.source import dace_source, generate_source, own_source
 from hotloop.schedule.plan import Planner
 from hotloop.schedule.sampling import planner_for, sample_schedules
 from hotloop.schedule.schedule import Schedule
@@ -157,7 +157,7 @@ def _generate(row: Row, candidate: Candidate, seen: set[str]) -> Iterator[Row]:
     row = row | {"schedule": str(candidate.schedule)}
     yield _pending(row, "codegen_error", "generating code")
     try:
-        source = own_source(candidate.tree) or candidate_source(candidate)
+        source = own_source(candidate.tree) or dace_source(candidate)
     except Exception as error:
         yield _failed(row, "codegen_error", error)
         return

@@ -10,7 +10,6 @@ import numpy as np
 
 from hotloop.measure.binary import Binary
 from hotloop.measure.case import UNCHANGED, Case
-from hotloop.measure.cautious import cautious
 from hotloop.measure.contestant import Contestant
 from hotloop.measure.group import Groups, NestMeasurement
 from hotloop.measure.heats import run_heats
@@ -20,6 +19,7 @@ from hotloop.measure.pool import Pool
 from hotloop.measure.probe import ProbeCase
 from hotloop.measure.runner import POISONS, Contender, is_peer
 from hotloop.measure.server import Context, OutOfTime, Server
+from hotloop.measure.unvectorized import unvectorized
 from hotloop.programs.program import Program
 from hotloop.support.errors import HotloopError, refuse_machine_fault
 from hotloop.support.results import Failure, Measurement
@@ -300,7 +300,7 @@ class Session:
 
     def _if_miscompiled(self, case: Case) -> Binary | None:
         """A sound build, where GCC gets the reference wrong. That would reject every right candidate."""
-        source = cautious(self.reference.source)
+        source = unvectorized(self.reference.source)
         if source is None or isinstance(binary := case.build(source), Failure):
             return None
         with Pool(self._context) as pool:

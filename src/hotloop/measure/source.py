@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
 
 NAME = "hotloop_kernel"
 """Every SDFG is generated under this name, so that equal programs give equal code."""
+
+QUICK_BUILD = "-O1"
+"""For code that is never timed. It builds in two thirds of the time, and GCC vectorises none of it."""
 
 _DIRECTIVE = re.compile(r"^[ \t]*#.*$", re.MULTILINE)
 _INCLUDE = re.compile(r"^[ \t]*#include.*\n", re.MULTILINE)
@@ -56,16 +60,17 @@ class Source:
 
 def exact(source: Source) -> Source:
     """The same code with every operation rounded as written, which DaCe's default flags do not ask for."""
-    if source.c:
-        return source
-    key = hashlib.sha256(f"{source.key} {_EXACT}".encode()).hexdigest()[:24]
-    return replace(source, key=key, flags=_EXACT)
+    return source if source.c else with_flags(source, *_EXACT)
 
 
-def candidate_source(candidate: "Candidate") -> Source:
-    """The code that is timed: only for the sizes that it is specialised for, and for separate arrays."""
-    own = own_source(candidate.transformed) if candidate.transformed else None
-    return own or generate_source(candidate.sdfg(general=False), consume=True, draft=True)
+def with_flags(source: Source, *flags: str) -> Source:
+    key = hashlib.sha256(f"{source.key} {flags}".encode()).hexdigest()[:24]
+    return replace(source, key=key, flags=(*source.flags, *flags))
+
+
+def dace_source(candidate: "Candidate") -> Source:
+    """For timing, where there is no `own_source`: only at its specialised sizes, and for separate arrays."""
+    return generate_source(candidate.sdfg(general=False), consume=True, draft=True)
 
 
 def own_source(tree: "Tree") -> Source | None:
@@ -124,6 +129,7 @@ def generate_source(
 
 @contextmanager
 def _shortcuts(sdfg: "SDFG", draft: bool) -> Iterator[None]:
+    from dace import symbolic
     from dace.config import set_temporary
 
     # DaCe's search for loops and branches among states takes a tenth of the time, also where there is none.
@@ -134,6 +140,9 @@ def _shortcuts(sdfg: "SDFG", draft: bool) -> Iterator[None]:
     )
     with ExitStack() as stack:
         stack.enter_context(set_temporary("progress", value=False))
+        # For every copy, DaCe has sympy prove again that the same few sizes are equal.
+        stack.callback(setattr, symbolic, "equal", symbolic.equal)
+        symbolic.equal = lru_cache(None, typed=True)(symbolic.equal)
         if chains:
             stack.enter_context(set_temporary("optimizer", "detect_control_flow", value=False))
         if draft:

@@ -68,7 +68,7 @@ def parse(program: DaceProgram, origin: str, examples: Mapping[str, Any]) -> dac
             "`x: dace.float64[N]`, or give its value in --inputs FILE.npz."
         )
     try:
-        with elsewhere():
+        with elsewhere(), dace.config.set_temporary("progress", value=False):
             sdfg = mended(program.to_sdfg(simplify=False, **given))
     except Exception as error:  # The frontend reports what it cannot translate with errors of every type.
         raise HotloopError(

@@ -1,12 +1,15 @@
 """The programs that DaCe makes by itself, as rivals in a race. Only the original can also be returned."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from hotloop.measure.binary import Binary
+from hotloop.measure.source import own_source
 from hotloop.schedule.space import Candidate, Space
 from hotloop.search.baselines import Baselines, built_exactly
 from hotloop.search.checks import Checks
 from hotloop.search.evaluators import Bench, Predictor
+from hotloop.search.forks import build_all
 from hotloop.search.trial import Trial
 from hotloop.support.errors import HotloopError
 from hotloop.support.results import Failure
@@ -29,12 +32,20 @@ class BaselineTrials:
 
     def check_simplify(self, baselines: Baselines, checks: Checks) -> None:
         """Schedules begin with `simplify` only if its program is right."""
-        simplified = baselines.original
-        failure = checks.where_cheap(simplified) if isinstance(simplified, Binary) else simplified
-        if failure and isinstance(simplified, Binary) and (exact := built_exactly(simplified)):
-            failure = checks.where_cheap(exact)
-        if failure:
+        if isinstance(failure := baselines.original, Binary):
+            for binary in self._builds_of_start(failure):
+                if not (failure := checks.where_cheap(binary)):
+                    break
+        if isinstance(failure, Failure):
             self._leave_simplify_out(failure)
+
+    def _builds_of_start(self, stock: Binary) -> Iterator[Binary]:
+        """DaCe's flags alone can make a program wrong. The other builds are exact; ours is quicker."""
+        yield stock
+        if (own := own_source(self.start.tree)) and isinstance(binary := build_all([own])[0], Binary):
+            yield binary
+        if exact := built_exactly(stock):
+            yield exact
 
     def _leave_simplify_out(self, failure: Failure | Trial) -> None:
         if self.start is not self.space.root:

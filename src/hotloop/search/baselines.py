@@ -10,11 +10,13 @@ from typing import Any
 from hotloop.codegen.header import precompile_header
 from hotloop.measure.binary import Binary
 from hotloop.measure.build import build
+from hotloop.measure.extremes import keeping_nan
 from hotloop.measure.source import Source, exact, generate_source
+from hotloop.measure.unvectorized import unvectorized
 from hotloop.schedule.action import IllegalError
 from hotloop.schedule.openings import Simplify, stock_auto_optimize, time_limit
 from hotloop.schedule.space import Candidate, Space
-from hotloop.search.forks import build_all, run_tasks
+from hotloop.search.forks import build_all, jobs, run_tasks
 from hotloop.search.generated import Generator
 from hotloop.support.errors import HotloopError
 from hotloop.support.results import Failure
@@ -80,7 +82,9 @@ def _build(
         entry = f"{name} after {start.schedule}"
         made = generator.recall(entry) or generator.make(entry, makers[name])
         yield made.seconds
-        yield from build([made.source], timeout=BUILD_SECONDS, alone=True)
+        # The checks will ask for these, and would then build them one after the other.
+        variants = (unvectorized(made.source), keeping_nan(made.source)) if name == "reference" else ()
+        yield build([made.source, *filter(None, variants)], jobs(), BUILD_SECONDS, alone=True)[0]
 
     results = run_tasks([partial(task, name) for name in makers], space.opening_seconds + BUILD_SECONDS)
     values = dict(zip(makers, results, strict=True))

@@ -10,7 +10,7 @@ from hotloop.costmodel.hardware import Hardware
 from hotloop.costmodel.predict import CostModel
 from hotloop.measure.binary import Binary
 from hotloop.measure.session import Session
-from hotloop.measure.source import Source, candidate_source, own_source
+from hotloop.measure.source import Source, dace_source, own_source
 from hotloop.schedule.space import Candidate
 from hotloop.search.budget import Budget
 from hotloop.search.forks import build_all, run_tasks, waves
@@ -105,4 +105,4 @@ def _sources(trials: Sequence[Trial], seconds: float) -> list[Source | Failure]:
 
 
 def _source(trial: Trial) -> Iterator[Source]:
-    yield candidate_source(trial.candidate)
+    yield dace_source(trial.candidate)
