@@ -57,6 +57,18 @@ def cached():
     return inputs
 
 
+@pytest.mark.slow
+def test_a_searched_kernel_is_judged_beside_the_first_and_follows_eager(monkeypatch):
+    reports, judge = [], tuning._judge
+    monkeypatch.setattr(backend, "_SEARCHING", dict.fromkeys(backend._SEARCHING, 0.04))
+    monkeypatch.setattr(tuning, "_judge", lambda part, built: reports.extend(built) or judge(part, built))
+    inputs = torch.randn(12, 40), torch.randn(40)
+    compiled = torch.compile(chain, backend="hotloop", options=AMPLE)
+    torch.testing.assert_close(compiled(*inputs), chain(*inputs))
+    assert len(reports) == 2 and all("library" in report for report in reports)
+    assert "rsqrt" not in operators_of(lambda: compiled(*inputs))
+
+
 class Net(nn.Module):
     def __init__(self):
         super().__init__()
