@@ -12,6 +12,7 @@ from hotloop.measure.build import build
 from hotloop.measure.call import call
 from hotloop.measure.source import generate_source
 from hotloop.support.cache import Cache
+from hotloop.support.worker import collect_seldom
 
 pytest.register_assert_rewrite("tests.schedule.checks")
 
@@ -23,6 +24,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    collect_seldom()
     config.addinivalue_line("markers", "model_set: runs only with --benchmark")
     config.addinivalue_line("markers", "slow: left out of `make test`, unless ARGS is '-m slow'")
     config.addinivalue_line(

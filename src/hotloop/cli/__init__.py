@@ -8,6 +8,7 @@ import typer
 
 from hotloop.cli import accelerate, apply, arguments, bench, doctor, trace, tune, workflow
 from hotloop.support.errors import one_message
+from hotloop.support.worker import collect_seldom
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -51,5 +52,6 @@ def _restart_in_utf8() -> None:
 
 def main() -> None:
     _restart_in_utf8()
+    collect_seldom()
     with one_message():
         app(prog_name="hotloop")

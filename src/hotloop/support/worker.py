@@ -215,6 +215,11 @@ def wait(workers: Sequence[Worker], timeout: float = math.inf) -> list[Worker]:
     return [worker for worker in workers if not worker.is_busy]
 
 
+def collect_seldom() -> None:
+    """For a process of hotloop's own. By default, collecting garbage takes a tenth of DaCe's time."""
+    gc.set_threshold(50_000)
+
+
 def _send(connection: Connection, message: Any) -> None:
     """`Connection.send` would hand over a tensor as shared memory, which ends with its sender."""
     connection.send_bytes(pickle.dumps(message))
@@ -241,9 +246,8 @@ def _fork(connection: Connection, target: Target, log: int | None) -> int:
     try:
         _die_with(parent)
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent cleans up.
-        # Collections over all that the parent imported would take a tenth of DaCe's time.
-        gc.freeze()
-        gc.set_threshold(50_000)
+        gc.freeze()  # A collection would touch, and so copy, all that the parent holds.
+        collect_seldom()
         if log is not None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
             os.dup2(log, 2)

@@ -1,6 +1,5 @@
 """What every stage script does around its work."""
 
-import gc
 import logging
 import os
 import signal
@@ -12,6 +11,7 @@ from typing import Any
 
 from hotloop.experiment.workflow.locks import announce_job
 from hotloop.support.errors import one_message
+from hotloop.support.worker import collect_seldom
 
 
 @contextmanager
@@ -27,7 +27,7 @@ def job(snakemake: Any) -> Iterator[None]:
         [str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]
     )
     announce_job()
-    gc.set_threshold(50_000)  # Collecting more often costs DaCe a tenth of its time.
+    collect_seldom()
     with one_message():
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
         yield
