@@ -11,7 +11,7 @@ from hotloop.importers.sdfg import lift
 from hotloop.measure.call import call
 from hotloop.tree.expr import Const
 from hotloop.tree.nodes import Array, Call
-from hotloop.tree.walk import walk
+from hotloop.tree.walk import loops, walk
 from tests.schedule.checks import assert_same_when_built
 from tests.tree.interpreter import SIZES, assert_close, inputs_for, interpret
 from tests.tree.notation import tree_of
@@ -132,3 +132,20 @@ def test_symbols_keep_their_values_when_the_sdfg_is_saved(build_sdfgs):
           z[2 * (i / 4)] = i
         """)
     assert_same_when_built(build_sdfgs, tree, tree)
+
+
+def test_a_map_over_many_arrays_gets_an_inner_loop(build_sdfgs):
+    tree = tree_of("""
+        map i in 1:N private(t)
+          t = a[i] + b[i - 1]
+          x[i] = t * c[i]
+          y[i] = t + d[i]
+          z[i] = t - a[i - 1]
+          atomic total[0] = total[0] + t
+        """)
+    sdfg = emit(tree)
+    (outer,) = (loop for loop in loops(lift(sdfg).body) if loop.parallel)
+    assert outer.step > 1 and loops(outer.body)
+    (binary,) = build_sdfgs([sdfg], saved=True)
+    for size in (1, 2, outer.step + 1, 2 * outer.step + 3):
+        assert_close(call(binary, inputs_for(tree, size), {"N": size}), interpret(tree, size))

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from hotloop.schedule.action import IllegalError, require, require_none
 from hotloop.tree.dependences import can_be_private
 from hotloop.tree.expr import Expr, Load, Name, mentioned
 from hotloop.tree.nodes import Array, Assign, Body, Call, If, Let, Loop, Node, Tree, While
 from hotloop.tree.walk import (
+    Namer,
     declared,
-    first_line,
-    fresh_name,
     loops,
     map_expressions,
     needs,
@@ -19,7 +19,7 @@ from hotloop.tree.walk import (
     touches,
     transform,
     used,
-    with_line,
+    with_lines_of,
     written,
 )
 
@@ -34,7 +34,6 @@ class Cursor:
     position: int
     arrays: dict[str, Array] = field(default_factory=dict)
     symbols: dict[str, str] = field(default_factory=dict)
-    _taken: set[str] = field(default_factory=set)
 
     @property
     def node(self) -> Node:
@@ -49,11 +48,9 @@ class Cursor:
     def in_parallel(self) -> bool:
         return any(isinstance(node, Loop) and node.parallel for node in self.around)
 
-    def fresh(self, stem: str) -> str:
-        self._taken = self._taken or declared(self.tree)
-        name = fresh_name(stem, self._taken)
-        self._taken.add(name)
-        return name
+    @cached_property
+    def fresh(self) -> Namer:
+        return Namer(declared(self.tree))
 
     def declare(self, stem: str, array: Array) -> str:
         name = self.fresh(stem)
@@ -85,7 +82,7 @@ class Cursor:
     def replaced(self, new: Body, count: int = 1) -> Tree:
         """The tree with `new` instead of this node and the `count - 1` siblings after it."""
         tree, old = self.tree, self.siblings
-        new = with_line(new, first_line(old[self.position : self.position + count]))
+        new = with_lines_of(new, old[self.position : self.position + count])
         body = old[: self.position] + new + old[self.position + count :]
         claimed = {name for loop in loops(new) for name in loop.private}
         declared_here = [name for name, array in self.arrays.items() if not array.base] + list(self.symbols)

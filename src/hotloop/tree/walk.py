@@ -173,6 +173,24 @@ def with_line(body: Body, line: Line | None) -> Body:
     return transform(body, located) if line else body
 
 
+def with_lines_of(body: Body, old: Body) -> Body:
+    """Gives a statement without a line that of one whose result it handles, here or in `old`."""
+    if all(node.line for node, _ in walk(body) if isinstance(node, Assign | Let | Call)):
+        return body
+    known = (node for node, _ in walk(old + body) if isinstance(node, Assign | Let | Call) and node.line)
+    lines, first = {name: node.line for node in known for name in written((node,))}, first_line(old)
+
+    def located(node: Node) -> Body:
+        if not isinstance(node, Assign | Let | Call) or node.line:
+            return (node,)
+        results = sorted(written((node,)))
+        line = next((lines[name] for name in (*results, *sorted(read((node,)))) if name in lines), first)
+        lines.update(dict.fromkeys(results, line))
+        return (replace(node, line=line),)
+
+    return transform(body, located) if first else body
+
+
 def map_expressions(body: Body, change: Callable[[Expr], Expr]) -> Body:
     """Applies `change` to every subexpression in `body`, and puts indices and bounds in canonical form."""
 
@@ -219,6 +237,17 @@ def storage(tree: Tree, name: str) -> str:
 
 def fresh_name(stem: str, taken: Container[str]) -> str:
     return next(name for n in count() if (name := f"{stem}_{n}" if n else stem) not in taken)
+
+
+class Namer:
+    """Gives names that are not taken, and takes them."""
+
+    def __init__(self, taken: Iterable[str]) -> None:
+        self.taken = set(taken)
+
+    def __call__(self, stem: str) -> str:
+        self.taken.add(name := fresh_name(stem, self.taken))
+        return name
 
 
 def declared(tree: Tree) -> set[str]:

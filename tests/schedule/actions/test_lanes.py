@@ -1,5 +1,10 @@
+from dataclasses import replace
+
 import pytest
 
+from hotloop.schedule.actions.lanes import Lanes
+from hotloop.tree.nodes import Assign, Line
+from hotloop.tree.walk import walk
 from tests.schedule.checks import applied, assert_becomes, assert_refused, assert_same_when_built
 from tests.tree.notation import tree_of
 
@@ -96,3 +101,11 @@ def test_gcc_loses_no_term_of_signed_sums(dtype, build_sdfgs):
     text = "for i in 0:N\n  for j in 0:N\n    for l in 0:N\n      a[i, j] = a[i, j] + c[i] * b[j, l]"
     tree = tree_of(text, a=f"{dtype}[N, N]", b=f"{dtype}[N, N]", c=f"{dtype}[N]")
     assert_same_when_built(build_sdfgs, tree, applied("lanes(l, 2)", tree), sizes=(5, 18))
+
+
+def test_new_statements_name_the_source_line_of_their_sum():
+    tree = tree_of("for i in 0:N\n  c[i] = 2 * a[i]\n  b[0] = b[0] + a[i]")
+    lines = (replace(node, line=Line("own.py", n)) for n, node in enumerate(tree.body[0].body, 1))
+    tree = Lanes("i", 4).apply(replace(tree, body=(replace(tree.body[0], body=tuple(lines)),)))
+    found = {(n.target.array, n.line.number) for n, _ in walk(tree.body) if isinstance(n, Assign)}
+    assert found == {("c", 1), ("b", 2), ("b_lanes", 2)}

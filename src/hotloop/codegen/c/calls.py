@@ -9,7 +9,7 @@ from hotloop.tree.expr import Load, Name, UnsupportedError
 from hotloop.tree.lowering import LOWERED, as_loops, einsum
 from hotloop.tree.nodes import Array, Assign, Body, Call, Node, Operand, Tree
 from hotloop.tree.routines import Abort, Contraction, Reduction
-from hotloop.tree.walk import declared, fresh_name, storage, transform
+from hotloop.tree.walk import Namer, declared, storage, transform
 
 
 def is_blas(call: Call, tree: Tree) -> bool:
@@ -33,14 +33,10 @@ class Lowering:
 
     def __init__(self, tree: Tree, overlapping: bool) -> None:
         self.arrays, self._overlapping = dict(tree.arrays), overlapping
-        self.tree, self._taken = replace(tree, arrays=self.arrays), declared(tree)
+        self.tree, self._fresh = replace(tree, arrays=self.arrays), Namer(declared(tree))
 
     def body(self, body: Body) -> Body:
         return transform(body, self._node)
-
-    def _fresh(self, stem: str) -> str:
-        self._taken.add(name := fresh_name(stem, self._taken))
-        return name
 
     def _node(self, node: Node) -> Body:
         if not isinstance(node, Call) or isinstance(node.routine, Abort):

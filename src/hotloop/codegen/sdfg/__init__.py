@@ -8,6 +8,7 @@ from dace.properties import CodeBlock
 
 from hotloop.codegen.arithmetic import spelled_out
 from hotloop.codegen.gcc_workarounds import pragmas
+from hotloop.codegen.sdfg.blocking import blocked
 from hotloop.codegen.sdfg.builder import Builder
 from hotloop.codegen.sdfg.legalize import legalize
 from hotloop.codegen.sdfg.libraries import choose_libraries
@@ -18,7 +19,7 @@ from hotloop.codegen.vector_math import called
 from hotloop.tree.lowering import LOWERED, as_loops
 from hotloop.tree.nodes import Body, Call, Node, Tree
 from hotloop.tree.routines import Outside
-from hotloop.tree.walk import declared, fresh_name, storage, transform
+from hotloop.tree.walk import Namer, declared, storage, transform
 
 
 def emit(tree: Tree, general: bool = True, *, scheduled: bool = True) -> SDFG:
@@ -35,6 +36,7 @@ def emit(tree: Tree, general: bool = True, *, scheduled: bool = True) -> SDFG:
     own, renamed = simd_declarations(called(tree.body)) if tree.vector_math else ("", {})
     renamed["abs"] = "hotloop_abs"  # The prelude cannot overload `abs`.
     tree = versioned(spelled_out(tree) if scheduled else tree, general)
+    tree = blocked(tree) if scheduled else tree
     own += pragmas(tree.body)
     sdfg = Builder.outermost(legalize(Speller(tree, renamed).tree(tree)))
     sdfg.arg_names = list(tree.arguments)
@@ -49,11 +51,7 @@ def emit(tree: Tree, general: bool = True, *, scheduled: bool = True) -> SDFG:
 
 def _without_tensor_transposes(tree: Tree) -> Tree:
     """DaCe refuses its node between arrays of different storage, such as the stack and the heap."""
-    taken = declared(tree)
-
-    def fresh(stem: str) -> str:
-        taken.add(name := fresh_name(stem, taken))
-        return name
+    fresh = Namer(declared(tree))
 
     def change(node: Node) -> Body:
         if not (

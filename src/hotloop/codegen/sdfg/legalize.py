@@ -17,7 +17,7 @@ from hotloop.tree.expr import (
     subexpressions,
 )
 from hotloop.tree.nodes import Array, Assign, Body, Call, If, Let, Loop, Node, Tree, While
-from hotloop.tree.walk import declared, fresh_name, map_bodies
+from hotloop.tree.walk import Namer, declared, map_bodies
 
 _WRAPPING = ("uint32", "uint64")
 
@@ -48,7 +48,7 @@ class _Legalizer:
     def __init__(self, tree: Tree) -> None:
         self.arrays, self.symbols = dict(tree.arrays), dict(tree.symbols)
         self.tree = replace(tree, arrays=self.arrays, symbols=self.symbols)
-        self.taken = declared(tree)
+        self._namer = Namer(declared(tree))
         self.new: list[str] = []
         self.staging_reads = False
         self.dialect = Dialect(self.tree)
@@ -58,9 +58,7 @@ class _Legalizer:
         return replace(self.tree, body=self.body(self.tree.body))
 
     def fresh(self, stem: str) -> str:
-        name = fresh_name(stem, self.taken)
-        self.taken.add(name)
-        self.new.append(name)
+        self.new.append(name := self._namer(stem))
         return name
 
     def body(self, body: Body) -> Body:

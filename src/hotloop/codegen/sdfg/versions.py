@@ -7,8 +7,8 @@ from hotloop.tree.expr import Const, Expr, Load, Name, Op, loads, names, op, sub
 from hotloop.tree.nodes import Body, Call, If, Let, Loop, Node, Tree
 from hotloop.tree.pruning import prune
 from hotloop.tree.walk import (
+    Namer,
     declared,
-    fresh_name,
     loops,
     map_expressions,
     needs,
@@ -30,7 +30,7 @@ def versioned(tree: Tree, general: bool = True) -> Tree:
     if not tree.specialized:
         return tree
     values = {name: Const(value) for name, value in tree.specialized}
-    arrays, taken = dict(tree.arrays), declared(tree)
+    arrays, fresh = dict(tree.arrays), Namer(declared(tree))
     twins: dict[str, str] = {}
     in_calls = used(tuple(node for node, _ in walk(tree.body) if isinstance(node, Call)))
 
@@ -51,8 +51,7 @@ def versioned(tree: Tree, general: bool = True) -> Tree:
             twin = replace(twin, role="alias", base=name)
         # DaCe refuses an array without elements.
         if twin != array and all(size is None or size > 0 for size in map(constant, twin.shape)):
-            twins[name] = fresh_name(f"{name.strip('_')}_fixed", taken)
-            taken.add(twins[name])
+            twins[name] = fresh(f"{name.strip('_')}_fixed")
             arrays[twins[name]] = twin
 
     def bound(index: Expr) -> Expr:
@@ -91,8 +90,8 @@ def _allocating_late(tree: Tree, names: set[str], symbols: set[str]) -> Tree:
     """
     opaque = (n for n, _ in walk(tree.body) if isinstance(n, Call) and n.kind in ("NestedSDFG", "Tasklet"))
     names = names - used(tuple(opaque)) - {name for loop in loops(tree.body) for name in loop.private}
-    taken = declared(tree)
-    late = {name: fresh_name(f"{name}_general", taken) for name in sorted(symbols)}
+    fresh = Namer(declared(tree))
+    late = {name: fresh(f"{name}_general") for name in sorted(symbols)}
     values = {name: Name(own) for name, own in late.items()}
     arrays = {
         name: replace(array, shape=tuple(simplify(substitute(size, values)) for size in array.shape))

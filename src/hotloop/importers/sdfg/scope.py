@@ -18,7 +18,7 @@ from hotloop.tree.blocks import element_at, position
 from hotloop.tree.expr import ZERO, Const, Expr, Load, Name, Op, UnsupportedError, cast, parse, rewrite
 from hotloop.tree.nodes import Array, Body, Loop, Node
 from hotloop.tree.sizes import strides
-from hotloop.tree.walk import fresh_name, transform, used
+from hotloop.tree.walk import Namer, transform, used
 
 _SPELLINGS = {
     "Min": "min",
@@ -47,7 +47,7 @@ class Tables:
     escaping: set[str]
     arrays: dict[str, Array] = field(default_factory=dict)
     symbols: dict[str, str] = field(default_factory=dict)
-    taken: set[str] = field(default_factory=set)
+    fresh: Namer = field(default_factory=lambda: Namer(()))
     counts: Counter[str] = field(default_factory=Counter)
     maps: dict[str, set[str | None]] = field(default_factory=lambda: defaultdict(set))
     """For each temporary and symbol, the parallel loops in which the SDFG declares it, or None."""
@@ -56,11 +56,6 @@ class Tables:
     loop_names: dict[str, str] = field(default_factory=dict)
     narrow: set[str] = field(default_factory=set)
     """The loop variables that DaCe declares with 32 bits."""
-
-    def fresh(self, stem: str) -> str:
-        name = fresh_name(stem, self.taken)
-        self.taken.add(name)
-        return name
 
     def numbered(self, prefix: str) -> str:
         self.counts[prefix] += 1
@@ -145,7 +140,7 @@ class Scope:
     def outermost(cls, sdfg: SDFG, tables: Tables) -> "Scope":
         free = sorted(sdfg.free_symbols)
         arguments = [name for name, descriptor in sdfg.arrays.items() if not descriptor.transient]
-        tables.taken.update(free, arguments)
+        tables.fresh.taken.update(free, arguments)
         tables.symbols.update({name: dtype_name(sdfg.symbols.get(name, dtypes.int32)) for name in free})
         scope = cls(sdfg, tables, {name: Name(name) for name in free})
         for name in arguments:
