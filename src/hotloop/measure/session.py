@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
+from itertools import takewhile
 from typing import Any, Self
 
 import numpy as np
@@ -193,18 +194,23 @@ class Session:
 
     def verify(self, binary: Contender, seeds: Iterable[int] = (1, 2, 3)) -> Failure | None:
         """Compares with the reference on the inputs of each seed, without timing."""
-        for seed in seeds:
+        return self.verify_together([binary], seeds)[0]
+
+    def verify_together(self, binaries: Sequence[Contender], seeds: Iterable[int]) -> list[Failure | None]:
+        """As `verify`. Inputs that are too large to keep are made only once."""
+        failures: list[Failure | None] = [None] * len(binaries)
+        for seed in takewhile(lambda _: not all(failures), seeds):
             case = self._case(seed)
             if isinstance(case, Failure):
                 reason = f"in the untransformed program with the inputs of seed {seed}, {case.reason}"
-                return Failure("unverifiable", reason)
-            failure = self.check(binary, case, seed)
+                return [failure or Failure("unverifiable", reason) for failure in failures]
+            for n, binary in enumerate(binaries):
+                if not failures[n] and (failure := self.check(binary, case, seed)):
+                    failures[n] = Failure(failure.status, f"{failure.reason} (inputs of seed {seed})")
             needed = seed == 0 or (seed == 1 and self._steady)
             if not needed and case.nbytes > KEPT_BYTES and case.seconds < _SLOW_S:
                 del self._cases[seed], case
-            if failure:
-                return Failure(failure.status, f"{failure.reason} (inputs of seed {seed})")
-        return None
+        return failures
 
     def probe_case(self, inputs: Mapping[str, Any], symbols: Mapping[str, int]) -> ProbeCase:
         self._make_room()

@@ -1,6 +1,6 @@
 """What a program has to pass before it is called verified."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
@@ -115,6 +115,17 @@ class Checks:
     def at_other_sizes(self, binary: Binary) -> Failure | None:
         return self._verify(binary, self._others)
 
+    def everywhere(self, binaries: Sequence[Binary]) -> list[Failure | None]:
+        """At the given sizes and at others. They take each case together, as large ones are not kept."""
+        failures = self.session.verify_together(binaries, seeds=(0, 1))
+        for points in (self._given, self._others):
+            for number, point in enumerate(points):
+                failures = [
+                    failure or self._check(binary, point, number)
+                    for binary, failure in zip(binaries, failures, strict=True)
+                ]
+        return failures
+
     def where_cheap(self, binary: Binary) -> Failure | None:
         """For a program that may be as slow as the reference."""
         return self.at_other_sizes(binary) or (None if self._is_slow else self.at_given_sizes(binary))
@@ -133,16 +144,15 @@ class Checks:
         return any(self._case(point) for point in self._others)
 
     def _verify(self, binary: Binary, points: list[_Point]) -> Failure | None:
-        for number, point in enumerate(points):
-            if (case := self._case(point)) and (failure := self.session.check(binary, case, number)):
-                sizes = ", ".join(f"{name}={value}" for name, value in point.symbols.items())
-                where = (
-                    ""
-                    if point.symbols == self._program.symbols
-                    else f", in the version for other sizes at {sizes}"
-                )
-                return Failure(failure.status, f"{failure.reason} (on {point.probe.name}{where})")
-            self._is_complete &= case is None or case.is_complete
+        return next(filter(None, (self._check(binary, point, n) for n, point in enumerate(points))), None)
+
+    def _check(self, binary: Binary, point: _Point, number: int) -> Failure | None:
+        if (case := self._case(point)) and (failure := self.session.check(binary, case, number)):
+            sizes = ", ".join(f"{name}={value}" for name, value in point.symbols.items())
+            is_given = point.symbols == self._program.symbols
+            where = "" if is_given else f", in the version for other sizes at {sizes}"
+            return Failure(failure.status, f"{failure.reason} (on {point.probe.name}{where})")
+        self._is_complete &= case is None or case.is_complete
         return None
 
     @cached_property

@@ -59,29 +59,32 @@ def verified(checks: Checks, trial: Trial) -> Finalist | Failure:
         finalist = export(trial)
     if isinstance(finalist, Failure):
         return finalist
-    if failure := verify(checks, finalist):
+    kernel, own = finalist.kernel, None
+    if not trial.schedule.steps:
+        failure = checks.on_ordinary_inputs(finalist.binary)
+        own = checks.everywhere([kernel.binary])[0] if isinstance(kernel, BuiltKernel) else None
+    elif isinstance(kernel, BuiltKernel):
+        failure, own = checks.everywhere([finalist.binary, kernel.binary])
+    else:
+        (failure,) = checks.everywhere([finalist.binary])
+    if failure := failure or _unchecked_part(checks, finalist):
         return failure
-    if isinstance(finalist.kernel, BuiltKernel) and (
-        failure := _verify_kernel(checks, trial, finalist.kernel)
-    ):
-        return replace(finalist, kernel=Failure(failure.status, f"it failed its check: {failure.reason}"))
+    if isinstance(kernel, BuiltKernel) and (own := own or _verify_general_kernel(checks, trial)):
+        return replace(finalist, kernel=Failure(own.status, f"it failed its check: {own.reason}"))
     return finalist
 
 
-def _verify_kernel(checks: Checks, trial: Trial, kernel: BuiltKernel) -> Failure | None:
-    failure = checks.at_given_sizes(kernel.binary) or checks.at_other_sizes(kernel.binary)
-    if failure or checks.has_other_sizes or not trial.candidate.tree.specialized:
-        return failure
+def _verify_general_kernel(checks: Checks, trial: Trial) -> Failure | None:
+    if checks.has_other_sizes or not trial.candidate.tree.specialized:
+        return None
     general = built_kernel(replace(trial.candidate.tree, specialized=()), None, [], BUILD_SECONDS)
     return general if isinstance(general, Failure) else checks.at_given_sizes(general.binary)
 
 
-def verify(checks: Checks, finalist: Finalist) -> Failure | None:
-    schedule = finalist.trial.schedule
-    if not schedule.steps:
-        return checks.on_ordinary_inputs(finalist.binary)
-    if failure := checks.at_given_sizes(finalist.binary) or checks.at_other_sizes(finalist.binary):
-        return failure
+def _unchecked_part(checks: Checks, finalist: Finalist) -> Failure | None:
+    """A branch or a version that the checks have not reached, and that cannot be shown right either."""
+    if not (schedule := finalist.trial.schedule).steps:
+        return None
     if schedule.has_unproven_steps and (branch := checks.unreached):
         cause = "DaCe's passes beyond `simplify` are trusted only as far as they were checked"
         return Failure("unverifiable", f"{cause}, and no input took both sides of {branch}")
