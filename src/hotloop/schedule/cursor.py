@@ -1,12 +1,12 @@
 """Finding the node that an action names, and putting something else in its place."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from hotloop.schedule.action import IllegalError, require, require_none
 from hotloop.tree.dependences import can_be_private
-from hotloop.tree.expr import Expr, Load, Name, mentioned
+from hotloop.tree.expr import ZERO, Expr, Load, Name, mentioned
 from hotloop.tree.nodes import Array, Assign, Body, Call, If, Let, Loop, Node, Tree, While
 from hotloop.tree.walk import (
     Namer,
@@ -82,6 +82,7 @@ class Cursor:
     def replaced(self, new: Body, count: int = 1) -> Tree:
         """The tree with `new` instead of this node and the `count - 1` siblings after it."""
         tree, old = self.tree, self.siblings
+        unset = written(old[self.position : self.position + count]) - written(new)
         new = with_lines_of(new, old[self.position : self.position + count])
         body = old[: self.position] + new + old[self.position + count :]
         claimed = {name for loop in loops(new) for name in loop.private}
@@ -108,9 +109,10 @@ class Cursor:
                 changed = replace(parent, body=body)
             old = _siblings(self.around[depth - 1], parent) if depth else tree.body
             body = tuple(changed if node is parent else node for node in old)
-        return replace(
+        tree = replace(
             tree, body=body, arrays={**tree.arrays, **self.arrays}, symbols={**tree.symbols, **self.symbols}
         )
+        return _keeping_set(tree, (unset & set(tree.symbols)) - set(tree.free))
 
     def movable(self, loop: Loop | None = None) -> Loop:
         """The loop as a plain sequential one, ready to be split, merged or moved."""
@@ -125,6 +127,23 @@ class Cursor:
         """Those of `names` that can be private to this loop, or to the last of the loops `inner` in it."""
         band = (self.loop, *inner)
         return {name for name in names if can_be_private(self.tree, self.around + band[:-1], band[-1], name)}
+
+
+def _keeping_set(tree: Tree, symbols: set[str]) -> Tree:
+    """Code that never runs may still read a symbol that has lost its last `Let`. No caller passes that."""
+    if not symbols or not (unset := (symbols & needs(tree, tree.body)) - written(tree.body)):
+        return tree
+
+    def started(body: Body, names: Iterable[str]) -> Body:
+        return (*(Let(name, ZERO) for name in sorted(names)), *body)
+
+    def inside(node: Node) -> Body:
+        if isinstance(node, Loop) and (own := unset.intersection(node.private)):
+            return (replace(node, body=started(node.body, own)),)
+        return (node,)
+
+    body = transform(tree.body, inside)
+    return replace(tree, body=started(body, unset - written(body)))
 
 
 def _siblings(parent: Node, child: Node) -> Body:

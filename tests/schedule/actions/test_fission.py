@@ -1,5 +1,8 @@
+from hotloop.codegen.c import parameters
+from hotloop.schedule.actions.fission import Fission
 from hotloop.tree.expr import bare
 from tests.schedule.checks import assert_becomes, assert_refused
+from tests.tree.notation import tree_of
 
 
 def test_a_scalar_that_crosses_gets_a_dimension():
@@ -67,3 +70,14 @@ def test_refuses_a_position_outside_the_body():
           a[i] = 0
         """,
     )
+
+
+def test_a_symbol_that_only_dead_code_reads_does_not_become_an_argument():
+    tree = tree_of("""
+        map i in 2:N private(k)
+          if i == 1
+            a[k] = 1
+          let k = i
+          b[k] = 2
+        """)
+    assert parameters(Fission("i", 1).apply(tree)) == parameters(tree) == ["a", "b", "N"]
