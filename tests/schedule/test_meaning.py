@@ -137,7 +137,8 @@ def test_indices_of_extremes_and_complex_powers_are_numpys(build_sdfgs):
         return np.argmax(x), np.argmin(x), np.argmin(small, axis=1), np.argmax(large, axis=0), z**2
 
     candidate = planner_for(Space(program := load_program(ranks, {"N": 4}))).plan({}).candidate
-    binaries = build_sdfgs([program.sdfg, candidate.sdfg()], saved=True) + build(
+    from_object = load_program(ranks.to_sdfg(), {"N": 4}).sdfg
+    binaries = build_sdfgs([program.sdfg, from_object, candidate.sdfg()], saved=True) + build(
         [c_source(replace(candidate.tree, specialized=()))]
     )
     rng = np.random.default_rng(0)

@@ -4,7 +4,7 @@ import hashlib
 import re
 from dataclasses import replace
 
-from hotloop.measure.source import QUICK_BUILD, Source, with_flags
+from hotloop.measure.source import SCALAR_BUILD, Source, with_flags
 
 _FUNCTIONS = "".join(
     f"""
@@ -31,4 +31,4 @@ def keeping_nan(source: Source) -> Source | None:
     body, count = _EXTREME.subn(lambda found: f"nan_{found[1] or found[2] + '<'}", source.body)
     key = hashlib.sha256(f"{source.key} keeping NaN".encode()).hexdigest()[:24]
     changed = replace(source, key=key, body=_FUNCTIONS + body, shareable=False)
-    return with_flags(changed, QUICK_BUILD) if count else None
+    return with_flags(changed, SCALAR_BUILD) if count else None

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 NAME = "hotloop_kernel"
 """Every SDFG is generated under this name, so that equal programs give equal code."""
 
-QUICK_BUILD = "-O1"
-"""For code that is never timed. It builds in two thirds of the time, and GCC vectorises none of it."""
+SCALAR_BUILD = "-O1"
+"""GCC vectorises nothing then, and takes two thirds of the time. It is for code that is never timed."""
 
 _DIRECTIVE = re.compile(r"^[ \t]*#.*$", re.MULTILINE)
 _INCLUDE = re.compile(r"^[ \t]*#include.*\n", re.MULTILINE)

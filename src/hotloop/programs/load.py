@@ -1,5 +1,6 @@
 """Loading a program from any of the forms in which users have one."""
 
+import copy
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,6 +13,7 @@ from dace.frontend.python.parser import DaceProgram
 from hotloop.programs import frontend
 from hotloop.programs.given import GivenInputs
 from hotloop.programs.invented import invent_inputs
+from hotloop.programs.mending import mended
 from hotloop.programs.npzfile import read_npz
 from hotloop.programs.program import Program
 from hotloop.programs.sdfgfile import read_sdfg, validate
@@ -36,7 +38,7 @@ def load_program(
     symbols = {str(name): value for name, value in (symbols or {}).items()}
     given = read_npz(Path(inputs).expanduser()) if isinstance(inputs, str | Path) else inputs
     if isinstance(spec, SDFG):
-        return bind(spec.name, spec, spec.name, symbols, given)
+        return bind(spec.name, mended(copy.deepcopy(spec)), spec.name, symbols, given)
     if isinstance(spec, DaceProgram):
         return bind_function(spec, spec.f.__name__, symbols, given)
     if not isinstance(spec, str | Path):

@@ -32,15 +32,16 @@ class BaselineTrials:
 
     def check_simplify(self, baselines: Baselines, checks: Checks) -> None:
         """Schedules begin with `simplify` only if its program is right."""
-        if isinstance(failure := baselines.original, Binary):
-            for binary in self._builds_of_start(failure):
-                if not (failure := checks.where_cheap(binary)):
-                    break
-        if isinstance(failure, Failure):
+        stock = baselines.original
+        failure = stock if isinstance(stock, Failure) else None
+        for binary in self._builds_of_start(stock) if isinstance(stock, Binary) else ():
+            if not (failure := checks.where_cheap(binary)):
+                break
+        if failure:
             self._leave_simplify_out(failure)
 
     def _builds_of_start(self, stock: Binary) -> Iterator[Binary]:
-        """DaCe's flags alone can make a program wrong. The other builds are exact; ours is quicker."""
+        """DaCe's flags alone can make a program wrong. So exact builds follow, the cheapest first."""
         yield stock
         if (own := own_source(self.start.tree)) and isinstance(binary := build_all([own])[0], Binary):
             yield binary

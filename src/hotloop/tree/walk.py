@@ -178,7 +178,10 @@ def with_lines_of(body: Body, old: Body) -> Body:
     if all(node.line for node, _ in walk(body) if isinstance(node, Assign | Let | Call)):
         return body
     known = (node for node, _ in walk(old + body) if isinstance(node, Assign | Let | Call) and node.line)
-    lines, first = {name: node.line for node in known for name in written((node,))}, first_line(old)
+    # What had no line before, such as DaCe's own code for `np.argmax`, must not get its neighbour's.
+    lines: dict[str, Line | None] = dict.fromkeys(written(old))
+    lines |= {name: node.line for node in known for name in written((node,))}
+    first = first_line(old)
 
     def located(node: Node) -> Body:
         if not isinstance(node, Assign | Let | Call) or node.line:

@@ -36,8 +36,8 @@ def emit(tree: Tree, general: bool = True, *, scheduled: bool = True) -> SDFG:
     own, renamed = simd_declarations(called(tree.body)) if tree.vector_math else ("", {})
     renamed["abs"] = "hotloop_abs"  # The prelude cannot overload `abs`.
     tree = versioned(spelled_out(tree) if scheduled else tree, general)
-    tree = blocked(tree) if scheduled else tree
     own += pragmas(tree.body)
+    tree = blocked(tree) if scheduled else tree
     sdfg = Builder.outermost(legalize(Speller(tree, renamed).tree(tree)))
     sdfg.arg_names = list(tree.arguments)
     for section, target, text in tree.code:

@@ -1,42 +1,49 @@
 """Gives a map over many arrays an inner loop, which GCC can vectorise.
 
 DaCe declares arrays `restrict` in a map's body, but not in the OpenMP loop around it. GCC vectorises that
-loop only if a few tests at run time can show the arrays to be apart.
+loop only if a few tests at run time can show that the arrays do not overlap.
 """
 
 from dataclasses import replace
 from math import comb
 
-from hotloop.tree.affine import add
+from hotloop.tree.affine import add, constant, sub
 from hotloop.tree.expr import Name, op
 from hotloop.tree.nodes import Assign, Body, If, Let, Loop, Node, Tree
-from hotloop.tree.walk import Namer, declared, shape_names, transform, used, walk, written
+from hotloop.tree.walk import Namer, declared, map_bodies, shape_names, used, walk, written
 
-_MOST_TESTS = 10
+_MAX_ALIAS_CHECKS = 10
 """GCC's `vect-max-version-for-alias-checks`, which no pragma can raise."""
 _BLOCK = 128
+"""Whole vectors of any type, and few enough iterations for the threads to get even shares."""
 
 
 def blocked(tree: Tree) -> Tree:
     fresh = Namer(declared(tree))
 
-    def change(node: Node) -> Body:
-        if not (isinstance(node, Loop) and _is_left_scalar(tree, node)):
-            return (node,)
+    def visit(body: Body) -> Body:
+        return tuple(map(change, body))
+
+    def change(node: Node) -> Node:
+        if not (isinstance(node, Loop) and node.parallel):
+            return map_bodies(node, visit)
+        if not _needs_blocks(tree, node):
+            return node
         first = Name(fresh(f"{node.var}_block"))
         inner = Loop(node.var, first, op("min", add(first, _BLOCK), node.stop), node.body)
-        return (replace(node, var=first.id, step=_BLOCK, body=(inner,)),)
+        return replace(node, var=first.id, step=_BLOCK, body=(inner,))
 
-    return replace(tree, body=transform(tree.body, change))
+    return replace(tree, body=visit(tree.body))
 
 
-def _is_left_scalar(tree: Tree, loop: Loop) -> bool:
-    if not loop.parallel or loop.step != 1 or loop.chunk:
+def _needs_blocks(tree: Tree, loop: Loop) -> bool:
+    length = constant(sub(loop.stop, loop.start))
+    if loop.step != 1 or loop.chunk or (length is not None and length <= _BLOCK):
         return False
     if not all(isinstance(node, Assign | Let | If) for node, _ in walk(loop.body)):
         return False
     if loop.var in shape_names(tree, used(loop.body)):
         return False
-    arrays = {name for name in used(loop.body) - set(loop.private) if name in tree.arrays}
-    arrays = {name for name in arrays if tree.arrays[name].shape}
-    return comb(len(arrays), 2) - comb(len(arrays - written(loop.body)), 2) > _MOST_TESTS
+    shared = used(loop.body) - set(loop.private)
+    arrays = {name for name in shared if name in tree.arrays and tree.arrays[name].shape}
+    return comb(len(arrays), 2) - comb(len(arrays - written(loop.body)), 2) > _MAX_ALIAS_CHECKS
