@@ -59,6 +59,7 @@ def test_each_lane_runs_from_a_wheel(from_wheel, tmp_path):
         assert (tmp_path / made).is_file()
 
 
+@pytest.mark.release
 def test_a_git_url_installs_the_same_files(from_wheel, tmp_path):
     if not (shutil.which("git") and (ROOT / ".git").exists()):
         pytest.skip("needs git, and a git checkout")

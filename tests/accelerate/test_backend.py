@@ -78,6 +78,7 @@ class Net(nn.Module):
         return nn.functional.dropout(chain(x @ self.weight, 1.5), 0.2)
 
 
+@pytest.mark.slow
 def test_training_follows_eager_with_kernels_forward_backward_and_in_the_optimiser():
     def trainer(model, compiled):
         optimiser = torch.optim.AdamW(model.parameters(), lr=0.01)
@@ -142,6 +143,7 @@ def test_threads_can_make_the_first_call_together(cached):
     assert "rsqrt" not in operators_of(lambda: compiled(*cached))
 
 
+@pytest.mark.slow
 def test_calls_that_run_at_once_have_scratch_memory_of_their_own():
     def centred(x):
         waves = (x * 3).sin()
@@ -218,6 +220,7 @@ def test_a_buffer_can_be_updated_between_the_passes():
     torch.testing.assert_close(ours, gradient(lambda model: model))
 
 
+@pytest.mark.slow
 def test_as_strided_finds_the_elements_of_a_tensor_with_an_offset():
     def corner(x, rows):
         return x.slice_scatter(chain(rows, 1.5), 0, 2, 5).as_strided((4, 4), (32, 1), 70) @ rows[0, :4]
@@ -263,6 +266,7 @@ def test_a_tensor_as_the_factor_scales_first_too(dtype, size):
 
 
 @pytest.mark.parametrize("fault", ["kill -9 $PPID", "echo 'error: the licence server is down'; exit 1"])
+@pytest.mark.slow
 def test_a_compilers_fault_is_not_the_parts_verdict(monkeypatch, tmp_path, fault):
     compiler = tmp_path / "c++"
     compiler.write_text(
@@ -278,6 +282,7 @@ def test_a_compilers_fault_is_not_the_parts_verdict(monkeypatch, tmp_path, fault
     assert set(Cache("kernels").folder.glob("*.zip")) == before
 
 
+@pytest.mark.slow
 def test_a_second_process_starts_no_other(cached, tmp_path):
     script = f"""import sys, torch
 {inspect.getsource(chain)}
@@ -294,6 +299,7 @@ assert not started and "dace" not in sys.modules, started
     assert done.returncode == 0 and "on 8x32: faster" in done.stderr, done.stderr
 
 
+@pytest.mark.slow
 def test_a_damaged_entry_is_built_again(cached, caplog):
     files = list(Cache("kernels").folder.glob("*.zip"))
     for file in files:
@@ -317,6 +323,7 @@ def test_a_kernel_that_loses_a_nan_is_not_used(monkeypatch, capsys):
     assert "wrong (output 0" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_no_race_runs_under_the_watcher_of_a_first_call(monkeypatch):
     modes, race = [], Judge.race
     monkeypatch.setattr(
@@ -354,6 +361,7 @@ def test_a_bad_option_is_named(options):
         torch.compile(chain, backend="hotloop", options=options)(torch.ones(2, 2), 1)
 
 
+@pytest.mark.slow
 def test_without_a_cache_folder_or_locks_the_kernel_is_still_built(monkeypatch, tmp_path):
     (tmp_path / "hotloop").mkdir()
     (tmp_path / "hotloop" / "headers").symlink_to(Cache("headers").folder)
@@ -382,6 +390,7 @@ def test_products_and_quotients_are_rounded_as_in_pytorch():
     assert not {"_softmax", "div"} & operators_of(lambda: compiled(scores, mask))
 
 
+@pytest.mark.slow
 def test_the_default_type_has_kernels_of_its_own(request):
     def scaled(counts):
         return ((counts * 0.1 + 1) * 3 - 2).abs() / 3
@@ -395,6 +404,7 @@ def test_the_default_type_has_kernels_of_its_own(request):
         assert "abs" not in operators_of(lambda compiled=compiled, counts=counts: compiled(counts))
 
 
+@pytest.mark.slow
 def test_a_race_on_a_busy_machine_is_run_again_without_a_compiler(monkeypatch, capsys):
     def verdict(busy):
         monkeypatch.setattr(schedstat, "BUSY", busy)

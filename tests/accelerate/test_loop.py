@@ -167,6 +167,7 @@ def test_copies_of_a_model_with_a_closure_train_their_own_weights(tmp_path, lock
     assert second.weight.grad is None and sys.path == search
 
 
+@pytest.mark.slow
 def test_the_command_does_the_whole_loop(tmp_path):
     (model := tmp_path / "mes modèles" / "<b>modèle 1.py").parent.mkdir()
     for name, text in {model.name: MODEL, **NEIGHBOURS}.items():

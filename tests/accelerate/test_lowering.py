@@ -188,6 +188,7 @@ def random_chain(seed):
     return function, normal(4, 4, 4), normal(4, 4, 4).permute(1, 2, 0)
 
 
+@pytest.mark.slow
 def test_random_chains_are_pytorchs(build_sdfgs):
     check_all({f"seed {seed}": random_chain(seed) for seed in range(8)}, build_sdfgs)
 

@@ -114,6 +114,7 @@ def mixed(command, tmp_path_factory):
     return folder, command("bench", "m.py:f", "-o", folder, "--backends", backends, *options)
 
 
+@pytest.mark.slow
 def test_each_failure_is_a_row_with_its_cause_and_log_and_the_others_run(mixed):
     folder, done = mixed
     rows = table(folder)
@@ -137,12 +138,14 @@ def test_each_failure_is_a_row_with_its_cause_and_log_and_the_others_run(mixed):
     assert done.returncode == 1 and "Traceback" not in done.stderr
 
 
+@pytest.mark.slow
 def test_another_thread_count_gets_no_ratio(mixed):
     rows = table(mixed[0])
     assert rows["plain"]["speedup"] and not rows["greedy"]["speedup"]
     assert "thread count is 2, not 1" in rows["greedy"]["note"]
 
 
+@pytest.mark.slow
 def test_the_fastest_right_setting_wins_and_is_timed_again_beside_the_defaults(mixed):
     tuning = record(mixed[0], "choosy")["tuning"]
     assert [each["status"] for each in tuning["tried"]] == ["ok", "ok", "wrong"]
@@ -150,6 +153,7 @@ def test_the_fastest_right_setting_wins_and_is_timed_again_beside_the_defaults(m
     assert "did not work: cheating" in table(mixed[0])["choosy"]["note"]
 
 
+@pytest.mark.slow
 def test_iree_tries_its_flag_sets_with_the_users_spec(mixed):
     made = record(mixed[0], "iree-cpu")
     assert [each["status"] for each in made["tuning"]["tried"]] == ["ok"] * 4
@@ -158,6 +162,7 @@ def test_iree_tries_its_flag_sets_with_the_users_spec(mixed):
     subprocess.run([mixed[0] / table(mixed[0])["iree-cpu"]["repro"]], check=True)
 
 
+@pytest.mark.slow
 def test_a_hang_ends_and_earlier_rows_are_kept_without_a_ratio(command, mixed, tmp_path):
     folder = shutil.copytree(mixed[0], tmp_path / "again")
     command("bench", "m.py:f", "-o", folder, "--backends", "hanging", "--threads", "1", "--timeout", "5")
@@ -168,6 +173,7 @@ def test_a_hang_ends_and_earlier_rows_are_kept_without_a_ratio(command, mixed, t
     )
 
 
+@pytest.mark.slow
 def test_compare_names_the_regression_and_the_settings_that_differ(command, mixed, tmp_path):
     old, new = (shutil.copytree(mixed[0], tmp_path / name) for name in ("old", "new"))
     for folder, slowed, noisy in ((old, 1, 1), (new, 2, 1.2)):
@@ -186,6 +192,7 @@ def test_compare_names_the_regression_and_the_settings_that_differ(command, mixe
     assert better.returncode == 0 and "2.00x faster" in better.stdout
 
 
+@pytest.mark.slow
 def test_repro_checks_signed_integers(tmp_path):
     (tmp_path / "m.py").write_text(
         "import numpy as np\ndef f():\n"

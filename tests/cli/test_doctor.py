@@ -20,6 +20,7 @@ def test_a_machine_that_runs_the_tests_passes():
     assert "varies by" in found["noise"][1] and {"BLAS", "tensorflow"} < set(found)
 
 
+@pytest.mark.slow
 def test_a_compiler_without_openmp_is_an_error_with_a_remedy(tmp_path):
     (compiler := tmp_path / "g++").write_text(f'#!/bin/sh\nexec {shutil.which("g++")} "$@" -fno-openmp\n')
     compiler.chmod(0o755)
@@ -27,6 +28,7 @@ def test_a_compiler_without_openmp_is_an_error_with_a_remedy(tmp_path):
     assert (code, found["OpenMP"][0]) == (1, "error") and "OpenMP library" in found["OpenMP"][1]
 
 
+@pytest.mark.slow
 def test_a_cache_that_cannot_be_written_is_a_warning_with_a_remedy(tmp_path):
     code, found = doctor(XDG_CACHE_HOME=__file__, TMPDIR=str(tmp_path))
     assert (code, found["cache"][0]) == (0, "warning") and "Set XDG_CACHE_HOME" in found["cache"][1]

@@ -35,6 +35,7 @@ def hotloop(tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_tune_writes_its_files_and_apply_repeats_it(hotloop, tmp_path):
     done = hotloop(
         "tune", "--symbols", "M=64", "N=100", "my kernel.py:scale", "-o", "out", "--max-candidates", "2"

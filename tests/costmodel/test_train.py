@@ -97,6 +97,7 @@ def test_times_from_two_cpu_types_never_make_one_example(examples, tmp_path):
     assert [example.seconds for example in read_examples([tmp_path / "a"])] == [examples[0].seconds]
 
 
+@pytest.mark.slow
 def test_the_memory_of_training_does_not_grow_with_the_features(examples, tmp_path):
     big = replace(examples[0], **{name: 20 * getattr(examples[0], name) for name in PER_ROW})
     paths = [tmp_path / str(number) for number in range(40)]

@@ -112,6 +112,7 @@ def test_the_inputs_beside_a_program_are_part_of_its_id(tmp_path):
     assert plain != ids[0] == ids[1] != ids[2]
 
 
+@pytest.mark.slow
 def test_more_programs_in_another_process_measure_nothing_twice(folder, shard, tmp_path):
     (tmp_path / "new.mlir").write_text(MLIR.replace("mulf", "addf"))
     script = f"""
@@ -133,6 +134,7 @@ stage.sample_programs(programs, output, **{OPTIONS})
     )
 
 
+@pytest.mark.slow
 def test_a_killed_run_loses_nothing(shard, tmp_path):
     write_rows(
         rows_of(shard / "builds", "square") + rows_of(shard / "builds", "row_sums"),

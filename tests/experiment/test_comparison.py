@@ -29,6 +29,7 @@ def test_every_contender_is_timed_against_auto_optimize(program, tmp_path):
     assert list(rows["speedup"]) == pytest.approx(list(expected))
 
 
+@pytest.mark.slow
 def test_a_wrong_tuned_program_gets_no_time(program, tmp_path):
     idle = dace.SDFG.from_json(program.sdfg.to_json())
     for state in idle.states():
@@ -40,6 +41,7 @@ def test_a_wrong_tuned_program_gets_no_time(program, tmp_path):
     assert row["status"] == "wrong" and row[["median_ms", "speedup"]].isna().all()
 
 
+@pytest.mark.slow
 def test_a_race_notices_other_work(program):
     spinners = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in range(2 * available_cpus())]
     try:
@@ -65,6 +67,7 @@ def needs(peer):
         pytest.skip(str(error))
 
 
+@pytest.mark.slow
 def test_docc_compiles_the_numpy_version(tmp_path):
     needs("docc")
     require_working_docc()
@@ -76,6 +79,7 @@ def test_docc_compiles_the_numpy_version(tmp_path):
     assert row["status"] == "ok" and row["speedup"] > 0, row["reason"]
 
 
+@pytest.mark.slow
 def test_of_a_suites_numba_versions_only_a_right_one_counts(tmp_path):
     needs("numba")
     ways = {}

@@ -44,6 +44,7 @@ def test_the_leader_is_what_the_search_then_held_for_the_best():
     assert leader(result(*seen, baseline_s=None), 0.25) == "slow"
 
 
+@pytest.mark.slow
 def test_leaders_are_timed_afresh():
     results = {
         "model": result(

@@ -82,6 +82,7 @@ def widened(text):
 
 
 @pytest.mark.parametrize(("dtype", "count", "tolerance"), [("f32", 8, 1e-4), ("i32", 4, 0)])
+@pytest.mark.slow
 def test_results_do_not_depend_on_precision(build_sdfgs, dtype, count, tolerance):
     """With twice the bits, an overflow or a badly conditioned result would come out differently."""
     config = parse_config(SMALL + only("dtype", f"dtype.{dtype}"))

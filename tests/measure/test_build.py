@@ -68,6 +68,7 @@ def test_code_that_does_not_build_costs_one_row(sources, code, reason):
     assert reason in broken.reason
 
 
+@pytest.mark.slow
 def test_code_that_takes_too_long_costs_one_row(sources):
     quick, slow = sources("r[0] = 31;", "r[0] = 32;")
     begin = time.monotonic()

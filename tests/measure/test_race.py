@@ -114,6 +114,7 @@ def test_turns_rotate_while_the_others_are_stopped(session, numpy, tmp_path):
     assert any(stopped == "2" for _, stopped in calls)
 
 
+@pytest.mark.slow
 def test_only_a_contender_that_is_slow_to_start_keeps_its_process(session, numpy, tmp_path):
     starts = {tmp_path / "quick": 0, tmp_path / "slow": 1}
     for log in starts:

@@ -140,6 +140,7 @@ def test_what_the_reference_never_writes_may_hold_anything(sessions, dtype):
 
 
 @pytest.mark.parametrize("size", [4, 5000])
+@pytest.mark.slow
 def test_np_empty_in_an_unsimplified_program(build_sdfgs, server, size):
     @dace.program
     def partly(a: dace.float64[size]):
@@ -159,6 +160,7 @@ def test_np_empty_in_an_unsimplified_program(build_sdfgs, server, size):
 
 
 @pytest.mark.parametrize("constant", [False, True])
+@pytest.mark.slow
 def test_a_long_float32_sum_may_be_reordered_but_not_shortened(sessions, constant):
     size = 4_000_000
     lanes = "float s[64] = {}; for (long i = 0; i < N - %d; ++i) s[i & 63] += x[i];"

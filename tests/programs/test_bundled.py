@@ -26,6 +26,7 @@ def numpy_outputs(program, inputs):
 
 
 @pytest.mark.parametrize("name", SUITE.names)
+@pytest.mark.slow
 def test_dace_and_numpy_agree(built, name):
     program, binary = built[name]
     before = program.inputs(1)
@@ -43,6 +44,7 @@ def test_there_are_enough_kernels_and_each_has_every_preset():
     assert {tuple(SUITE.presets(name)) for name in SUITE.names} == {("tiny", "S", "M")}
 
 
+@pytest.mark.slow
 def test_solvers_solve_their_equations(built):
     program = built["tridiagonal_batch"][0]
     given, x = program.inputs(0), numpy_outputs(program, program.inputs(0))["x"]

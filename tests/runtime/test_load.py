@@ -127,6 +127,7 @@ def test_other_input_is_named(tuned, message):
         tuned[1](*BAD[message][0], **BAD[message][1])
 
 
+@pytest.mark.slow
 def test_an_unannotated_function_keeps_its_shapes_and_constants(tmp_path):
     x = rng.random((4, 5))
     function = applied(tmp_path, untyped, None, {"x": x, "order": 3})
@@ -150,6 +151,7 @@ def mixed(a: dace.float64[N, N], n: dace.int64[N], k: dace.int64, by: dace.float
     return a @ a, 7 // n
 
 
+@pytest.mark.slow
 def test_products_globals_offsets_and_divisors(tmp_path):
     values = {"a": np.eye(40), "n": np.arange(1, 41), "k": 1, "by": 2}
     hotloop.tune(mixed, tmp_path, inputs=values, mode="model", max_candidates=1, progress=False)
@@ -166,6 +168,7 @@ def test_products_globals_offsets_and_divisors(tmp_path):
             function(*args, **keywords)
 
 
+@pytest.mark.slow
 def test_mlir_sizes_must_fit_together(tmp_path):
     text = """func.func @add(%a: memref<?xf32>, %b: memref<?xf32>) {
       linalg.copy ins(%a : memref<?xf32>) outs(%b : memref<?xf32>)
@@ -198,6 +201,7 @@ def test_files_without_an_interface_or_with_a_newer_one(tuned, tmp_path):
         function(b[:4], b[1:])
 
 
+@pytest.mark.slow
 def test_apply_checks_the_version_for_the_sizes_in_its_schedule(monkeypatch):
     def wrong(tree, given, spare, sizes=None, **options):
         return write_version(replace(tree, body=()) if sizes else tree, given, spare, sizes=sizes, **options)

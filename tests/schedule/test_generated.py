@@ -43,7 +43,7 @@ def check(build_sdfgs):
 SEEDS = (
     range(int(FULL_RUN))
     if FULL_RUN
-    else [0, 1, *(pytest.param(n, marks=pytest.mark.release) for n in (2, 3))]
+    else [0, *(pytest.param(n, marks=pytest.mark.release) for n in (1, 2, 3))]
 )
 
 
@@ -53,6 +53,7 @@ def test_generated_program(seed, check, tmp_path):
     check(load_program(tmp_path / "generated.mlir"), seed)
 
 
+@pytest.mark.release
 @pytest.mark.parametrize("name", KERNELS)
 def test_bundled_kernel(name, check):
     check(open_suite().load(name, "tiny"), 0)

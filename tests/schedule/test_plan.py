@@ -28,14 +28,14 @@ def names(plan):
 @pytest.mark.parametrize(
     "kernel, expected",
     [
-        ("layer_norm", {"fuse", "lanes", "parallelize", "specialize"}),
-        ("column_moments", {"split_reduction", "unroll_and_jam"}),
+        pytest.param("layer_norm", {"fuse", "lanes", "parallelize", "specialize"}, marks=pytest.mark.slow),
+        pytest.param("column_moments", {"split_reduction", "unroll_and_jam"}, marks=pytest.mark.slow),
         ("wave_2d", {"inline", "slide"}),
-        ("max_drawdown", {"strips"}),
+        pytest.param("max_drawdown", {"strips"}, marks=pytest.mark.slow),
         ("pairwise_distances", {"pack", "register_tile"}),
-        ("ema_filter", {"interchange", "unroll_and_jam"}),
-        ("kepler", {"vector_math"}),
-        ("kronecker", {"parallelize"}),
+        pytest.param("ema_filter", {"interchange", "unroll_and_jam"}, marks=pytest.mark.slow),
+        pytest.param("kepler", {"vector_math"}, marks=pytest.mark.slow),
+        pytest.param("kronecker", {"parallelize"}, marks=pytest.mark.slow),
     ],
 )
 def test_a_schedule_for_large_sizes_is_right_at_small_ones(kernel, expected, build_sdfgs):
@@ -119,6 +119,7 @@ def shifted_solves(a: dace.float64[N, N], b: dace.float64[N, M], x: dace.float64
 
 @pytest.mark.filterwarnings("error:Variable-length array")
 @pytest.mark.parametrize("n", [8, 60, 120])
+@pytest.mark.slow
 def test_the_work_arrays_of_a_solver_exist_at_every_size(build_sdfgs, n):
     if not find_openblas():
         pytest.skip("needs OpenBLAS: apt-get install libopenblas-openmp-dev liblapacke-dev")

@@ -1,6 +1,7 @@
 """Random actions on small random trees full of dependences never change a result or make a race.
 
-The interpreter, the C and the SDFG have to agree. HOTLOOP_TEST_WALKS=5000 checks that many walks.
+The interpreter, the C and the SDFG have to agree. HOTLOOP_TEST_WALKS=5000 has `make release-check` take
+that many walks.
 """
 
 import os
@@ -133,12 +134,15 @@ def without_calls(tree):
     return reduce(lambda changed, label: Library(label, "loops").apply(changed), calls, tree)
 
 
+@pytest.mark.slow
 def test_the_walks_take_every_action_that_has_a_factor():
     taken = {action.name for seed in range(WALKS) for action in walk_from(seed)[1].schedule.actions}
     assert taken >= {"tile", "register_tile", "lanes", "unroll_and_jam", "split_reduction", "wavefront"}
 
 
-@pytest.mark.parametrize("first", range(0, WALKS, 12))
+@pytest.mark.parametrize(
+    "first", [pytest.param(n, marks=[pytest.mark.slow] * (n >= 48)) for n in range(0, WALKS, 12)]
+)
 def test_results_stay_the_same_in_the_interpreter_and_in_c(first):
     walks = [walk_from(seed) for seed in range(first, first + 12)]
     for (tree, candidate), binary in zip(walks, build([c_source(c.tree) for _, c in walks]), strict=True):

@@ -183,6 +183,7 @@ def program_of(name, size):
 
 
 @pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.slow
 def test_refused_or_right(name, build_sdfgs):
     _, openings, reference = SHAPES[name]
     space = Space(program_of(name, LARGE))

@@ -110,6 +110,7 @@ def test_an_access_out_of_bounds_is_named():
         assert checks.on_ordinary_inputs(checks.session.reference) is None
 
 
+@pytest.mark.slow
 def test_neither_a_cast_nor_a_rare_branch_hides_an_access_out_of_bounds():
     after_a_cast = "for i in 0:N\n  h[i] = x[i] * 1e12\n  y[i] = x[i - 1]"
     in_a_branch = "for i in 0:N\n  y[i] = 1\n  if x[i] > 3\n    y[i] = x[i - N]"
@@ -134,6 +135,7 @@ def test_an_output_that_is_only_noise_excuses_no_other(build_sdfgs):
         assert "y[" in checks.at_given_sizes(build_sdfgs([wrong])[0]).reason
 
 
+@pytest.mark.slow
 def test_daces_passes_need_every_branch_taken():
     @dace.program
     def rare(x: dace.float64[N], y: dace.float64[N]):
@@ -173,6 +175,7 @@ func.func @f(%a: memref<4xf32>) {
 }"""
 
 
+@pytest.mark.slow
 def test_an_assertion_stays_in_the_scheduled_program(build_sdfgs):
     sdfg = mlir_to_sdfg(ASSERTS, "f.mlir")
     large = {"arg0": np.float32([0, 0, 5, 0])}

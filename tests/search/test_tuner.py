@@ -75,6 +75,7 @@ def test_daces_passes_run_once_for_a_program(kernel, tuned, monkeypatch):
     assert isinstance(baselines.prepare(Space(load_program(kernel, SMALL["symbols"]))).auto_optimize, Binary)
 
 
+@pytest.mark.slow
 def test_plain_dace_runs_the_tuned_file_at_other_sizes(tuned, tmp_path):
     (tmp_path / "tuned.sdfg").write_bytes((tuned[1] / "tuned.sdfg").read_bytes())
     subprocess.run([sys.executable, "-c", PLAIN_DACE], cwd=tmp_path, check=True)
@@ -95,6 +96,7 @@ def test_model_mode_times_nothing_and_still_verifies(kernel, run_sdfg):
     assert result.predicted_speedup > 1 and is_right(result.sdfg, run_sdfg)
 
 
+@pytest.mark.slow
 def test_the_shipped_model_needs_no_torch_and_warns_of_unseen_machines(kernel, tmp_path):
     kernel.to_sdfg().save(str(tmp_path / "kernel.sdfg"))
     script = """
@@ -106,12 +108,14 @@ assert any("has not seen 5 threads (trained on 1 to 2)" in note for note in resu
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
 
+@pytest.mark.slow
 def test_random_mode_follows_the_seed(kernel):
     first, second = (hotloop.tune(kernel, mode="random", max_candidates=2, seed=5, **SMALL) for _ in range(2))
     schedules = [[each["schedule"] for each in result.candidates] for result in (first, second)]
     assert schedules[0] == schedules[1] and len(schedules[0]) == 2
 
 
+@pytest.mark.slow
 def test_a_budget_below_the_set_up_buys_the_first_schedule(kernel, run_sdfg):
     result = hotloop.tune(kernel, **SMALL | {"budget": 0.01})
     assert [each["status"] for each in result.candidates] == ["ok"]
@@ -137,6 +141,7 @@ def test_a_wrong_candidate_never_wins(kernel, run_sdfg, monkeypatch):
     assert result.winner != "hotloop" and is_right(result.sdfg, run_sdfg)
 
 
+@pytest.mark.slow
 def test_a_wrong_version_for_other_sizes_never_wins(kernel, run_sdfg, monkeypatch):
     def versioned(tree, general):
         tree = versions.versioned(tree, general)
@@ -149,6 +154,7 @@ def test_a_wrong_version_for_other_sizes_never_wins(kernel, run_sdfg, monkeypatc
     assert result.winner != "hotloop" and is_right(result.sdfg, run_sdfg)
 
 
+@pytest.mark.slow
 def test_the_original_is_the_baseline_where_auto_optimize_is_wrong(kernel, run_sdfg, monkeypatch):
     def empty(sdfg):
         for state in sdfg.states():
@@ -178,6 +184,7 @@ def test_bad_options_are_named(kernel, options, message):
         hotloop.tune(kernel, **SMALL | options)
 
 
+@pytest.mark.slow
 def test_a_winner_that_loses_the_last_race_gives_way(kernel, monkeypatch):
     def race(self, contenders, seconds, min_rounds=5):
         """Our schedule wins the choice of finalists, and then loses to its rivals."""

@@ -83,6 +83,7 @@ def test_a_block_that_raises_leaves_no_file_and_no_hook(tmp_path):
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_model_that_fails_gives_one_message_and_no_output(tmp_path, source, cause):
     (tmp_path / "m.py").write_text(source)
     with pytest.raises(HotloopError, match=f"m.py:build: .*{cause}"):
@@ -96,6 +97,7 @@ def test_all_of_a_capture_replays(gloo):
     assert result["transfers_replayed"] == result["transfers"] == 24 and result["replayed_ms"] > 0
 
 
+@pytest.mark.slow
 def test_the_bundled_models_replay_whole(tmp_path):
     networks = list(map(load_network, BUNDLED))
     with hotloop.capture(tmp_path):

@@ -8,6 +8,7 @@ from hotloop.trace.et.folder import read_traces
 from tests.trace.recording import Recording
 
 
+@pytest.mark.slow
 def test_the_tools_in_a_row(command, captured, tmp_path):
     def trace(*words, **more):
         return command("hotloop", "trace", *words, cwd=tmp_path, **more)

@@ -130,6 +130,7 @@ def test_a_counted_loop_is_unrolled(tmp_path):
 
 
 @pytest.mark.parametrize("framework", ["pytorch", "tensorflow"])
+@pytest.mark.slow
 def test_a_convolution_has_the_same_flops_from_each_framework(tmp_path, framework):
     if framework == "tensorflow":
         pytest.importorskip("tensorflow", reason="needs the extra `tensorflow`")

@@ -10,6 +10,7 @@ DATA = Path(__file__).parent / "data"
 
 
 @pytest.mark.parametrize("dialect", ["tosa", "stablehlo", "linalg"])
+@pytest.mark.slow
 def test_iree_and_the_plain_loops_both_compute_the_layer(dialect, on_iree, agree):
     source = MlirSource(DATA / f"{dialect}.mlir")
     frontend = MlirFile(source, {})

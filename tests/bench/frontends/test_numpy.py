@@ -47,6 +47,7 @@ def inputs(seed):
     return (*floats, random.integers(-2, 3, (3, 1), np.int32))
 
 
+@pytest.mark.slow
 def test_the_whole_subset_is_right_on_other_inputs_than_it_was_traced_with(on_iree, agree):
     agree(on_iree(everything, inputs(0))(*inputs(1)), everything(*inputs(1)))
 

@@ -27,6 +27,7 @@ class Mixed(nn.Module):
         return {"encoded": self.encoder(tokens + self.offset) * scale, "best": tokens.sum(2).argmax(1)}
 
 
+@pytest.mark.slow
 def test_a_module_with_batch_norm_attention_and_keyword_inputs(on_iree, agree):
     torch.manual_seed(0)
     model, other = Mixed(), torch.randn(2, 2, 8, 8)
@@ -69,6 +70,7 @@ def test_compiled_training_steps_leave_the_state_that_sgd_leaves(on_iree, agree)
     agree(state[: len(names)], [twin.state_dict()[name] for name in names])
 
 
+@pytest.mark.slow
 def test_the_digit_classifier_learns_as_in_pytorch(monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", ["digits.py"])
     runpy.run_path(EXAMPLE, run_name="__main__")

@@ -51,6 +51,7 @@ def test_timing_jobs_take_every_core_and_all_jobs_have_logs(study):
         init(study.folder)
 
 
+@pytest.mark.slow
 def test_the_thesis_model_sees_kernels_only_through_their_profile(study, root):
     init(study.folder)
     planned = jobs(study.run("model", "-n", "--configfile", root / "config" / "thesis.yaml"))
@@ -69,12 +70,14 @@ def test_the_thesis_model_sees_kernels_only_through_their_profile(study, root):
 
 
 @pytest.mark.parametrize("absolute", [True, False])
+@pytest.mark.slow
 def test_the_reference_dataset_trains_without_measuring(study, root, absolute):
     name = "results/reference/dataset.parquet"
     study.configure(generator={"programs": 0}, dataset={"stored": str(root / name) if absolute else name})
     assert {rule for rule, _ in jobs(study.run("model", "-n"))} == {"unpack", "featurise", "train", "model"}
 
 
+@pytest.mark.slow
 def test_each_compared_mode_searches_once_and_alone(study):
     study.configure(tune={"model": "shipped"}, compare={"modes": ["model", "hybrid", "random"]})
     planned = jobs(study.run("tune", "-n", "--cores", "5"))
@@ -83,6 +86,7 @@ def test_each_compared_mode_searches_once_and_alone(study):
     assert {rule for rule, _ in planned} - set(alone) == {"tabulate", "tabulate_modes", "tune"}
 
 
+@pytest.mark.slow
 def test_works_as_a_module_and_measured_search_needs_no_model(tmp_path, root):
     (tmp_path / "Snakefile").write_text(
         f"module hotloop:\n    snakefile: {str(root / 'Snakefile')!r}\n    prefix: 'tuning'\n"
@@ -95,6 +99,7 @@ def test_works_as_a_module_and_measured_search_needs_no_model(tmp_path, root):
     assert "output: tuning/results/comparison.csv" in output
 
 
+@pytest.mark.slow
 def test_plain_snakemake_finds_the_profile_and_no_lint(tmp_path, root):
     output = snakemake("--snakefile", root / "Snakefile", "--lint", cwd=tmp_path)
     assert "profiles/default" in output
@@ -104,6 +109,7 @@ def test_plain_snakemake_finds_the_profile_and_no_lint(tmp_path, root):
     ("config", "environment", "message"),
     [({"sead": 1}, {}, "Did you mean `seed`?"), ({"seed": 1}, {"CXX": "no-such-compiler"}, "Install g++")],
 )
+@pytest.mark.slow
 def test_a_run_that_cannot_start_says_why_in_one_line(study, config, environment, message):
     study.configure(**config)
     lines = [line for line in study.run(code=1, **environment).splitlines() if "profile" not in line]
@@ -111,6 +117,7 @@ def test_a_run_that_cannot_start_says_why_in_one_line(study, config, environment
     assert not study.results.exists()
 
 
+@pytest.mark.slow
 def test_the_scheduler_sleeps_while_a_job_runs(tmp_path):
     (tmp_path / "Snakefile").write_text(
         "import threading\nfrom hotloop.experiment.workflow.quiet import quiet_scheduler\n"
@@ -123,6 +130,7 @@ def test_the_scheduler_sleeps_while_a_job_runs(tmp_path):
     assert "timers 0" in snakemake("--cores", "1", "--scheduler", "greedy", cwd=tmp_path)
 
 
+@pytest.mark.slow
 def test_every_published_table_is_rebuilt_without_measuring(study, root):
     assert {rule for rule, _ in jobs(study.run("reference_figures"))} == {
         "draw_reference",
@@ -133,6 +141,7 @@ def test_every_published_table_is_rebuilt_without_measuring(study, root):
     assert not (study.results / "figures").exists()
 
 
+@pytest.mark.slow
 def test_figures_are_those_of_the_lanes_that_have_run(study):
     (study.results / "bench").mkdir(parents=True)
     planned = {rule for rule, _ in jobs(study.run("figures", "-n"))}
@@ -160,6 +169,7 @@ def test_ctrl_c_ends_a_job_that_is_starting_without_a_traceback(study):
     assert process.returncode and not list(study.results.glob("reference_figures/*"))
 
 
+@pytest.mark.slow
 def test_a_second_run_in_a_folder_is_refused(study):
     (locks := study.folder / ".snakemake").mkdir()
     with (locks / "hotloop-run.lock").open("w") as held:
@@ -167,6 +177,7 @@ def test_a_second_run_in_a_folder_is_refused(study):
         assert "another run is working here" in study.run("reference_figures", code=1)
 
 
+@pytest.mark.slow
 def test_on_a_cluster_only_timing_jobs_take_a_node(study):
     study.configure(threads=24)
     output = study.run("-n", "--profile", "slurm")
@@ -175,6 +186,7 @@ def test_on_a_cluster_only_timing_jobs_take_a_node(study):
     assert alone == TIMING
 
 
+@pytest.mark.slow
 def test_the_cluster_profile_groups_only_rules_that_exist(study, root):
     profile = yaml.safe_load((root / "workflow/profiles/slurm/config.yaml").read_text())
     assert set(profile["groups"]) < set(re.findall(r"^\w+", study.run("--list-rules"), re.MULTILINE))

@@ -54,6 +54,7 @@ def program(build_sdfgs):
 
 
 @pytest.mark.parametrize("seed", range(COUNT))
+@pytest.mark.slow
 def test_agrees_with_mlir_runner(seed, program, mlir_runner, run_converted):
     text, binary = program(seed)
     inputs = made_up(text, seed)
