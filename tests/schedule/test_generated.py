@@ -1,6 +1,6 @@
 """Sampled schedules of generated programs and of the bundled kernels build, and change no result.
 
-HOTLOOP_TEST_SCHEDULES=200 checks that many generated programs, and every bundled kernel.
+With HOTLOOP_TEST_SCHEDULES=200, `make release-check` takes that many programs, and every bundled kernel.
 """
 
 import os
