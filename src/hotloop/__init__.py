@@ -1,6 +1,7 @@
 """hotloop makes array programs faster on your own CPU, verifies them and shows its evidence."""
 
-from hotloop.api import accelerate_model, benchmark, capture, compile, load, training_step, tune
+import hotloop.jit as _  # noqa: F401  The function below has to take the name after the package.
+from hotloop.api import accelerate_model, benchmark, capture, compile, jit, load, training_step, tune
 from hotloop.bench.backends.base import Backend, Compiled, Job, NoDeviceError, Runtime
 from hotloop.bench.frontends.base import Frontend
 from hotloop.search.result import TuneResult
@@ -19,6 +20,7 @@ __all__ = [
     "benchmark",
     "capture",
     "compile",
+    "jit",
     "load",
     "training_step",
     "tune",

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from hotloop.accelerate.options import Options as LoopOptions
@@ -11,6 +13,7 @@ from hotloop.measure.machine import available_cpus
 from hotloop.search.budget import Budget
 from hotloop.search.options import Options
 from hotloop.search.result import TuneResult
+from hotloop.support.errors import HotloopError
 from hotloop.support.progress import Progress
 
 if TYPE_CHECKING:
@@ -60,6 +63,23 @@ def tune(
 
     folder = None if output is None else Path(output).expanduser()
     return tune_program(lambda: load_program(program, symbols, inputs), options, clock, folder)
+
+
+def jit(function: Any = None, /, *, strict: bool = False, cache: bool = True) -> Any:
+    """Compiles a plain NumPy function when it is called. Use it as `@jit` or as `@jit(strict=True)`.
+
+    Python runs what cannot be compiled. With `strict`, that is a HotloopError which names the line.
+    """
+    from hotloop.jit.dispatcher import Dispatcher
+
+    if function is None:
+        return partial(jit, strict=strict, cache=cache)
+    function = function.py_func if isinstance(function, Dispatcher) else function
+    if not isinstance(function, FunctionType):
+        raise HotloopError(
+            f"hotloop.jit takes a Python function, not {function!r}. Put it right above the `def`."
+        )
+    return Dispatcher(function, strict, cache)
 
 
 def load(path: str | Path) -> Callable[..., Any]:

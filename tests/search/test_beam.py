@@ -9,8 +9,8 @@ from hotloop.schedule.draft import Target
 from hotloop.schedule.plan import Planner
 from hotloop.schedule.space import Space
 from hotloop.search.beam import Beam
-from hotloop.search.evaluators import Predictor
 from hotloop.search.options import Options
+from hotloop.search.predictor import Predictor
 from hotloop.search.visits import visited_schedules
 
 

@@ -6,6 +6,7 @@ from hotloop.codegen.c import parameters, reachable, write_version
 from hotloop.codegen.c.blas import uses_blas
 from hotloop.codegen.c.functions import string
 from hotloop.codegen.c.names import TYPES, Names
+from hotloop.codegen.c.style import Style
 from hotloop.measure.binary import entry_name
 from hotloop.measure.source import NAME, Source
 from hotloop.runtime.layout import Argument
@@ -73,7 +74,7 @@ def c_source(tree: Tree) -> Source:
         given,
         lambda: f"(hl_block **)hl_state + {next(slots)}",
         sizes=sizes,
-        after=lambda nest: f"if (hl_each && hl_lap(hl_each, {nest})) return 0;",
+        style=Style(after=lambda nest: f"if (hl_each && hl_lap(hl_each, {nest})) return 0;"),
     )
     unpacked = [
         f"    {TYPES[each.dtype]} {'*' * (each.shape is not None)}{names[each.name]} = "

@@ -22,17 +22,22 @@ class Compiler:
     key: str
     """Differs wherever the same source could give another binary, the CPU's instruction set included."""
 
+    @property
+    def is_gcc(self) -> bool:
+        return "clang" not in version_of(self.path).lower()
+
     def _command(self, source: Path, *flags: str) -> list[str]:
         return [self.path, *FLAGS, "-fPIC", "-w", "-pipe", "-x", "c", str(source), "-x", "none", *flags]
 
-    def compile(self, text: str, output: Path, seconds: float, *flags: str) -> None:
-        """Raises Rejected. The source is written beside `output`."""
+    def compile(self, text: str, output: Path, seconds: float, *flags: str) -> str:
+        """Gives its messages, or raises Rejected. The source is written beside `output`."""
         (unit := output.with_name("unit.c")).write_text(text, encoding="utf-8")
         failure, log = run_compiler(self._command(unit, *flags, "-o", str(output)), seconds, output.parent)
         if failure and failure.status == "build_error":
             self._require_working(output.parent)
         if failure:
             raise Rejected(failure, log)
+        return log
 
     def _require_working(self, folder: Path) -> None:
         """No source is to blame where an empty one fails too, as without a linker."""

@@ -10,7 +10,7 @@ from typing import Any
 from hotloop.runtime.compiler import find_compiler
 from hotloop.support.cache import Cache, key
 
-_LIBRARIES = Cache("libraries")
+LIBRARIES = Cache("libraries")
 _OMP_PAUSE_SOFT = 1
 _paused: set[int | None] = set()
 
@@ -22,7 +22,7 @@ def build_library(text: str, flags: Sequence[str] = (), seconds: float = 600.0) 
     def build(path: Path) -> None:
         compiler.compile(text, path, seconds, "-shared", *flags)
 
-    return _LIBRARIES.get(f"{key(compiler.key, text, tuple(flags))}.so", build)
+    return LIBRARIES.get(f"{key(compiler.key, text, tuple(flags))}.so", build)
 
 
 def open_library(path: str | Path) -> ctypes.CDLL:

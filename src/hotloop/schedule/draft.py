@@ -4,26 +4,21 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from random import Random
 from typing import TypeVar
 
 from hotloop.schedule.action import Action, IllegalError
 from hotloop.schedule.cursor import Cursor
 from hotloop.schedule.space import Candidate
-from hotloop.tree.expr import REMEMBERED, Expr, Load, Op, is_cast, subexpressions
 from hotloop.tree.nodes import Assign, Body, Call, Loop, Node, Tree
 from hotloop.tree.signature import signature
-from hotloop.tree.sizes import inside, trips, work
+from hotloop.tree.sizes import inside, statement_cost, trips, work
 from hotloop.tree.walk import children
 
 T = TypeVar("T")
 NEST = " @"
 """In the key of a decision, what comes before the signature of the nest that it is about."""
-
-_COSTS = {"/": 4, "sqrt": 6, "**": 10, "pow": 10} | dict.fromkeys(
-    ("exp", "log", "sin", "cos", "tan", "tanh", "atan2", "erf"), 20
-)
 
 
 @dataclass(frozen=True)
@@ -126,13 +121,7 @@ def _cost(node: Node, values: Mapping[str, int]) -> float:
         # A large product runs near the processor's peak, which loops over memory do not.
         return work(node, values) * (0.5 if node.kind == "MatMul" else 3)
     if isinstance(node, Assign):
-        return _statement_cost(node.value)
+        return statement_cost(node.value)
     inner = inside((node,), values)
     body = max(sum(_cost(child, inner) for child in children(node)), 1.0)
     return body * trips(node, values) if isinstance(node, Loop) else body
-
-
-@lru_cache(maxsize=REMEMBERED)
-def _statement_cost(value: Expr) -> float:
-    parts = (part for part in subexpressions(value) if isinstance(part, Op | Load) and not is_cast(part))
-    return 1 + sum(_COSTS.get(part.op, 0.5) if isinstance(part, Op) else bool(part.index) for part in parts)

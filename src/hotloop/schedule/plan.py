@@ -6,6 +6,7 @@ from random import Random
 
 from hotloop.schedule.draft import Decision, Draft, Target
 from hotloop.schedule.passes.branches import remove_branches
+from hotloop.schedule.passes.edges import split_edges
 from hotloop.schedule.passes.fusion import fuse_loops
 from hotloop.schedule.passes.layouts import choose_layouts
 from hotloop.schedule.passes.libraries import choose_products, open_calls
@@ -27,6 +28,7 @@ PASSES: tuple[Callable[[Draft], None], ...] = (
     remove_branches,
     slide_sweeps,
     use_threads,
+    split_edges,
     fill_registers,
     balance_threads,
     specialize_sizes,

@@ -8,8 +8,9 @@ from hotloop.measure.source import own_source
 from hotloop.schedule.space import Candidate, Space
 from hotloop.search.baselines import Baselines, built_exactly
 from hotloop.search.checks import Checks
-from hotloop.search.evaluators import Bench, Predictor
+from hotloop.search.evaluators import Bench
 from hotloop.search.forks import build_all
+from hotloop.search.predictor import Predictor
 from hotloop.search.trial import Trial
 from hotloop.support.errors import HotloopError
 from hotloop.support.results import Failure

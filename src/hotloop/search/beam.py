@@ -10,9 +10,9 @@ from random import Random
 
 from hotloop.schedule.action import IllegalError
 from hotloop.schedule.plan import Planner
-from hotloop.search.evaluators import Predictor
 from hotloop.search.moves import Move, Point
 from hotloop.search.options import Options
+from hotloop.search.predictor import Predictor
 from hotloop.search.trial import Trial
 
 _NEXT_IN_BEAM = 0.25

@@ -1,17 +1,14 @@
-"""The two ways to judge a candidate: ask the cost model, or build, check and time it."""
+"""Judges candidates by building, checking and timing them."""
 
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from hotloop.costmodel.hardware import Hardware
-from hotloop.costmodel.predict import CostModel
 from hotloop.measure.binary import Binary
 from hotloop.measure.session import Session
 from hotloop.measure.source import Source, dace_source, own_source
-from hotloop.schedule.space import Candidate
 from hotloop.search.budget import Budget
 from hotloop.search.forks import build_all, run_tasks, waves
 from hotloop.search.nests import against_leader
@@ -21,20 +18,6 @@ from hotloop.support.results import Failure
 _CUTOFF = 2.0
 """A candidate this many times slower than the best gets few repeats."""
 _CLOSE, _MAX_TIMINGS = 1.25, 7
-
-
-@dataclass(frozen=True)
-class Predictor:
-    model: CostModel
-    sizes: Mapping[str, int]
-    hardware: Hardware
-
-    def trials(self, candidates: Sequence[Candidate]) -> list[Trial]:
-        trials = [Trial(candidate) for candidate in candidates]
-        logs = self.model.predict([candidate.tree for candidate in candidates], self.sizes, self.hardware)
-        for trial, value in zip(trials, logs, strict=True):
-            trial.predicted_s = math.exp(min(value, 50.0))
-        return trials
 
 
 @dataclass

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from hotloop.codegen.c import obstacle
 from hotloop.codegen.c.kernel import kernel_parameters, write_kernel
+from hotloop.codegen.c.style import Style
 from hotloop.codegen.sdfg.overlap import pairs_at_risk
 from hotloop.importers.sdfg import lift
 from hotloop.measure.binary import Binary
@@ -42,7 +43,7 @@ def built_kernel(
 ) -> BuiltKernel | Failure:
     """`original` runs where arguments overlap."""
     try:
-        code = write_kernel(tree, original, steps, widest)
+        code = write_kernel(tree, original, steps, Style(widest))
     except UnsupportedError as error:
         return Failure("codegen_error", str(error))
     symbols = {**(original.symbols if original else {}), **tree.symbols}

@@ -21,10 +21,11 @@ from hotloop.search.beam import Beam
 from hotloop.search.budget import Budget, duration
 from hotloop.search.checks import Checks
 from hotloop.search.database import Database
-from hotloop.search.evaluators import Bench, Predictor
+from hotloop.search.evaluators import Bench
 from hotloop.search.finish import Finish, Outcome
 from hotloop.search.options import Options
 from hotloop.search.outputs import check_writable, foreign_kernel
+from hotloop.search.predictor import Predictor
 from hotloop.search.random_search import RandomSearch
 from hotloop.search.result import TuneResult
 from hotloop.search.rounds import Rounds

@@ -9,7 +9,7 @@ from hotloop.tree.types import dtype_of, narrowest, number, value_of
 from hotloop.tree.walk import children, storage, usage, walk, written
 
 _IDENTITIES = {"+": 0, "*": 1, "|": 0, "^": 0}
-_IDEMPOTENT = ("min", "max", "&")
+_IDEMPOTENT = ("min", "max", "minimum", "maximum", "&")
 
 
 @dataclass(frozen=True)

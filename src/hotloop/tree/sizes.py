@@ -2,9 +2,22 @@
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 
 from hotloop.tree.affine import constant, evaluate, mul
-from hotloop.tree.expr import ONE, Expr, Load, Op, loads, names, rewrite, show
+from hotloop.tree.expr import (
+    ONE,
+    REMEMBERED,
+    Expr,
+    Load,
+    Op,
+    is_cast,
+    loads,
+    names,
+    rewrite,
+    show,
+    subexpressions,
+)
 from hotloop.tree.nodes import Array, Body, Call, Loop, Node, While
 from hotloop.tree.walk import children
 
@@ -74,6 +87,18 @@ def work(node: Node, values: Mapping[str, int]) -> float:
     if isinstance(node, Loop):
         return trips(node, values) * inner
     return UNKNOWN_EXTENT * inner if isinstance(node, While) else inner
+
+
+_COSTS = {"/": 4, "sqrt": 6, "**": 10, "pow": 10} | dict.fromkeys(
+    ("exp", "log", "sin", "cos", "tan", "tanh", "atan2", "erf"), 20
+)
+
+
+@lru_cache(maxsize=REMEMBERED)
+def statement_cost(value: Expr) -> float:
+    """About how many operations it takes to compute and store the value."""
+    parts = (part for part in subexpressions(value) if isinstance(part, Op | Load) and not is_cast(part))
+    return 1 + sum(_COSTS.get(part.op, 0.5) if isinstance(part, Op) else bool(part.index) for part in parts)
 
 
 _SPELLINGS = {"/": "int_floor", "min": "Min", "max": "Max", "mod": "Mod", "ceil_div": "int_ceil"}

@@ -8,6 +8,7 @@ from itertools import count
 from hotloop.tree.affine import simplify, with_simple_index
 from hotloop.tree.expr import Expr, Load, Name, loads, name_uses, op, rewrite
 from hotloop.tree.nodes import Assign, Body, Call, If, Let, Line, Loop, Node, Tree, While
+from hotloop.tree.routines import Abort
 
 
 def children(node: Node) -> Body:
@@ -107,6 +108,10 @@ def usage(body: Body) -> tuple[Counter[str], Counter[str]]:
 def touches(node: Node, *wanted: str) -> bool:
     reads, writes = _node_usage(node)
     return not (reads.keys().isdisjoint(wanted) and writes.keys().isdisjoint(wanted))
+
+
+def aborts(node: Node) -> bool:
+    return any(isinstance(each, Call) and isinstance(each.routine, Abort) for each, _ in walk((node,)))
 
 
 def written(body: Body) -> set[str]:

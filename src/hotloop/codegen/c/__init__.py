@@ -7,6 +7,7 @@ from hotloop.codegen.arithmetic import spelled_out
 from hotloop.codegen.c.calls import Lowering
 from hotloop.codegen.c.functions import Frame, Function, Writer
 from hotloop.codegen.c.helpers import HEAD, Helpers
+from hotloop.codegen.c.style import PLAIN, Style
 from hotloop.codegen.c.vectors import vectorized
 from hotloop.runtime.compiler import vector_bytes
 from hotloop.support.cache import key
@@ -58,14 +59,12 @@ def write_version(
     *,
     sizes: Mapping[str, int] | None = None,
     overlapping: bool = False,
-    widest: bool = False,
+    style: Style = PLAIN,
     naming: Callable[[], str] | None = None,
-    after: Callable[[int], str] | None = None,
 ) -> Version:
     """Raises UnsupportedError where there is an `obstacle`.
 
     `sizes` become constants. An `overlapping` version runs each statement as it is written, on one thread.
-    `after` gives a statement to follow each top-level one.
     """
     if reason := obstacle(tree):
         raise UnsupportedError(reason)
@@ -75,11 +74,13 @@ def write_version(
     values: dict[str, Expr] = {name: Const(value) for name, value in (sizes or {}).items()}
     tree = replace(tree, arrays={name: _at(array, values) for name, array in lowering.arrays.items()})
     groups = [prune(bind(group, values) if values else group, {}) for group in groups]
-    groups = groups if overlapping else [vectorized(tree, group, vector_bytes(widest)) for group in groups]
+    groups = (
+        groups if overlapping else [vectorized(tree, group, vector_bytes(style.widest)) for group in groups]
+    )
     tree = replace(tree, body=tuple(node for group in groups for node in group))
 
     writer = Writer(tree, frame := Frame(set(given)), overlapping, naming)
-    writer.spare, nests = spare, []
+    writer.spare, writer.style, nests = spare, style, []
     pending = {*tree.symbols, *(n for n, array in tree.arrays.items() if array.role != "alias")} - set(given)
     for position, (before, inside) in enumerate(writer.placement.place(groups, pending, is_top=True)):
         for name in before:
@@ -91,8 +92,8 @@ def write_version(
         else:
             writer.body(group, inside)
         nests.append(key(frame.lines[first:]))
-        if after:
-            writer.line(after(position))
+        if style.after:
+            writer.line(style.after(position))
     writer.line("return 0;")
     return Version("\n".join(frame.lines), frame.helpers, tuple(frame.callees), tuple(nests))
 

@@ -35,6 +35,9 @@ DOT_PROTOTYPE
 static void hl_product_X(int64_t m, int64_t n, int64_t k, hl_matrix a, hl_matrix b, hl_matrix c) {
     enum { by_rows = 101, plain = 111, transposed = 112 };
     if (m <= 0 || n <= 0) return;
+#ifdef HOTLOOP_PRODUCT
+    if (k > 0) return HOTLOOP_PRODUCT('LETTER', (int64_t)sizeof(T), m, n, k, a, b, c);
+#endif
     const T *x = a.first, *y = b.first, zero = 0;
     T *z = (T *)c.first;
     if (n > 1 && (m == 1 || (c.across != 1 && c.down == 1))) {
@@ -82,7 +85,11 @@ def _declare(dtype: str, helpers: Helpers) -> str:
         dot = f"void cblas_Xdotu_sub{vectors[0]}, T *);", f"cblas_Xdotu_sub{vectors[1]}, z)"
     else:
         dot = f"T cblas_Xdot{vectors[0]});", f"*z = cblas_Xdot{vectors[1]})"
-    text = _PRODUCT.replace("DOT_PROTOTYPE", dot[0]).replace("DOT_CALL", dot[1])
+    text = (
+        _PRODUCT.replace("LETTER", LETTERS[dtype])
+        .replace("DOT_PROTOTYPE", dot[0])
+        .replace("DOT_CALL", dot[1])
+    )
     text = text.replace("FACTOR", "const T *" if kind(dtype) == "c" else "T").replace(
         "BY ", "&" * (kind(dtype) == "c")
     )

@@ -4,18 +4,21 @@ Such a function takes its arrays as `restrict` pointers, which an OpenMP region 
 One that can fail returns a message, or a null pointer.
 """
 
+from hotloop.codegen.c.style import PLAIN
 import linecache
 import os
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 from hotloop.codegen.c import blas
 from hotloop.codegen.c.expressions import Expressions, literal
 from hotloop.codegen.c.helpers import MEMORY, Helpers
 from hotloop.codegen.c.names import TYPES
 from hotloop.codegen.c.placement import Placement
+from hotloop.codegen.c.workload import operations
 from hotloop.codegen.gcc_workarounds import avoided
 from hotloop.support.cache import key
 from hotloop.support.errors import NO_MEMORY
@@ -84,6 +87,7 @@ class Writer:
         self._overlapping, self._naming = overlapping, naming
         self.spare: Callable[[], str] = lambda: "0"
         """Where the outermost function keeps a block between calls."""
+        self.style = PLAIN
         self._outermost = frame
         self._enter(frame)
 
@@ -143,7 +147,12 @@ class Writer:
         ):
             for name in before:
                 self.declare(name)
+            own, timed = getattr(node, "var", None) or getattr(node, "label", None), self.style.timed or ()
+            if own in timed:
+                self.line("hl_start();")
             self._node(node, inside)
+            if own in timed:
+                self.line(f"hl_stop({timed.index(own)});")
 
     def _node(self, node: Node, pending: set[str]) -> None:
         code = self.code
@@ -198,6 +207,7 @@ class Writer:
         step = {1: f"++{var}", -1: f"--{var}"}.get(loop.step, f"{var} += {loop.step}")
         with self.block(
             f"for (int64_t {var} = {start}; {var} {'<' if loop.step > 0 else '>'} {stop}; {step})"
+            + f" /* loop {loop.var} */" * (self.style.timed is not None)
         ):
             self.frame.visible.add(loop.var)
             yield
@@ -289,7 +299,19 @@ class Writer:
         self._enter(outer)
         function = self._function(frame, body, parameters)
         outer.callees.append(function)
-        self._call(f"{function.name}({', '.join(arguments)})", function.fails, threaded, first_line(body))
+        call = partial(self._call, f"{function.name}({', '.join(arguments)})", function.fails)
+        if self._naming and (line := first_line(body)) and outer is self._outermost:
+            self.line(_quoted(line))
+        if not (threaded and self.style.least_threaded_work):
+            call(threaded)
+            return function
+        with self.block(
+            f"if ({self.code.text(operations(body[0], outer.visible))} < {self.style.least_threaded_work})"
+        ):
+            call(False)
+        self.frame.lines.pop()
+        with self.block("} else"):
+            call(True)
         return function
 
     def _function(self, frame: Frame, body: Body, parameters: list[str]) -> Function:
@@ -305,9 +327,7 @@ class Writer:
         signature = f"{head}{name}({', '.join(parameters) or 'void'})"
         return Function(name, signature, text, frame.helpers, tuple(frame.callees), frame.fails)
 
-    def _call(self, call: str, fails: bool, threaded: bool, line: Line | None) -> None:
-        if self._naming and line and self.frame is self._outermost:
-            self.line(_quoted(line))
+    def _call(self, call: str, fails: bool, threaded: bool) -> None:
         if not fails:
             if threaded:
                 self.line("#pragma omp parallel")

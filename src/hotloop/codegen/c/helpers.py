@@ -77,6 +77,13 @@ _BODIES = {
         "T y = n ? a : 1; for (int64_t k = n < 0 ? -n : n; k > 1; --k) y *= a; return n < 0 ? 1 / y : y;",
     ),
     ("abs", "iu"): ("T a", "return a < 0 ? -(U)a : (U)a;"),
+    # Unlike `cabs`, it can run in SIMD.
+    ("abs", "c"): (
+        "T a",
+        "R x = FABS(__real__ a), y = FABS(__imag__ a), high = x < y ? y : x, low = x < y ? x : y, q = low / high; "
+        "return (x == __builtin_inf()) | (y == __builtin_inf()) ? (R)__builtin_inf() "
+        ": low == 0 ? high : high * SQRT(1 + q * q);",
+    ),
     ("sign", "iuf"): ("T a", "return (a > 0) - (a < 0);"),
     ("heaviside", "iuf"): ("T a, T b", "return a < 0 ? 0 : a > 0 ? 1 : b;"),
     ("gcd", "iu"): (
@@ -133,9 +140,13 @@ def operator_helper(operator: str, dtype: str, helpers: Helpers) -> str | None:
     if found is None:
         return None
     if (name := f"hl_{stem}_{dtype}") not in helpers:
-        words = {"T": TYPES[dtype], "U": unsigned(dtype)}
-        words |= {word: f"__builtin_{word.lower()}{_suffix(dtype)}" for word in ("FLOOR", "LDEXP", "FMA")}
-        text = f"HOTLOOP_INLINE T {name}({found[0]}) {{ {found[1]} }}".replace(" \n", "\n").replace(
+        words = {"T": TYPES[dtype], "U": unsigned(dtype), "R": TYPES[component(dtype)]}
+        words |= {
+            word: f"__builtin_{word.lower()}{_suffix(dtype)}"
+            for word in ("FLOOR", "LDEXP", "FMA", "FABS", "SQRT")
+        }
+        result = "R" if operator == "abs" else "T"
+        text = f"HOTLOOP_INLINE {result} {name}({found[0]}) {{ {found[1]} }}".replace(" \n", "\n").replace(
             "\n }", "\n}"
         )
         helpers[name] = re.sub(r"\w+", lambda word: words.get(word[0], word[0]), text)

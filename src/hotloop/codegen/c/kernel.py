@@ -10,6 +10,7 @@ from hotloop.codegen.c.blas import uses_blas
 from hotloop.codegen.c.expressions import Expressions
 from hotloop.codegen.c.functions import Function, comment
 from hotloop.codegen.c.names import TYPES, Names, identifier
+from hotloop.codegen.c.style import PLAIN, Style
 from hotloop.runtime.compiler import FLAGS, vector_bytes
 from hotloop.runtime.interface import KernelCode
 from hotloop.runtime.layout import is_result
@@ -43,12 +44,9 @@ def kernel_parameters(tree: Tree, original: Tree | None) -> list[str]:
 
 
 def write_kernel(
-    tree: Tree, original: Tree | None, steps: Sequence[str] = (), widest: bool = False
+    tree: Tree, original: Tree | None, steps: Sequence[str] = (), style: Style = PLAIN
 ) -> KernelCode:
-    """`original` runs where arguments overlap. Without it, they must not. Raises UnsupportedError.
-
-    With `widest` it uses all of AVX-512, where the compiler would choose half.
-    """
+    """`original` runs where arguments overlap. Without it, they must not. Raises UnsupportedError."""
     given, trees = kernel_parameters(tree, original), [each for each in (original, tree) if each]
     symbols = {name: dtype for each in trees for name, dtype in each.symbols.items() if name in given}
     outer = replace(
@@ -68,7 +66,7 @@ def write_kernel(
             lambda: f"&hl_spare[{next(slots)}]",
             sizes=sizes,
             overlapping=overlapping,
-            widest=widest,
+            style=style,
             naming=lambda: f"{name}_{next(numbers)}",
         )
         parts.append(_Part(name, purpose, own, version))
@@ -107,7 +105,7 @@ def write_kernel(
     users: list[Function | Version] = [*versions, *reachable([f for each in versions for f in each.callees])]
     libraries = ("openblas",) * any(uses_blas(user.helpers) for user in users) + ("m",)
     signature = f"const char *{function}({_declarations(outer, given, changed)})"
-    flags = ("-mprefer-vector-width=512",) * (widest and vector_bytes(widest) == 64)
+    flags = ("-mprefer-vector-width=512",) * (style.widest and vector_bytes(widest=True) == 64)
     spares = next(slots)
     release = f"    for (int slot = 0; slot < {spares}; ++slot)\n"
     release += "        __builtin_free(__atomic_exchange_n(&hl_spare[slot], 0, __ATOMIC_ACQ_REL));\n"

@@ -17,7 +17,7 @@ from hotloop.tree.affine import add, sub
 from hotloop.tree.dependences import conflicts, meetings
 from hotloop.tree.expr import Name, mentioned
 from hotloop.tree.nodes import Body, Loop, Node, Tree
-from hotloop.tree.walk import bind, read, storage, written
+from hotloop.tree.walk import aborts, bind, read, storage, written
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,7 @@ def stepped_aside(cursor: Cursor, between: Body, second: Loop) -> tuple[Body, Bo
             require_none(
                 conflicts(cursor.tree, cursor.around, (node,), (second,)), "a statement between them uses"
             )
+            require(not aborts(node), "a check between them has to stay before the second")
             after.append(node)
         else:
             before.append(node)

@@ -1,0 +1,1 @@
+"""`hotloop.jit`: compiles a plain NumPy function when it is called."""

@@ -1,0 +1,44 @@
+"""The variants to try for a call that no cached one takes."""
+
+from collections.abc import Iterator
+from types import FunctionType
+from typing import Any
+
+from hotloop.importers.python.function import Refusal, import_call
+from hotloop.importers.python.values import Unsupported
+from hotloop.jit.building import built, refused
+from hotloop.jit.dispatcher import compiler_lock
+from hotloop.jit.planning import first_choice, unscheduled
+from hotloop.jit.variant import Loaded, Variant
+from hotloop.support.compiler import Rejected
+from hotloop.support.errors import MachineError
+
+
+def opened(variant: Variant) -> Loaded:
+    if not (loaded := Loaded(variant)).load():
+        raise MachineError("The cache has lost a kernel that was just built.")
+    return loaded
+
+
+def variants(
+    function: FunctionType, args: tuple, kwargs: dict[str, Any], fixes_constants: bool
+) -> Iterator[Loaded]:
+    """The first choice, then one without threads, and then the statements as they are written."""
+    found = import_call(function, args, kwargs, fixes_constants)
+    if isinstance(found, Refusal):
+        yield Loaded(refused(found, function.__code__))
+        return
+    seen, reason = set(), ""
+    for choose in (first_choice, lambda imported: first_choice(imported, 1), unscheduled):
+        try:
+            with compiler_lock():
+                candidate = choose(found)
+                variant = None if candidate.schedule in seen else built(found, candidate)
+        except Rejected as error:
+            reason = f"the compiler failed ({error.args[0].reason})"
+            continue
+        if variant:
+            seen.add(candidate.schedule)
+            yield opened(variant)
+    if not seen:
+        yield Loaded(refused(Refusal(found.guards, Unsupported(reason)), function.__code__))

@@ -1,0 +1,65 @@
+"""What `tune` and `explain` work on: the whole function, or each stretch of one that had to be cut."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+from hotloop.importers.python.function import Imported, import_call
+from hotloop.jit.admission import admit
+from hotloop.jit.checking import Rehearsal
+from hotloop.jit.dispatcher import Dispatcher, as_python, compiler_lock
+from hotloop.jit.glue import launcher
+from hotloop.jit.variant import Loaded
+from hotloop.support.errors import HotloopError
+
+
+@dataclass
+class Part:
+    owner: Dispatcher
+    example: Rehearsal
+    loaded: Loaded
+    size: int
+
+    @property
+    def function(self) -> FunctionType:
+        return self.owner.py_func
+
+    def imported(self) -> Imported:
+        """For a part with a kernel."""
+        for fixes_constants in (True, False):
+            with compiler_lock():
+                found = import_call(self.function, self.example.args, self.example.kwargs, fixes_constants)
+            if isinstance(found, Imported) and launcher(found.guards, found) == self.loaded.variant.launcher:
+                return found
+        found = import_call(self.function, self.example.args, self.example.kwargs)
+        if not isinstance(found, Imported):
+            raise HotloopError(f"`{self.function.__name__}` has changed since it was compiled: {found.error}.")
+        return found
+
+
+def parts(dispatcher: Dispatcher, args: tuple, kwargs: dict[str, Any]) -> list[Part]:
+    """A function that is cut runs once, on copies, since its stretches get their arguments from Python."""
+    found: dict[int, Part] = {}
+
+    def observe(owner: Dispatcher, args: tuple, kwargs: dict[str, Any]) -> None:
+        if id(owner) in found:
+            return
+        example = Rehearsal(owner.py_func, args, kwargs)
+        with compiler_lock():
+            loaded, size, others = owner.find(args, kwargs) or owner.compile(args, kwargs)
+        if loaded is None:
+            raise HotloopError(f"`{owner.py_func.__name__}` has been compiled too often in this process.")
+        if is_new := size > loaded.variant.limit:
+            with as_python():
+                loaded, _ = admit(loaded, others, example, size)
+        owner.adopt(loaded, is_new)
+        found[id(owner)] = Part(owner, example if owner is dispatcher else example.detached(), loaded, size)
+
+    observe(dispatcher, args, kwargs)
+    if (variant := found[id(dispatcher)].loaded.variant).cut:
+        own_args, own_kwargs = copy.deepcopy((args, kwargs))
+        with dispatcher.observed(observe):
+            dispatcher.driver(variant)(*own_args, **own_kwargs)
+    return list(found.values())

@@ -1,0 +1,76 @@
+"""The schedule of a first call, for which there is no time to measure."""
+
+import os
+from contextlib import suppress
+
+from hotloop.costmodel.hardware import Hardware
+from hotloop.costmodel.predict import CostModel
+from hotloop.importers.python.function import Imported
+from hotloop.jit.variant import threads
+from hotloop.measure.machine import cache_sizes
+from hotloop.schedule.action import IllegalError
+from hotloop.schedule.actions.specialize import Specialize
+from hotloop.schedule.draft import Draft, Target
+from hotloop.schedule.plan import Planner
+from hotloop.schedule.schedule import Schedule
+from hotloop.schedule.space import Candidate
+from hotloop.search.predictor import Predictor
+from hotloop.tree.affine import evaluate
+from hotloop.tree.nodes import Call
+from hotloop.tree.walk import walk
+
+SHORT = 8
+"""An axis up to this long is likely to be so in every call, like the three of space."""
+_ENOUGH_WORK = 2e6
+
+
+def unscheduled(imported: Imported) -> Candidate:
+    return Candidate(Schedule(), None, imported.tree)
+
+
+def with_estimates(imported: Imported, sizes: dict[str, int]) -> dict[str, int]:
+    return sizes | {name: evaluate(size, sizes) or 1 for name, size in imported.estimates.items()}
+
+
+def planning_sizes(imported: Imported) -> dict[str, int]:
+    """A small example stands for larger calls too, so its long axes grow until threads would pay."""
+    sizes = imported.sizes
+    growing = [name for name in sizes if sizes[name] > SHORT] or sorted(
+        imported.extents, key=sizes.__getitem__
+    )[-1:]
+    work = Draft.cost_at(imported.tree.body, with_estimates(imported, sizes))
+    while work < _ENOUGH_WORK:
+        larger = sizes | {name: 2 * sizes[name] for name in growing}
+        if (more := Draft.cost_at(imported.tree.body, with_estimates(imported, larger))) <= work:
+            break
+        sizes, work = larger, more
+    return with_estimates(imported, sizes)
+
+
+def is_mostly_blas(candidate: Candidate, target: Target) -> bool:
+    draft = Draft(candidate, target, {})
+    calls = ((node, around) for node, around in walk(candidate.tree.body) if isinstance(node, Call))
+    return sum(draft.share(node, around) for node, around in calls if node.implementation == "OpenBLAS") > 0.5
+
+
+def predictor(sizes: dict[str, int], count: int) -> Predictor:
+    caches = {
+        f"l{level}_bytes": size
+        for level, size in cache_sizes(min(os.sched_getaffinity(0))).items()
+        if level <= 3
+    }
+    return Predictor(CostModel.load(), sizes, Hardware(count, **caches))
+
+
+def first_choice(imported: Imported, count: int | None = None) -> Candidate:
+    """For `count` threads, or for all."""
+    target = Target(planning_sizes(imported), count or threads())
+    candidate = Planner(unscheduled(imported), target).plan({"specialize": False}).candidate
+    # The threads of NumPy's BLAS and those of OpenMP would take each other's cores while they wait.
+    if count is None and target.threads > 1 and is_mostly_blas(candidate, target):
+        return first_choice(imported, 1)
+    for name in imported.extents:
+        with suppress(IllegalError):
+            if imported.sizes[name] <= SHORT:
+                candidate = candidate.then(Specialize(name, imported.sizes[name]))
+    return candidate

@@ -1,0 +1,75 @@
+"""Calls a function's kernel directly. Through `hotloop.jit`, a wrong one would fall back to Python unnoticed."""
+
+import numpy as np
+
+from hotloop.importers.python.function import Refusal, import_call
+from hotloop.jit.building import built
+from hotloop.jit.compiling import opened
+from hotloop.jit.planning import first_choice
+from hotloop.jit.variant import MATCH
+from hotloop.runtime.launch import MISS
+from hotloop.tree.verify import verify
+
+TOLERANCE = {16: 3e-2, 32: 1e-4, 64: 1e-10}
+
+
+def kernel_of(function, args):
+    """The loaded kernel, or the importer's reason against one."""
+    found = import_call(function, args, {})
+    if isinstance(found, Refusal):
+        return found.error
+    verify((candidate := first_choice(found)).tree)
+    (loaded := opened(built(found, candidate))).variant.limit = float("inf")
+    loaded.allow(None)
+    return loaded
+
+
+def takes(loaded, function, args):
+    return loaded.launch(function, args, {}, MATCH) is not MISS
+
+
+def outcome(call):
+    try:
+        with np.errstate(all="ignore"):
+            return call()
+    except Exception as error:
+        return error
+
+
+def assert_like_python(loaded, function, make):
+    """`make` gives fresh arguments."""
+    mine, theirs = make(), make()
+    got, wanted = outcome(lambda: loaded.launch(function, mine, {})), outcome(lambda: function(*theirs))
+    if isinstance(wanted, Exception) or isinstance(got, Exception):
+        assert isinstance(wanted, type(got)), (got, wanted)
+        return
+    tolerance = TOLERANCE[loaded.variant.precision]
+    assert_same((got, mine), (wanted, theirs), tolerance)
+    assert _sharing(got, mine) == _sharing(wanted, theirs)
+
+
+def _sharing(value, args):
+    arrays = [each for each in (*(value if isinstance(value, tuple) else [value]), *args) if isinstance(each, np.ndarray)]
+    return [np.shares_memory(one, other) for one in arrays[: len(arrays) - sum(isinstance(a, np.ndarray) for a in args)] for other in args if isinstance(other, np.ndarray)]
+
+
+def assert_same(got, wanted, tolerance=1e-10):
+    if isinstance(wanted, tuple | list):
+        assert type(got) is type(wanted) and len(got) == len(wanted)
+        for pair in zip(got, wanted, strict=True):
+            assert_same(*pair, tolerance)
+        return
+    if not isinstance(wanted, np.ndarray | np.generic | float | complex):
+        assert got == wanted
+        return
+    # Python's own number stays where a loop has not run.
+    if isinstance(wanted, np.ndarray | np.generic):
+        assert (type(got), got.dtype, got.shape) == (type(wanted), wanted.dtype, wanted.shape)
+    got, wanted = np.asarray(got), np.asarray(wanted)
+    if wanted.dtype.kind not in "fc":
+        np.testing.assert_array_equal(got, wanted)
+        return
+    if wanted.dtype.kind == "c":
+        got, wanted = (np.where(np.isfinite(each), each, np.nan) for each in (got, wanted))
+    scale = np.max(np.abs(wanted.astype(complex)), where=np.isfinite(wanted), initial=1)
+    np.testing.assert_allclose(got.astype(np.result_type(got, float)), wanted, tolerance, tolerance * scale)
