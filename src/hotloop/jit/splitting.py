@@ -312,7 +312,9 @@ class _Cutter:
             for each in inputs
             if each.startswith(self.prefix) and each not in self.liveness.after[body[-1]]
         ]
-        return [driver, *[_parsed(f"del {', '.join(spent)}", body[-1])] * bool(spent and not returns)]
+        if returns or not spent:
+            return [driver]
+        return [driver, _parsed(f"del {', '.join(spent)}", body[-1])]
 
 
 def _parsed(text: str, where: ast.stmt, at_end: bool = False) -> ast.stmt:

@@ -1,6 +1,7 @@
 """What the generated Python around a compiled function can use, and how it recognises the objects it relies on."""
 
 import cmath
+import os
 import functools
 import hashlib
 import importlib
@@ -13,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-_FOREIGN = frozenset(("numpy", "scipy", "pandas", "torch", "hotloop", *sys.stdlib_module_names))
+_FOREIGN = frozenset(("numpy", "scipy", "pandas", "torch", "hotloop"))
+_STANDARD = os.path.dirname(os.__file__), "<frozen "
 MISS = object()
 """A launcher's answer to a call that fails one of its guards."""
 LIBRARIES = (
@@ -51,10 +53,12 @@ def library(module: str, name: str) -> Any:
 
 def is_users(function: Any) -> bool:
     """Whether it is worth looking into. The large libraries' own Python ends in compiled code."""
-    return (
-        type(function) is FunctionType
-        and str(function.__globals__.get("__name__")).partition(".")[0] not in _FOREIGN
-    )
+    if type(function) is not FunctionType:
+        return False
+    package = str(function.__globals__.get("__name__")).partition(".")[0]
+    # A file of the user's may have the name of a standard module, such as wave.py.
+    is_standard = package in sys.stdlib_module_names and function.__code__.co_filename.startswith(_STANDARD)
+    return not is_standard and package not in _FOREIGN
 
 
 def is_library_object(value: Any) -> bool:

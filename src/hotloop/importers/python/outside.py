@@ -75,7 +75,8 @@ class Caller:
             raise NotWorthCompiling(
                 f"`{stem}` is a {type(value).__name__}, whose operations NumPy has to run"
             )
-        return self._callable(name, value, stem) or Outside(value, name)
+        callee = self._callable(name, value, stem)
+        return Outside(value, name) if callee is None else callee
 
     def _callable(self, name: str, value: Any, stem: str) -> Any:
         if isinstance(value, Compiled):

@@ -95,6 +95,10 @@ class Results:
         b = self._b
         b.twins.read(view.element.array)
         owner, array = b.twins.owner(view.element.array), b.arrays[view.element.array]
+        if any(other in self._uses or other in b.passed for other in b.twins.partners[owner]):
+            error = Unsupported("a result may share its memory with another array")
+            error.span, error.line = b.made_at[owner]
+            raise error
         if not b.arrays[owner].shape:
             return f"{self._cell(arrays.at(b, view, [ZERO] * view.ndim), view.dtype)}.reshape({self._tuple(view.shape)})"
         is_callers = owner in b.passed and owner not in self.allocated
