@@ -1,5 +1,7 @@
 """Calls a function's kernel directly. Through `hotloop.jit`, a wrong one would fall back to Python unnoticed."""
 
+import dataclasses
+
 import numpy as np
 
 from hotloop.importers.python.function import Refusal, import_call
@@ -49,8 +51,11 @@ def assert_like_python(loaded, function, make):
 
 
 def _sharing(value, args):
-    arrays = [each for each in (*(value if isinstance(value, tuple) else [value]), *args) if isinstance(each, np.ndarray)]
-    return [np.shares_memory(one, other) for one in arrays[: len(arrays) - sum(isinstance(a, np.ndarray) for a in args)] for other in args if isinstance(other, np.ndarray)]
+    results, given = (
+        [each for each in values if isinstance(each, np.ndarray)]
+        for values in (value if isinstance(value, tuple) else [value], args)
+    )
+    return [np.shares_memory(one, other) for one in results for other in (*given, *results)]
 
 
 def assert_same(got, wanted, tolerance=1e-10):
@@ -58,6 +63,9 @@ def assert_same(got, wanted, tolerance=1e-10):
         assert type(got) is type(wanted) and len(got) == len(wanted)
         for pair in zip(got, wanted, strict=True):
             assert_same(*pair, tolerance)
+        return
+    if dataclasses.is_dataclass(wanted):
+        assert_same(dataclasses.astuple(got), dataclasses.astuple(wanted), tolerance)
         return
     if not isinstance(wanted, np.ndarray | np.generic | float | complex):
         assert got == wanted

@@ -142,7 +142,12 @@ def blocks(x, m):
 def comprehensions(x, m):
     sums = np.array([row[i % len(row)] + i for i, row in enumerate(m)])
     first, second = (x**power for power in (2, 3))
-    return sums, sum(a * b for a, b in zip(first, second) if a > 0.2), max(v for v in x), any(v > 2 for v in x)  # noqa: B905
+    return (
+        sums,
+        sum(a * b for a, b in zip(first, second) if a > 0.2),
+        max(v for v in x),
+        any(v > 2 for v in x),
+    )  # noqa: B905
 
 
 def _helper(a, *more, scale=SCALE, **named):
@@ -164,7 +169,9 @@ def constants(x, m):
 def uses_math(x, m):
     total = 0.0
     for value in x:
-        total += math.sqrt(value) * math.cos(value) + math.floor(4 * value) / math.hypot(value, 1) + round(value)
+        total += (
+            math.sqrt(value) * math.cos(value) + math.floor(4 * value) / math.hypot(value, 1) + round(value)
+        )
     return total, int(total), math.exp(len(x) / 10)
 
 

@@ -8,18 +8,27 @@ from random import Random
 import numpy as np
 
 DTYPES = ["float64"] * 5 + ["float32", "int64", "int32"] * 2
-DTYPES += ["bool", "int8", "uint8", "int16", "uint16", "uint32", "uint64", "float16", "complex128", "complex64"]
+DTYPES += [
+    "bool",
+    "int8",
+    "uint8",
+    "int16",
+    "uint16",
+    "uint32",
+    "uint64",
+    "float16",
+    "complex128",
+    "complex64",
+]
 
 # A and B stand for arrays, S for a number, X for an axis, K for a small integer, I for a subscript, T for a type.
 CHOICES = {
-    "OP": "+ - * + - * / // % & | ^ < <= == != > >> <<".split(),
-    "UPDATE": "+ - * / // % & | ^".split(),
-    "UNARY": """negative abs sign square sqrt floor ceil trunc rint isnan isfinite isinf logical_not invert conj real
-        imag positive signbit tanh arctan exp log1p reciprocal deg2rad""".split(),
-    "BINARY": """maximum minimum fmax fmin add subtract multiply floor_divide remainder fmod logical_and logical_xor
-        less equal hypot gcd heaviside logaddexp""".split(),
-    "REDUCE": "sum prod max min any all argmax argmin mean var std".split(),
-    "FOLD": "add multiply maximum minimum logical_or bitwise_and fmax".split(),
+    "OP": ["+", "-", "*", "+", "-", "*", "/", "//", "%", "&", "|", "^", "<", "<=", "==", "!=", ">", ">>", "<<"],
+    "UPDATE": ["+", "-", "*", "/", "//", "%", "&", "|", "^"],
+    "UNARY": ["negative", "abs", "sign", "square", "sqrt", "floor", "ceil", "trunc", "rint", "isnan", "isfinite", "isinf", "logical_not", "invert", "conj", "real", "imag", "positive", "signbit", "tanh", "arctan", "exp", "log1p", "reciprocal", "deg2rad"],
+    "BINARY": ["maximum", "minimum", "fmax", "fmin", "add", "subtract", "multiply", "floor_divide", "remainder", "fmod", "logical_and", "logical_xor", "less", "equal", "hypot", "gcd", "heaviside", "logaddexp"],
+    "REDUCE": ["sum", "prod", "max", "min", "any", "all", "argmax", "argmin", "mean", "var", "std"],
+    "FOLD": ["add", "multiply", "maximum", "minimum", "logical_or", "bitwise_and", "fmax"],
     "S": ["2", "-3", "0", "1", "0.5", "-1.5", "300", "True", "s", "n", "np.float32(1.5)", "np.int8(3)", "1j"],
     "X": ["0", "-1", "1", "-2"],
     "K": ["0", "1", "2", "-1", "-2", "3", "n", "-n"],
@@ -46,6 +55,11 @@ VALUES = """
     np.linspace(s, 3, len(A) + 2); np.array([A.flatten()[0], S]); np.array([x.max() for x in A]); np.count_nonzero(A)
     np.nan_to_num(A); np.nansum(A, X); np.take(A, [0, -1], X); np.gradient(A, axis=X); np.average(A, X)
     sum(x for x in A if x.sum() > 0); np.searchsorted(np.arange(5), A); np.convolve(A, B[:2]); np.ptp(A)
+    np.interp(A, np.arange(len(B)) - 2, B); np.interp(A, B, B, S); np.digitize(A, np.arange(3)); np.correlate(A, B[:2], 'same')
+    np.select([A > 1, B < 0], [B, S], S); np.nanstd(A, X); np.nanmean(A); np.nanmax(A, X); np.dstack((A, B))
+    np.split(A, [K], X)[-1]; np.hanning(len(A)); np.logspace(0, s, n + 1); np.triu_indices(len(A), K)[1]; np.cov(A)
+    np.bincount((A > 0).ravel().astype(int)); np.histogram(A, 4)[0]; np.round(A, W); np.polyval(B, A); np.trapezoid(A, axis=X)
+    np.where(A[..., :3] > 0, B[..., :3], S); np.stack([np.where(A[..., 0] > 0, B[..., 0], 0), np.where(A[..., 1] > 0, B[..., 1], 0)], -1)
 """
 STATEMENTS = [
     *["A[I] = S", "A[I] = B[I]", "A[I] = A[I]", "A[I] UPDATE= S", "A[I] UPDATE= B[I]", "A[I] UPDATE= A[I]", "A UPDATE= B"],
@@ -59,7 +73,7 @@ STATEMENTS = [
     "NEW = A\nfor _ in range(n):\n    NEW = NEW OP B",
     "NEW = A.copy()\nother = B.copy()\nfor _ in range(n + 3):\n    NEW[1:] = other[:-1] + 1\n    NEW, other = other, NEW",
     "NEW = -1\nfor i, x in enumerate(A.flatten()):\n    if x > S:\n        NEW = i\n        break",
-    "NEW = 0\nwhile NEW < A.size and A.ravel()[NEW] != S:\n    NEW += 1",
+    "NEW, flat = 0, A.ravel()\nwhile NEW < A.size and flat[NEW] != S:\n    NEW += 1",
     "NEW = A if B.max() > S else A OP S",
     "NEW = A.flatten()[0]\nfor x in A.flatten():\n    NEW = max(NEW, x)",
     "if A.flatten()[K] > S:\n    A[I] = S\nelse:\n    B UPDATE= S",
@@ -71,7 +85,8 @@ def arguments(seed, stretch=0):
     """`stretch` lengthens the axes, and changes the values, but neither types nor layouts."""
     rng, numbers = Random(seed), np.random.default_rng([seed, stretch])
     sizes = [rng.choice((1, 2, 3, 4, 5, 5, 7, 9, 17, 40)) for _ in range(3)]
-    sizes = [n + stretch * (n > 1) for n in (sizes[:1] * 3 if rng.random() < 0.5 else sizes)]
+    sizes = sizes[:1] * 3 if rng.random() < 0.5 else sizes
+    sizes = [min(sizes[0], 7) + min(stretch, 1) * (sizes[0] > 1), *(n + stretch * (n > 1) for n in sizes[1:])]
     sizes[0] *= rng.random() > 0.01
 
     def array():
@@ -83,13 +98,22 @@ def arguments(seed, stretch=0):
         if dtype.kind == "c":
             values = values + 1j * numbers.integers(-2, 3, room)
         if dtype.kind == "f" and rng.random() < 0.25:
-            values = np.where(numbers.random(room) < 0.15, numbers.choice([np.nan, np.inf, -np.inf], room), values)
+            values = np.where(
+                numbers.random(room) < 0.15, numbers.choice([np.nan, np.inf, -np.inf], room), values
+            )
         if dtype.kind in "iu":
             values = values.astype(int) * rng.choice((1, 1, 1, 21, 2 ** (8 * dtype.itemsize - 4)))
-        return np.asarray(values.astype(dtype), order=rng.choice("CCCF"))[tuple(slice(None, None, n) for n in steps)]
+        return np.asarray(values.astype(dtype), order=rng.choice("CCCF"))[
+            tuple(slice(None, None, n) for n in steps)
+        ]
 
     a, roll = array(), rng.random()
-    return a, a if roll < 0.08 else a[::-1] if roll < 0.12 else array(), rng.choice((0.5, 2.0, -1.0)), rng.randint(1, 3)
+    return (
+        a,
+        a if roll < 0.08 else a[::-1] if roll < 0.12 else array(),
+        rng.choice((0.5, 2.0, -1.0)),
+        rng.randint(1, 3),
+    )
 
 
 def _filled(template, rng, arrays, new):

@@ -44,7 +44,13 @@ def test_one_compilation_serves_every_size_and_value():
 
 @pytest.mark.parametrize(
     "change",
-    [np.asfortranarray, lambda u: u[::-2, ::3], lambda u: u.astype(">f8"), lambda u: u[:0], lambda u: np.ma.masked_less(u, 0.5)],
+    [
+        np.asfortranarray,
+        lambda u: u[::-2, ::3],
+        lambda u: u.astype(">f8"),
+        lambda u: u[:0],
+        lambda u: np.ma.masked_less(u, 0.5),
+    ],
     ids=["fortran", "strided", "swapped", "empty", "masked"],
 )
 def test_other_arrays_give_numpys_result(change):
@@ -115,7 +121,9 @@ def test_side_effects_happen_once_and_in_order(capsys):
 def test_strict_points_at_the_line():
     f = jitted("def g(x):\n    return np.fft.fft(x)\ndef f(x):\n    return g(x + 1)", strict=True)
     for _ in range(2):
-        with pytest.raises(hotloop.HotloopError, match=r":2: `f` cannot be compiled whole: `fft`.*\n    return np.fft"):
+        with pytest.raises(
+            hotloop.HotloopError, match=r":2: `f` cannot be compiled whole: `fft`.*\n    return np.fft"
+        ):
             f(X)
 
 
@@ -169,7 +177,9 @@ def test_a_long_call_is_checked_on_smaller_arguments():
     """)
     x = np.linspace(0, 1, 4000)
     lengths = set()
-    sys.setprofile(lambda frame, *_: frame.f_code is f.py_func.__code__ and lengths.add(len(frame.f_locals["x"])))
+    sys.setprofile(
+        lambda frame, *_: frame.f_code is f.py_func.__code__ and lengths.add(len(frame.f_locals["x"]))
+    )
     try:
         assert f(x) == pytest.approx(np.hypot.outer(x, x).sum())
     finally:
@@ -237,7 +247,12 @@ print(round(f(np.zeros(99)).sum()), f.compilations, "islpy" in sys.modules, len(
 def test_the_cache_serves_a_new_process_until_a_callee_changes(tmp_path):
     def run(**variables):
         done = subprocess.run(
-            [sys.executable, "-B", "main.py"], cwd=folder, env=os.environ | variables, capture_output=True, text=True, check=True
+            [sys.executable, "-B", "main.py"],
+            cwd=folder,
+            env=os.environ | variables,
+            capture_output=True,
+            text=True,
+            check=True,
         )
         return done.stdout.strip(), done.stderr
 
@@ -275,7 +290,10 @@ def test_explain_names_the_dependence_and_escapes_the_source():
     """)
     found = f.explain(np.ones(10**5))
     nests = {nest.lines[0][1]: nest for nest in found.kernels[0].nests}
-    assert (nests[3].simd, nests[3].threads) == ("yes", "yes" if found.threads > 1 else "no: one thread is allowed")
+    assert (nests[3].simd, nests[3].threads) == (
+        "yes",
+        "yes" if found.threads > 1 else "no: one thread is allowed",
+    )
     assert nests[5].simd.startswith("no: each iteration needs") and nests[5].flops == 2 * (10**5 - 1)
     page = found._repr_html_()
     assert "<svg" in page and "&lt;b&gt;" in page and "<b>" not in page

@@ -3,9 +3,11 @@
 from collections import Counter
 
 from hotloop.tree.affine import coefficient, constant, sub
-from hotloop.tree.expr import is_cast, loads, mentioned
-from hotloop.tree.nodes import Assign, Body, If, Loop
-from hotloop.tree.walk import accesses, loops, walk
+from hotloop.tree.blocks import offset
+from hotloop.tree.dtypes import kind
+from hotloop.tree.expr import certain_loads, is_cast, loads, mentioned
+from hotloop.tree.nodes import Assign, Body, If, Loop, Tree
+from hotloop.tree.walk import accesses, expressions, loops, walk
 
 KEEP_BRANCHES = '#pragma GCC optimize("no-tree-loop-if-convert")\n'
 KEEP_SCALAR = '#pragma GCC optimize("no-tree-loop-vectorize")\n'
@@ -21,11 +23,37 @@ def masks_wrongly(body: Body) -> bool:
     """
     for node, around in walk(body):
         nest = [outer for outer in around if isinstance(outer, Loop)]
-        if len(nest) > 1 and isinstance(around[-1], If) and any(load.index for load, _ in accesses(node)):
-            length = constant(sub(nest[-1].stop, nest[-1].start))
-            if length is not None and length / nest[-1].step <= _UNROLLED_TRIPS:
+        is_masked = len(nest) > 1 and isinstance(around[-1], If) and _is_unrolled(nest[-1])
+        if is_masked and any(load.index for load, _ in accesses(node)):
+            return True
+    return False
+
+
+def masks_groups(tree: Tree, body: Body) -> bool:
+    """Whether a loop may load neighbouring elements as a group, each under its own condition.
+
+    It is the fault of `masks_wrongly`, where the condition is inside an expression or the copies are written out.
+    """
+    for node, around in walk(body):
+        nest = [outer for outer in around if isinstance(outer, Loop)]
+        if not nest:
+            continue
+        found = {load for load, _ in accesses(node) if load.index}
+        if not isinstance(around[-1], If):
+            found -= {load for part in expressions(node) for load in certain_loads(part)}
+        if found and len(nest) > 1 and _is_unrolled(nest[-1]):
+            return True
+        for load in found:
+            array = tree.arrays[load.array]
+            stride = (coefficient(offset(load.index, array), nest[-1].var) or 0) * nest[-1].step
+            if abs(stride) > 1 or (stride and kind(array.dtype) == "c"):
                 return True
     return False
+
+
+def _is_unrolled(loop: Loop) -> bool:
+    length = constant(sub(loop.stop, loop.start))
+    return length is not None and length / loop.step <= _UNROLLED_TRIPS
 
 
 def reorders_wrongly(body: Body) -> bool:
@@ -63,16 +91,16 @@ def sums_wrongly(body: Body) -> bool:
         for loop in (outer for outer in reversed(around) if isinstance(outer, Loop)):
             if loop.var not in moving:
                 totals[id(loop)] += copies
-            length = constant(sub(loop.stop, loop.start))
-            if length is None or length / loop.step > _UNROLLED_TRIPS:
+            if not _is_unrolled(loop):
                 break
             copies += loop.var in moving
     return any(count > 1 for count in totals.values())
 
 
-def avoided(body: Body) -> list[str]:
-    """GCC's passes that must not run on this code."""
-    return ["tree-loop-if-convert"] * masks_wrongly(body) + ["tree-loop-vectorize"] * (
+def avoided(body: Body, tree: Tree | None = None) -> list[str]:
+    """GCC's passes that must not run on this code. With its `tree`, it is hotloop's own C."""
+    masks = masks_wrongly(body) or (tree is not None and masks_groups(tree, body))
+    return ["tree-loop-if-convert"] * masks + ["tree-loop-vectorize"] * (
         reorders_wrongly(body) or sums_wrongly(body)
     )
 

@@ -1,12 +1,13 @@
 """Whether a kernel may run: it has to match the Python function, and to be no slower."""
 
+import math
 from collections.abc import Iterable
 from contextlib import nullcontext, suppress
 from typing import Any
 
 from hotloop.jit.checking import Example, KernelFailed, Outcome
 from hotloop.jit.shrinking import TooLong, at_most, shrunk
-from hotloop.jit.variant import GROWTH, MATCH, OVERLAP, Loaded
+from hotloop.jit.variant import GROWTH, MATCH, OVERLAP, THREAD_THRESHOLDS, Loaded
 from hotloop.runtime.launch import MISS
 
 _PATIENCE_S = 1.0
@@ -14,6 +15,7 @@ _SLOWDOWN = {False: 10, True: 200}
 """About how much longer Python takes than a kernel, without loops of its own and with them."""
 _LEAST_SIZE = 2**12
 _FAST_ENOUGH = 0.97
+_SHORT_S = 0.03
 
 
 def admit(first: Loaded, others: Iterable[Loaded], example: Example, size: int) -> tuple[Loaded, Any]:
@@ -28,6 +30,8 @@ def admit(first: Loaded, others: Iterable[Loaded], example: Example, size: int) 
         if failure.args != (OVERLAP,):
             _record(first, size, "the kernel gave up where Python went on, as at an integer beyond 64 bits")
         return first, value
+    if got.seconds < _SHORT_S and "parallelize" in first.variant.schedule:
+        _choose_threads(first, example)
     if _passes_when_smaller(first, example, got.seconds):
         _record(first, size)
         return first, MISS
@@ -51,6 +55,16 @@ def best_of(
             loaded, got = following, example.with_kernel(following)
         except KernelFailed:
             return first
+
+
+def _choose_threads(loaded: Loaded, example: Example) -> None:
+    """What waking a thread costs differs widely between machines, and what it gains between loops."""
+    best = dict.fromkeys(THREAD_THRESHOLDS, math.inf)
+    with suppress(KernelFailed):
+        for work in THREAD_THRESHOLDS * 2:
+            loaded.use_threads_from(work)
+            best[work] = min(best[work], *(example.with_kernel(loaded).seconds for _ in range(2)))
+    loaded.use_threads_from(next(work for work in best if best[work] <= 1.15 * min(best.values())))
 
 
 def _record(loaded: Loaded, size: int, reason: str = "") -> None:

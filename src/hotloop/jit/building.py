@@ -9,7 +9,6 @@ from hotloop.importers.python.function import Imported, Refusal
 from hotloop.importers.python.values import NotWorthCompiling
 from hotloop.jit.glue import kernel_source, launcher
 from hotloop.jit.variant import Variant
-from hotloop.runtime.compiler import find_compiler
 from hotloop.runtime.library import build_library
 from hotloop.schedule.space import Candidate
 from hotloop.tree.dtypes import DTYPES, component, kind

@@ -214,9 +214,15 @@ class Rehearsal(Example):
 
     def detached(self) -> "Rehearsal":
         """With arrays of its own, for when the caller goes on to change them."""
-        arrays = {id(each): copy_of(each) for each in (*self.args, *self.kwargs.values()) if type(each) is np.ndarray}
+        arrays = {
+            id(each): copy_of(each)
+            for each in (*self.args, *self.kwargs.values())
+            if type(each) is np.ndarray
+        }
         args = tuple(arrays.get(id(each), each) for each in self.args)
-        return Rehearsal(self.function, args, {name: arrays.get(id(each), each) for name, each in self.kwargs.items()})
+        return Rehearsal(
+            self.function, args, {name: arrays.get(id(each), each) for name, each in self.kwargs.items()}
+        )
 
 
 def _first_fault(

@@ -12,10 +12,9 @@ import numpy as np
 
 from hotloop.importers.python.function import Imported
 from hotloop.jit import roofline
-from hotloop.jit.glue import kernel_source
 from hotloop.jit.dispatcher import Dispatcher, compiler_lock
 from hotloop.jit.explanation import Explanation, Kernel, LeftToPython, Nest
-from hotloop.jit.glue import LEAST_THREADED_WORK, MOST_TIMED
+from hotloop.jit.glue import MOST_TIMED, kernel_source
 from hotloop.jit.parts import Part, parts
 from hotloop.jit.planning import unscheduled, with_estimates
 from hotloop.jit.variant import Loaded, threads
@@ -44,7 +43,9 @@ def explain(dispatcher: Dispatcher, args: tuple, kwargs: dict[str, Any]) -> Expl
             kernels.append(_kernel(part))
         else:
             file, line = variant.line or (code.co_filename, code.co_firstlineno)
-            left.append(LeftToPython(file, line, variant.reason or "its arguments overlap, or one is read-only"))
+            left.append(
+                LeftToPython(file, line, variant.reason or "its arguments overlap, or one is read-only")
+            )
     return Explanation(dispatcher.py_func.__name__, threads(), kernels, list(dict.fromkeys(left)))
 
 
@@ -58,10 +59,22 @@ def _kernel(part: Part) -> Kernel:
     found = list(_nests(draft, draft.tree.body, ()))[:MOST_TIMED]
     totals, scalar = _measured(part, imported, draft.tree, [_name(node) for node, _ in found])
     with compiler_lock():
-        nests = [_nest(draft, *place, *total, scalar) for place, total in zip(found, totals, strict=False) if total[1]]
+        nests = [
+            _nest(draft, *place, *total, scalar, variant.least_threaded_work)
+            for place, total in zip(found, totals, strict=False)
+            if total[1]
+        ]
     seconds = min(part.example.with_kernel(part.loaded).seconds for _ in range(_RUNS))
     code = part.function.__code__
-    return Kernel(code.co_filename, code.co_firstlineno, seconds, variant.speedup, variant.is_tuned, schedule.changes(), nests)
+    return Kernel(
+        code.co_filename,
+        code.co_firstlineno,
+        seconds,
+        variant.speedup,
+        variant.is_tuned,
+        schedule.changes(),
+        nests,
+    )
 
 
 def _name(node: Node) -> str:
@@ -71,9 +84,13 @@ def _name(node: Node) -> str:
 def _nests(draft: Draft, body: Body, around: Body) -> Iterator[tuple[Node, Body]]:
     """A sequential loop around large nests, such as one over time steps, is not a nest itself."""
     for node in body:
-        inner = [each for each in children(node) if children(each) or (isinstance(each, Call) and each.operands)]
+        inner = [
+            each for each in children(node) if children(each) or (isinstance(each, Call) and each.operands)
+        ]
         large = [each for each in inner if draft.cost(each, (*around, node)) > _WORTH_A_CLOCK]
-        is_wrapper = not isinstance(node, Loop) or (not node.parallel and (large[1:] or any(_is_shared(n) for n in large)))
+        is_wrapper = not isinstance(node, Loop) or (
+            not node.parallel and (large[1:] or any(_is_shared(n) for n in large))
+        )
         if is_wrapper and children(node):
             yield from _nests(draft, children(node), (*around, node))
         elif isinstance(node, Loop) or (isinstance(node, Call) and node.operands):
@@ -92,29 +109,43 @@ def _measured(part: Part, imported: Imported, tree: Tree, names: list[str]) -> t
         report = "-fopt-info-vec-optimized" if compiler.is_gcc else "-Rpass=loop-vectorize"
         log = compiler.compile(source, path := Path(folder, "timed.so"), 600.0, "-shared", report, *flags)
         (timed := Loaded(part.loaded.variant)).open(path)
-        totals = np.ctypeslib.as_array((ctypes.c_double * 2 * MOST_TIMED).in_dll(ctypes.CDLL(str(path)), "hotloop_totals"))
+        totals = np.ctypeslib.as_array(
+            (ctypes.c_double * 2 * MOST_TIMED).in_dll(ctypes.CDLL(str(path)), "hotloop_totals")
+        )
     runs = []
     for _ in range(_RUNS):
         totals[:] = 0
         part.example.with_kernel(timed)
         runs.append(totals.copy())
-    marks = [(n, found[1]) for n, line in enumerate(source.splitlines(), 1) if (found := re.search(r"/\* loop (\w+) \*/ \{$", line))]
+    marks = [
+        (n, found[1])
+        for n, line in enumerate(source.splitlines(), 1)
+        if (found := re.search(r"/\* loop (\w+) \*/ \{$", line))
+    ]
     places = (bisect.bisect(marks, (int(line), "~")) - 1 for line in _VECTORISED.findall(log))
-    return np.min(runs, axis=0), {var for _, var in marks} - {marks[place][1] for place in places if place >= 0}
+    return np.min(runs, axis=0), {var for _, var in marks} - {
+        marks[place][1] for place in places if place >= 0
+    }
 
 
-def _nest(draft: Draft, node: Node, around: Body, seconds: float, runs: float, scalar: set[str]) -> Nest:
+def _nest(
+    draft: Draft, node: Node, around: Body, seconds: float, runs: float, scalar: set[str], least_work: int
+) -> Nest:
     tree, inner = draft.tree, list(walk((node,), around))
     lines = sorted({each.line for each, _ in inner if isinstance(each, Assign | Let | Call) and each.line})
     flops, moved, footprint = roofline.demands(tree, node, draft.values(around))
     is_counted = not any(isinstance(each, While) for each, _ in inner)
-    hot = max(((each, outer) for each, outer in inner if isinstance(each, Loop) and is_innermost(each)), key=lambda found: draft.share(*found), default=None)
+    hot = max(
+        ((each, outer) for each, outer in inner if isinstance(each, Loop) and is_innermost(each)),
+        key=lambda found: draft.share(*found),
+        default=None,
+    )
     return Nest(
         lines=[(each.file, each.number) for each in lines],
         seconds=float(seconds),
         runs=int(runs),
-        threads=_threads(draft, node, around),
-        simd="BLAS" if hot is None else "yes" if hot[0].var not in scalar else f"no: {_why_scalar(tree, *hot)}",
+        threads=_threads(draft, node, around, least_work),
+        simd="BLAS" if hot is None else _simd(tree, *hot, hot[0].var in scalar),
         flops=flops * runs * is_counted,
         bytes=moved * runs * is_counted,
         peak_flops=roofline.peak_flops(),
@@ -124,16 +155,18 @@ def _nest(draft: Draft, node: Node, around: Body, seconds: float, runs: float, s
 
 def _through(names: set[str]) -> str:
     stems = sorted({re.sub(r"(_?\d+)+$", "", name) or name for name in names})
-    return "each iteration needs an earlier one's " + ", ".join("temporary" if stem == "t" else f"`{stem}`" for stem in stems)
+    return "each iteration needs an earlier one's " + ", ".join(
+        "temporary" if stem == "t" else f"`{stem}`" for stem in stems
+    )
 
 
-def _threads(draft: Draft, node: Node, around: Body) -> str:
+def _threads(draft: Draft, node: Node, around: Body, least_work: int) -> str:
     if not isinstance(node, Loop):
         return "BLAS"
     shared = (each for each in walk((node,), around) if isinstance(each[0], Loop) and each[0].parallel)
-    if any(draft.cost(*each) >= LEAST_THREADED_WORK for each in shared):
+    if any(draft.cost(*each) >= least_work for each in shared):
         return "yes"
-    if draft.target.threads == 1 or draft.cost(node, around) < 2 * LEAST_THREADED_WORK:
+    if draft.target.threads == 1 or draft.cost(node, around) < 2 * least_work:
         return "no: one thread is allowed" if draft.target.threads == 1 else "no: too little work"
     try:
         cursor, names = isolated(draft.tree, node.var)
@@ -143,10 +176,14 @@ def _threads(draft: Draft, node: Node, around: Body) -> str:
     return f"no: {_through(names)}" if names else "no: the schedule chose one"
 
 
-def _why_scalar(tree: Tree, loop: Loop, around: Body) -> str:
+def _simd(tree: Tree, loop: Loop, around: Body, is_scalar: bool) -> str:
     names = {name for name in carried(tree, around, loop) if not can_be_private(tree, around, loop, name)}
-    if names := names - set(reductions(tree, loop.body)):
-        return _through(names)
+    # The compiler also reports a loop of which it has only paired some statements.
+    if (names := names - set(reductions(tree, loop.body))) and (is_scalar or len(loop.body) == 1):
+        return f"no: {_through(names)}"
+    if not is_scalar:
+        return "yes"
     if aborts(loop):
-        return "it checks for an exception"
-    return "it holds a `while` loop" if any(isinstance(each, While) for each, _ in walk(loop.body)) else "the compiler chose not to"
+        return "no: it checks for an exception"
+    has_while = any(isinstance(each, While) for each, _ in walk(loop.body))
+    return "no: it holds a `while` loop" if has_while else "no: the compiler chose not to"

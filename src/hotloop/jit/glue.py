@@ -1,9 +1,8 @@
 """The code around a kernel: the launcher in Python, and the C that makes the kernel a built-in function."""
 
-from hotloop.runtime.compiler import find_compiler
 import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
@@ -13,17 +12,16 @@ from hotloop.codegen.c.kernel import kernel_parameters, write_kernel
 from hotloop.codegen.c.style import Style
 from hotloop.importers.python.function import Guards, Imported
 from hotloop.jit.variant import NO_MEMORY, OVERLAP
+from hotloop.runtime.compiler import find_compiler
 from hotloop.tree.dtypes import itemsize
 from hotloop.tree.nodes import Tree
-
-LEAST_THREADED_WORK = 30_000
-"""Operations. A smaller loop ends before other threads would have started."""
 
 # Products run NumPy's own loop for `matmul`, and so through the BLAS that the function would have used.
 _BEFORE = """\
 #include <stdint.h>
 typedef void (*hl_loop)(char **, const intptr_t *, const intptr_t *, void *);
 static struct { hl_loop loop; void *data; } hl_matmul[128];
+double hotloop_least_work;
 #define HOTLOOP_NO_BLAS
 #define HOTLOOP_PRODUCT(letter, size, m, n, k, a, b, c) hl_matmul[letter].loop( \\
     (char *[]){(char *)a.first, (char *)b.first, (char *)c.first}, (intptr_t[]){1, m, k, n}, \\
@@ -100,7 +98,7 @@ def kernel_source(
 ) -> tuple[str, tuple[str, ...]]:
     """The C for a schedule of the imported tree, and its flags. It takes `imported.values` in their order."""
     code = write_kernel(
-        tree, None, steps, Style(widest=True, least_threaded_work=LEAST_THREADED_WORK, timed=timed)
+        tree, None, steps, Style(widest=True, least_threaded_work="hotloop_least_work", timed=timed)
     )
     places = {name: place for place, name in enumerate(imported.values)}
 
@@ -127,7 +125,11 @@ def kernel_source(
     ending = re.sub("|".join(words), lambda found: words[found[0]], _AFTER)
     # As in NumPy, a complex product or quotient makes no attempt to turn a NaN into an infinity.
     flags = ("-fcx-fortran-rules",) * ("_Complex" in code.source and find_compiler().is_gcc)
-    return _CLOCK * (timed is not None) + _BEFORE + code.source + code.entry + ending, (*code.flags, *flags, "-lm")
+    return _CLOCK * (timed is not None) + _BEFORE + code.source + code.entry + ending, (
+        *code.flags,
+        *flags,
+        "-lm",
+    )
 
 
 def _checks(imported: Imported, places: dict[str, int]) -> list[str]:

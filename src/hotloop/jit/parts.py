@@ -1,7 +1,6 @@
 """What `tune` and `explain` work on: the whole function, or each stretch of one that had to be cut."""
 
 import copy
-from collections.abc import Callable
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
@@ -35,7 +34,9 @@ class Part:
                 return found
         found = import_call(self.function, self.example.args, self.example.kwargs)
         if not isinstance(found, Imported):
-            raise HotloopError(f"`{self.function.__name__}` has changed since it was compiled: {found.error}.")
+            raise HotloopError(
+                f"`{self.function.__name__}` has changed since it was compiled: {found.error}."
+            )
         return found
 
 

@@ -2,7 +2,6 @@
 
 import ctypes
 import math
-import time
 from collections.abc import Callable, Mapping
 from functools import cache
 
@@ -13,7 +12,7 @@ from hotloop.measure.race import seconds_of
 from hotloop.runtime.compiler import vector_bytes
 from hotloop.runtime.library import build_library, open_library
 from hotloop.tree.dtypes import itemsize, kind
-from hotloop.tree.expr import Load, Op, is_cast, mentioned, subexpressions
+from hotloop.tree.expr import Op, is_cast, mentioned, subexpressions
 from hotloop.tree.nodes import Assign, Call, Loop, Node, Tree
 from hotloop.tree.sizes import elements, inside, trips, work
 from hotloop.tree.types import dtype_of
@@ -53,7 +52,9 @@ _FREE = ("if", "real", "imag", "complex", "neg")
 @cache
 def _probes() -> ctypes.CDLL:
     flags = [f"-DBYTES={vector_bytes(widest=True)}", "-ffp-contract=fast"]
-    return open_library(build_library(_PROBES, flags + ["-mprefer-vector-width=512"] * (vector_bytes(widest=True) == 64)))
+    return open_library(
+        build_library(_PROBES, flags + ["-mprefer-vector-width=512"] * (vector_bytes(widest=True) == 64))
+    )
 
 
 def _best_seconds(call: Callable[[], object]) -> float:
@@ -86,7 +87,11 @@ def demands(tree: Tree, nest: Node, values: Mapping[str, int]) -> tuple[float, f
     private = {name for node, _ in walk((nest,)) if isinstance(node, Loop) for name in node.private}
     for node, around in walk((nest,)):
         here = inside(around, values)
-        counts = {n.var: trips(n, inside(around[:depth], values)) for depth, n in enumerate(around) if isinstance(n, Loop)}
+        counts = {
+            n.var: trips(n, inside(around[:depth], values))
+            for depth, n in enumerate(around)
+            if isinstance(n, Loop)
+        }
         runs = math.prod(counts.values())
         if isinstance(node, Assign):
             flops += runs * _operations(tree, node)
@@ -96,15 +101,23 @@ def demands(tree: Tree, nest: Node, values: Mapping[str, int]) -> tuple[float, f
         for load, is_write in accesses(node):
             array = tree.arrays[owner := storage(tree, load.array)]
             if array.shape and array.layout and owner not in private:
-                reach = math.prod(n for var, n in counts.items() if var in mentioned(load)) if isinstance(node, Assign) else math.inf
+                reach = (
+                    math.prod(n for var, n in counts.items() if var in mentioned(load))
+                    if isinstance(node, Assign)
+                    else math.inf
+                )
                 size = min(reach, elements(array.shape, here)) * itemsize(array.dtype)
                 touched[owner, is_write] = max(touched.get((owner, is_write), 0), size)
-    footprint = sum(max(touched.get((name, each), 0) for each in (False, True)) for name in {name for name, _ in touched})
+    footprint = sum(
+        max(touched.get((name, each), 0) for each in (False, True)) for name in {name for name, _ in touched}
+    )
     return flops, sum(touched.values()), footprint
 
 
 def _operations(tree: Tree, node: Assign) -> float:
     """A function such as `exp` counts as one. Twice as many float32 fit a vector, so they count half."""
-    parts = {p for p in subexpressions(node.value) if isinstance(p, Op) and not is_cast(p) and p.op not in _FREE}
+    parts = {
+        p for p in subexpressions(node.value) if isinstance(p, Op) and not is_cast(p) and p.op not in _FREE
+    }
     dtypes = [dtype_of(part, tree) for part in parts]
     return sum(itemsize(dtype) / 8 for dtype in dtypes if kind(dtype) in "fc")

@@ -24,7 +24,6 @@ from hotloop.search.budget import Budget, duration
 from hotloop.search.options import Options
 from hotloop.search.trial import Trial
 from hotloop.support.compiler import Rejected
-from hotloop.support.results import Failure, Measurement
 
 _TURN = TurnLength(0.005, long_call_s=0.02)
 _FINALISTS, _FINAL_ROUNDS, _CUTOFF = 3, 7, 1.5
@@ -56,9 +55,17 @@ class Tuning:
     def __str__(self) -> str:
         lines = [f"`{self.function}` has nothing that is compiled."] * (not self.kernels)
         for each in self.kernels:
-            gain = f"{each.gain.ratio:.2f} times as fast as before ({each.gain.low:.2f} to {each.gain.high:.2f})"
-            verdict = f"Python runs instead: {each.reason}" if each.reason else f"It is {each.over_python:.3g} times as fast as Python"
-            lines.append(f"`{self.function}`, line {each.line}: the best of {each.candidates} candidates takes {duration(each.seconds)}, {gain}. {verdict}.")
+            gain = (
+                f"{each.gain.ratio:.2f} times as fast as before ({each.gain.low:.2f} to {each.gain.high:.2f})"
+            )
+            verdict = (
+                f"Python runs instead: {each.reason}"
+                if each.reason
+                else f"It is {each.over_python:.3g} times as fast as Python"
+            )
+            lines.append(
+                f"`{self.function}`, line {each.line}: the best of {each.candidates} candidates takes {duration(each.seconds)}, {gain}. {verdict}."
+            )
         return "\n".join(lines)
 
 
@@ -94,17 +101,30 @@ def _search(first: _Kernel, options: Options, clock: Budget) -> Tuned:
     part = first.part
     imported = part.imported()
     target = Target(with_estimates(imported, imported.sizes), options.threads)
-    beam = Beam(Planner(unscheduled(imported), target), options, predictor(dict(target.sizes), target.threads))
+    beam = Beam(
+        Planner(unscheduled(imported), target), options, predictor(dict(target.sizes), target.threads)
+    )
     kernels: dict[Trial, _Kernel] = {}
     leader, leader_s, wave_s = first, first.seconds, 0.0
     while not kernels or clock.left > wave_s + _FINISH * clock.budget + 20 * leader_s:
         begin = clock.elapsed
         with compiler_lock():
             batch = beam.propose(2 * options.threads if kernels else 1)
-        new = {trial: _Kernel(part, each) for trial, each in zip(batch, _build(imported, batch), strict=True) if each}
-        if not (new or kernels and batch):
+        new = {
+            trial: _Kernel(part, each)
+            for trial, each in zip(batch, _build(imported, batch), strict=True)
+            if each
+        }
+        if not (new or (kernels and batch)):
             break
-        Race([leader, *new.values()]).run(3, is_done=lambda each: each.seconds > _CUTOFF * leader.seconds and bool(each.turns and leader.turns) and each is not leader)
+        Race([leader, *new.values()]).run(
+            3,
+            is_done=lambda each: (
+                each.seconds > _CUTOFF * leader.seconds
+                and bool(each.turns and leader.turns)
+                and each is not leader
+            ),
+        )
         for trial, kernel in new.items():
             # In terms of the leader's first time, since the machine's speed drifts.
             trial.status, trial.times = "ok" if kernel.turns else "crashed", [kernel.seconds]
@@ -148,4 +168,12 @@ def _finish(first: _Kernel, finalists: list[_Kernel], count: int) -> Tuned:
     variant.is_tuned = True
     part.owner.adopt(winner.loaded, is_new=True)
     gain = gains.get(winner, Speedup(1.0, 1.0, 1.0))
-    return Tuned(part.function.__code__.co_firstlineno, count, winner.seconds, gain, variant.speedup, variant.schedule, variant.reason)
+    return Tuned(
+        part.function.__code__.co_firstlineno,
+        count,
+        winner.seconds,
+        gain,
+        variant.speedup,
+        variant.schedule,
+        variant.reason,
+    )

@@ -24,6 +24,10 @@ OVERLAP, NO_MEMORY = -1, -2
 """What a kernel returns instead of 0 or the number of an exception."""
 GROWTH = 16
 """A call with this many times the data of the last check is checked and raced again."""
+THREAD_THRESHOLDS = (30_000, 250_000, 2_000_000)
+"""Operations. A smaller loop ends before other threads have paid off. A first call tries each."""
+_SPINS = "30000"
+"""GCC's idle threads wait busily ten times as long by default, and take the cores from NumPy's BLAS."""
 _FUNCTIONS = Cache("functions")
 _MOST_STORED = 48
 
@@ -45,6 +49,7 @@ class Variant:
     limit: float = -1
     """The size of a call up to which the last check holds."""
     schedule: str = ""
+    least_threaded_work: int = THREAD_THRESHOLDS[0]
     speedup: float | None = None
     is_tuned: bool = False
     changed: list[int] = field(default_factory=list)
@@ -88,10 +93,22 @@ class Loaded:
         return bool(self.kernel or not self.variant.library)
 
     def open(self, path: Path) -> None:
-        open_library(path)
+        is_default = not {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & os.environ.keys()
+        if is_default:
+            os.environ["GOMP_SPINCOUNT"] = _SPINS  # It is read once, when OpenMP is loaded.
+        try:
+            self._library = open_library(path)
+        finally:
+            if is_default:
+                del os.environ["GOMP_SPINCOUNT"]
         make = ctypes.PyDLL(str(path)).hotloop_function
         make.argtypes, make.restype = (ctypes.py_object,), ctypes.py_object
         self.kernel = self._state["kernel"] = make(np.matmul)
+        self.use_threads_from(self.variant.least_threaded_work)
+
+    def use_threads_from(self, work: int) -> None:
+        self.variant.least_threaded_work = work
+        ctypes.c_double.in_dll(self._library, "hotloop_least_work").value = work
 
     def allow(self, instead: Callable[..., Any] | None) -> None:
         """Lets calls through, to the kernel or to what runs `instead`."""

@@ -1,11 +1,11 @@
 """What the generated Python around a compiled function can use, and how it recognises the objects it relies on."""
 
 import cmath
-import os
 import functools
 import hashlib
 import importlib
 import math
+import os
 import sys
 import uuid
 from collections.abc import Callable

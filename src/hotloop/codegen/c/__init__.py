@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from hotloop.codegen.arithmetic import spelled_out
 from hotloop.codegen.c.calls import Lowering
+from hotloop.codegen.c.early_loads import with_early_loads
 from hotloop.codegen.c.functions import Frame, Function, Writer
 from hotloop.codegen.c.helpers import HEAD, Helpers
 from hotloop.codegen.c.style import PLAIN, Style
@@ -74,9 +75,9 @@ def write_version(
     values: dict[str, Expr] = {name: Const(value) for name, value in (sizes or {}).items()}
     tree = replace(tree, arrays={name: _at(array, values) for name, array in lowering.arrays.items()})
     groups = [prune(bind(group, values) if values else group, {}) for group in groups]
-    groups = (
-        groups if overlapping else [vectorized(tree, group, vector_bytes(style.widest)) for group in groups]
-    )
+    if not overlapping:
+        groups = [vectorized(tree, group, vector_bytes(style.widest)) for group in groups]
+        tree, groups = with_early_loads(tree, groups)
     tree = replace(tree, body=tuple(node for group in groups for node in group))
 
     writer = Writer(tree, frame := Frame(set(given)), overlapping, naming)

@@ -4,7 +4,6 @@ Such a function takes its arrays as `restrict` pointers, which an OpenMP region 
 One that can fail returns a message, or a null pointer.
 """
 
-from hotloop.codegen.c.style import PLAIN
 import linecache
 import os
 import re
@@ -18,6 +17,7 @@ from hotloop.codegen.c.expressions import Expressions, literal
 from hotloop.codegen.c.helpers import MEMORY, Helpers
 from hotloop.codegen.c.names import TYPES
 from hotloop.codegen.c.placement import Placement
+from hotloop.codegen.c.style import PLAIN
 from hotloop.codegen.c.workload import operations
 from hotloop.codegen.gcc_workarounds import avoided
 from hotloop.support.cache import key
@@ -305,9 +305,8 @@ class Writer:
         if not (threaded and self.style.least_threaded_work):
             call(threaded)
             return function
-        with self.block(
-            f"if ({self.code.text(operations(body[0], outer.visible))} < {self.style.least_threaded_work})"
-        ):
+        work = self.code.text(operations(body[0], outer.visible))
+        with self.block(f"if ({work} < {self.style.least_threaded_work})"):
             call(False)
         self.frame.lines.pop()
         with self.block("} else"):
@@ -320,7 +319,7 @@ class Writer:
             if frame.is_threaded
             else transform(body, lambda n: () if isinstance(n, Loop) and n.parallel else (n,))
         )
-        passes = ", ".join(f'"no-{name}"' for name in avoided(body if self._overlapping else own))
+        passes = ", ".join(f'"no-{name}"' for name in avoided(body if self._overlapping else own, self.tree))
         attributes = f"HOTLOOP_WITHOUT({passes}) " * bool(passes) + "__attribute__((noinline))"
         head, text = f"{attributes}\n{'const char *' if frame.fails else 'void '}", "\n".join(frame.lines)
         name = self._naming() if self._naming else f"hl_nest_{key(head, parameters, text)}"

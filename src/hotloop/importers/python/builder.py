@@ -45,7 +45,7 @@ class Builder:
         self.errors: list[str] = []
         """For each way to fail, the Python that makes its exception."""
         self.vague_errors: list[tuple[Span | None, Line | None]] = []
-        """Where an exception is raised whose message depends on the data."""
+        """Where only Python can go on, as at an exception whose message depends on the data."""
         self.line: Line | None = None
         self.span: Span | None = None
         self.top: list[Node] = []

@@ -105,7 +105,7 @@ def _imported(b: Builder, interpreter: Interpreter, function: Any) -> Imported:
     changed = [name for name in b.passed if name in stores and name not in results.allocated]
     if changed and b.vague_errors:
         error = Unsupported(
-            "the message of an exception depends on the data, and the function changes its arguments"
+            "the data decides whether Python has to take over, and the function changes its arguments"
         )
         error.span, error.line = b.vague_errors[0]
         raise error

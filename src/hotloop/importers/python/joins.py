@@ -204,8 +204,9 @@ def move(b: Builder, pairs: list[tuple[Home, Any]]) -> dict[str, frozenset[str]]
     for home, view, value in views:
         for size, own in zip(home.layout.shape, value.shape, strict=True):
             if isinstance(size, Varying):
-                fits = b.sizes.same(sizes.setdefault(size.symbol, own), own) and b.sizes.holds(
-                    at_most(own, size.largest)
+                limits = (each for each in (own, b.sizes.extreme(own, True)) if each is not None)
+                fits = b.sizes.same(sizes.setdefault(size.symbol, own), own) and any(
+                    b.sizes.holds(at_most(each, size.largest)) for each in limits
                 )
             if not (fits if isinstance(size, Varying) else b.sizes.same(size, own)):
                 raise Unsupported("an array may grow in a loop")

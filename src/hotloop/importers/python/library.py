@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.importers.python.python_functions import extreme, is_written_out, unsupported
+from hotloop.importers.python.python_functions import extreme, give_up, is_written_out, unsupported
 from hotloop.importers.python.registry import defines
 
 Array = Any
@@ -133,6 +133,8 @@ def _nansum(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
 
 @defines(np.nanmean)
 def _nanmean(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+    if np.asarray(a).dtype.kind not in "fc":
+        return np.mean(a, axis, keepdims=keepdims)
     total = _nansum(a, axis, keepdims=keepdims)
     return (total / np.sum(~np.isnan(a), axis, keepdims=keepdims)).astype(_inexact(a))
 
@@ -497,3 +499,117 @@ def _convolve(a: Array, v: Array, mode: str = "full") -> Array:
     n = len(v)
     padded = a if mode == "valid" else np.pad(a, n - 1 if mode == "full" else (n // 2, (n - 1) // 2))
     return np.lib.stride_tricks.sliding_window_view(padded, n) @ v[::-1]
+
+
+@defines(np.correlate)
+def _correlate(a: Array, v: Array, mode: str = "valid") -> Array:
+    return _convolve(a, np.asarray(v)[::-1].conj(), mode)
+
+
+@defines(np.digitize)
+def _digitize(x: Array, bins: Array, right: bool = False) -> Array:
+    bins = np.asarray(bins)
+    if np.iscomplexobj(x) or np.iscomplexobj(bins) or bins.ndim != 1:
+        unsupported("these arguments of `digitize` are not compiled")
+    if not np.all(bins[:-1] <= bins[1:]) or len(bins) == 0:
+        give_up()
+    return _searchsorted(bins, x, "left" if right else "right")
+
+
+@defines(np.interp)
+def _interp(x: Array, xp: Array, fp: Array, left: Any = None, right: Any = None) -> Array:
+    if np.iscomplexobj(x) or np.iscomplexobj(xp) or np.iscomplexobj(fp):
+        unsupported("`interp` of complex numbers is not compiled")
+    x, xp, fp = np.asarray(x, float), np.asarray(xp, float), np.asarray(fp, float)
+    if xp.ndim != 1 or xp.shape != fp.shape or len(xp) < 2:
+        unsupported("these arguments of `interp` are not compiled")
+    slopes = (fp[1:] - fp[:-1]) / (xp[1:] - xp[:-1])
+    if not np.all((xp[:-1] < xp[1:]) & np.isfinite(slopes) & np.isfinite(xp[:-1]) & np.isfinite(xp[1:])):
+        give_up()
+    place = _searchsorted(xp[1:-1], x, "right")
+    found = slopes[place] * (x - xp[place]) + fp[place]
+    found = np.where(
+        x > xp[-1], fp[-1] if right is None else float(right), np.where(x == xp[-1], fp[-1], found)
+    )
+    return np.where(x < xp[0], fp[0] if left is None else float(left), found)[()]
+
+
+@defines(np.select)
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
+    if (
+        not condlist
+        or len(condlist) != len(choicelist)
+        or any([np.asarray(c).dtype != bool for c in condlist])
+    ):
+        unsupported("these arguments of `select` are not compiled")
+    own = np.result_type(*choicelist, default)
+    found = np.asarray(default, own)
+    for condition, choice in zip(condlist[::-1], choicelist[::-1], strict=True):
+        found = np.where(condition, np.asarray(choice, own), found)
+    return found
+
+
+@defines(np.nanvar)
+def _nanvar(a: Array, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Array:
+    is_known = ~np.isnan(a)
+    squares = _squared(np.where(is_known, a - _nanmean(a, axis, keepdims=True), False))
+    count = np.sum(is_known, axis, keepdims=keepdims) - ddof
+    return np.where(count > 0, np.sum(squares, axis, keepdims=keepdims) / count, np.nan).astype(
+        squares.dtype
+    )[()]
+
+
+@defines(np.nanstd)
+def _nanstd(a: Array, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Array:
+    return np.sqrt(_nanvar(a, axis, ddof=ddof, keepdims=keepdims))
+
+
+@defines(np.logspace)
+def _logspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: float = 10.0) -> Array:
+    if np.ndim(base):
+        unsupported("`logspace` with several bases is not compiled")
+    return np.power(base, _linspace(start, stop, num, endpoint))
+
+
+def _cosine_window(count: int, first: float, second: float) -> Array:
+    if count < 2:
+        unsupported("a window needs two points")
+    return first + second * np.cos(np.pi * np.arange(1 - count, count, 2) / (count - 1))
+
+
+@defines(np.hanning)
+def _hanning(M: int) -> Array:
+    return _cosine_window(M, 0.5, 0.5)
+
+
+@defines(np.hamming)
+def _hamming(M: int) -> Array:
+    return _cosine_window(M, 0.54, 0.46)
+
+
+@defines(np.triu_indices)
+def _triu_indices(n: int, k: int = 0, m: Any = None) -> tuple:
+    return np.nonzero(np.arange(n)[:, None] + k <= np.arange(n if m is None else m))
+
+
+@defines(np.tril_indices)
+def _tril_indices(n: int, k: int = 0, m: Any = None) -> tuple:
+    return np.nonzero(np.arange(n)[:, None] + k >= np.arange(n if m is None else m))
+
+
+@defines(np.dstack)
+def _dstack(tup: Any) -> Array:
+    return np.concatenate([each if np.ndim(each) > 2 else _atleast_2d(each)[:, :, None] for each in tup], 2)
+
+
+@defines(np.split)
+def _split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list:
+    size = ary.shape[axis]
+    if is_written_out(indices_or_sections):
+        ends = [0, *indices_or_sections, size]
+    elif not isinstance(indices_or_sections, (int, np.integer)) or size % indices_or_sections:
+        unsupported("these sections of `split` are not compiled")
+    else:
+        ends = [n * (size // indices_or_sections) for n in list(range(indices_or_sections + 1))]
+    own = np.swapaxes(ary, axis, 0)
+    return [np.swapaxes(own[ends[n] : ends[n + 1]], axis, 0) for n in list(range(len(ends) - 1))]

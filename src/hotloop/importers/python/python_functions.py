@@ -12,6 +12,7 @@ import numpy as np
 from hotloop.importers.python.arithmetic import real_number
 from hotloop.importers.python.arrays import as_array, compute, item, moved
 from hotloop.importers.python.builder import Builder
+from hotloop.importers.python.frames import Raised
 from hotloop.importers.python.iterables import length, listed
 from hotloop.importers.python.joins import Joiner
 from hotloop.importers.python.operators import OPERATORS, operate, truth
@@ -283,6 +284,16 @@ def _conjugate(b: Builder, value: Any) -> Any:
 def unsupported(b: Builder, reason: str) -> None:
     """Leaves the call to NumPy, with this reason."""
     raise NotCompiled(reason)
+
+
+@intrinsic
+def give_up(b: Builder) -> None:
+    """For rare data that only NumPy handles. It works while no argument has been written."""
+    if b.block is b.top:
+        raise NotCompiled("these values are not compiled")
+    b.vague_errors.append((b.span, b.line))
+    b.emit(b.abort("RuntimeError()"))
+    raise Raised
 
 
 @intrinsic
