@@ -147,7 +147,7 @@ def comprehensions(x, m):
         sum(a * b for a, b in zip(first, second) if a > 0.2),
         max(v for v in x),
         any(v > 2 for v in x),
-    )  # noqa: B905
+    )
 
 
 def _helper(a, *more, scale=SCALE, **named):

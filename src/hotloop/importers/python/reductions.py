@@ -230,7 +230,12 @@ def unbuffered(b: Builder, ufunc: np.ufunc, a: View, indices: Any, values: Any) 
     """`ufunc.at`, which takes every occurrence of an index."""
     target, source = locate(b, a, indices)[0], copy(b, as_array(b, values))
     first, second, _ = loop_types(b, ufunc, [type_of(a), type_of(source)])
-    if ufunc is np.power or first != second or (kind(first) in "fc") != (kind(a.dtype) in "fc") or source.ndim > target.ndim:
+    if (
+        ufunc is np.power
+        or first != second
+        or (kind(first) in "fc") != (kind(a.dtype) in "fc")
+        or source.ndim > target.ndim
+    ):
         raise Unsupported(f"this call of `{ufunc.__name__}.at` is not compiled")
     source, combine = broadcast(b, source, target.shape), formula(ufunc.__name__, first)
     modify(b, a)
