@@ -55,6 +55,7 @@ VALUES = """
     np.linspace(s, 3, len(A) + 2); np.array([A.flatten()[0], S]); np.array([x.max() for x in A]); np.count_nonzero(A)
     np.nan_to_num(A); np.nansum(A, X); np.take(A, [0, -1], X); np.gradient(A, axis=X); np.average(A, X)
     sum(x for x in A if x.sum() > 0); np.searchsorted(np.arange(5), A); np.convolve(A, B[:2]); np.ptp(A)
+    np.median(A); np.median(A, X, keepdims=KEEP); np.percentile(A, [10, 50], X); np.quantile(A, 0.75); A % B; A // B; A % S
     np.interp(A, np.arange(len(B)) - 2, B); np.interp(A, B, B, S); np.digitize(A, np.arange(3)); np.correlate(A, B[:2], 'same')
     np.select([A > 1, B < 0], [B, S], S); np.nanstd(A, X); np.nanmean(A); np.nanmax(A, X); np.dstack((A, B))
     np.split(A, [K], X)[-1]; np.hanning(len(A)); np.logspace(0, s, n + 1); np.triu_indices(len(A), K)[1]; np.cov(A)

@@ -2,10 +2,11 @@
 
 from collections import Counter
 
+from hotloop.codegen.vector_math import called
 from hotloop.tree.affine import coefficient, constant, sub
 from hotloop.tree.blocks import offset
 from hotloop.tree.dtypes import kind
-from hotloop.tree.expr import certain_loads, is_cast, loads, mentioned
+from hotloop.tree.expr import Op, certain_loads, is_cast, loads, mentioned, subexpressions
 from hotloop.tree.nodes import Assign, Body, If, Loop, Tree
 from hotloop.tree.walk import accesses, expressions, loops, walk
 
@@ -103,6 +104,14 @@ def avoided(body: Body, tree: Tree | None = None) -> list[str]:
     return ["tree-loop-if-convert"] * masks + ["tree-loop-vectorize"] * (
         reorders_wrongly(body) or sums_wrongly(body)
     )
+
+
+def hinders_simd(tree: Tree, body: Body) -> list[str]:
+    """GCC's passes that move a maths function, or a load, under a condition, where it stays scalar."""
+    values = (node.value for node, _ in walk(body) if isinstance(node, Assign))
+    chooses = any(isinstance(p, Op) and p.op == "where" for value in values for p in subexpressions(value))
+    has_calls = tree.vector_math and bool(called(body))
+    return ["tree-sink"] * (chooses or has_calls) + ["thread-jumps", "tree-pre"] * has_calls
 
 
 def pragmas(body: Body) -> str:

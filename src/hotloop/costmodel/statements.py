@@ -17,7 +17,7 @@ _MEMBERS = {
     "remainder": "// % mod ceil_div",
     "extreme": "min max fmin fmax",
     "compare": "< <= > >= == !=",
-    "select": "if",
+    "select": "if where",
     "bitwise": "<< >> & | ^ ~ and or not neg abs",
     "exponential": "exp log exp2 log2",
     "trigonometric": "sin cos",

@@ -46,7 +46,7 @@ void stream(double *data, int64_t count, int64_t rounds) {{
 }}
 """
 _FEWEST_BYTES, _MOST_BYTES = 2**15, 2**29
-_FREE = ("if", "real", "imag", "complex", "neg")
+_FREE = ("if", "where", "real", "imag", "complex", "neg")
 
 
 @cache

@@ -44,7 +44,7 @@ def dtype_of(expr: Expr, tables: Declarations) -> str:
     result = OPERATORS[expr.op].result
     if result in ("cast", "bool"):
         return expr.op if result == "cast" else "bool"
-    dtype = dtype_of(expr.args[-1 if expr.op == "if" else 0], tables)
+    dtype = dtype_of(expr.args[-1 if expr.op in ("if", "where") else 0], tables)
     if expr.op in MIXED and kind(dtype) == "f":
         return dtype_of(expr.args[1], tables)
     return dtype if result == "same" else component(dtype) if result == "component" else complex_of(dtype)

@@ -1,15 +1,18 @@
-"""Loads the operands of a choice before its test, where they are in bounds either way.
+"""Evaluates loads and maths functions before the test that chooses between them, where that is safe.
 
-The compiler then needs no masked loads for SIMD. They are slower, and GCC gets some of them wrong.
+GCC calls no SIMD function under a condition. Masked loads are slower than plain ones, and it gets some wrong.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from hotloop.codegen.vector_math import SINCE_GLIBC
 from hotloop.tree.affine import constant, sub
 from hotloop.tree.bounds import is_below
-from hotloop.tree.expr import Expr, Load, certain_loads, loads, rewrite
+from hotloop.tree.expr import Expr, Load, Op, certain_loads, loads, operands, rewrite, subexpressions
 from hotloop.tree.nodes import Array, Assign, Body, Loop, Node, Tree
-from hotloop.tree.types import lanes_of
+from hotloop.tree.operators import LAZY, OPERATORS
+from hotloop.tree.types import Declared, dtype_of, is_integer, lanes_of
 from hotloop.tree.walk import Namer, children, declared, expressions, loops, map_bodies
 
 
@@ -17,17 +20,22 @@ def with_early_loads(tree: Tree, groups: list[Body]) -> tuple[Tree, list[Body]]:
     arrays, fresh = dict(tree.arrays), Namer(declared(replace(tree, body=sum(groups, ()))))
 
     def statement(node: Assign, around: Body, private: list[str]) -> Body:
-        certain = set(certain_loads(node.value))
-        lazy = (each for each in dict.fromkeys(loads(node.value)) if each.index and each not in certain)
-        early: dict[Expr, Load] = {}
-        for load in (each for each in lazy if not node.atomic and _is_safe(tree, each, node, around)):
-            private.append(name := fresh("early"))
-            arrays[name], early[load] = Array(arrays[load.array].dtype, ()), Load(name)
-        if not early:
+        before: dict[Expr, Assign] = {}
+
+        def hoisted(value: Expr, parts: Iterable[Expr]) -> Expr:
+            for part in parts:
+                private.append(name := fresh("early"))
+                arrays[name] = Array(dtype_of(part, Declared(arrays, tree.symbols)), ())
+                before[part] = Assign(Load(name), part, line=node.line)
+            return rewrite(value, lambda part: before[part].target if part in before else part)
+
+        if node.atomic or lanes_of(node.value) > 1:
             return (node,)
-        value = rewrite(node.value, lambda part: early.get(part, part))
-        before = (Assign(own, load, line=node.line) for load, own in early.items())
-        return (*before, replace(node, value=value))
+        lazy = (each for each in _lazy(node.value) if isinstance(each, Load) and each.index)
+        value = hoisted(node.value, [each for each in lazy if _is_safe(tree, each, node, around)])
+        while tree.vector_math and (calls := _harmless_calls(value, Declared(arrays, tree.symbols))):
+            value = hoisted(value, calls)
+        return (*before.values(), replace(node, value=value)) if before else (node,)
 
     def visit(body: Body, around: Body, private: list[str] | None) -> Body:
         """`private` collects the new variables of the innermost loop, if this is inside one."""
@@ -47,6 +55,34 @@ def with_early_loads(tree: Tree, groups: list[Body]) -> tuple[Tree, list[Body]]:
     return replace(tree, arrays=arrays), groups
 
 
+def _certain(expr: Expr) -> Iterator[Expr]:
+    yield expr
+    for part in operands(expr)[: 1 if isinstance(expr, Op) and expr.op in LAZY else None]:
+        yield from _certain(part)
+
+
+def _lazy(value: Expr) -> list[Expr]:
+    """The parts that a test may skip."""
+    certain = set(_certain(value))
+    return [part for part in dict.fromkeys(subexpressions(value)) if part not in certain]
+
+
+def _harmless_calls(value: Expr, tables: Declared) -> list[Expr]:
+    """The innermost SIMD functions under a condition, unless that keeps an operand from trapping."""
+    lazy = _lazy(value)
+    calls = [part for part in lazy if isinstance(part, Op) and part.op in SINCE_GLIBC]
+
+    def is_in_the_way(part: Expr) -> bool:
+        traps = isinstance(part, Op) and OPERATORS[part.op].traps and is_integer(part, tables)
+        return part in calls or (part in lazy and (traps or (isinstance(part, Load) and bool(part.index))))
+
+    return [
+        call
+        for call in calls
+        if not any(is_in_the_way(p) for arg in operands(call) for p in subexpressions(arg))
+    ]
+
+
 def _is_safe(tree: Tree, load: Load, node: Assign, around: Body) -> bool:
     """Mostly another access, which every iteration makes, shows that. The loops' bounds take longer."""
     loop = around[-1]
@@ -64,7 +100,7 @@ def _is_safe(tree: Tree, load: Load, node: Assign, around: Body) -> bool:
         shift, room = constant(sub(index, other)), constant(sub(size, other_size))
         return shift is not None and room is not None and 0 <= shift <= room
 
-    return lanes_of(load) == 1 and all(
+    return all(
         any(follows(*axis, *other) for other in inside) or is_below(tree, around, *axis)
         for axis in zip(load.index, tree.arrays[load.array].shape, strict=True)
     )

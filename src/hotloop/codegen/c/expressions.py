@@ -126,7 +126,7 @@ class Expressions:
             return self.element(expr)
         assert isinstance(expr, Op)
         args = [self.value(arg) for arg in expr.args]
-        dtype = dtype_of(expr.args[0], self.tree)
+        dtype = dtype_of(expr.args[-1 if expr.op == "where" else 0], self.tree)
         if is_cast(expr):
             return self._converted(args[0], dtype, expr.op)
         if expr.op in ("broadcast", "muladd") and (lanes := lanes_of(expr)) > 1:

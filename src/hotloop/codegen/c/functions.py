@@ -19,17 +19,18 @@ from hotloop.codegen.c.names import TYPES
 from hotloop.codegen.c.placement import Placement
 from hotloop.codegen.c.style import PLAIN
 from hotloop.codegen.c.workload import operations
-from hotloop.codegen.gcc_workarounds import avoided
+from hotloop.codegen.gcc_workarounds import avoided, hinders_simd
+from hotloop.codegen.vector_math import called
 from hotloop.support.cache import key
 from hotloop.support.errors import NO_MEMORY
-from hotloop.tree.affine import constant
+from hotloop.tree.affine import constant, sub
 from hotloop.tree.blocks import span
 from hotloop.tree.dtypes import scalar_type
 from hotloop.tree.expr import Op, loads
 from hotloop.tree.nodes import Assign, Body, Call, If, Let, Line, Loop, Node, Tree, While
 from hotloop.tree.routines import Abort
 from hotloop.tree.types import read_as
-from hotloop.tree.walk import first_line, needs, storage, transform, written
+from hotloop.tree.walk import first_line, loops, needs, storage, transform, written
 
 INDENT = "    "
 
@@ -204,6 +205,14 @@ class Writer:
     def _loop(self, loop: Loop) -> Iterator[None]:
         start, stop = self.code.index(loop.start).text, self.code.index(loop.stop).at(5)
         var = self.code.names.enter(loop.var)
+        is_short = constant(sub(loop.stop, loop.start)) is not None and not loops(loop.body)
+        if (
+            is_short
+            and self.tree.vector_math
+            and called(loop.body)
+            and not (loop.parallel and self.frame.is_threaded)
+        ):
+            self.line("#pragma GCC unroll 1")  # Once it is unrolled, GCC calls no SIMD function.
         step = {1: f"++{var}", -1: f"--{var}"}.get(loop.step, f"{var} += {loop.step}")
         with self.block(
             f"for (int64_t {var} = {start}; {var} {'<' if loop.step > 0 else '>'} {stop}; {step})"
@@ -319,7 +328,8 @@ class Writer:
             if frame.is_threaded
             else transform(body, lambda n: () if isinstance(n, Loop) and n.parallel else (n,))
         )
-        passes = ", ".join(f'"no-{name}"' for name in avoided(body if self._overlapping else own, self.tree))
+        unwanted = avoided(body if self._overlapping else own, self.tree) + hinders_simd(self.tree, own)
+        passes = ", ".join(f'"no-{name}"' for name in unwanted)
         attributes = f"HOTLOOP_WITHOUT({passes}) " * bool(passes) + "__attribute__((noinline))"
         head, text = f"{attributes}\n{'const char *' if frame.fails else 'void '}", "\n".join(frame.lines)
         name = self._naming() if self._naming else f"hl_nest_{key(head, parameters, text)}"

@@ -59,12 +59,22 @@ HOTLOOP_INLINE void hl_at_exit(void *variable) {
 #define HOTLOOP_TEMPORARY __attribute__((cleanup(hl_at_exit)))
 """
 
+# Unlike the library's, it can run in SIMD. Powers of two keep the squares in range.
+_HYPOT = """
+    double x = __builtin_fabs(a), y = __builtin_fabs(b), sum = x + y;
+    double down = sum > 0x1p500 ? 0x1p-600 : 1, scale = sum < 0x1p-500 ? 0x1p600 : down;
+    double up = sum > 0x1p500 ? 0x1p600 : 1, back = sum < 0x1p-500 ? 0x1p-600 : up;
+    double size = __builtin_sqrt(x * scale * (x * scale) + y * scale * (y * scale)) * back;
+    return (x == __builtin_inf()) | (y == __builtin_inf()) ? __builtin_inf() : size;
+"""
+
 # By operator and kinds of type: the parameters and the body. `T` is the type, and `U` its unsigned form.
 _BODIES = {
     ("min", "biuf"): ("T a, T b", "return a < b ? a : b;"),
     ("max", "biuf"): ("T a, T b", "return a > b ? a : b;"),
     ("minimum", "f"): ("T a, T b", "return a != a ? a : a < b ? a : b;"),
     ("maximum", "f"): ("T a, T b", "return a != a ? a : a > b ? a : b;"),
+    ("where", "biufcV"): ("bool test, T a, T b", "return test ? a : b;"),
     ("floor_div", "iu"): ("T a, T b", "return a / b - (a % b != 0 && (a < 0) != (b < 0));"),
     ("mod", "iu"): ("T a, T b", "T r = a % b; return r != 0 && (r < 0) != (b < 0) ? r + b : r;"),
     ("floor_div", "f"): ("T a, T b", "return FLOOR((T)(a / b));"),
@@ -77,13 +87,8 @@ _BODIES = {
         "T y = n ? a : 1; for (int64_t k = n < 0 ? -n : n; k > 1; --k) y *= a; return n < 0 ? 1 / y : y;",
     ),
     ("abs", "iu"): ("T a", "return a < 0 ? -(U)a : (U)a;"),
-    # Unlike `cabs`, it can run in SIMD.
-    ("abs", "c"): (
-        "T a",
-        "R x = FABS(__real__ a), y = FABS(__imag__ a), high = x < y ? y : x, low = x < y ? x : y, q = low / high; "
-        "return (x == __builtin_inf()) | (y == __builtin_inf()) ? (R)__builtin_inf() "
-        ": low == 0 ? high : high * SQRT(1 + q * q);",
-    ),
+    ("abs", "c"): ("T z", f"R a = __real__ z, b = __imag__ z;{_HYPOT}"),
+    ("hypot", "f"): ("T a, T b", _HYPOT),
     ("sign", "iuf"): ("T a", "return (a > 0) - (a < 0);"),
     ("heaviside", "iuf"): ("T a, T b", "return a < 0 ? 0 : a > 0 ? 1 : b;"),
     ("gcd", "iu"): (
@@ -141,10 +146,7 @@ def operator_helper(operator: str, dtype: str, helpers: Helpers) -> str | None:
         return None
     if (name := f"hl_{stem}_{dtype}") not in helpers:
         words = {"T": TYPES[dtype], "U": unsigned(dtype), "R": TYPES[component(dtype)]}
-        words |= {
-            word: f"__builtin_{word.lower()}{_suffix(dtype)}"
-            for word in ("FLOOR", "LDEXP", "FMA", "FABS", "SQRT")
-        }
+        words |= {word: f"__builtin_{word.lower()}{_suffix(dtype)}" for word in ("FLOOR", "LDEXP", "FMA")}
         result = "R" if operator == "abs" else "T"
         text = f"HOTLOOP_INLINE {result} {name}({found[0]}) {{ {found[1]} }}".replace(" \n", "\n").replace(
             "\n }", "\n}"

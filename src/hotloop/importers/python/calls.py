@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.importers.python import library
+from hotloop.importers.python import library, order_statistics
 from hotloop.importers.python.builder import Builder
 from hotloop.importers.python.frames import Closure, Frame
 from hotloop.importers.python.iterables import listed
@@ -30,6 +30,7 @@ from hotloop.support.results import brief
 from hotloop.tree.nodes import Line
 
 MAX_DEPTH = 24
+_OWN_MODULES = library.__name__, order_statistics.__name__
 
 
 class Calls:
@@ -167,7 +168,7 @@ class Calls:
         if is_ufunc(function) and not is_registered(function):
             return apply(self.b, function, *args, **kwargs)
         own = WRITTEN_IN_PYTHON[function] if is_registered(function) else function
-        if not (isinstance(own, FunctionType) and own.__module__ == library.__name__):
+        if not (isinstance(own, FunctionType) and own.__module__ in _OWN_MODULES):
             raise NotCompiled(f"{describe(function)} is not compiled")
         defaults = {
             name: each.default

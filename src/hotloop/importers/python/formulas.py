@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from hotloop.importers.python.complex_formulas import ComplexFormulas
 from hotloop.importers.python.values import Unsupported
-from hotloop.tree.dtypes import itemsize, kind
+from hotloop.tree.dtypes import component, itemsize, kind
 from hotloop.tree.expr import Const, Expr, Op, op
 from hotloop.tree.operators import OPERATORS
 from hotloop.tree.types import number, value_of
@@ -32,6 +33,8 @@ _UNCHANGED = ("positive", "conjugate", "absolute", "floor", "ceil", "trunc")
 
 def formula(name: str, dtype: str) -> Callable[..., Expr]:
     letter = kind(dtype)
+    if letter == "c" and name in ("exp", "sqrt", "sin", "cos"):
+        return getattr(ComplexFormulas(component(dtype)), name)
     plain = _OF_BOOLS.get(name) if letter == "b" else None
     plain = plain or (_OF_INTEGERS.get(name) if letter in "biu" else None) or _PLAIN.get(name)
     if plain and letter in OPERATORS[plain].kinds:
@@ -46,12 +49,12 @@ def formula(name: str, dtype: str) -> Callable[..., Expr]:
     return found
 
 
-def choose(test: Expr, then: Expr, otherwise: Expr) -> Expr:
+def choose(test: Expr, then: Expr, otherwise: Expr, operator: str = "if") -> Expr:
     known = value_of(test)
     if isinstance(test, Op) and test.op in COMPARISONS.values():
         values = [value_of(arg) for arg in test.args]
         known = None if any(each is None for each in values) else OPERATORS[test.op].compute(*values)
-    return op("if", test, then, otherwise) if known is None else then if known else otherwise
+    return op(operator, test, then, otherwise) if known is None else then if known else otherwise
 
 
 @dataclass(frozen=True)

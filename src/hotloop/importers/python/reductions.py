@@ -134,7 +134,7 @@ def reduce(
     def update(total: Expr, index: list[Expr]) -> Expr:
         term = cast(b, cast(b, at(b, source, index), dtype), wide)
         return combine(
-            total, term if mask is None else op("if", cast(b, at(b, mask, index), "bool"), term, neutral)
+            total, term if mask is None else op("where", cast(b, at(b, mask, index), "bool"), term, neutral)
         )
 
     start = neutral if initial is None else cast(b, stored(b, initial, dtype), wide)
@@ -175,8 +175,8 @@ def _position_of(
     def update(total: Expr, index: list[Expr]) -> Expr:
         value = at(b, source, index)
         hit: Expr = op("==", value, at(b, best, index))
-        hit = op("or", hit, op("!=", value, value)) if kind(source.dtype) == "f" else hit
-        return op("min", total, op("if", hit, index[own], last))
+        hit = op("|", hit, op("!=", value, value)) if kind(source.dtype) == "f" else hit
+        return op("min", total, op("where", hit, index[own], last))
 
     result = fold(b, source.shape, order_of([source], source.ndim), [own], last, update)
     b.odd_layouts.add(result.element.array)

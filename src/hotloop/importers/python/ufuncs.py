@@ -8,6 +8,7 @@ import numpy as np
 
 from hotloop.importers.python.arrays import as_array, at, elementwise, item, loops, store
 from hotloop.importers.python.builder import Builder
+from hotloop.importers.python.divisions import divided, has_shortcut
 from hotloop.importers.python.formulas import COMPARISONS, choose, formula
 from hotloop.importers.python.registry import primitive
 from hotloop.importers.python.scalars import (
@@ -33,7 +34,7 @@ from hotloop.importers.python.values import (
     type_of,
 )
 from hotloop.tree.dtypes import kind
-from hotloop.tree.expr import ZERO, Const, Expr, op
+from hotloop.tree.expr import ZERO, Const, Expr, Op, op
 from hotloop.tree.types import number
 
 _AMBIGUOUS = "the type of the result depends on the path that the program takes"
@@ -131,21 +132,30 @@ def _computed(b: Builder, ufunc: np.ufunc, values: list[Any], dtype: Any) -> Any
         _require_positive(b, values[1])
     elif name == "power" and isinstance(values[0], View) and is_known(values[1]) and values[1] == 0.5:
         compute = lambda x, _: op("sqrt", x)  # noqa: E731
-    found = combine(b, values, inputs, compute)
+    found = combine(b, values, inputs, compute, name)
     return Scalar(found.expr, NumberType(result, maybe=maybe)) if isinstance(found, Scalar) else found
 
 
-def combine(b: Builder, values: Sequence[Any], dtypes: Sequence[str], compute: Callable[..., Expr]) -> Any:
-    """`compute` of each element, after the operands have been converted to `dtypes`."""
+def combine(
+    b: Builder, values: Sequence[Any], dtypes: Sequence[str], compute: Callable[..., Expr], name: str = ""
+) -> Any:
+    """`compute` of each element, after the operands have been converted to `dtypes`. `name` is its ufunc's."""
     ready = [
         each if isinstance(each, View) else adopted(b, each, own)
         for each, own in zip(values, dtypes, strict=True)
     ]
 
     def converting(*args: Expr) -> Expr:
-        return compute(*(cast(b, arg, own) for arg, own in zip(args, dtypes, strict=True)))
+        value = compute(*(cast(b, arg, own) for arg, own in zip(args, dtypes, strict=True)))
+        # Both arrays are there to be read, and a condition would hinder SIMD.
+        if isinstance(value, Op) and value.op in ("and", "or") and len(value.args) == 2:
+            return Op("&" if value.op == "and" else "|", value.args)
+        return value
 
     if any(isinstance(each, View) for each in ready):
+        if has_shortcut(name, dtypes[0], ready[-1]):
+            ready = [as_array(b, each, dtypes[0]) if isinstance(each, View) else each for each in ready]
+            return divided(b, name, dtypes[0], ready, compute)
         return elementwise(b, ready, converting)
     return scalar(b, compute(*ready))
 
@@ -213,7 +223,7 @@ def select(b: Builder, condition: Any, x: Any, y: Any) -> View:
         for each in arms
     ]
     own = [type_of(test).dtype, dtype, dtype]
-    return as_array(b, combine(b, [test, *arms], own, lambda c, x, y: choose(nonzero(b, c), x, y)))
+    return as_array(b, combine(b, [test, *arms], own, lambda c, x, y: choose(nonzero(b, c), x, y, "where")))
 
 
 @primitive(np.clip, np.ndarray.clip)
