@@ -1,5 +1,6 @@
 """The schedule of a first call, for which there is no time to measure."""
 
+import math
 import os
 from contextlib import suppress
 
@@ -16,12 +17,17 @@ from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Candidate
 from hotloop.search.predictor import Predictor
 from hotloop.tree.affine import evaluate
+from hotloop.tree.dtypes import kind
 from hotloop.tree.nodes import Call
+from hotloop.tree.sizes import extent, inside
 from hotloop.tree.walk import walk
 
 SHORT = 8
 """An axis up to this long is likely to be so in every call, like the three of space."""
+_NARROW = 256
+"""So is one up to this long, if another is much longer."""
 _ENOUGH_WORK = 2e6
+_SMALL_PRODUCT = 128**3
 
 
 def unscheduled(imported: Imported) -> Candidate:
@@ -65,12 +71,28 @@ def predictor(sizes: dict[str, int], count: int) -> Predictor:
 def first_choice(imported: Imported, count: int | None = None) -> Candidate:
     """For `count` threads, or for all."""
     target = Target(planning_sizes(imported), count or threads())
-    candidate = Planner(unscheduled(imported), target).plan({"specialize": False}).candidate
+    choices: dict[str, object] = {"specialize": False}
+    if not _needs_blas(imported):
+        choices["large products"] = "loops"
+    candidate = Planner(unscheduled(imported), target).plan(choices).candidate
     # The threads of NumPy's BLAS and those of OpenMP would take each other's cores while they wait.
     if count is None and target.threads > 1 and is_mostly_blas(candidate, target):
         return first_choice(imported, 1)
+    longest = max((imported.sizes[name] for name in imported.extents), default=0)
     for name in imported.extents:
         with suppress(IllegalError):
-            if imported.sizes[name] <= SHORT:
+            if imported.sizes[name] <= max(SHORT, min(longest // 3, _NARROW)):
                 candidate = candidate.then(Specialize(name, imported.sizes[name]))
     return candidate
+
+
+def _needs_blas(imported: Imported) -> bool:
+    """Loops are as fast for small and for narrow products, and can fuse with their neighbours."""
+    values = with_estimates(imported, imported.sizes)
+    for node, around in walk(imported.tree.body):
+        if isinstance(node, Call) and node.operands:
+            sides = [extent(n, inside(around, values)) for each in node.operands for n in each.shape]
+            is_real = kind(imported.tree.arrays[node.operands[0].element.array].dtype) != "c"
+            if not (is_real and math.prod(sides) ** 0.5 <= _SMALL_PRODUCT * (4 if min(sides) <= 16 else 1)):
+                return True
+    return False

@@ -140,8 +140,8 @@ def _defines_scalar(node: Node | None, name: str) -> bool:
 def _is_covered(polyhedra: Polyhedra, found: list[Site], position: int) -> bool:
     """Whether every execution of a read has a certain write to the same element before it."""
     read = polyhedra.instances(found[position], "a")
-    if None in read.index:
-        return False
+    for axis in (axis for axis, at in enumerate(read.index) if at is None):
+        read.index[axis] = read.variables[f"_any{axis}"] = f"any{axis}"  # The data may choose any element.
     options = []
     for other, site in enumerate(found):
         write = polyhedra.instances(site, "b")

@@ -115,6 +115,15 @@ class Expressions:
             return Code(f"*({library.vector_type(array.dtype, lanes, self.helpers)} *)&{text}", _UNARY)
         return Code(text)
 
+    def place(self, load: Load) -> Code:
+        """What a store assigns to. GCC vectorises no loop over an array of `bool`, but one over its bytes."""
+        element = self.element(load)
+        return Code(f"*(uint8_t *)&{element.text}", _UNARY) if self._is_byte(load) else element
+
+    def _is_byte(self, load: Load) -> bool:
+        array = self.tree.arrays[storage(self.tree, load.array)]
+        return array.dtype == "bool" and bool(array.shape)
+
     def value(self, expr: Expr) -> Code:
         if self.known and expr in self.known:
             return Code(self.known[expr])
@@ -123,7 +132,7 @@ class Expressions:
         if isinstance(expr, Name):
             return self.variable(expr.id)
         if isinstance(expr, Load):
-            return self.element(expr)
+            return Code(f"{self.place(expr).text} != 0", 4) if self._is_byte(expr) else self.element(expr)
         assert isinstance(expr, Op)
         args = [self.value(arg) for arg in expr.args]
         dtype = dtype_of(expr.args[-1 if expr.op == "where" else 0], self.tree)
@@ -153,6 +162,8 @@ class Expressions:
         if old == "bfloat16":
             self.helpers["hl_from_bfloat16"] = library.FROM_BFLOAT16
             code = _call("hl_from_bfloat16", [code])
+        if old == "bool" and new in ("float32", "float64"):
+            return Code(f"{code.at(2)} ? ({TYPES[new]})1 : 0", _CHOICE)  # As a cast, it stays scalar.
         if new == "bfloat16":
             self.helpers["hl_to_bfloat16"] = library.TO_BFLOAT16
             return _call("hl_to_bfloat16", [_cast("float", code)])

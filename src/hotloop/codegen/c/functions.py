@@ -168,7 +168,7 @@ class Writer:
             case Assign(atomic=True) if self.frame.is_threaded:
                 self._atomic(node)
             case Assign():
-                self.line(f"{code.element(node.target).text} = {code.text(node.value)};")
+                self.line(f"{code.place(node.target).text} = {code.text(node.value)};")
             case Let():
                 self.line(f"{code.variable(node.name).text} = {code.text(node.value)};")
             case Loop(parallel=True) if not self.frame.is_threaded and not self._overlapping:

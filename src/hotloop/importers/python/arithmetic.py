@@ -53,6 +53,8 @@ def on_sizes(b: Builder, name: str, values: list[Any]) -> Any:
         return None
     if name in COMPARISONS:
         test = op(COMPARISONS[name], *map(sizes.normal, args))
+        if constant(difference := sizes.normal(sub(*args))) is not None:
+            test = op(test.op, difference, ZERO)
         if sizes.is_fixed(test):
             return (bool if weak else np.bool)(sizes.decide(test))
         return Scalar(test, NumberType("bool", weak))

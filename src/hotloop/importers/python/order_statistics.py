@@ -1,5 +1,6 @@
 """Medians and quantiles. Like those of `library`, these functions are imported and never run."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -38,15 +39,18 @@ def _partition(row: Array, rank: int) -> None:
             low = high if rank < end else end
 
 
-def _neighbours(rows: Array, rank: int) -> tuple:
-    """Of each row in order, the value at `rank` and the next one. Both are NaN where the row has one."""
-    if rows.shape[1] <= _COUNTED:
-        smaller = np.sum(rows[:, None, :] < rows[:, :, None], 2)
-        least = np.iinfo(rows.dtype).min if rows.dtype.kind in "iu" else -np.inf
-        low = np.max(np.where(smaller <= rank, rows, least), 1)
-        return low, np.max(np.where(smaller <= rank + 1, rows, least), 1)
-    low, high = np.empty(len(rows), rows.dtype), np.empty(len(rows), rows.dtype)
-    for i in range(len(rows)):
+def _neighbours(a: Array, axes: list, kept: list, rank: int) -> tuple:
+    """In order along `axes`, the value at `rank` and the next one. Both are NaN where there is one."""
+    count, others = _size(a, axes), _size(a, kept)
+    if count <= _COUNTED:
+        columns = np.transpose(a, axes + kept).reshape(count, others)
+        smaller = np.sum(columns[None] < columns[:, None], 1)
+        least = np.iinfo(a.dtype).min if a.dtype.kind in "iu" else -np.inf
+        low = np.max(np.where(smaller <= rank, columns, least), 0)
+        return low, np.max(np.where(smaller <= rank + 1, columns, least), 0)
+    rows = np.transpose(a, kept + axes).reshape(others, count)
+    low, high = np.empty(others, a.dtype), np.empty(others, a.dtype)
+    for i in range(others):
         row = rows[i].copy()
         largest = np.max(row)
         low[i] = largest
@@ -58,38 +62,40 @@ def _neighbours(rows: Array, rank: int) -> tuple:
     return low, high
 
 
-def _rows(a: Array, axis: Any, keepdims: bool) -> tuple:
-    """With the reduced axes as the columns, and the shape of the result."""
+def _size(a: Array, axes: list) -> int:
+    return math.prod([a.shape[n] for n in axes])
+
+
+def _parted(a: Array, axis: Any, keepdims: bool) -> tuple:
+    """The axes that are reduced, the others, and the shape of the result."""
     every = list(range(a.ndim))
     axes = every if axis is None else [every[n] for n in (axis if isinstance(axis, tuple) else (axis,))]
     kept = [n for n in every if n not in axes]
     if a.dtype.kind not in "iuf" or a.dtype == np.float16 or a.size == 0:
         unsupported("a quantile of these values is not compiled")
-    count = 1
-    for n in axes:
-        count *= a.shape[n]
-    shape = [1 if n in axes else a.shape[n] for n in (every if keepdims else kept)]
-    return np.transpose(a, kept + axes).reshape(-1, count), shape
+    return axes, kept, [1 if n in axes else a.shape[n] for n in (every if keepdims else kept)]
 
 
 @defines(np.median)
 def _median(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    rows, shape = _rows(np.asarray(a), axis, keepdims)
-    low, high = _neighbours(rows, (rows.shape[1] - 1) // 2)
-    own = rows.dtype if rows.dtype.kind == "f" else np.dtype(float)
-    is_odd = np.full(1, rows.shape[1]) % 2 == 1
-    return np.where(is_odd, low.astype(own), (low.astype(own) + high) / 2).reshape(shape)[()]
+    a = np.asarray(a)
+    axes, kept, shape = _parted(a, axis, keepdims)
+    low, high = _neighbours(a, axes, kept, (_size(a, axes) - 1) // 2)
+    low = low.astype(a.dtype if a.dtype.kind == "f" else float)
+    is_odd = np.full(1, _size(a, axes)) & 1  # An array, so that one kernel serves both cases.
+    return np.where(is_odd, low, (low + high) / 2).reshape(shape)[()]
 
 
 @defines(np.quantile)
 def _quantile(a: Array, q: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
     if is_written_out(q):
         return np.stack([_quantile(a, each, axis, keepdims=keepdims) for each in q])
-    rows, shape = _rows(np.asarray(a), axis, keepdims)
-    if rows.dtype != np.float64 or not isinstance(q, float) or not 0 <= q <= 1:
+    a = np.asarray(a)
+    axes, kept, shape = _parted(a, axis, keepdims)
+    if a.dtype != np.float64 or not isinstance(q, float) or not 0 <= q <= 1:
         unsupported("only quantiles of float64 at given fractions are compiled")
-    place = (rows.shape[1] - 1) * q
-    low, high = _neighbours(rows, int(place))
+    place = (_size(a, axes) - 1) * q
+    low, high = _neighbours(a, axes, kept, int(place))
     share = np.float64(place - int(place))
     found = np.where(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share))
     return found.reshape(shape)[()]
