@@ -23,6 +23,7 @@ include: "workflow/rules/generate.smk"
 include: "workflow/rules/dataset.smk"
 include: "workflow/rules/model.smk"
 include: "workflow/rules/tune.smk"
+include: "workflow/rules/functions.smk"
 include: "workflow/rules/trace.smk"
 include: "workflow/rules/bench.smk"
 include: "workflow/rules/accelerate.smk"
@@ -35,6 +36,7 @@ rule all:
     input:
         "results/report.html",
         "results/comparison.csv",
+        functions_table(),
 
 
 rule dataset:
@@ -52,6 +54,12 @@ rule tune:
     input:
         "results/comparison.csv",
         modes_table(),
+        functions_table(),
+
+
+rule functions:
+    input:
+        "results/functions.csv",
 
 
 rule trace:

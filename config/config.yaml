@@ -7,6 +7,9 @@ suites:
   - name: bundled
     preset: S
     kernels: [column_moments, ema_filter, layer_norm, wave_2d]
+  # A folder of plain NumPy functions:
+  # - name: functions
+  #   path: functions
   # A folder in NPBench's layout:
   # - name: npbench
   #   path: ~/npbench

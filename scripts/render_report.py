@@ -10,6 +10,7 @@ from hotloop.experiment.report.page import render
 from hotloop.experiment.report.run import Run, read_tuning
 from hotloop.experiment.report.table import read_comparisons
 from hotloop.experiment.report.traces import TraceRun
+from hotloop.experiment.workflow.functions import function_table
 from hotloop.experiment.workflow.job import job
 from hotloop.programs.profile import FORMAT as PROFILE
 from hotloop.support.files import write_text
@@ -29,6 +30,7 @@ with job(snakemake):
         kernel_profile=PROFILE.read_whole(Path(files.kernel_profile)),
         dataset_profile=PROFILE.read_whole(Path(files.dataset_profile)),
         modes=pd.read_csv(files.modes[0]) if files.modes else None,
+        functions=function_table([Path(path) for path in files.functions]) if files.functions else None,
         backends=read_backends(Path(files.bench)),
         accelerated=[read_result(Path(folder)) for folder in files.accelerated],
         traces=[

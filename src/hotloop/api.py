@@ -19,6 +19,7 @@ from hotloop.support.progress import Progress
 if TYPE_CHECKING:
     from hotloop.bench.frontends.pytorch.training import TrainingStep
     from hotloop.bench.inline import CompiledModel
+    from hotloop.jit.tuning import Tuning
     from hotloop.trace.capture import Capture
 
 
@@ -38,12 +39,12 @@ def tune(
     seed: int = Options.seed,
     cache: bool = True,
     progress: bool = True,
-) -> TuneResult:
+) -> "TuneResult | Tuning":
     """Searches for a faster version of a program, and returns the fastest one that it has verified.
 
-    `program` is an SDFG, a `@dace.program`, or `file.py:function`, `.sdfg`, `.sdfgz` or `.mlir`; it is not
-    modified. `inputs` is a mapping or an `.npz` file. With `output`, the result is also saved in that folder.
-    The other arguments are those of `hotloop tune`. Bad input raises HotloopError.
+    `program` is a plain function, an SDFG, a `@dace.program`, or `file.py:function`, `.sdfg`, `.sdfgz` or
+    `.mlir`; it is not modified. `inputs` is a mapping or an `.npz` file. With `output`, the result is also
+    saved in that folder. The other arguments are those of `hotloop tune`. Bad input raises HotloopError.
     """
     options = Options(
         mode=mode,
@@ -57,11 +58,19 @@ def tune(
         cache=cache,
     )
     clock = Budget(budget, progress)
+    folder = None if output is None else Path(output).expanduser()
+
+    from hotloop.programs.functions import is_plain, load_call
+
+    if is_plain(program):
+        from hotloop.jit.commands import tune_call
+
+        settings = {name: value for name, value in vars(options).items() if name != "threads"}
+        return tune_call(load_call(program, symbols, inputs), folder, threads, **settings)
 
     from hotloop.programs.load import load_program
     from hotloop.search.tuner import tune_program
 
-    folder = None if output is None else Path(output).expanduser()
     return tune_program(lambda: load_program(program, symbols, inputs), options, clock, folder)
 
 
@@ -87,9 +96,15 @@ def load(path: str | Path) -> Callable[..., Any]:
 
     Sizes are read from the arrays. Arguments that the program cannot take raise HotloopError.
     """
+    path = Path(path).expanduser()
+    file = path / "function.json" if path.is_dir() and not (path / "tuned.sdfg").exists() else path
+    if file.name == "function.json" and file.exists():
+        from hotloop.jit.commands import load as load_function
+
+        return load_function(file)
     from hotloop.search import saved
 
-    return saved.load(Path(path).expanduser())
+    return saved.load(path)
 
 
 def capture(folder: str | Path) -> AbstractContextManager["Capture"]:

@@ -144,7 +144,7 @@ def comprehensions(x, m):
     first, second = (x**power for power in (2, 3))
     return (
         sums,
-        sum(a * b for a, b in zip(first, second) if a > 0.2),
+        sum(a * b for a, b in zip(first, second) if a > 0.2),  # noqa: B905
         max(v for v in x),
         any(v > 2 for v in x),
     )

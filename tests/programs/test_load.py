@@ -116,7 +116,7 @@ def test_strides_are_those_of_the_descriptor():
         (SCALE + SCALE.replace("scale", "again"), "kernels.py", "one of: scale, again"),
         (SCALE, "kernels.txt", "no such file. Name a program as FILE.py:FUNCTION"),
         (SCALE, ".", "a folder"),
-        ("def f(x):\n    pass", "kernels.py:f", "plain Python function. Decorate it"),
+        ("def f(x):\n    pass", "kernels.py:f", "plain Python function, which has no SDFG"),
         (SCALE[:60], "kernels.py:scale", "line 6: not valid Python"),
         ("import no_such_module", "kernels.py:f", "line 4: importing raised ModuleNotFoundError"),
         ("raise SystemExit(2)", "kernels.py:f", "importing raised SystemExit"),

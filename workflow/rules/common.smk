@@ -151,6 +151,20 @@ def per_kernel(pattern):
     return [pattern.format(suite=suite, kernel=kernel) for suite, kernel in plan.tuned]
 
 
+def function_sources(wildcards):
+    """Its file, and the helpers beside it."""
+    file = plan.functions[wildcards.suite, wildcards.kernel]
+    return [str(each) for each in (file, *sorted(file.parent.glob("_*.py")))]
+
+
+def tuned_functions():
+    return [f"results/functions/{suite}/{name}" for suite, name in plan.functions]
+
+
+def functions_table():
+    return ["results/functions.csv"] if plan.functions else []
+
+
 def mode_of(wildcards):
     return wildcards.get("mode", settings["tune"]["mode"])
 

@@ -42,6 +42,7 @@ rule render_report:
         comparisons=per_kernel("results/compare/{suite}/{kernel}.parquet"),
         tunings=per_kernel("results/tune/{suite}/{kernel}"),
         modes=modes_table(),
+        functions=tuned_functions(),
         traces=trace_results(),
         bench="results/bench/results.csv",
         accelerated=accelerated(),

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from hotloop.cli import accelerate, apply, arguments, bench, doctor, trace, tune, workflow
+from hotloop.cli import accelerate, apply, arguments, bench, doctor, explain, trace, tune, workflow
 from hotloop.support.errors import one_message
 from hotloop.support.worker import collect_seldom
 
@@ -15,6 +15,7 @@ app = typer.Typer(
 )
 app.command(cls=arguments.Command)(tune.tune)
 app.command(cls=arguments.Command)(apply.apply)
+app.command(cls=arguments.Command)(explain.explain)
 app.add_typer(trace.app, name="trace")
 app.command()(bench.bench)
 app.command()(bench.compare)

@@ -10,7 +10,7 @@ from typer.core import TyperCommand
 from hotloop.support.errors import HotloopError
 
 ProgramName = Annotated[
-    str, typer.Argument(metavar="PROGRAM", help="FILE.py:FUNCTION (a @dace.program), .sdfg, .sdfgz or .mlir.")
+    str, typer.Argument(metavar="PROGRAM", help="FILE.py:FUNCTION, .sdfg, .sdfgz or .mlir.")
 ]
 Symbols = Annotated[list[str] | None, typer.Option(metavar="N=512 ...", help="Sizes, and scalar arguments.")]
 Inputs = Annotated[

@@ -7,16 +7,19 @@ import typer
 
 from hotloop import api
 from hotloop.cli.arguments import Inputs, ProgramName, Symbols, Threads, parse_symbols
+from hotloop.programs.functions import is_plain
 from hotloop.search.options import MODES, Options
 from hotloop.search.outputs import written_files
+from hotloop.search.result import TuneResult
+from hotloop.support.errors import HotloopError
 
 
 def tune(
     program: ProgramName,
     output: Annotated[
-        Path,
-        typer.Option("--output", "-o", metavar="DIR", help="For tuned.sdfg, schedule.json and result.json."),
-    ],
+        Path | None,
+        typer.Option("--output", "-o", metavar="DIR", help="For the results. A plain function needs none."),
+    ] = None,
     symbols: Symbols = None,
     inputs: Inputs = None,
     mode: Annotated[
@@ -36,6 +39,8 @@ def tune(
     cache: Annotated[bool, typer.Option(help="Start from the choices that won earlier searches.")] = True,
 ) -> None:
     """Search for a faster version of a program, and verify it."""
+    if output is None and not is_plain(program):
+        raise HotloopError(f"{program}: no folder is named for the result. Add -o DIR.")
     result = api.tune(
         program,
         output,
@@ -51,5 +56,9 @@ def tune(
         seed=seed,
         cache=cache,
     )
+    if not isinstance(result, TuneResult) or output is None:
+        wrote = f", and wrote {written_files(output, 'function.json')}" if output else ""
+        print(f"{result}\nStored the result for hotloop.jit{wrote}, in {result.seconds:.0f} s.")
+        return
     files = written_files(output, "tuned.sdfg", "schedule.json", "result.json")
     print(f"{result}\nWrote {files} in {result.seconds:.0f} s.")

@@ -15,6 +15,9 @@ from hotloop.support.files import read_text, write_text
 _MANUAL_LINK = re.compile(r"\[([^]]*)\]\(\.\./([^)#]*)[^)]*\)")
 """A copy of config/README.md has no manual beside it."""
 
+_EXAMPLE_SUITE = "  # - name: functions\n  #   path: functions\n"
+"""A new folder has the files for it, which a checkout lacks."""
+
 PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True, "allow_interspersed_args": False}
 """The context settings of `run`."""
 
@@ -23,7 +26,7 @@ def run(context: typer.Context) -> None:
     """Run the workflow: hotloop run [-d DIR] [TARGET] [snakemake options].
 
     It works in DIR (default: here), reads DIR/config/config.yaml if there is one, and writes DIR/results.
-    Targets: dataset, model, tune, trace, bench, accelerate, all, figures, reference_figures, check.
+    Targets: dataset, model, tune, functions, trace, bench, accelerate, all, figures, reference_figures, check.
     Every option goes to Snakemake; --cores defaults to all. --profile slurm submits the jobs to a cluster.
     """
     from hotloop.experiment.workflow.launch import launch
@@ -49,14 +52,17 @@ def _with_profile(arguments: list[str], packaged: Path) -> list[str]:
 
 
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where the run will live.")]) -> None:
-    """Write a config to edit into DIR/config."""
+    """Write a config to edit into DIR/config, and a suite of one NumPy function into DIR/functions."""
     sources = sorted((workflow_folder() / "config").glob("[!.]*.*"))
     targets = [folder / "config" / source.name for source in sources]
+    examples = sorted((workflow_folder() / "examples" / "functions").glob("*.py"))
+    sources, targets = sources + examples, targets + [folder / "functions" / each.name for each in examples]
     if taken := [target for target in targets if target.exists()]:
         raise HotloopError(f"{taken[0]}: the file exists already. Move it away, or name another folder.")
     try:
         for source, target in zip(sources, targets, strict=True):
-            write_text(target, _MANUAL_LINK.sub(r"\1 (`\2` in hotloop's repository)", read_text(source)))
+            text = _MANUAL_LINK.sub(r"\1 (`\2` in hotloop's repository)", read_text(source))
+            write_text(target, text.replace(_EXAMPLE_SUITE, _EXAMPLE_SUITE.replace("# ", "")))
     except OSError as error:
         raise HotloopError(f"{folder}: {error.strerror}. Name a folder that you can write to.") from None
     print(f"Edit {folder / 'config' / 'config.yaml'}, then: hotloop run -d {shlex.quote(str(folder))}")

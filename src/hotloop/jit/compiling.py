@@ -1,6 +1,7 @@
 """The variants to try for a call that no cached one takes."""
 
 from collections.abc import Iterator
+from functools import partial
 from types import FunctionType
 from typing import Any
 
@@ -8,8 +9,9 @@ from hotloop.importers.python.function import Refusal, import_call
 from hotloop.importers.python.values import Unsupported
 from hotloop.jit.building import built, refused
 from hotloop.jit.dispatcher import compiler_lock
-from hotloop.jit.planning import first_choice, unscheduled
+from hotloop.jit.planning import first_choice, replayed, unscheduled
 from hotloop.jit.variant import Loaded, Variant
+from hotloop.schedule.action import IllegalError
 from hotloop.support.compiler import Rejected
 from hotloop.support.errors import MachineError
 
@@ -21,19 +23,22 @@ def opened(variant: Variant) -> Loaded:
 
 
 def variants(
-    function: FunctionType, args: tuple, kwargs: dict[str, Any], fixes_constants: bool
+    function: FunctionType, args: tuple, kwargs: dict[str, Any], fixes_constants: bool, schedule: str | None
 ) -> Iterator[Loaded]:
-    """The first choice, then one without threads, and then the statements as they are written."""
+    """A stored schedule, the first choice, one without threads, and the statements as they are written."""
     found = import_call(function, args, kwargs, fixes_constants)
     if isinstance(found, Refusal):
         yield Loaded(refused(found, function.__code__))
         return
     seen, reason = set(), ""
-    for choose in (first_choice, lambda imported: first_choice(imported, 1), unscheduled):
+    stored = [] if schedule is None else [partial(replayed, schedule)]
+    for choose in (*stored, first_choice, lambda imported: first_choice(imported, 1), unscheduled):
         try:
             with compiler_lock():
                 candidate = choose(found)
                 variant = None if candidate.schedule in seen else built(found, candidate)
+        except IllegalError:  # It was tuned for other types or layouts.
+            continue
         except Rejected as error:
             reason = f"the compiler failed ({error.args[0].reason})"
             continue

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
-from hotloop.jit.variant import MATCH, Loaded, Store, Variant
-from hotloop.runtime.launch import MISS, Compiled, is_users
+from hotloop.jit.variant import MATCH, Loaded, Store, Variant, threads
+from hotloop.runtime.launch import MISS, Compiled, fingerprint, is_users
 from hotloop.support.errors import HotloopError, MachineError
 
 if TYPE_CHECKING:
@@ -47,13 +47,21 @@ def compiler_lock() -> Any:
 
 
 class Dispatcher(Compiled):
-    def __init__(self, function: FunctionType, strict: bool = False, cache: bool = True) -> None:
+    def __init__(
+        self,
+        function: FunctionType,
+        strict: bool = False,
+        cache: bool = True,
+        schedules: dict[str, str] | None = None,
+    ) -> None:
+        """`schedules` are tried first, by the fingerprint of a function or a stretch."""
         functools.update_wrapper(self, function)
         self.py_func, self.strict, self._cache = function, strict, cache
         self.is_disabled = os.environ.get("HOTLOOP_DISABLE_JIT", "0") not in ("", "0")
         self.is_useful = True
         """False once Python has won all its calls so far. A caller may then do without this object."""
         self.compilations = 0
+        self._schedules = schedules or {}
         self._launchers: tuple[Callable[..., Any], ...] = ()
         self._active: list[Loaded] = []
         self._stored: list[Loaded] | None = None
@@ -80,14 +88,21 @@ class Dispatcher(Compiled):
     def __repr__(self) -> str:
         return f"hotloop.jit({self.py_func!r})"
 
-    def tune(self, /, *args: Any, budget: float = 60.0, **kwargs: Any) -> "Tuning":
-        """Searches for `budget` seconds for the fastest kernel for such a call. The arguments do not change."""
-        from hotloop.jit.tuning import tune
+    @property
+    def reasons(self) -> list[str]:
+        """Why Python has run the calls so far, or parts of them."""
+        variants = (each.variant for owner in (self, *self._family) for each in owner._active)
+        return list(dict.fromkeys(each.reason for each in variants if each.reason))
 
-        return tune(self, args, kwargs, budget)
+    def tune(self, /, *args: Any, budget: float = 60.0, **kwargs: Any) -> "Tuning":
+        """Searches for `budget` seconds for the fastest kernel for such a call, on copies."""
+        from hotloop.jit.tuning import tune
+        from hotloop.search.options import Options
+
+        return tune(self, args, kwargs, Options(budget=budget, threads=threads()))
 
     def explain(self, /, *args: Any, **kwargs: Any) -> "Explanation":
-        """What runs for such a call and how fast, to print or to show in a notebook. The arguments do not change."""
+        """What runs for such a call and how fast, to print or to show in a notebook. It runs on copies."""
         from hotloop.jit.explaining import explain
 
         return explain(self, args, kwargs)
@@ -158,10 +173,12 @@ class Dispatcher(Compiled):
         self.compilations += 1
         if self.compilations > MOST_COMPILATIONS:
             if self.compilations == MOST_COMPILATIONS + 1:
-                text = f"`{self.py_func.__name__}` was compiled {MOST_COMPILATIONS} times. Other kinds of call run in Python."
+                text = f"`{self.py_func.__name__}` was compiled {MOST_COMPILATIONS} times."
+                text += " Other kinds of call run in Python."
                 warnings.warn(text, RuntimeWarning, stacklevel=4)
             return None, 0, iter(())
-        found = variants(self.py_func, args, kwargs, fixes_constants=self.compilations < 3)
+        schedule = self._schedules.get(fingerprint(self.py_func.__code__))
+        found = variants(self.py_func, args, kwargs, self.compilations < 3, schedule)
         first = next(found)
         if not first.variant.library:
             self._save(first.variant)
@@ -217,7 +234,7 @@ class Dispatcher(Compiled):
         return self._callees[function.__code__]
 
     def _sibling(self, function: FunctionType) -> "Dispatcher":
-        own = type(self)(function, cache=self._cache)
+        own = type(self)(function, cache=self._cache, schedules=self._schedules)
         own._callees, own._family = self._callees, self._family
         self._family.append(own)
         return own

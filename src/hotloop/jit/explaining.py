@@ -16,14 +16,13 @@ from hotloop.jit.dispatcher import Dispatcher, compiler_lock
 from hotloop.jit.explanation import Explanation, Kernel, LeftToPython, Nest
 from hotloop.jit.glue import MOST_TIMED, kernel_source
 from hotloop.jit.parts import Part, parts
-from hotloop.jit.planning import unscheduled, with_estimates
+from hotloop.jit.planning import replayed, with_estimates
 from hotloop.jit.variant import Loaded, threads
 from hotloop.runtime.compiler import find_compiler
 from hotloop.schedule.action import IllegalError
 from hotloop.schedule.actions.parallelize import isolated
 from hotloop.schedule.draft import Draft, Target
 from hotloop.schedule.nests import is_innermost
-from hotloop.schedule.schedule import Schedule
 from hotloop.tree.dependences import can_be_private, carried
 from hotloop.tree.nodes import Assign, Body, Call, Let, Loop, Node, Tree, While
 from hotloop.tree.reductions import reductions
@@ -51,10 +50,8 @@ def explain(dispatcher: Dispatcher, args: tuple, kwargs: dict[str, Any]) -> Expl
 
 def _kernel(part: Part) -> Kernel:
     imported, variant = part.imported(), part.loaded.variant
-    schedule, candidate = Schedule.parse(variant.schedule), unscheduled(imported)
     with compiler_lock():
-        for action in schedule.actions:
-            candidate = candidate.then(action)
+        candidate = replayed(variant.schedule, imported)
     draft = Draft(candidate, Target(with_estimates(imported, imported.sizes), threads()), {})
     found = list(_nests(draft, draft.tree.body, ()))[:MOST_TIMED]
     totals, scalar = _measured(part, imported, draft.tree, [_name(node) for node, _ in found])
@@ -72,7 +69,7 @@ def _kernel(part: Part) -> Kernel:
         seconds,
         variant.speedup,
         variant.is_tuned,
-        schedule.changes(),
+        candidate.schedule.changes(),
         nests,
     )
 

@@ -3,13 +3,14 @@
 import math
 import os
 from contextlib import suppress
+from pathlib import Path
 
 from hotloop.costmodel.hardware import Hardware
 from hotloop.costmodel.predict import CostModel
 from hotloop.importers.python.function import Imported
 from hotloop.jit.variant import threads
 from hotloop.measure.machine import cache_sizes
-from hotloop.schedule.action import IllegalError
+from hotloop.schedule.action import IllegalError, NothingToDo
 from hotloop.schedule.actions.specialize import Specialize
 from hotloop.schedule.draft import Draft, Target
 from hotloop.schedule.plan import Planner
@@ -26,12 +27,24 @@ SHORT = 8
 """An axis up to this long is likely to be so in every call, like the three of space."""
 _NARROW = 256
 """So is one up to this long, if another is much longer."""
+_SETTLED = ("specialize", "least parallel work", "large products")
+"""The sizes of each call decide these."""
+_ALTERNATIVES, _MOST_NODES, _CLEARLY = 6, 250, 1.2
 _ENOUGH_WORK = 2e6
 _SMALL_PRODUCT = 128**3
 
 
 def unscheduled(imported: Imported) -> Candidate:
     return Candidate(Schedule(), None, imported.tree)
+
+
+def replayed(schedule: str, imported: Imported) -> Candidate:
+    """Raises IllegalError."""
+    candidate = unscheduled(imported)
+    for action in Schedule.parse(schedule).actions:
+        with suppress(NothingToDo):
+            candidate = candidate.then(action)
+    return candidate
 
 
 def with_estimates(imported: Imported, sizes: dict[str, int]) -> dict[str, int]:
@@ -59,13 +72,13 @@ def is_mostly_blas(candidate: Candidate, target: Target) -> bool:
     return sum(draft.share(node, around) for node, around in calls if node.implementation == "OpenBLAS") > 0.5
 
 
-def predictor(sizes: dict[str, int], count: int) -> Predictor:
+def predictor(sizes: dict[str, int], count: int, model: Path | None = None) -> Predictor:
     caches = {
         f"l{level}_bytes": size
         for level, size in cache_sizes(min(os.sched_getaffinity(0))).items()
         if level <= 3
     }
-    return Predictor(CostModel.load(), sizes, Hardware(count, **caches))
+    return Predictor(CostModel.load(model) if model else CostModel.load(), sizes, Hardware(count, **caches))
 
 
 def first_choice(imported: Imported, count: int | None = None) -> Candidate:
@@ -74,7 +87,7 @@ def first_choice(imported: Imported, count: int | None = None) -> Candidate:
     choices: dict[str, object] = {"specialize": False}
     if not _needs_blas(imported):
         choices["large products"] = "loops"
-    candidate = Planner(unscheduled(imported), target).plan(choices).candidate
+    candidate = _by_the_model(Planner(unscheduled(imported), target), choices)
     # The threads of NumPy's BLAS and those of OpenMP would take each other's cores while they wait.
     if count is None and target.threads > 1 and is_mostly_blas(candidate, target):
         return first_choice(imported, 1)
@@ -84,6 +97,28 @@ def first_choice(imported: Imported, count: int | None = None) -> Candidate:
             if imported.sizes[name] <= max(SHORT, min(longest // 3, _NARROW)):
                 candidate = candidate.then(Specialize(name, imported.sizes[name]))
     return candidate
+
+
+def _by_the_model(planner: Planner, choices: dict[str, object]) -> Candidate:
+    """The passes' own schedule, unless the cost model clearly prefers one that differs in a weighty choice."""
+    first = planner.plan(choices)
+    if sum(1 for _ in walk(planner.start.tree.body)) > _MOST_NODES:
+        return first.candidate
+    doubts = sorted(
+        (
+            (key, each)
+            for key, each in first.decisions.items()
+            if not key.startswith(_SETTLED) and each.options[1:]
+        ),
+        key=lambda pair: -pair[1].weight,
+    )
+    others = (
+        {key: next(o for o in each.options if o != each.chosen)} for key, each in doubts[:_ALTERNATIVES]
+    )
+    candidates = [first.candidate, *(planner.plan(choices | each).candidate for each in others)]
+    trials = predictor(dict(planner.target.sizes), planner.target.threads).trials(candidates)
+    times = [(each.predicted_s or math.inf) * (_CLEARLY if n else 1) for n, each in enumerate(trials)]
+    return candidates[times.index(min(times))]
 
 
 def _needs_blas(imported: Imported) -> bool:

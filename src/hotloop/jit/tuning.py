@@ -3,6 +3,7 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from statistics import median
 from typing import Any
 
@@ -17,6 +18,7 @@ from hotloop.jit.planning import predictor, unscheduled, with_estimates
 from hotloop.jit.variant import Loaded, threads
 from hotloop.measure.race import Entrant, Race, Turn, TurnLength, time_turn
 from hotloop.measure.statistics import Speedup, paired_speedup
+from hotloop.runtime.launch import fingerprint
 from hotloop.schedule.draft import Target
 from hotloop.schedule.plan import Planner
 from hotloop.search.beam import Beam
@@ -24,6 +26,7 @@ from hotloop.search.budget import Budget, duration
 from hotloop.search.options import Options
 from hotloop.search.trial import Trial
 from hotloop.support.compiler import Rejected
+from hotloop.support.errors import HotloopError
 
 _TURN = TurnLength(0.005, long_call_s=0.02)
 _FINALISTS, _FINAL_ROUNDS, _CUTOFF = 3, 7, 1.5
@@ -36,6 +39,8 @@ class Tuned:
     """One kernel."""
 
     line: int
+    code: str
+    """The fingerprint of the function or the stretch."""
     candidates: int
     seconds: float
     gain: Speedup
@@ -48,24 +53,29 @@ class Tuned:
 
 @dataclass(frozen=True)
 class Tuning:
-    function: str
+    """It can be called like the function."""
+
+    function: Dispatcher
     kernels: list[Tuned]
     seconds: float
 
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
     def __str__(self) -> str:
-        lines = [f"`{self.function}` has nothing that is compiled."] * (not self.kernels)
+        name = self.function.py_func.__name__
+        lines = [f"`{name}` has nothing that is compiled."] * (not self.kernels)
         for each in self.kernels:
-            gain = (
-                f"{each.gain.ratio:.2f} times as fast as before ({each.gain.low:.2f} to {each.gain.high:.2f})"
+            ratio, low, high = each.gain
+            text = f"`{name}`, line {each.line}: the best of {each.candidates} candidates takes "
+            text += (
+                f"{duration(each.seconds)}, {ratio:.2f} times as fast as before ({low:.2f} to {high:.2f})."
             )
-            verdict = (
-                f"Python runs instead: {each.reason}"
-                if each.reason
-                else f"It is {each.over_python:.3g} times as fast as Python"
-            )
-            lines.append(
-                f"`{self.function}`, line {each.line}: the best of {each.candidates} candidates takes {duration(each.seconds)}, {gain}. {verdict}."
-            )
+            if each.reason:
+                text += f" Python runs instead: {each.reason}."
+            elif each.over_python:
+                text += f" It is {each.over_python:.3g} times as fast as Python."
+            lines.append(text)
         return "\n".join(lines)
 
 
@@ -85,8 +95,10 @@ class _Kernel(Entrant):
         return median(self.medians) if self.turns else math.inf
 
 
-def tune(dispatcher: Dispatcher, args: tuple, kwargs: dict[str, Any], budget: float) -> Tuning:
-    clock, options = Budget(budget), Options(budget=budget, threads=threads())
+def tune(dispatcher: Dispatcher, args: tuple, kwargs: dict[str, Any], options: Options) -> Tuning:
+    if options.mode not in ("hybrid", "measure"):
+        raise HotloopError(f"A plain function has no mode `{options.mode}`. Choose hybrid or measure.")
+    clock = Budget(options.budget)
     kernels = [_Kernel(part, part.loaded) for part in parts(dispatcher, args, kwargs) if part.loaded.kernel]
     Race(kernels).run(1)
     waiting = sorted((each for each in kernels if each.turns), key=lambda each: each.seconds)
@@ -94,19 +106,20 @@ def tune(dispatcher: Dispatcher, args: tuple, kwargs: dict[str, Any], budget: fl
     while waiting:
         share = waiting[0].seconds / sum(each.seconds for each in waiting)
         found.append(_search(waiting.pop(0), options, Budget(max(clock.left, 0) * share)))
-    return Tuning(dispatcher.py_func.__name__, sorted(found, key=lambda each: each.line), clock.elapsed)
+    return Tuning(dispatcher, sorted(found, key=lambda each: each.line), clock.elapsed)
 
 
 def _search(first: _Kernel, options: Options, clock: Budget) -> Tuned:
     part = first.part
     imported = part.imported()
     target = Target(with_estimates(imported, imported.sizes), options.threads)
-    beam = Beam(
-        Planner(unscheduled(imported), target), options, predictor(dict(target.sizes), target.threads)
-    )
+    model = predictor(dict(target.sizes), target.threads, options.model) if options.mode == "hybrid" else None
+    beam = Beam(Planner(unscheduled(imported), target), options, model)
     kernels: dict[Trial, _Kernel] = {}
     leader, leader_s, wave_s = first, first.seconds, 0.0
     while not kernels or clock.left > wave_s + _FINISH * clock.budget + 20 * leader_s:
+        if len(kernels) >= (options.max_candidates or math.inf):
+            break
         begin = clock.elapsed
         with compiler_lock():
             batch = beam.propose(2 * options.threads if kernels else 1)
@@ -117,14 +130,7 @@ def _search(first: _Kernel, options: Options, clock: Budget) -> Tuned:
         }
         if not (new or (kernels and batch)):
             break
-        Race([leader, *new.values()]).run(
-            3,
-            is_done=lambda each: (
-                each.seconds > _CUTOFF * leader.seconds
-                and bool(each.turns and leader.turns)
-                and each is not leader
-            ),
-        )
+        Race([leader, *new.values()]).run(3, is_done=partial(_is_out, leader))
         for trial, kernel in new.items():
             # In terms of the leader's first time, since the machine's speed drifts.
             trial.status, trial.times = "ok" if kernel.turns else "crashed", [kernel.seconds]
@@ -136,6 +142,10 @@ def _search(first: _Kernel, options: Options, clock: Budget) -> Tuned:
         wave_s = clock.elapsed - begin
     finalists = [kernels[trial] for trial in sorted(kernels, key=lambda trial: trial.seconds)[:_FINALISTS]]
     return _finish(first, finalists, len(kernels))
+
+
+def _is_out(leader: _Kernel, other: Any) -> bool:
+    return bool(other.turns and leader.turns) and other.seconds > _CUTOFF * leader.seconds
 
 
 def _build(imported: Imported, batch: list[Trial]) -> list[Loaded | None]:
@@ -170,6 +180,7 @@ def _finish(first: _Kernel, finalists: list[_Kernel], count: int) -> Tuned:
     gain = gains.get(winner, Speedup(1.0, 1.0, 1.0))
     return Tuned(
         part.function.__code__.co_firstlineno,
+        fingerprint(part.function.__code__),
         count,
         winner.seconds,
         gain,

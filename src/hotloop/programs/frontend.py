@@ -36,8 +36,8 @@ def find_program(path: Path, function: str | None) -> DaceProgram:
         return next(iter(programs.values()))
     if function and inspect.isfunction(vars(module).get(function)):
         raise HotloopError(
-            f"{path}: `{function}` is a plain Python function. Decorate it with @dace.program and annotate "
-            "its arguments, as in `x: dace.float64[N]`."
+            f"{path}: `{function}` is a plain Python function, which has no SDFG. Decorate it with "
+            "@dace.program and annotate its arguments, as in `x: dace.float64[N]`."
         )
     cause = f"there is no function `{function}`" if function else "no function is named"
     if not programs:

@@ -129,7 +129,9 @@ def read_benchmarks(folder: Path) -> dict[str, Benchmark]:
     """The benchmarks that have a DaCe version, by the name of their JSON file."""
     if not (folder / "bench_info").is_dir():
         cause = "no `bench_info` in this folder" if folder.is_dir() else "no such folder"
-        raise HotloopError(f"{folder}: {cause}. Name the root of a suite in NPBench's layout.")
+        raise HotloopError(
+            f"{folder}: {cause}. Name a folder of Python files, or the root of a suite in NPBench's layout."
+        )
     sources = folder / "npbench" / "benchmarks"
     paths = sorted((folder / "bench_info").glob("[!.]*.json"))
     benchmarks = [Benchmark(path, sources, _read_info(path)) for path in paths]

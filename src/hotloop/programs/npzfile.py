@@ -1,14 +1,15 @@
 """Reading a user's inputs from an `.npz` file."""
 
+import math
 import zipfile
 import zlib
 from pathlib import Path
 from tokenize import TokenError
 
 import numpy as np
+import psutil
 
 from hotloop.programs.pyfile import describe
-from hotloop.programs.signature import check_memory
 from hotloop.support.errors import HotloopError
 
 _REMEDY = "Write it with `np.savez(path, name=array, ...)`, one numeric array or scalar per argument."
@@ -36,3 +37,13 @@ def read_npz(path: Path) -> dict[str, np.ndarray]:
         raise HotloopError(f"{path}: {error.strerror}. Name a file that you can read.") from None
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
         raise HotloopError(f"{path}: empty, cut off or not an .npz file. {_REMEDY}") from None
+
+
+def check_memory(size: int, origin: str) -> None:
+    """Verification holds the inputs, the reference's outputs and a candidate's at once."""
+    limit = psutil.virtual_memory().total // 4
+    if size > limit:
+        raise HotloopError(
+            f"{origin}: the arrays take {math.ceil(size / 2**20):,} MiB, above the limit of a quarter of "
+            f"this machine's memory ({limit // 2**20:,} MiB). Use smaller sizes."
+        )

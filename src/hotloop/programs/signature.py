@@ -1,15 +1,14 @@
 """What an SDFG takes: its arguments and symbols, and whether given values fit them."""
 
 import functools
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import dace
 import numpy as np
-import psutil
 
+from hotloop.programs.npzfile import check_memory
 from hotloop.runtime.layout import Argument
 from hotloop.runtime.sizes import exact_value
 from hotloop.runtime.sizing import Sizing, at_sizes, shown
@@ -104,13 +103,3 @@ def argument_of(sdfg: dace.SDFG, name: str, descriptor: Any) -> Argument:
 
 _text = functools.lru_cache(maxsize=4096, typed=True)(str)
 """SymPy prints slowly, and candidates of one program repeat the same sizes."""
-
-
-def check_memory(size: int, origin: str) -> None:
-    """Verification holds the inputs, the reference's outputs and a candidate's at once."""
-    limit = psutil.virtual_memory().total // 4
-    if size > limit:
-        raise HotloopError(
-            f"{origin}: the arrays take {math.ceil(size / 2**20):,} MiB, above the limit of a quarter of "
-            f"this machine's memory ({limit // 2**20:,} MiB). Use smaller sizes."
-        )

@@ -89,7 +89,7 @@ class MlirFile(Frontend):
         return [given[name] for name in self.types]
 
     def _made_up(self, signed: bool) -> list[np.ndarray]:
-        from hotloop.programs.signature import check_memory
+        from hotloop.programs.npzfile import check_memory
 
         random, arrays = np.random.default_rng(0), []
         for name, (shape, dtype) in self.types.items():

@@ -28,6 +28,7 @@ class Run:
     kernel_profile: Mapping[str, Any]
     dataset_profile: Mapping[str, Any]
     modes: pd.DataFrame | None = None
+    functions: pd.DataFrame | None = None
     traces: Sequence[TraceRun] = ()
     backends: Sequence[Mapping[str, Any]] = ()
     accelerated: Sequence[Mapping[str, Any]] = ()

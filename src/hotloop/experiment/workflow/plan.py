@@ -20,6 +20,7 @@ from hotloop.experiment.workflow.home import stored_file
 from hotloop.experiment.workflow.kernels import Kernel
 from hotloop.experiment.workflow.traces import Traces, plan_traces
 from hotloop.measure.machine import available_cpus
+from hotloop.programs.functions import function_files
 from hotloop.programs.npbench import read_benchmarks
 from hotloop.programs.suite import open_suite
 from hotloop.support.errors import HotloopError
@@ -29,6 +30,10 @@ T = TypeVar("T")
 GENERATED, STORED, KERNELS = "generated", "stored", "kernels"
 _KERNELS_PER_SHARD = 4
 _SEEDS_PER_RUN = 10**9
+_BUNDLED = {
+    "name": "bundled", "path": None, "preset": "S", "every": 1, "exclude": [], "profile": True, "tune": True,
+    "kernels": ["column_moments", "ema_filter", "layer_norm", "wave_2d"],
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,8 @@ class Plan:
     bench: Benches
     accelerated: dict[str, Model]
     """By label."""
+    functions: dict[tuple[str, str], Path]
+    """The files of the plain suites, by suite and name."""
 
     @property
     def shards(self) -> list[str]:
@@ -79,7 +86,11 @@ def make_plan(config: Config, origin: str, cpus: int | None = None) -> Plan:
         [GENERATED, STORED, KERNELS, *(item["name"] for item in config["dataset"]["folders"])],
         origin,
     )
-    suites = [(suite, _select(suite, origin)) for suite in config["suites"]]
+    plain = [suite for suite in config["suites"] if suite["path"] and function_files(_folder(suite["path"]))]
+    # The other stages need kernels in DaCe, and take the bundled ones if the config names none.
+    others = [suite for suite in config["suites"] if suite not in plain]
+    others = others or [_BUNDLED]
+    suites = [(suite, _select(suite, origin)) for suite in others]
     threads, generated = config["threads"] or cpus or available_cpus(), _generated_shards(config)
     tuned = {(each.suite, each.name): each for suite, kernels in suites if suite["tune"] for each in kernels}
     judged = list(tuned.values()) if config["dataset"]["kernel_schedules"] else []
@@ -99,6 +110,12 @@ def make_plan(config: Config, origin: str, cpus: int | None = None) -> Plan:
         plan_traces(config["trace"], origin),
         plan_benches(config["bench"], threads, origin),
         _accelerated(config["accelerate"]["models"]),
+        {
+            (suite["name"], file.stem): file
+            for suite in plain
+            if suite["tune"]
+            for file in _files(suite, origin)
+        },
     )
     for key, chosen in (("profile", plan.profiled), ("tune", plan.tuned)):
         if not chosen:
@@ -128,6 +145,18 @@ def _check_names(key: str, names: list[str], origin: str) -> None:
 
 def _folder(path: str) -> Path:
     return Path(path).expanduser().resolve()
+
+
+def _files(entry: Config, origin: str) -> list[Path]:
+    files = function_files(folder := _folder(entry["path"]))
+    if unknown := [name for name in (*(entry["kernels"] or ()), *entry["exclude"]) if name not in files]:
+        raise HotloopError(f"{folder}: no function `{unknown[0]}`. Choose from: {', '.join(files)}.")
+    names = [
+        name for name in (entry["kernels"] or list(files))[:: entry["every"]] if name not in entry["exclude"]
+    ]
+    if not names:
+        raise HotloopError(f"{origin}: suite `{entry['name']}` selects no function. Shorten its `exclude`.")
+    return [files[name] for name in names]
 
 
 def _select(entry: Config, origin: str) -> list[Kernel]:

@@ -11,7 +11,7 @@ from hotloop.bench.frontends.pickled import save_model
 
 
 class NumPy(Frontend):
-    baselines = ("eager",)
+    baselines = ("eager", "jit")
     reference = "NumPy"
 
     def __init__(self, model: Any, inputs: Inputs) -> None:
