@@ -1,6 +1,7 @@
-"""Calls a function's kernel directly. Through `hotloop.jit`, a wrong one would fall back to Python unnoticed."""
+"""Calls a function's kernel directly. Through `hotloop.jit`, Python would replace a wrong one unnoticed."""
 
 import dataclasses
+import math
 
 import numpy as np
 
@@ -46,7 +47,10 @@ def assert_like_python(loaded, function, make):
         assert isinstance(wanted, type(got)), (got, wanted)
         return
     tolerance = TOLERANCE[loaded.variant.precision]
-    assert_same((got, mine), (wanted, theirs), tolerance)
+    # Where huge integers become floats, what is left of a sum depends on its order.
+    integers = [each for each in make() if isinstance(each, np.ndarray) and each.dtype.kind in "iu"]
+    largest = math.prod(float(np.abs(each.astype(float)).max(initial=1)) for each in integers)
+    assert_same((got, mine), (wanted, theirs), tolerance, 1e-13 * largest * (largest > 2**53))
     assert _sharing(got, mine) == _sharing(wanted, theirs)
 
 
@@ -58,11 +62,11 @@ def _sharing(value, args):
     return [np.shares_memory(one, other) for one in results for other in (*given, *results)]
 
 
-def assert_same(got, wanted, tolerance=1e-10):
+def assert_same(got, wanted, tolerance=1e-10, slack=0.0):
     if isinstance(wanted, tuple | list):
         assert type(got) is type(wanted) and len(got) == len(wanted)
         for pair in zip(got, wanted, strict=True):
-            assert_same(*pair, tolerance)
+            assert_same(*pair, tolerance, slack)
         return
     if dataclasses.is_dataclass(wanted):
         assert_same(dataclasses.astuple(got), dataclasses.astuple(wanted), tolerance)
@@ -80,4 +84,8 @@ def assert_same(got, wanted, tolerance=1e-10):
     if wanted.dtype.kind == "c":
         got, wanted = (np.where(np.isfinite(each), each, np.nan) for each in (got, wanted))
     scale = np.max(np.abs(wanted.astype(complex)), where=np.isfinite(wanted), initial=1)
-    np.testing.assert_allclose(got.astype(np.result_type(got, float)), wanted, tolerance, tolerance * scale)
+    if scale > 1e100:  # After an overflow, rounding decides between NaN and infinity.
+        got, wanted = (np.where(np.isfinite(each), each, np.nan) for each in (got, wanted))
+    np.testing.assert_allclose(
+        got.astype(np.result_type(got, float)), wanted, tolerance, tolerance * scale + slack
+    )

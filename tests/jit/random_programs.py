@@ -21,64 +21,77 @@ DTYPES += [
     "complex64",
 ]
 
-# A and B stand for arrays, S for a number, X for an axis, K for a small integer, I for a subscript, T for a type.
-CHOICES = {
-    "OP": ["+", "-", "*", "+", "-", "*", "/", "//", "%", "&", "|", "^", "<", "<=", "==", "!=", ">", ">>", "<<"],
-    "UPDATE": ["+", "-", "*", "/", "//", "%", "&", "|", "^"],
-    "UNARY": ["negative", "abs", "sign", "square", "sqrt", "floor", "ceil", "trunc", "rint", "isnan", "isfinite", "isinf", "logical_not", "invert", "conj", "real", "imag", "positive", "signbit", "tanh", "arctan", "exp", "log1p", "reciprocal", "deg2rad"],
-    "BINARY": ["maximum", "minimum", "fmax", "fmin", "add", "subtract", "multiply", "floor_divide", "remainder", "fmod", "logical_and", "logical_xor", "less", "equal", "hypot", "gcd", "heaviside", "logaddexp"],
-    "REDUCE": ["sum", "prod", "max", "min", "any", "all", "argmax", "argmin", "mean", "var", "std"],
-    "FOLD": ["add", "multiply", "maximum", "minimum", "logical_or", "bitwise_and", "fmax"],
-    "S": ["2", "-3", "0", "1", "0.5", "-1.5", "300", "True", "s", "n", "np.float32(1.5)", "np.int8(3)", "1j"],
-    "X": ["0", "-1", "1", "-2"],
-    "K": ["0", "1", "2", "-1", "-2", "3", "n", "-n"],
-    "W": ["0", "1", "2"],
-    "T": [f"np.{name}" for name in DTYPES if "int" not in name],
-    "MODE": ["'constant'", "'edge'", "'wrap'", "'reflect'", "'symmetric'"],
-    "KEEP": ["True", "False"],
-    "PART": [":", ":", "1:", ":-1", "::2", "::-1", "1:-1", "K:", ":K", "K:K:-1", "K::3", "K", "K", "None", "...", "[0, -1]"],
-}  # fmt: skip
+# A and B stand for arrays, S for a number, X for an axis, K for a small integer, I for a subscript and T for
+# a type.
+_WORDS = {
+    "OP": "+ - * + - * / // % & | ^ < <= == != > >> <<",
+    "UPDATE": "+ - * / // % & | ^",
+    "UNARY": """negative abs sign square sqrt floor ceil trunc rint isnan isfinite isinf logical_not invert
+        conj real imag positive signbit tanh arctan exp sin cos cbrt arcsinh log1p reciprocal deg2rad""",
+    "BINARY": """maximum minimum fmax fmin add subtract multiply floor_divide remainder fmod logical_and
+        logical_xor less equal hypot gcd heaviside logaddexp""",
+    "REDUCE": "sum prod max min any all argmax argmin mean var std",
+    "FOLD": "add multiply maximum minimum logical_or bitwise_and fmax",
+    "S": "2 -3 0 1 0.5 -1.5 300 True s n np.float32(1.5) np.int8(3) 1j",
+    "X": "0 -1 1 -2",
+    "K": "0 1 2 -1 -2 3 n -n",
+    "W": "0 1 2",
+    "T": " ".join(f"np.{name}" for name in DTYPES if "int" not in name),
+    "MODE": "'constant' 'edge' 'wrap' 'reflect' 'symmetric'",
+    "KEEP": "True False",
+    "PART": ": : 1: :-1 ::2 ::-1 1:-1 K: :K K:K:-1 K::3 K K None ... [0,-1]",
+}
+CHOICES = {name: words.split() for name, words in _WORDS.items()}
 VALUES = """
-    A OP B; A OP B; A OP B; A OP S; S OP A; A ** 2; A ** W; -A; ~A; abs(A); np.UNARY(A); np.UNARY(A); np.BINARY(A, B)
-    np.BINARY(A, S); A[I]; A[I]; A[I]; A[I] OP B[I]; A.T; A.REDUCE(); A.REDUCE(axis=X); np.REDUCE(A, axis=X, keepdims=KEEP)
-    np.FOLD.reduce(A, X); np.FOLD.accumulate(A, X); np.BINARY.outer(A[I], B[I]); np.cumsum(A); A.cumsum(X); A.cumprod(X)
-    np.where(A > S, A, B); np.where(A, S, B); np.clip(A, -1, 2); A.clip(B, S); A.astype(T); A.copy(); A.ravel(); A.flatten()
-    A.reshape(-1); A.reshape(-1, 1); A.reshape(A.shape[::-1]); A.reshape(len(A), -1); np.swapaxes(A, X, X); np.flip(A, X)
-    np.expand_dims(A, X); np.squeeze(A); np.roll(A, K, X); np.roll(A, K); np.pad(A, W, MODE); np.pad(A, (W, W))
-    np.diff(A, axis=X); np.diff(A, 2); np.concatenate((A, B), X); np.concatenate([A, B], None); np.stack([A, B], X)
-    np.vstack((A, B)); np.hstack((A, B)); np.tile(A, W); np.tile(A, (2, W)); np.repeat(A, W, X); A.repeat(2)
-    np.meshgrid(A, B)[W]; A @ B; A @ B.T; np.dot(A, B); np.outer(A, B); np.einsum('...i,...i->...', A, B)
-    np.einsum('ij,kj->ik', A, B); np.einsum('ii->i', A); np.linalg.norm(A); np.linalg.norm(A, axis=X); np.triu(A, K)
-    np.tril(A); np.diag(A); np.trace(A); A[A > S]; A[B > 0]; A[B > 0].sum(); A[A != 0] * B[A != 0]; A[B[I] > 0]
-    np.nonzero(A)[-1]; A[np.arange(len(A))[::-1]]; A[..., np.arange(n) - 1]; A[(B > 0).astype(int) - 1]
-    A[np.arange(len(A)), ..., K]; np.zeros_like(A); np.ones(A.shape, T); np.full_like(A, S); np.arange(A.size); np.eye(n, k=K)
-    np.linspace(s, 3, len(A) + 2); np.array([A.flatten()[0], S]); np.array([x.max() for x in A]); np.count_nonzero(A)
-    np.nan_to_num(A); np.nansum(A, X); np.take(A, [0, -1], X); np.gradient(A, axis=X); np.average(A, X)
-    sum(x for x in A if x.sum() > 0); np.searchsorted(np.arange(5), A); np.convolve(A, B[:2]); np.ptp(A)
-    np.median(A); np.median(A, X, keepdims=KEEP); np.percentile(A, [10, 50], X); np.quantile(A, 0.75); A % B; A // B; A % S
-    np.interp(A, np.arange(len(B)) - 2, B); np.interp(A, B, B, S); np.digitize(A, np.arange(3)); np.correlate(A, B[:2], 'same')
-    np.select([A > 1, B < 0], [B, S], S); np.nanstd(A, X); np.nanmean(A); np.nanmax(A, X); np.dstack((A, B))
-    np.split(A, [K], X)[-1]; np.hanning(len(A)); np.logspace(0, s, n + 1); np.triu_indices(len(A), K)[1]; np.cov(A)
-    np.bincount((A > 0).ravel().astype(int)); np.histogram(A, 4)[0]; np.round(A, W); np.polyval(B, A); np.trapezoid(A, axis=X)
-    np.where(A[..., :3] > 0, B[..., :3], S); np.stack([np.where(A[..., 0] > 0, B[..., 0], 0), np.where(A[..., 1] > 0, B[..., 1], 0)], -1)
+    A OP B; A OP B; A OP B; A OP S; S OP A; A ** 2; A ** W; -A; ~A; abs(A); np.UNARY(A); np.UNARY(A)
+    np.BINARY(A, B); np.BINARY(A, S); A[I]; A[I]; A[I]; A[I] OP B[I]; A.T; A.REDUCE(); A.REDUCE(axis=X)
+    np.REDUCE(A, axis=X, keepdims=KEEP); np.FOLD.reduce(A, X); np.FOLD.accumulate(A, X)
+    np.BINARY.outer(A[I], B[I]); np.cumsum(A); A.cumsum(X); A.cumprod(X); np.where(A > S, A, B)
+    np.where(A, S, B); np.clip(A, -1, 2); A.clip(B, S); A.astype(T); A.copy(); A.ravel(); A.flatten()
+    A.reshape(-1); A.reshape(-1, 1); A.reshape(A.shape[::-1]); A.reshape(len(A), -1); np.swapaxes(A, X, X)
+    np.flip(A, X); np.expand_dims(A, X); np.squeeze(A); np.roll(A, K, X); np.roll(A, K); np.pad(A, W, MODE)
+    np.pad(A, (W, W)); np.diff(A, axis=X); np.diff(A, 2); np.concatenate((A, B), X)
+    np.concatenate([A, B], None); np.stack([A, B], X); np.vstack((A, B)); np.hstack((A, B)); np.tile(A, W)
+    np.tile(A, (2, W)); np.repeat(A, W, X); A.repeat(2); np.meshgrid(A, B)[W]; A @ B; A @ B.T; np.dot(A, B)
+    np.outer(A, B); np.einsum('...i,...i->...', A, B); np.einsum('ij,kj->ik', A, B); np.einsum('ii->i', A)
+    np.linalg.norm(A); np.linalg.norm(A, axis=X); np.triu(A, K); np.tril(A); np.diag(A); np.trace(A)
+    A[A > S]; A[B > 0]; A[B > 0].sum(); A[A != 0] * B[A != 0]; A[B[I] > 0]; np.nonzero(A)[-1]
+    A[np.arange(len(A))[::-1]]; A[..., np.arange(n) - 1]; A[(B > 0).astype(int) - 1]
+    A[np.arange(len(A)), ..., K]; np.zeros_like(A); np.ones(A.shape, T); np.full_like(A, S)
+    np.arange(A.size); np.eye(n, k=K); np.linspace(s, 3, len(A) + 2); np.array([A.flatten()[0], S])
+    np.array([x.max() for x in A]); np.count_nonzero(A); np.nan_to_num(A); np.nansum(A, X)
+    np.take(A, [0, -1], X); np.gradient(A, axis=X); np.average(A, X); sum(x for x in A if x.sum() > 0)
+    np.searchsorted(np.arange(5), A); np.convolve(A, B[:2]); np.ptp(A); np.median(A)
+    np.median(A, X, keepdims=KEEP); np.percentile(A, [10, 50], X); np.quantile(A, 0.75); A % B; A // B
+    A % S; np.interp(A, np.arange(len(B)) - 2, B); np.interp(A, B, B, S); np.digitize(A, np.arange(3))
+    np.correlate(A, B[:2], 'same'); np.select([A > 1, B < 0], [B, S], S); np.nanstd(A, X); np.nanmean(A)
+    np.nanmax(A, X); np.dstack((A, B)); np.split(A, [K], X)[-1]; np.hanning(len(A))
+    np.logspace(0, s, n + 1); np.triu_indices(len(A), K)[1]; np.cov(A)
+    np.bincount((A > 0).ravel().astype(int)); np.histogram(A, 4)[0]; np.round(A, W); np.polyval(B, A)
+    np.trapezoid(A, axis=X); np.where(A[..., :3] > 0, B[..., :3], S)
+    np.stack([np.where(A[..., 0] > 0, B[..., 0], 0), np.where(A[..., 1] > 0, B[..., 1], 0)], -1)
+"""
+_STORES = """
+    A[I] = S; A[I] = B[I]; A[I] = A[I]; A[I] UPDATE= S; A[I] UPDATE= B[I]; A[I] UPDATE= A[I]; A UPDATE= B
+    A[A > S] = S; A[B > 0] UPDATE= S; A[B > 0] = B[B > 0]; A[1:] = A[:-1]; A[:-1] += A[1:]; A[...] = A.T
+    np.BINARY(A, B, out=A); np.UNARY(A, out=B); np.add(A, B, out=A, where=B > 0); A[[0, 0, -1]] UPDATE= S
+    np.add.at(A, [0, 0, -1], S)
 """
 STATEMENTS = [
-    *["A[I] = S", "A[I] = B[I]", "A[I] = A[I]", "A[I] UPDATE= S", "A[I] UPDATE= B[I]", "A[I] UPDATE= A[I]", "A UPDATE= B"],
-    *["A[A > S] = S", "A[B > 0] UPDATE= S", "A[B > 0] = B[B > 0]", "A[1:] = A[:-1]", "A[:-1] += A[1:]", "A[...] = A.T"],
-    *["np.BINARY(A, B, out=A)", "np.UNARY(A, out=B)", "np.add(A, B, out=A, where=B > 0)", "A[[0, 0, -1]] UPDATE= S"],
-    "np.add.at(A, [0, 0, -1], S)",
+    *(each.strip() for line in _STORES.splitlines() for each in line.split(";") if each.strip()),
     "for i in range(len(A)):\n    A[i] = A[i - 1] OP B[K]",
     "for i in range(1, len(A)):\n    A[i] UPDATE= A[:i].REDUCE(axis=0)",
     "for i in range(len(A) - 1, -1, -2):\n    A[i:i + 2] = B[(i + 1) % len(B)]",
     "NEW = 0\nfor x in A.ravel():\n    if x > S:\n        continue\n    NEW = NEW OP x",
     "NEW = A\nfor _ in range(n):\n    NEW = NEW OP B",
-    "NEW = A.copy()\nother = B.copy()\nfor _ in range(n + 3):\n    NEW[1:] = other[:-1] + 1\n    NEW, other = other, NEW",
+    "NEW = A.copy()\nother = B.copy()\nfor _ in range(n + 3):\n"
+    "    NEW[1:] = other[:-1] + 1\n    NEW, other = other, NEW",
     "NEW = -1\nfor i, x in enumerate(A.flatten()):\n    if x > S:\n        NEW = i\n        break",
     "NEW, flat = 0, A.ravel()\nwhile NEW < A.size and flat[NEW] != S:\n    NEW += 1",
     "NEW = A if B.max() > S else A OP S",
     "NEW = A.flatten()[0]\nfor x in A.flatten():\n    NEW = max(NEW, x)",
     "if A.flatten()[K] > S:\n    A[I] = S\nelse:\n    B UPDATE= S",
-]  # fmt: skip
+]
 _VALUES = [each.strip() for line in VALUES.splitlines() for each in line.split(";") if each.strip()]
 
 

@@ -132,7 +132,8 @@ def test_strict_points_at_the_line():
     [
         "def f(x):\n    yield x + 1",
         "def f(x):\n    y = x + 1\n    return [locals()['y']]",
-        "def f(x):\n    try:\n        y = x + 1\n        y[1000]\n    except IndexError:\n        return [y * 2]",
+        "def f(x):\n    try:\n        y = x + 1\n        y[1000]\n"
+        "    except IndexError:\n        return [y * 2]",
         "def f(x):\n    y = x + 1\n    g = lambda: y\n    print(end='')\n    y = y * 2\n    return [g() + 1]",
         "def f(x):\n    global z\n    z = x + 1\n    print(end='')\n    return [z * 2]",
         "def f(x, n=9):\n    return [x] if n == 0 else f(x * 2, n - 1)",
@@ -240,7 +241,8 @@ def f(x):
     return inner(x) * 2 + np.cos(x)
 
 before = len(os.listdir("/proc/self/task"))
-print(round(f(np.zeros(99)).sum()), f.compilations, "islpy" in sys.modules, len(os.listdir("/proc/self/task")) - before)
+total = round(f(np.zeros(99)).sum())
+print(total, f.compilations, "islpy" in sys.modules, len(os.listdir("/proc/self/task")) - before)
 """
 
 
@@ -270,7 +272,8 @@ def test_the_cache_serves_a_new_process_until_a_callee_changes(tmp_path):
 
 
 def test_tune_changes_no_argument_and_its_winner_is_kept():
-    text = "def f(a, b):\n    for _ in range(20):\n        a[1:] = 0.5 * (b[1:] + b[:-1])\n        b[:] = np.sqrt(a)"
+    text = "def f(a, b):\n    for _ in range(20):\n        a[1:] = 0.5 * (b[1:] + b[:-1])\n"
+    text += "        b[:] = np.sqrt(a)"
     a, b = X.copy(), X.copy()
     (tuned,) = jitted(text).tune(a, b, budget=2).kernels
     assert tuned.candidates >= 1 and (a == X).all() and (b == X).all()

@@ -26,7 +26,8 @@ def run(context: typer.Context) -> None:
     """Run the workflow: hotloop run [-d DIR] [TARGET] [snakemake options].
 
     It works in DIR (default: here), reads DIR/config/config.yaml if there is one, and writes DIR/results.
-    Targets: dataset, model, tune, functions, trace, bench, accelerate, all, figures, reference_figures, check.
+    Targets: dataset, model, tune, functions, trace, bench, accelerate, all, figures, reference_figures,
+    check.
     Every option goes to Snakemake; --cores defaults to all. --profile slurm submits the jobs to a cluster.
     """
     from hotloop.experiment.workflow.launch import launch

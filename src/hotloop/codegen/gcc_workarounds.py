@@ -33,7 +33,7 @@ def masks_wrongly(body: Body) -> bool:
 def masks_groups(tree: Tree, body: Body) -> bool:
     """Whether a loop may load neighbouring elements as a group, each under its own condition.
 
-    It is the fault of `masks_wrongly`, where the condition is inside an expression or the copies are written out.
+    It is the fault of `masks_wrongly`, for a condition inside an expression or copies that are written out.
     """
     for node, around in walk(body):
         nest = [outer for outer in around if isinstance(outer, Loop)]

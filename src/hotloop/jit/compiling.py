@@ -1,6 +1,6 @@
 """The variants to try for a call that no cached one takes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from types import FunctionType
 from typing import Any
@@ -31,8 +31,8 @@ def variants(
         yield Loaded(refused(found, function.__code__))
         return
     seen, reason = set(), ""
-    stored = [] if schedule is None else [partial(replayed, schedule)]
-    for choose in (*stored, first_choice, lambda imported: first_choice(imported, 1), unscheduled):
+    ways: list[Callable] = [first_choice, partial(first_choice, count=1), unscheduled]
+    for choose in ways if schedule is None else [partial(replayed, schedule), *ways]:
         try:
             with compiler_lock():
                 candidate = choose(found)

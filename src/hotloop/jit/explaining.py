@@ -1,4 +1,4 @@
-"""Finds out what runs for a call: each loop nest with its time, its threads and SIMD, and what Python runs."""
+"""What runs for a call: each loop nest with its time, its threads and SIMD, and what Python runs."""
 
 import bisect
 import ctypes
@@ -57,7 +57,7 @@ def _kernel(part: Part) -> Kernel:
     totals, scalar = _measured(part, imported, draft.tree, [_name(node) for node, _ in found])
     with compiler_lock():
         nests = [
-            _nest(draft, *place, *total, scalar, variant.least_threaded_work)
+            _nest(draft, *place, total[0], total[1], scalar, variant.least_threaded_work)
             for place, total in zip(found, totals, strict=False)
             if total[1]
         ]

@@ -49,7 +49,8 @@ class Kernel:
 
     @property
     def summary(self) -> str:
-        text = f"{os.path.basename(self.file)}:{self.line}: a {'tuned ' * self.is_tuned}kernel takes {duration(self.seconds)}"
+        text = f"{os.path.basename(self.file)}:{self.line}: a {'tuned ' * self.is_tuned}kernel"
+        text += f" takes {duration(self.seconds)}"
         text += (
             f", and was {self.speedup:.3g} times as fast as Python when it was checked."
             if self.speedup
@@ -145,7 +146,8 @@ class Explanation:
                 (f"{os.path.basename(each.file)}:{each.line}", each.source, each.reason) for each in self.left
             ]
             parts.append(
-                f"<table>{row(('Python runs', 'Source', 'Why'), 'th')}{''.join(row(each, 'td') for each in rows)}</table>"
+                f"<table>{row(('Python runs', 'Source', 'Why'), 'th')}"
+                f"{''.join(row(each, 'td') for each in rows)}</table>"
             )
         return "\n".join([*parts, _roofline([nest for kernel in self.kernels for nest in kernel.shown])])
 

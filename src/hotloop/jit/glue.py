@@ -40,7 +40,9 @@ static double hl_now(void) {{
     return now.seconds + 1e-9 * now.nanoseconds;
 }}
 static void hl_start(void) {{ hl_started = hl_now(); }}
-static void hl_stop(int nest) {{ hotloop_totals[nest][0] += hl_now() - hl_started, hotloop_totals[nest][1] += 1; }}
+static void hl_stop(int nest) {{
+    hotloop_totals[nest][0] += hl_now() - hl_started, hotloop_totals[nest][1] += 1;
+}}
 """
 
 # It uses Python's stable interface, and the public structs of NumPy's arrays and ufuncs.
@@ -50,8 +52,12 @@ void *PyCFunction_NewEx(void *, void *, void *);
 double PyFloat_AsDouble(void *);
 unsigned long long PyLong_AsUnsignedLongLongMask(void *);
 
-typedef struct { char head[HEAD], *data; int rank; intptr_t *shape, *strides; void *base, *dtype; int flags; } hl_array;
-typedef struct { char head[HEAD]; int inputs, outputs, operands, identity; hl_loop *loops; void **data; } hl_ufunc;
+typedef struct {
+    char head[HEAD], *data; int rank; intptr_t *shape, *strides; void *base, *dtype; int flags;
+} hl_array;
+typedef struct {
+    char head[HEAD]; int inputs, outputs, operands, identity; hl_loop *loops; void **data;
+} hl_ufunc;
 typedef struct { char *first, *end; } hl_span;
 enum { HL_ALIGNED = 0x100, HL_WRITABLE = 0x400 };
 
@@ -86,7 +92,8 @@ CHECKS
 }
 
 void *hotloop_function(hl_ufunc *matmul) {
-    static struct { const char *name; void *call; int flags; const char *text; } method = {"kernel", hl_call, 0x80};
+    static struct { const char *name; void *call; int flags; const char *text; } method = {
+        "kernel", hl_call, 0x80 /* METH_FASTCALL */};
 LOOPS
     return PyCFunction_NewEx(&method, 0, 0);
 }

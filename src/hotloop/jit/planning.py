@@ -100,7 +100,7 @@ def first_choice(imported: Imported, count: int | None = None) -> Candidate:
 
 
 def _by_the_model(planner: Planner, choices: dict[str, object]) -> Candidate:
-    """The passes' own schedule, unless the cost model clearly prefers one that differs in a weighty choice."""
+    """The passes' own schedule, unless the cost model clearly prefers another answer to one choice."""
     first = planner.plan(choices)
     if sum(1 for _ in walk(planner.start.tree.body)) > _MOST_NODES:
         return first.candidate

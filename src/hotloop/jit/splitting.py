@@ -1,4 +1,4 @@
-"""Cuts a function at what the tree cannot express. Python runs that, and the stretches around it are compiled.
+"""Cuts a function at what the tree cannot express. Python runs that, and the rest is compiled.
 
 Each stretch becomes a function of its own, which is cut again if it has to be.
 """
@@ -20,16 +20,16 @@ _SEES_ITS_FRAME = frozenset(
     ("locals", "vars", "dir", "eval", "exec", "super", "breakpoint", "_getframe", "currentframe")
 )
 _FOR_PYTHON = (
-    ast.Return, ast.Break, ast.Continue, ast.Global, ast.Nonlocal, ast.Try, ast.TryStar, ast.Match, ast.Delete,
-    ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef,
+    ast.Return, ast.Break, ast.Continue, ast.Global, ast.Nonlocal, ast.Try, ast.TryStar, ast.Match,
+    ast.Delete, ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef,
 )  # fmt: skip
 _WORK = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call, ast.AugAssign, ast.For, ast.While)
 
 
 def split(function: FunctionType, span: Span, compiled: Callable, callee: Callable) -> FunctionType | None:
-    """The function that Python runs. `compiled` wraps each stretch, and `callee` what the unsupported part calls."""
+    """The function that Python runs. `compiled` wraps each stretch, and `callee` what Python calls."""
     node = copy.deepcopy(definition(function), {id(getattr(definition(function), "lowered", None)): None})
-    body = (
+    body: list[ast.stmt] = (
         node.body
         if isinstance(node, ast.FunctionDef)
         else [ast.copy_location(ast.Return(node.body), node.body)]
@@ -180,7 +180,7 @@ class _Cutter:
         return ast.copy_location(ast.Name(name, ast.Load()), value)
 
     def _hoisted(self, value: ast.expr, before: list[ast.stmt]) -> ast.expr:
-        """What is left of `value` once all that is evaluated up to the unsupported part stands `before` it."""
+        """What is left of `value` once all up to the unsupported part has been evaluated `before` it."""
         operands = _operands(value) or []
         place = next((n for n, each in enumerate(operands) if _contains(each, self._span)), None)
         is_call = isinstance(value, ast.Call)

@@ -56,7 +56,7 @@ def find_function(path: Path, name: str) -> FunctionType:
 def load_call(
     spec: Any, symbols: Mapping[str, Any] | None = None, inputs: str | Path | Mapping[str, Any] | None = None
 ) -> FunctionCall:
-    """Without `inputs`, the function `inputs()` beside it gives the arguments. `symbols` set numbers by name."""
+    """Without `inputs`, the file's `inputs()` gives the arguments. `symbols` set numbers by name."""
     if not isinstance(spec, str | Path):
         function, origin = getattr(spec, "py_func", spec), f"`{spec.__name__}`"
     elif parts := _parts(spec):
@@ -98,8 +98,8 @@ def _made_by_file(function: FunctionType, origin: str) -> tuple[tuple, dict[str,
     if not callable(make := function.__globals__.get("inputs")):
         if inspect.signature(function).parameters:
             raise HotloopError(
-                f"{origin}: a plain Python function needs example arguments. Give --inputs FILE.npz, or define "
-                "`inputs()` in its file to return them. A DaCe program needs @dace.program."
+                f"{origin}: a plain Python function needs example arguments. Give --inputs FILE.npz, or "
+                "define `inputs()` in its file to return them. A DaCe program needs @dace.program."
             )
         return (), {}
     try:

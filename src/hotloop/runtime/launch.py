@@ -1,4 +1,4 @@
-"""What the generated Python around a compiled function can use, and how it recognises the objects it relies on."""
+"""What the generated Python around a kernel can use, and how it recognises the objects that it relies on."""
 
 import cmath
 import functools
@@ -8,7 +8,6 @@ import math
 import os
 import sys
 import uuid
-from collections.abc import Callable
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -29,7 +28,7 @@ _PROCESS = uuid.uuid4().hex
 class Compiled:
     """A function under `hotloop.jit`. Another one that calls it takes in its source."""
 
-    py_func: Callable[..., Any]
+    py_func: FunctionType
 
 
 @functools.cache

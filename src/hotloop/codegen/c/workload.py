@@ -1,7 +1,6 @@
 """How much work a loop is at the sizes of a call, as an expression that the kernel can test."""
 
 from collections.abc import Set
-from functools import reduce
 
 from hotloop.tree.affine import add, constant, sub
 from hotloop.tree.expr import Const, Expr, Op, loads, mentioned, op, subexpressions, substitute
@@ -35,7 +34,9 @@ def operations(node: Node, visible: Set[str], middles: dict[str, Expr] | None = 
             count = op("max", op("/", op("float64", length), Const(float(node.step))), Const(0.0))
     parts = [operations(child, visible, middles) for child in children(node)]
     fixed = sum((part.value for part in parts if isinstance(part, Const)), 0.0)
-    total = reduce(lambda a, b: op("+", a, b), (p for p in parts if not isinstance(p, Const)), Const(fixed))
+    total: Expr = Const(fixed)
+    for part in (each for each in parts if not isinstance(each, Const)):
+        total = op("+", total, part)
     if isinstance(count, Const) and isinstance(total, Const):
         return Const(count.value * total.value)
     return op("*", count, total)

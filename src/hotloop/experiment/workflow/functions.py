@@ -72,7 +72,7 @@ def _raced(file: Path, folder: Path, threads: int, options: dict[str, Any]) -> l
     with using_threads(threads):
         print(tune_call(call, folder, threads, **options), flush=True)
         compiled = [Dispatcher(call.function, cache=False), load(folder / FILE)]
-        entrants = [Contender(each) for each in (call.function, *compiled)]
+        entrants = [Contender(call.function), *map(Contender, compiled)]
         Race(entrants).run(_ROUNDS)
     reasons = ["", *("; ".join(each.reasons) for each in compiled)]
     return [

@@ -186,8 +186,8 @@ def _has_no_power(x: Expr, y: Expr) -> Expr:
 
 
 _DOMAINS: dict[str, Callable[..., Expr] | None] = {
-    **dict.fromkeys(("exp", "expm1", "sinh", "cosh", "tanh", "atan", "atan2", "asinh", "erf", "erfc", "hypot")),
-    **dict.fromkeys(("copysign", "cbrt", "isnan", "isinf", "isfinite")),
+    **dict.fromkeys(("exp", "expm1", "sinh", "cosh", "tanh", "atan", "atan2", "asinh", "erf", "erfc")),
+    **dict.fromkeys(("hypot", "copysign", "cbrt", "isnan", "isinf", "isfinite")),
     **dict.fromkeys(("sin", "cos", "tan"), _is("==", math.inf, magnitude=True)),
     **dict.fromkeys(("log", "log2", "log10"), _is("<=", 0)),
     **dict.fromkeys(("asin", "acos"), _is(">", 1, magnitude=True)),

@@ -34,7 +34,7 @@ def branch(b: Builder, frame: Frame, test: Expr, arms: list[Callable[[], Any]], 
         b.emit(If(op("not", test) if side == 0 else test, tuple(blocks[1 - side])), *blocks[side])
         b.sizes.learn(facts[side])
         return
-    homes = _homes(b, frame, *ends.values(), live) if ends else {}
+    homes = _homes(b, frame, ends[0], ends[1], live) if ends else {}
     for side, values in ends.items():
         with b.nested(facts[side], block=blocks[side]):
             for name, others in move(

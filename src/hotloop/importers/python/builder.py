@@ -149,7 +149,7 @@ class Builder:
         raise (NotWorthCompiling if self.block is self.top else Unsupported)(f"it raises {reason}")
 
     def fail_if(self, fault: Expr, kind: type[Exception], message: str, *repair: Node) -> None:
-        """A schedule may move a check. `repair` writes what a later access reads, which keeps that behind it."""
+        """A schedule may move a check. `repair` writes what a later access reads, which so stays behind."""
         if (known := value_of(fault)) is None:
             self.emit(If(fault, (*repair, self.abort(f"{kind.__name__}({message!r})"))))
         elif known:

@@ -84,7 +84,7 @@ class Expressions(Calls):
             case ast.Attribute(owner, name):
                 return self.attribute(evaluate(owner), name)
             case ast.Call(function, args, keywords):
-                callee, given, named = evaluate(function), self._unpacked(args), {}
+                callee, given, named = evaluate(function), self._unpacked(args), dict[str, Any]()
                 for each in keywords:
                     value = evaluate(each.value)
                     named |= {each.arg: value} if each.arg else self.table(value)
@@ -173,10 +173,10 @@ class Expressions(Calls):
     def _unpacked(self, parts: Sequence[ast.expr]) -> list[Any]:
         found: list[Any] = []
         for part in parts:
-            is_starred = isinstance(part, ast.Starred)
-            found += (
-                listed(self.b, self.plain(self.evaluate(part.value))) if is_starred else [self.evaluate(part)]
-            )  # type: ignore[attr-defined]
+            if isinstance(part, ast.Starred):
+                found += listed(self.b, self.plain(self.evaluate(part.value)))
+            else:
+                found.append(self.evaluate(part))
         return found
 
     def item(self, owner: Any, key: Any) -> Any:
@@ -203,7 +203,7 @@ class Expressions(Calls):
         ):
             types = {type_of(each) for each in owner}
             if len(types) == 1 and all(map(is_number, owner)):
-                return Scalar(indexing.get(b, as_array(b, owner), key).expr, *types)
+                return Scalar(indexing.get(b, as_array(b, owner), key).expr, types.pop())
         if not isinstance(owner, tuple | list | dict | str):
             raise NotCompiled(f"a subscript of {describe(owner)} is not compiled")
         try:
@@ -269,9 +269,9 @@ class Expressions(Calls):
         made: list[Any] = []
 
         def keep(place: Expr, tests: Sequence[ast.expr]) -> None:
-            if tests and isinstance(holds := self.test(tests[0]), bool):
-                return keep(place, tests[1:]) if holds else None
             if tests:
+                if isinstance(holds := self.test(tests[0]), bool):
+                    return keep(place, tests[1:]) if holds else None
                 return branch(
                     b, self.frame, holds, [partial(keep, place, tests[1:]), lambda: None], frozenset()
                 )

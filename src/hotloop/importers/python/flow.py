@@ -99,20 +99,19 @@ class Liveness:
             case ast.If(test, body, orelse):
                 return read(test) | self._block(body, live, at_jump) | self._block(orelse, live, at_jump)
             case ast.For() | ast.While():
-                is_for = isinstance(node, ast.For)
-                ends = (
-                    self._block(node.orelse, live, at_jump)
-                    | live
-                    | read(stops(node) if is_for else node.test)
+                test, target, items = (
+                    (stops(node), node.target, node.iter)
+                    if isinstance(node, ast.For)
+                    else (node.test, None, None)
                 )
-                target = bound(node.target) if is_for else frozenset()
-                again = self._block(node.body, ends, ends) - target | read(node.target if is_for else None)
+                ends = self._block(node.orelse, live, at_jump) | live | read(test)
+                again = self._block(node.body, ends, ends) - bound(*filter(None, [target])) | read(target)
                 self._block(node.body, ends | again, ends | again)
                 self.at_head[node] = again
-                return ends | again | read(node.iter if is_for else None)
+                return ends | again | read(items)
             case ast.Assign(targets) if not any(isinstance(each, ast.NamedExpr) for each in ast.walk(node)):
                 return live - bound(*targets) | read(node)
-            case ast.AnnAssign(target=target, value=ast.expr()):
-                return live - bound(target) | read(node.value, target)
+            case ast.AnnAssign(value=ast.expr()):
+                return live - bound(node.target) | read(node.value, node.target)
         jumps = any(isinstance(each, ast.Break | ast.Continue) for each in own_nodes(node))
         return live | read(node) | (at_jump if jumps else frozenset())

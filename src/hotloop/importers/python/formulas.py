@@ -14,8 +14,8 @@ from hotloop.tree.types import number, value_of
 COMPARISONS = {
     "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "==", "not_equal": "!=",
 }  # fmt: skip
-_SAME = """sqrt exp log sin cos tan sinh cosh tanh cbrt exp2 expm1 log2 log10 log1p rint hypot copysign nextafter
-    signbit gcd lcm erf erfc floor ceil trunc isnan isinf isfinite"""
+_SAME = """sqrt exp log sin cos tan sinh cosh tanh cbrt exp2 expm1 log2 log10 log1p rint hypot copysign
+    nextafter signbit gcd lcm erf erfc floor ceil trunc isnan isinf isfinite"""
 _PLAIN = {
     **{name: name for name in _SAME.split()},
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
@@ -25,7 +25,8 @@ _PLAIN = {
     "invert": "~", "maximum": "maximum", "minimum": "minimum",
 }  # fmt: skip
 _OF_BOOLS = {
-    "add": "or", "multiply": "and", "bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "!=", "invert": "not",
+    "add": "or", "multiply": "and", "bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "!=",
+    "invert": "not",
 }  # fmt: skip
 _OF_INTEGERS = {"maximum": "max", "minimum": "min", "fmax": "max", "fmin": "min"}
 _UNCHANGED = ("positive", "conjugate", "absolute", "floor", "ceil", "trunc")
@@ -63,10 +64,11 @@ class _Formulas:
 
     dtype: str
     OF_COMPLEX = (
-        "square", "reciprocal", "power", "float_power", "logical_and", "logical_or", "logical_xor", "logical_not",
+        "square", "reciprocal", "power", "float_power", "logical_and", "logical_or", "logical_xor",
+        "logical_not",
     )  # fmt: skip
 
-    def _n(self, value: float) -> Expr:
+    def _n(self, value: complex) -> Expr:
         return number(value, self.dtype)
 
     def _is(self, x: Expr, relation: str, value: float) -> Expr:
@@ -181,7 +183,7 @@ class _Formulas:
         rest = op("fmod", x, y)
         whole = op("-", op("/", op("-", x, rest), y), op(self.dtype, self._crosses(rest, y)))
         lower = op("floor", whole)
-        rounded = op("+", lower, op(self.dtype, self._is(op("-", whole, lower), ">", 0.5)))
+        rounded: Expr = op("+", lower, op(self.dtype, self._is(op("-", whole, lower), ">", 0.5)))
         rounded = choose(self._is(whole, "==", 0), op("copysign", self._n(0), op("/", x, y)), rounded)
         return choose(self._is(y, "==", 0), op("/", x, y), rounded)
 

@@ -127,7 +127,7 @@ def _imported(b: Builder, interpreter: Interpreter, function: Any) -> Imported:
         extents=[name for name in sizes if name in b.sizes.extents],
         estimates={name: size for name, size in estimates.items() if size is not None},
         size=b.sizes.text(
-            reduce(add, (product(arrays[name].shape) for name in b.passed if name in arrays), ZERO)
+            reduce(add, [ZERO, *(product(arrays[name].shape) for name in b.passed if name in arrays)])
         ),
         has_while=interpreter.loops.has_while,
     )

@@ -140,7 +140,7 @@ def locate(b: Builder, view: View, key: Any) -> tuple[View, bool]:
     is_advanced = any(isinstance(part, View) for part in parts)
     index: list[Any] = []
     shape: list[Expr] = []
-    places, first = [], 0
+    places, first = list[int](), 0
     for place, part in enumerate(parts):
         if part is None or isinstance(part, slice):
             start, step, length = (ZERO, 1, ONE) if part is None else sliced(b, part, view.shape[len(index)])

@@ -68,7 +68,11 @@ class Interpreter(Expressions):
 
                 found = iterable(self.b, self.plain(self.evaluate(items)))
                 self.loops.over(
-                    self.frame, found, iteration, self._carried(node), until and partial(self.test, until)
+                    self.frame,
+                    found,
+                    iteration,
+                    self._carried(node),
+                    partial(self.test, until) if until else None,
                 )
             case ast.While(test, body):
                 self.loops.while_(
@@ -127,7 +131,7 @@ class Interpreter(Expressions):
             b.raises("an exception")
         arguments = [each for each in given if each]
         if isinstance(exception, ast.Call) and not exception.keywords:
-            exception, arguments = exception.func, exception.args
+            arguments, exception = exception.args, exception.func
         kind = self.evaluate(exception) if isinstance(exception, ast.expr) else exception
         own = kind.value if isinstance(kind, Outside) else kind
         if not (isinstance(own, type) and issubclass(own, BaseException)):

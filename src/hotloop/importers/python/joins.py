@@ -137,7 +137,7 @@ def _number(first: NumberType, second: NumberType) -> NumberType:
     weak = {own for each in (first, second) for own in (each.maybe, each.dtype * each.weak) if own}
     ranked = sorted(weak, key=lambda dtype: _KINDS.index(kind(dtype)))
     if len(strong) == 1 and np.result_type(*strong, PYTHON_TYPES[ranked[-1]]()).name in strong:
-        return NumberType(*strong, maybe=ranked[0])
+        return NumberType(min(strong), maybe=ranked[0])
     if not strong and "bool" not in weak:
         return NumberType(ranked[-1], weak=True, maybe=ranked[0])
     raise Unsupported("a number has different types, depending on the path")

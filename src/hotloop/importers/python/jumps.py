@@ -102,7 +102,7 @@ def _statement(node: ast.stmt, loop: str) -> list[ast.stmt]:
         case ast.Return(value):
             return [_set(RESULT, value, node), _set(RETURNED, True, node)]
         case ast.Break() | ast.Continue():
-            return [_set(*_flags(node, loop), True, node)]  # type: ignore[call-arg]
+            return [_set(_flags(node, loop)[0], True, node)]
         case ast.If(test, body, orelse):
             return [_at(ast.If(test, _block(body, loop), _block(orelse, loop)), node)]
         case ast.With(items, body):

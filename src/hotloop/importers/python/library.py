@@ -141,12 +141,12 @@ def _nanmean(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
 
 @defines(np.nanmax)
 def _nanmax(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    return np.fmax.reduce(a, axis, keepdims=keepdims)
+    return np.fmax.reduce(a, axis, keepdims=keepdims)  # type: ignore[call-overload]
 
 
 @defines(np.nanmin)
 def _nanmin(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    return np.fmin.reduce(a, axis, keepdims=keepdims)
+    return np.fmin.reduce(a, axis, keepdims=keepdims)  # type: ignore[call-overload]
 
 
 @defines(np.nan_to_num)

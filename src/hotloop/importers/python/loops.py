@@ -1,6 +1,6 @@
 """Python's loops.
 
-A loop's body is imported again until the storage of the variables that it carries fits what it leaves in them.
+A loop's body is imported again until the storage of its variables fits what it leaves in them.
 Where that fails, the first iteration is taken out of the loop, or a short loop is written out.
 """
 

@@ -72,7 +72,7 @@ def operate(
         if type(values[1]) is int and values[1] == 2:
             return apply(b, np.square, values[0], out=out)
     if kind is ast.MatMult:
-        return matmul(b, *values, out=out)
+        return matmul(b, values[0], values[1], out)
     if any(isinstance(each, View) for each in values):
         return apply(b, ufunc, *values, out=out)
     if not all(map(is_number, values)):

@@ -239,7 +239,8 @@ def _item(b: Builder, a: Any) -> Any:
     if not b.sizes.same(a.shape[0], ONE):
         raise Unsupported("`item` of an array that may have several elements")
     value = item(b, moved(a, [ZERO], ()))
-    return {"b": to_bool, "f": _float, "c": _complex}.get(kind(a.dtype), _int)(b, value)
+    conversions: dict[str, Any] = {"b": to_bool, "f": _float, "c": _complex}
+    return conversions.get(kind(a.dtype), _int)(b, value)
 
 
 def attribute(b: Builder, value: Any, name: str) -> Any:

@@ -138,7 +138,7 @@ def _pad(b: Builder, array: Any, pad_width: Any, mode: str = "constant", *, cons
 
 def _stretched(b: Builder, a: View, counts: Sequence[Expr], is_inner: bool) -> View:
     """Each element is repeated along its axis, or else the whole axis is."""
-    index, split = [], []
+    index, split = list[Expr](), list[Expr]()
     for size, times in zip(a.shape, counts, strict=True):
         parts = [(size, True), (times, False)][:: 1 if is_inner else -1]
         parts = [part for part in parts if b.sizes.normal(part[0]) != ONE] or [(ONE, True)]

@@ -123,6 +123,7 @@ def reduce(
         source, mask, reduced = a.selection.whole, a.selection.mask, list(range(a.selection.mask.ndim))
     order = order_of([source], source.ndim)
     moving = [n for n in order if b.sizes.normal(source.shape[n]) != ONE]
+    combine: Callable[..., Expr]
     if dtype == "bool":
         if name not in _OF_BOOLS:
             raise Unsupported(f"`{name}.reduce` of bool is not compiled")

@@ -100,7 +100,8 @@ class Results:
             error.span, error.line = b.made_at[owner]
             raise error
         if not b.arrays[owner].shape:
-            return f"{self._cell(arrays.at(b, view, [ZERO] * view.ndim), view.dtype)}.reshape({self._tuple(view.shape)})"
+            cell = self._cell(arrays.at(b, view, [ZERO] * view.ndim), view.dtype)
+            return f"{cell}.reshape({self._tuple(view.shape)})"
         is_callers = owner in b.passed and owner not in self.allocated
         bent = (
             p

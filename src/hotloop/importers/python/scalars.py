@@ -8,7 +8,6 @@ import numpy as np
 from hotloop.importers.python.builder import Builder
 from hotloop.importers.python.sizes import SMALL
 from hotloop.importers.python.values import (
-    NUMBERS,
     NumberType,
     Scalar,
     Unsupported,
@@ -154,7 +153,7 @@ def source_of(b: Builder, value: Any) -> str | None:
         ):
             return f"{'np.int64' * (not value.type.weak)}({b.sizes.text(value.expr)})"
         return value.source
-    if isinstance(value, np.generic) and isinstance(value, NUMBERS):
+    if isinstance(value, np.number | np.bool):
         return f"np.{dtype_name(value.dtype)}({source_of(b, value.item())})"
     if type(value) is complex:
         return f"complex({source_of(b, value.real)}, {source_of(b, value.imag)})"

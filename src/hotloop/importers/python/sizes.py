@@ -34,7 +34,7 @@ def within(index: Expr, low: Expr | int, size: Expr | int) -> Expr:
 
 
 def product(sizes: tuple[Expr, ...] | list[Expr]) -> Expr:
-    return reduce(mul, sizes, ONE)
+    return reduce(mul, [ONE, *sizes])
 
 
 class Sizes:

@@ -139,7 +139,7 @@ def _computed(b: Builder, ufunc: np.ufunc, values: list[Any], dtype: Any) -> Any
 def combine(
     b: Builder, values: Sequence[Any], dtypes: Sequence[str], compute: Callable[..., Expr], name: str = ""
 ) -> Any:
-    """`compute` of each element, after the operands have been converted to `dtypes`. `name` is its ufunc's."""
+    """`compute` of each element, with the operands converted to `dtypes`. `name` is its ufunc's."""
     ready = [
         each if isinstance(each, View) else adopted(b, each, own)
         for each, own in zip(values, dtypes, strict=True)
