@@ -17,6 +17,10 @@ from hotloop.trace.et.folder import read_traces
 from hotloop.trace.pytorch.linked import read_linked
 
 ASSERTIONS = {
+    r"step\.explain\(": """
+assert "`step` is compiled whole" in printed.getvalue() and "a tuned kernel" in printed.getvalue()
+assert abs(step(u, 0.1) - step.py_func(u, 0.1)).max() < 1e-14
+""",
     r"hotloop\.load\(": "x = np.random.rand(30, 7); np.testing.assert_allclose(spread(x), x.std(axis=0))",
     r"hotloop\.tune\(": """
 import numpy as np
@@ -99,7 +103,20 @@ def names(trace):
     return {node.name for node in trace.nodes}
 
 
-@checks("hotloop (tune|apply) ")
+@checks("hotloop tune heat")
+def tuned_function(ran):
+    function, u = hotloop.load(ran.output), np.random.default_rng(0).random((40, 30))
+    for _ in range(2):
+        np.testing.assert_allclose(function(u, 0.2), function.py_func(u, 0.2))
+    assert "times as fast as Python" in ran.printed
+
+
+@checks("hotloop explain ")
+def explained(ran):
+    assert "a tuned kernel" in ran.printed and "<svg" in (ran.folder / ran.after("--html")).read_text()
+
+
+@checks("hotloop (tune (?!heat)|apply )")
 def tuned(ran):
     assert "verified" in ran.printed and "the speed of" in ran.printed
     assert " apply " in ran.command or Schedule.read(ran.output / "schedule.json").steps

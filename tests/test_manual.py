@@ -18,7 +18,7 @@ from tests.manual_outputs import ASSERTIONS, CHECKS, Ran
 ROOT = Path(__file__).parent.parent
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
 EXAMPLES = [
-    ["README.md", "docs/tuning.md"],
+    ["README.md", "docs/jit.md", "docs/tuning.md"],
     ["docs/traces.md"],
     ["docs/compile.md"],
     ["docs/accelerate.md"],

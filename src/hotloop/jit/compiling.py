@@ -32,7 +32,9 @@ def variants(
         return
     seen, reason = set(), ""
     ways: list[Callable] = [first_choice, partial(first_choice, count=1), unscheduled]
-    for choose in ways if schedule is None else [partial(replayed, schedule), *ways]:
+    if schedule is not None:
+        ways.insert(0, partial(replayed, schedule))
+    for choose in ways:
         try:
             with compiler_lock():
                 candidate = choose(found)

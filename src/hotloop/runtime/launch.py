@@ -28,7 +28,7 @@ _PROCESS = uuid.uuid4().hex
 class Compiled:
     """A function under `hotloop.jit`. Another one that calls it takes in its source."""
 
-    py_func: FunctionType
+    py_func: Any
 
 
 @functools.cache

@@ -16,6 +16,7 @@ from hotloop.support.errors import HotloopError
 TIMING = {
     "measure",
     "tune_kernel",
+    "tune_function",
     "compare",
     "capture_trace",
     "replay_trace",

@@ -99,12 +99,9 @@ class Liveness:
             case ast.If(test, body, orelse):
                 return read(test) | self._block(body, live, at_jump) | self._block(orelse, live, at_jump)
             case ast.For() | ast.While():
-                test, target, items = (
-                    (stops(node), node.target, node.iter)
-                    if isinstance(node, ast.For)
-                    else (node.test, None, None)
-                )
-                ends = self._block(node.orelse, live, at_jump) | live | read(test)
+                target, items = getattr(node, "target", None), getattr(node, "iter", None)
+                ending = stops(node) if isinstance(node, ast.For) else node.test
+                ends = self._block(node.orelse, live, at_jump) | live | read(ending)
                 again = self._block(node.body, ends, ends) - bound(*filter(None, [target])) | read(target)
                 self._block(node.body, ends | again, ends | again)
                 self.at_head[node] = again

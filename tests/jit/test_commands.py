@@ -1,0 +1,109 @@
+"""The rest of hotloop takes plain functions too."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import hotloop
+from hotloop.experiment.workflow.functions import function_table
+from hotloop.jit.commands import explain_call
+from hotloop.programs.functions import is_plain, load_call
+
+SOURCE = """\
+import numpy as np
+
+def spread(x, scale=1.0):
+    return scale * np.std(np.exp(x), axis=0)
+
+def inputs():
+    return np.random.default_rng(0).random((300, 200))
+"""
+X = np.random.default_rng(1).random((300, 200))
+
+
+@pytest.fixture
+def file(tmp_path):
+    (path := tmp_path / "mes données" / "spread.py").parent.mkdir()
+    path.write_text(SOURCE.replace("\n", "\r\n"), encoding="utf-8-sig")
+    return path
+
+
+def test_a_tuned_function_is_used_from_the_cache_and_from_its_folder(file, tmp_path):
+    np.savez(tmp_path / "args.npz", x=X, scale=2.0)
+    result = hotloop.tune(f"{file}:spread", tmp_path / "out", inputs=tmp_path / "args.npz", max_candidates=2)
+    (stored,) = json.loads((tmp_path / "out" / "function.json").read_text())["kernels"]
+    assert explain_call(load_call(f"{file}:spread", inputs={"x": X, "scale": 3.0})).kernels[0].is_tuned
+    loaded = hotloop.load(tmp_path / "out")
+    for function in (result, loaded, loaded):
+        np.testing.assert_allclose(function(X, 3.0), 3 * np.exp(X).std(axis=0))
+    assert loaded.find((X, 3.0), {})[0].variant.schedule == stored["schedule"]
+
+    file.write_text(SOURCE.replace("np.exp(x)", "x"))
+    np.testing.assert_allclose(hotloop.load(tmp_path / "out")(X, 3.0), 3 * X.std(axis=0))
+
+
+def test_threads_are_set_for_the_command_alone(file):
+    before = dict(os.environ)
+    assert explain_call(load_call(f"{file}:spread", {"scale": 2.0}), 1).threads == 1
+    assert os.environ == before
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        ("def f(x): return x", {}, "needs example arguments"),
+        ("def f(x): return x", {"inputs": {"y": X}}, "missing a required argument: 'x'"),
+        ("def f(x): return x\ndef inputs(): return 1 / 0", {}, r"`inputs\(\)` raised ZeroDivisionError"),
+        ("def f(x):\n    return x[999] + 1", {"inputs": {"x": X}}, "line 2: the call raised IndexError"),
+        (
+            "def f(x):\n    return x[(x > 0) + 999]",
+            {"inputs": {"x": X}},
+            "line 2: the call raised IndexError",
+        ),
+        ("def f(x): return x + 1", {"inputs": {"x": X}, "mode": "model"}, "no mode `model`"),
+    ],
+)
+def test_bad_input_gets_one_message_and_no_folder(source, options, message, tmp_path):
+    (tmp_path / "bad.py").write_text(source)
+    with pytest.raises(hotloop.HotloopError, match=message):
+        hotloop.tune(f"{tmp_path}/bad.py:f", tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("source", "wanted"),
+    [
+        ("@hotloop.jit(strict=True)\ndef f(x): pass", True),
+        ("@dace.program\ndef f(x): pass", False),
+        ("def f(x): pass\nf = dace.program(f)", False),
+    ],
+)
+def test_a_dace_program_is_told_apart_without_running_the_file(source, wanted, tmp_path):
+    (tmp_path / "k.py").write_text(source)
+    assert is_plain(f"{tmp_path}/k.py:f") == wanted
+
+
+def test_version_1_of_the_stored_files_opens_whole(tmp_path):
+    shutil.copytree(
+        Path(__file__).parents[1] / "formats" / "v1" / "function", folder := tmp_path / "s" / "spread"
+    )
+    (folder / "spread.py").write_text(SOURCE)
+    np.testing.assert_allclose(hotloop.load(folder)(X), np.exp(X).std(axis=0))
+    assert list(function_table([folder])["contender"]) == ["numpy", "jit", "tuned"]
+    (path := folder / "function.json").write_text(path.read_text().replace('"version": 1', '"version": 99'))
+    with pytest.raises(hotloop.HotloopError, match="newer hotloop"):
+        hotloop.load(folder)
+
+
+@pytest.mark.slow
+def test_the_compile_lane_runs_a_function_that_it_cannot_trace(tmp_path):
+    text = "import numpy as np\ndef f(x):\n    return np.diff(np.roll(x, 1))[x[1:] > 0.5].sum()\n"
+    (tmp_path / "m.py").write_text(text + "def build():\n    return f, np.linspace(0, 1, 10**5) ** 2\n")
+    rows = hotloop.benchmark(
+        f"{tmp_path}/m.py:build", tmp_path / "out", backends=["eager", "jit"], seconds=0.05
+    )
+    assert {row["backend"]: row["status"] for row in rows} == {"eager": "ok", "jit": "ok"}

@@ -1,0 +1,82 @@
+"""Kernels at values and sizes that random programs seldom reach."""
+
+import numpy as np
+import pytest
+
+from tests.jit.kernels import assert_like_python, kernel_of
+from tests.jit.random_programs import function_of
+
+RNG = np.random.default_rng(0)
+SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.1, 3.0, -7.5, 1e-310, 1e-200, 1e18, -1e200, 1e308, np.inf, -np.inf, np.nan]
+
+
+def computed(expression, *args):
+    """By the kernel, and by NumPy."""
+    f = function_of(f"def f(x, y=None):\n    return {expression}\n")
+    with np.errstate(all="ignore"):
+        return kernel_of(f, args).launch(f, args, {}), f(*args)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return np.where(x > 0, y, 0)",
+        "return np.where(x > 0, y[:, ::-1], x)",
+        "for i in range(len(x)):\n  for k in range(x.shape[1]):\n   x[i, k] = y[i, k] if x[i, k] > 0 else 0.0",
+        "for i in range(len(x)):\n  for k in range(3):\n   x[i, k] = y[i // 1, k] if x[i, k] > 0 else 0.0",
+    ],
+)
+@pytest.mark.parametrize("width", [3, 16])
+def test_choices_along_a_short_axis_which_gcc_would_mask_wrongly(body, width):
+    f = function_of(f"def f(x, y):\n {body}\n")
+
+    def arguments():
+        return tuple(np.random.default_rng(0).normal(size=(2, 300, width)).copy())
+
+    assert_like_python(kernel_of(f, arguments()), f, arguments)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_remainders_are_exact(dtype):
+    y = (RNG.normal(size=5000) * 10.0 ** RNG.integers(-3, 4, 5000)).astype(dtype)
+    x = y * RNG.integers(-999, 999, 5000).astype(dtype)
+    with np.errstate(all="ignore"):
+        pairs = [(np.nextafter(x, x * side), y) for side in (0, 1, 2)] + [
+            np.meshgrid(*np.array([SPECIAL] * 2, dtype))
+        ]
+    for pair in pairs:
+        got, wanted = computed("x % y", *pair)
+        np.testing.assert_array_equal(got, wanted)
+        assert np.array_equal(np.signbit(got[got == 0]), np.signbit(wanted[got == 0]))
+
+
+@pytest.mark.parametrize("bits", [8, 49, 63])
+def test_whole_quotients_are_exact(bits):
+    x, y = (RNG.integers(-(2**bits), 2**bits, 5000) >> RNG.integers(0, bits, 5000) for _ in range(2))
+    np.testing.assert_array_equal(*computed("x // y, x % y, x % 7", x, y | (bits > 8)))
+
+
+@pytest.mark.parametrize("name", ["exp", "sqrt", "sin", "cos", "abs"])
+def test_complex_functions(name):
+    parts = [each for each in SPECIAL if abs(each) < 1e18 or name in ("sqrt", "abs")] + [
+        709.9 * (name == "exp")
+    ]
+    z = np.array([complex(x, y) for x in parts for y in parts if 1e-310 not in (x, y)])
+    got, wanted = computed(f"np.{name}(x)", z)
+    finite = np.isfinite(wanted)
+    np.testing.assert_array_equal(np.isfinite(got), finite)
+    np.testing.assert_allclose(got[finite], wanted[finite], rtol=1e-14)
+
+
+def test_what_is_exact_in_numpy_stays_exact():
+    k = np.arange(1.0, 23.0).repeat(8)
+    text = "np.hypot(5 * x, 12 * x), np.log2(2**x), np.log10(10**x), np.exp2(x), np.cbrt(x**3), 2**x, np.exp(0 * x)"
+    np.testing.assert_array_equal(*computed(text, k))
+
+
+@pytest.mark.parametrize("length", [5, 40, 41, 1000])
+def test_medians_with_ties_and_nan(length):
+    x = RNG.normal(size=(9, length))
+    x[1], x[2], x[3], x[4, 2], x[5, 1] = 1, np.sort(x[2]), x[3].round(), np.nan, np.inf
+    np.testing.assert_array_equal(*computed("np.median(x, 1), np.median(x.T, 0)", x))
+    np.testing.assert_allclose(*computed("np.percentile(x[:5], [0, 30, 99.5, 100], axis=1)", x), rtol=1e-14)
