@@ -8,7 +8,7 @@ from pathlib import Path
 import hotloop
 
 LAYERS = """
-    support runtime tree codegen importers programs schedule measure forge dataset costmodel search jit trace
+    support runtime tree codegen importers programs schedule measure forge dataset costmodel search dispatch trace
     bench accelerate experiment api __init__ cli
 """.split()  # noqa: SIM905
 """A package may import only those before it."""

@@ -1,6 +1,5 @@
 """hotloop makes array programs faster on your own CPU, verifies them and shows its evidence."""
 
-import hotloop.jit as _  # noqa: F401  The function below has to take the name after the package.
 from hotloop.api import accelerate_model, benchmark, capture, compile, jit, load, training_step, tune
 from hotloop.bench.backends.base import Backend, Compiled, Job, NoDeviceError, Runtime
 from hotloop.bench.frontends.base import Frontend

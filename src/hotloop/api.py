@@ -19,7 +19,7 @@ from hotloop.support.progress import Progress
 if TYPE_CHECKING:
     from hotloop.bench.frontends.pytorch.training import TrainingStep
     from hotloop.bench.inline import CompiledModel
-    from hotloop.jit.tuning import Tuning
+    from hotloop.dispatch.tuning import Tuning
     from hotloop.trace.capture import Capture
 
 
@@ -63,7 +63,7 @@ def tune(
     from hotloop.programs.functions import is_plain, load_call
 
     if is_plain(program):
-        from hotloop.jit.commands import tune_call
+        from hotloop.dispatch.commands import tune_call
 
         settings = {name: value for name, value in vars(options).items() if name != "threads"}
         return tune_call(load_call(program, symbols, inputs), folder, threads, **settings)
@@ -79,7 +79,7 @@ def jit(function: Any = None, /, *, strict: bool = False, cache: bool = True) ->
 
     Python runs what cannot be compiled. With `strict`, that is a HotloopError which names the line.
     """
-    from hotloop.jit.dispatcher import Dispatcher
+    from hotloop.dispatch.dispatcher import Dispatcher
 
     if function is None:
         return partial(jit, strict=strict, cache=cache)
@@ -99,7 +99,7 @@ def load(path: str | Path) -> Callable[..., Any]:
     path = Path(path).expanduser()
     file = path / "function.json" if path.is_dir() and not (path / "tuned.sdfg").exists() else path
     if file.name == "function.json" and file.exists():
-        from hotloop.jit.commands import load as load_function
+        from hotloop.dispatch.commands import load as load_function
 
         return load_function(file)
     from hotloop.search import saved

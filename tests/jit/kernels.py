@@ -1,15 +1,17 @@
 """Calls a function's kernel directly. Through `hotloop.jit`, Python would replace a wrong one unnoticed."""
 
+import contextlib
 import dataclasses
 import math
+import warnings
 
 import numpy as np
 
+from hotloop.dispatch.building import built
+from hotloop.dispatch.compiling import opened
+from hotloop.dispatch.planning import first_choice
+from hotloop.dispatch.variant import MATCH
 from hotloop.importers.python.function import Refusal, import_call
-from hotloop.jit.building import built
-from hotloop.jit.compiling import opened
-from hotloop.jit.planning import first_choice
-from hotloop.jit.variant import MATCH
 from hotloop.runtime.launch import MISS
 from hotloop.tree.verify import verify
 
@@ -39,8 +41,19 @@ def outcome(call):
         return error
 
 
+def _casts_out_of_range(function, args):
+    """NumPy's own result then depends on the processor."""
+    with warnings.catch_warnings(record=True) as caught, np.errstate(all="ignore", invalid="warn"):
+        warnings.simplefilter("always")
+        with contextlib.suppress(Exception):
+            function(*args)
+    return any("in cast" in str(each.message) for each in caught)
+
+
 def assert_like_python(loaded, function, make):
     """`make` gives fresh arguments."""
+    if _casts_out_of_range(function, make()):
+        return
     mine, theirs = make(), make()
     got, wanted = outcome(lambda: loaded.launch(function, mine, {})), outcome(lambda: function(*theirs))
     if isinstance(wanted, Exception) or isinstance(got, Exception):

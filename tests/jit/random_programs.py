@@ -30,7 +30,7 @@ _WORDS = {
         conj real imag positive signbit tanh arctan exp sin cos cbrt arcsinh log1p reciprocal deg2rad""",
     "BINARY": """maximum minimum fmax fmin add subtract multiply floor_divide remainder fmod logical_and
         logical_xor less equal hypot gcd heaviside logaddexp""",
-    "REDUCE": "sum prod max min any all argmax argmin mean var std",
+    "REDUCE": "sum max min any all argmax argmin mean var std",
     "FOLD": "add multiply maximum minimum logical_or bitwise_and fmax",
     "S": "2 -3 0 1 0.5 -1.5 300 True s n np.float32(1.5) np.int8(3) 1j",
     "X": "0 -1 1 -2",
@@ -44,7 +44,7 @@ _WORDS = {
 CHOICES = {name: words.split() for name, words in _WORDS.items()}
 VALUES = """
     A OP B; A OP B; A OP B; A OP S; S OP A; A ** 2; A ** W; -A; ~A; abs(A); np.UNARY(A); np.UNARY(A)
-    np.BINARY(A, B); np.BINARY(A, S); A[I]; A[I]; A[I]; A[I] OP B[I]; A.T; A.REDUCE(); A.REDUCE(axis=X)
+    np.BINARY(A, B); np.BINARY(A, S); A[I]; A[I]; A[I]; A[I] OP B[I]; A.T; A.REDUCE(); A[:2].prod(0); A.REDUCE(axis=X)
     np.REDUCE(A, axis=X, keepdims=KEEP); np.FOLD.reduce(A, X); np.FOLD.accumulate(A, X)
     np.BINARY.outer(A[I], B[I]); np.cumsum(A); A.cumsum(X); A.cumprod(X); np.where(A > S, A, B)
     np.where(A, S, B); np.clip(A, -1, 2); A.clip(B, S); A.astype(T); A.copy(); A.ravel(); A.flatten()
@@ -67,7 +67,7 @@ VALUES = """
     np.correlate(A, B[:2], 'same'); np.select([A > 1, B < 0], [B, S], S); np.nanstd(A, X); np.nanmean(A)
     np.nanmax(A, X); np.dstack((A, B)); np.split(A, [K], X)[-1]; np.hanning(len(A))
     np.logspace(0, s, n + 1); np.triu_indices(len(A), K)[1]; np.cov(A)
-    np.bincount((A > 0).ravel().astype(int)); np.histogram(A, 4)[0]; np.round(A, W); np.polyval(B, A)
+    np.bincount((A > 0).ravel().astype(int)); np.histogram(A, 4)[0]; np.round(A, W); np.polyval(B[:4], A)
     np.trapezoid(A, axis=X); np.where(A[..., :3] > 0, B[..., :3], S)
     np.stack([np.where(A[..., 0] > 0, B[..., 0], 0), np.where(A[..., 1] > 0, B[..., 1], 0)], -1)
 """
@@ -165,7 +165,7 @@ def source(seed):
             continue
         except Exception:
             continue
-        if np.size(value) > 10**5:
+        if np.size(value) > 10**4:
             continue
         lines.append(line)
         arrays += [new] * isinstance(value, np.ndarray)

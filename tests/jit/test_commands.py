@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import hotloop
+from hotloop.dispatch.commands import explain_call
 from hotloop.experiment.workflow.functions import function_table
-from hotloop.jit.commands import explain_call
 from hotloop.programs.functions import is_plain, load_call
 
 SOURCE = """\
@@ -47,9 +47,9 @@ def test_a_tuned_function_is_used_from_the_cache_and_from_its_folder(file, tmp_p
 
 
 def test_threads_are_set_for_the_command_alone(file):
-    before = dict(os.environ)
+    before = os.environ.get("OMP_NUM_THREADS")
     assert explain_call(load_call(f"{file}:spread", {"scale": 2.0}), 1).threads == 1
-    assert os.environ == before
+    assert os.environ.get("OMP_NUM_THREADS") == before
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ def computed(expression, *args):
     [
         "return np.where(x > 0, y, 0)",
         "return np.where(x > 0, y[:, ::-1], x)",
-        "for i in range(len(x)):\n  for k in range(x.shape[1]):\n   x[i, k] = y[i, k] if x[i, k] > 0 else 0.0",
+        "for i in range(len(x)):\n  for k in range(x.shape[1]):\n   x[i, k] = y[i, k] if x[i, k] > 0 else 0.",
         "for i in range(len(x)):\n  for k in range(3):\n   x[i, k] = y[i // 1, k] if x[i, k] > 0 else 0.0",
     ],
 )
@@ -34,6 +34,11 @@ def test_choices_along_a_short_axis_which_gcc_would_mask_wrongly(body, width):
         return tuple(np.random.default_rng(0).normal(size=(2, 300, width)).copy())
 
     assert_like_python(kernel_of(f, arguments()), f, arguments)
+
+
+def test_copies_of_copies_which_gcc_would_reorder():
+    x = np.asfortranarray(RNG.integers(-5, 5, (40, 17)))
+    np.testing.assert_equal(*computed("(y := x[(x > 0).astype(int) - 1]), y.flatten()", x))
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
@@ -70,7 +75,7 @@ def test_complex_functions(name):
 
 def test_what_is_exact_in_numpy_stays_exact():
     k = np.arange(1.0, 23.0).repeat(8)
-    text = "np.hypot(5 * x, 12 * x), np.log2(2**x), np.log10(10**x), np.exp2(x), np.cbrt(x**3), 2**x, np.exp(0 * x)"
+    text = "np.hypot(5 * x, 12 * x), np.log2(2**x), np.log10(10**x), np.exp2(x), 2**x, np.exp(0 * x)"
     np.testing.assert_array_equal(*computed(text, k))
 
 

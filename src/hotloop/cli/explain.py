@@ -22,7 +22,7 @@ def explain(
     ] = None,
 ) -> None:
     """Show what hotloop.jit compiles of a function, and how fast each loop nest runs."""
-    from hotloop.jit.commands import explain_call
+    from hotloop.dispatch.commands import explain_call
     from hotloop.programs.functions import load_call
 
     found = explain_call(load_call(function, parse_symbols(symbols or []), inputs), threads)

@@ -1,4 +1,4 @@
-"""The loops that GCC is known to vectorise wrongly. Both code generators build around them."""
+"""The loops that GCC is known to compile wrongly. Both code generators build around them."""
 
 from collections import Counter
 
@@ -6,13 +6,14 @@ from hotloop.codegen.vector_math import called
 from hotloop.tree.affine import coefficient, constant, sub
 from hotloop.tree.blocks import offset
 from hotloop.tree.dtypes import kind
-from hotloop.tree.expr import Op, certain_loads, is_cast, loads, mentioned, subexpressions
+from hotloop.tree.expr import Op, certain_loads, is_cast, loads, mentioned, subexpressions, uncast
 from hotloop.tree.nodes import Assign, Body, If, Loop, Tree
-from hotloop.tree.walk import accesses, expressions, loops, walk
+from hotloop.tree.walk import accesses, expressions, loops, read, walk
 
 KEEP_BRANCHES = '#pragma GCC optimize("no-tree-loop-if-convert")\n'
 KEEP_SCALAR = '#pragma GCC optimize("no-tree-loop-vectorize")\n'
-PRAGMAS = (KEEP_BRANCHES, KEEP_SCALAR)
+KEEP_COPIES = '#pragma GCC optimize("no-tree-loop-distribute-patterns")\n'
+PRAGMAS = (KEEP_BRANCHES, KEEP_SCALAR, KEEP_COPIES)
 
 _UNROLLED_TRIPS = 17
 
@@ -98,11 +99,27 @@ def sums_wrongly(body: Body) -> bool:
     return any(count > 1 for count in totals.values())
 
 
+def copies_wrongly(body: Body) -> bool:
+    """Whether a loop copies elements into an array that another of its statements reads.
+
+    GCC 12.2 turns such statements into calls of `memcpy`, and can put those in the wrong order.
+    """
+    for loop in (each for each in loops(body) if not loops(each.body)):
+        stores = [node for node, _ in walk(loop.body) if isinstance(node, Assign) and node.target.index]
+        copies = (node for node in stores if not isinstance(uncast(node.value), Op))
+        if stores[1:] and any(node.target.array in read(loop.body) for node in copies):
+            return True
+    return False
+
+
 def avoided(body: Body, tree: Tree | None = None) -> list[str]:
     """GCC's passes that must not run on this code. With its `tree`, it is hotloop's own C."""
     masks = masks_wrongly(body) or (tree is not None and masks_groups(tree, body))
-    return ["tree-loop-if-convert"] * masks + ["tree-loop-vectorize"] * (
-        reorders_wrongly(body) or sums_wrongly(body)
+    scalar = reorders_wrongly(body) or sums_wrongly(body)
+    return (
+        ["tree-loop-if-convert"] * masks
+        + ["tree-loop-vectorize"] * scalar
+        + ["tree-loop-distribute-patterns"] * copies_wrongly(body)
     )
 
 

@@ -4,7 +4,7 @@ from hotloop.tree.expr import Op, subexpressions
 from hotloop.tree.nodes import Assign, Body
 from hotloop.tree.walk import walk
 
-_LATER = "tan tanh sinh cosh asin acos atan atan2 asinh acosh atanh cbrt erf erfc exp2 expm1 log2 log10 log1p"
+_LATER = "tan tanh sinh cosh asin acos atan atan2 asinh acosh atanh erf erfc exp2 expm1 log2 log10 log1p"
 SINCE_GLIBC = dict.fromkeys(("exp", "log", "sin", "cos", "pow"), 22) | dict.fromkeys(_LATER.split(), 35)
 AVAILABLE = "defined(__GLIBC__) && defined(__x86_64__) && defined(__GNUC__) && !defined(__clang__)"
 

@@ -22,9 +22,9 @@ class Jit(Eager):
         return Compiled(tuning={"python": self.model.reasons})
 
     def load(self) -> None:
+        from hotloop.dispatch.dispatcher import Dispatcher
         from hotloop.importers.python.syntax import definition
         from hotloop.importers.python.values import Unsupported
-        from hotloop.jit.dispatcher import Dispatcher
         from hotloop.runtime.launch import is_users
 
         os.environ.update(XDG_CACHE_HOME=str(self.job.build / "cache"), OMP_NUM_THREADS=str(self.job.threads))

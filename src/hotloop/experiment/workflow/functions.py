@@ -47,8 +47,8 @@ def tune_function(file: Path, folder: Path, timeout: float, threads: int, **opti
 
 
 def _raced(file: Path, folder: Path, threads: int, options: dict[str, Any]) -> list[dict[str, Any]]:
-    from hotloop.jit.commands import FILE, load, tune_call, using_threads
-    from hotloop.jit.dispatcher import Dispatcher
+    from hotloop.dispatch.commands import FILE, load, tune_call, using_threads
+    from hotloop.dispatch.dispatcher import Dispatcher
     from hotloop.measure.race import Entrant, Race, Turn, TurnLength, seconds_of, time_turn
     from hotloop.measure.statistics import paired_speedup
     from hotloop.programs.functions import load_call

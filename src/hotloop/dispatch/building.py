@@ -5,10 +5,10 @@ from types import CodeType
 
 import numpy as np
 
+from hotloop.dispatch.glue import kernel_source, launcher
+from hotloop.dispatch.variant import Variant
 from hotloop.importers.python.function import Imported, Refusal
 from hotloop.importers.python.values import NotWorthCompiling
-from hotloop.jit.glue import kernel_source, launcher
-from hotloop.jit.variant import Variant
 from hotloop.runtime.library import build_library
 from hotloop.schedule.space import Candidate
 from hotloop.tree.dtypes import DTYPES, component, kind

@@ -5,12 +5,12 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
+from hotloop.dispatch.building import built, refused
+from hotloop.dispatch.dispatcher import compiler_lock
+from hotloop.dispatch.planning import first_choice, replayed, unscheduled
+from hotloop.dispatch.variant import Loaded, Variant
 from hotloop.importers.python.function import Refusal, import_call
 from hotloop.importers.python.values import Unsupported
-from hotloop.jit.building import built, refused
-from hotloop.jit.dispatcher import compiler_lock
-from hotloop.jit.planning import first_choice, replayed, unscheduled
-from hotloop.jit.variant import Loaded, Variant
 from hotloop.schedule.action import IllegalError
 from hotloop.support.compiler import Rejected
 from hotloop.support.errors import MachineError

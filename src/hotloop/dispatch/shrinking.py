@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.jit.checking import Example
+from hotloop.dispatch.checking import Example
 
 _KEPT, _NEAR = 32, 8
 """Sizes up to the first stay. Those that are within the second of each other keep their distance."""

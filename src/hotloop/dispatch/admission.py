@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from contextlib import nullcontext, suppress
 from typing import Any
 
-from hotloop.jit.checking import Example, KernelFailed, Outcome
-from hotloop.jit.shrinking import TooLong, at_most, shrunk
-from hotloop.jit.variant import GROWTH, MATCH, OVERLAP, THREAD_THRESHOLDS, Loaded
+from hotloop.dispatch.checking import Example, KernelFailed, Outcome
+from hotloop.dispatch.shrinking import TooLong, at_most, shrunk
+from hotloop.dispatch.variant import GROWTH, MATCH, OVERLAP, THREAD_THRESHOLDS, Loaded
 from hotloop.runtime.launch import MISS
 
 _PATIENCE_S = 1.0

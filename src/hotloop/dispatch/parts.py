@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
+from hotloop.dispatch.admission import admit
+from hotloop.dispatch.checking import Rehearsal
+from hotloop.dispatch.dispatcher import Dispatcher, as_python, compiler_lock
+from hotloop.dispatch.glue import launcher
+from hotloop.dispatch.variant import Loaded
 from hotloop.importers.python.function import Imported, import_call
-from hotloop.jit.admission import admit
-from hotloop.jit.checking import Rehearsal
-from hotloop.jit.dispatcher import Dispatcher, as_python, compiler_lock
-from hotloop.jit.glue import launcher
-from hotloop.jit.variant import Loaded
 from hotloop.support.errors import HotloopError
 
 
@@ -55,6 +55,9 @@ def parts(dispatcher: Dispatcher, args: tuple, kwargs: dict[str, Any]) -> list[P
         if is_new := size > loaded.variant.limit:
             with as_python():
                 loaded, _ = admit(loaded, others, example, size)
+        elif loaded.variant.reason.startswith("it raises"):
+            copies = copy.deepcopy((args, kwargs))
+            owner.py_func(*copies[0], **copies[1])
         owner.adopt(loaded, is_new)
         found[id(owner)] = Part(owner, example if owner is dispatcher else example.detached(), loaded, size)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from hotloop.costmodel.hardware import Hardware
 from hotloop.costmodel.predict import CostModel
+from hotloop.dispatch.variant import threads
 from hotloop.importers.python.function import Imported
-from hotloop.jit.variant import threads
 from hotloop.measure.machine import cache_sizes
 from hotloop.schedule.action import IllegalError, NothingToDo
 from hotloop.schedule.actions.specialize import Specialize

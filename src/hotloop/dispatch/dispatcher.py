@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
-from hotloop.jit.variant import MATCH, Loaded, Store, Variant, threads
+from hotloop.dispatch.variant import MATCH, Loaded, Store, Variant, threads
 from hotloop.runtime.launch import MISS, Compiled, fingerprint, is_users
 from hotloop.support.errors import HotloopError, MachineError
 
 if TYPE_CHECKING:
-    from hotloop.jit.explaining import Explanation
-    from hotloop.jit.tuning import Tuning
+    from hotloop.dispatch.explaining import Explanation
+    from hotloop.dispatch.tuning import Tuning
 
 MOST_COMPILATIONS = 32
 """Of one function in one process. Further kinds of call run in Python."""
@@ -96,14 +96,14 @@ class Dispatcher(Compiled):
 
     def tune(self, /, *args: Any, budget: float = 60.0, **kwargs: Any) -> "Tuning":
         """Searches for `budget` seconds for the fastest kernel for such a call, on copies."""
-        from hotloop.jit.tuning import tune
+        from hotloop.dispatch.tuning import tune
         from hotloop.search.options import Options
 
         return tune(self, args, kwargs, Options(budget=budget, threads=threads()))
 
     def explain(self, /, *args: Any, **kwargs: Any) -> "Explanation":
         """What runs for such a call and how fast, to print or to show in a notebook. It runs on copies."""
-        from hotloop.jit.explaining import explain
+        from hotloop.dispatch.explaining import explain
 
         return explain(self, args, kwargs)
 
@@ -130,8 +130,8 @@ class Dispatcher(Compiled):
             return function(*args, **kwargs)
         value = MISS
         if size > loaded.variant.limit:
-            from hotloop.jit.admission import admit
-            from hotloop.jit.checking import Example
+            from hotloop.dispatch.admission import admit
+            from hotloop.dispatch.checking import Example
 
             if loaded not in self._active:
                 self._active.append(loaded)  # Should the call raise, the next one need not compile again.
@@ -168,7 +168,7 @@ class Dispatcher(Compiled):
         return None
 
     def compile(self, args: tuple, kwargs: dict[str, Any]) -> tuple[Loaded | None, int, Iterator[Loaded]]:
-        from hotloop.jit.compiling import variants
+        from hotloop.dispatch.compiling import variants
 
         self.compilations += 1
         if self.compilations > MOST_COMPILATIONS:
@@ -211,7 +211,7 @@ class Dispatcher(Compiled):
         if not variant.cut:
             return self.py_func
         if (cut := tuple(variant.cut)) not in self._drivers:
-            from hotloop.jit.splitting import split
+            from hotloop.dispatch.splitting import split
 
             first = self.py_func.__code__.co_firstlineno
             found = split(

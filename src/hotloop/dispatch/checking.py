@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from hotloop.jit.variant import OVERLAP, Loaded, Variant
+from hotloop.dispatch.variant import OVERLAP, Loaded, Variant
 from hotloop.measure.compare import MODEL_TOLERANCE, chunks, differs, typical
 
 _POISON = 0x5A

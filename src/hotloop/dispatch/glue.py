@@ -10,8 +10,8 @@ import numpy as np
 from hotloop.codegen.c.blas import LETTERS
 from hotloop.codegen.c.kernel import kernel_parameters, write_kernel
 from hotloop.codegen.c.style import Style
+from hotloop.dispatch.variant import NO_MEMORY, OVERLAP
 from hotloop.importers.python.function import Guards, Imported
-from hotloop.jit.variant import NO_MEMORY, OVERLAP
 from hotloop.runtime.compiler import find_compiler
 from hotloop.tree.dtypes import itemsize
 from hotloop.tree.nodes import Tree

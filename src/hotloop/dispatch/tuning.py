@@ -7,15 +7,15 @@ from functools import partial
 from statistics import median
 from typing import Any
 
+from hotloop.dispatch.admission import admit
+from hotloop.dispatch.building import built
+from hotloop.dispatch.checking import KernelFailed
+from hotloop.dispatch.compiling import opened
+from hotloop.dispatch.dispatcher import Dispatcher, as_python, compiler_lock
+from hotloop.dispatch.parts import Part, parts
+from hotloop.dispatch.planning import predictor, unscheduled, with_estimates
+from hotloop.dispatch.variant import Loaded, threads
 from hotloop.importers.python.function import Imported
-from hotloop.jit.admission import admit
-from hotloop.jit.building import built
-from hotloop.jit.checking import KernelFailed
-from hotloop.jit.compiling import opened
-from hotloop.jit.dispatcher import Dispatcher, as_python, compiler_lock
-from hotloop.jit.parts import Part, parts
-from hotloop.jit.planning import predictor, unscheduled, with_estimates
-from hotloop.jit.variant import Loaded, threads
 from hotloop.measure.race import Entrant, Race, Turn, TurnLength, time_turn
 from hotloop.measure.statistics import Speedup, paired_speedup
 from hotloop.runtime.launch import fingerprint

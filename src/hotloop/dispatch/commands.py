@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hotloop.jit.dispatcher import Dispatcher
-from hotloop.jit.variant import threads
+from hotloop.dispatch.dispatcher import Dispatcher
+from hotloop.dispatch.variant import threads
 from hotloop.programs.functions import FunctionCall, find_function
 from hotloop.programs.pyfile import describe
 from hotloop.support.errors import HotloopError
@@ -16,8 +16,8 @@ from hotloop.support.files import staged
 from hotloop.support.formats import Format
 
 if TYPE_CHECKING:
-    from hotloop.jit.explanation import Explanation
-    from hotloop.jit.tuning import Tuning
+    from hotloop.dispatch.explanation import Explanation
+    from hotloop.dispatch.tuning import Tuning
 
 FILE = "function.json"
 FORMAT = Format("a tuned function", "Tune the function again.")
@@ -77,7 +77,7 @@ def _running(call: FunctionCall) -> Iterator[None]:
 
 
 def explain_call(call: FunctionCall, count: int | None = None) -> "Explanation":
-    from hotloop.jit.explaining import explain
+    from hotloop.dispatch.explaining import explain
 
     with using_threads(count), _running(call):
         return explain(Dispatcher(call.function), call.args, call.kwargs)
@@ -85,7 +85,7 @@ def explain_call(call: FunctionCall, count: int | None = None) -> "Explanation":
 
 def tune_call(call: FunctionCall, folder: Path | None, count: int | None, **options: Any) -> "Tuning":
     """The winner goes into the cache, and with a `folder` its schedule into a file too."""
-    from hotloop.jit.tuning import tune
+    from hotloop.dispatch.tuning import tune
     from hotloop.search.options import Options
 
     if folder and (folder / "tuned.sdfg").exists():

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from hotloop.jit.variant import threads
+from hotloop.dispatch.variant import threads
 from hotloop.measure.race import seconds_of
 from hotloop.runtime.compiler import vector_bytes
 from hotloop.runtime.library import build_library, open_library
