@@ -44,7 +44,8 @@ _WORDS = {
 CHOICES = {name: words.split() for name, words in _WORDS.items()}
 VALUES = """
     A OP B; A OP B; A OP B; A OP S; S OP A; A ** 2; A ** W; -A; ~A; abs(A); np.UNARY(A); np.UNARY(A)
-    np.BINARY(A, B); np.BINARY(A, S); A[I]; A[I]; A[I]; A[I] OP B[I]; A.T; A.REDUCE(); A[:2].prod(0); A.REDUCE(axis=X)
+    np.BINARY(A, B); np.BINARY(A, S); A[I]; A[I]; A[I]; A[I] OP B[I]; A.T; A.REDUCE();
+    A[:2].prod(0); A.REDUCE(axis=X)
     np.REDUCE(A, axis=X, keepdims=KEEP); np.FOLD.reduce(A, X); np.FOLD.accumulate(A, X)
     np.BINARY.outer(A[I], B[I]); np.cumsum(A); A.cumsum(X); A.cumprod(X); np.where(A > S, A, B)
     np.where(A, S, B); np.clip(A, -1, 2); A.clip(B, S); A.astype(T); A.copy(); A.ravel(); A.flatten()

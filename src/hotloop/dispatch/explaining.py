@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from hotloop.dispatch import roofline
 from hotloop.dispatch.dispatcher import Dispatcher, compiler_lock
 from hotloop.dispatch.explanation import Explanation, Kernel, LeftToPython, Nest
 from hotloop.dispatch.glue import MOST_TIMED, kernel_source
@@ -17,7 +18,6 @@ from hotloop.dispatch.parts import Part, parts
 from hotloop.dispatch.planning import replayed, with_estimates
 from hotloop.dispatch.variant import Loaded, threads
 from hotloop.importers.python.function import Imported
-from hotloop.jit import roofline
 from hotloop.runtime.compiler import find_compiler
 from hotloop.schedule.action import IllegalError
 from hotloop.schedule.actions.parallelize import isolated
