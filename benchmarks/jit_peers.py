@@ -28,7 +28,9 @@ from hotloop.programs.functions import function_files, load_call
 PEERS = ("numba", "pythran", "jax", "torch")
 CONTENDERS = ("numpy", "jit", "tuned", *(f"{peer} {how}" for peer in PEERS for how in ("serial", "parallel")))
 COLUMNS = ("function", "contender", "status", "first_call_s", "median_ms")
-CPU_SECONDS, TIMED_S, TUNED_S, TOLERANCE = 45, 0.35, 30, 1e-3
+# torch.compile unrolls Python's loops, which on many of these functions would take hours.
+CPU_SECONDS = dict.fromkeys(PEERS, 120) | {"torch": 30}
+TIMED_S, TUNED_S, TOLERANCE = 0.35, 30, 1e-3
 
 
 def numba_version(function, args, parallel):
@@ -126,7 +128,7 @@ def median_seconds(function, args):
 def measure(file, contender):
     name, _, how = contender.partition(" ")
     if how:
-        resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
+        resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS[name],) * 2)
     call = load_call(f"{file}:{Path(file).stem}")
     function, args = call.function, call.args
     wanted, begin = outcome(function, args), time.perf_counter()
@@ -140,7 +142,24 @@ def measure(file, contender):
         function.tune(*args, budget=TUNED_S)
     if not matches(outcome(function, args), wanted):
         return {"status": "wrong"}
-    return {"status": "ok", "first_call_s": f"{first:.3g}", "median_ms": f"{1e3 * median_seconds(function, args):.4g}"}
+    return {
+        "status": "ok",
+        "first_call_s": f"{first:.3g}",
+        "median_ms": f"{1e3 * median_seconds(function, args):.4g}",
+    }
+
+
+def row_of(file, contender):
+    before = os.times()
+    with tempfile.TemporaryDirectory() as cache:
+        command = [sys.executable, __file__, "--one", str(file), contender]
+        child = subprocess.run(
+            command, capture_output=True, text=True, env=os.environ | {"XDG_CACHE_HOME": cache}
+        )
+    if child.returncode == 0:
+        return json.loads(child.stdout.splitlines()[-1])
+    spent = sum(os.times()[2:4]) - sum(before[2:4])
+    return {"status": "timeout" if spent > CPU_SECONDS.get(contender.split()[0], np.inf) - 1 else "failed"}
 
 
 def main(folder, output, *contenders):
@@ -150,13 +169,11 @@ def main(folder, output, *contenders):
     done = {(row["function"], row["contender"]) for row in csv.DictReader(table.read_text().splitlines())}
     for name, file in function_files(Path(folder)).items():
         for contender in (each for each in contenders or CONTENDERS if (name, each) not in done):
-            with tempfile.TemporaryDirectory() as cache:
-                command = [sys.executable, __file__, "--one", str(file), contender]
-                environment = os.environ | {"XDG_CACHE_HOME": cache}
-                child = subprocess.run(command, capture_output=True, text=True, env=environment)
-            row = json.loads(child.stdout.splitlines()[-1]) if child.returncode == 0 else {"status": "failed"}
+            row = row_of(file, contender)
             with table.open("a", newline="") as rows:
-                csv.DictWriter(rows, COLUMNS, lineterminator="\n").writerow({"function": name, "contender": contender} | row)
+                csv.DictWriter(rows, COLUMNS, lineterminator="\n").writerow(
+                    {"function": name, "contender": contender} | row
+                )
 
 
 if __name__ == "__main__":

@@ -84,6 +84,9 @@ def assert_same(got, wanted, tolerance=1e-10, slack=0.0):
     if dataclasses.is_dataclass(wanted):
         assert_same(dataclasses.astuple(got), dataclasses.astuple(wanted), tolerance)
         return
+    if isinstance(wanted, dict):
+        assert repr(got) == repr(wanted)
+        return
     if not isinstance(wanted, np.ndarray | np.generic | float | complex):
         assert got == wanted
         return

@@ -77,6 +77,10 @@ def test_what_is_exact_in_numpy_stays_exact():
     k = np.arange(1.0, 23.0).repeat(8)
     text = "np.hypot(5 * x, 12 * x), np.log2(2**x), np.log10(10**x), np.exp2(x), 2**x, np.exp(0 * x)"
     np.testing.assert_array_equal(*computed(text, k))
+    powers = np.arange(-300, 300)
+    np.testing.assert_array_equal(
+        computed("np.log10(x)", np.array([float(f"1e{n}") for n in powers]))[0], powers
+    )
 
 
 @pytest.mark.parametrize("length", [5, 40, 41, 1000])

@@ -3,7 +3,7 @@
 import re
 
 from hotloop.codegen.c.names import TYPES
-from hotloop.codegen.vector_math import AVAILABLE, SINCE_GLIBC
+from hotloop.codegen.vector_math import AVAILABLE, INEXACT_AT_POWERS, SINCE_GLIBC
 from hotloop.tree.dtypes import component, itemsize, kind
 
 Helpers = dict[str, str]
@@ -171,7 +171,14 @@ def maths_function(operator: str, dtype: str, count: int, simd: bool, helpers: H
         f'__attribute__((simd("notinbranch"), const, nothrow)) {ctype} {own}{signature} __asm__("{name}");\n'
         f"#else\n#define {own} {name}\n#endif"
     )
-    return own
+    if name not in INEXACT_AT_POWERS:
+        return own
+    helpers[f"hl_{name}"] = (
+        f"HOTLOOP_INLINE double hl_{name}(double x) {{\n"
+        f"    double y = {own}(x), whole = __builtin_rint(y);\n"
+        "    return __builtin_fabs(y - whole) < 0x1.1p-52 * __builtin_fabs(whole) ? whole : y;\n}"
+    )
+    return f"hl_{name}"
 
 
 def vector_type(dtype: str, lanes: int, helpers: Helpers) -> str:

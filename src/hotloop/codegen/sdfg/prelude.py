@@ -6,7 +6,7 @@ from importlib.resources import files
 from typing import Any
 
 from hotloop.codegen.gcc_workarounds import PRAGMAS
-from hotloop.codegen.vector_math import AVAILABLE, SINCE_GLIBC
+from hotloop.codegen.vector_math import AVAILABLE, INEXACT_AT_POWERS, SINCE_GLIBC
 
 _SIMD = 'extern "C" __attribute__((simd("notinbranch")))'
 _COSINES = [
@@ -45,7 +45,8 @@ def simd_declarations(functions: list[str]) -> tuple[str, dict[str, str]]:
         lines.append(f"#if __GLIBC_PREREQ(2, {SINCE_GLIBC[name]})")
         for suffix, ctype in (("", "double"), ("f", "float")):
             parameters = ", ".join([ctype] * (2 if name in ("pow", "atan2") else 1))
-            lines.append(f"{_SIMD} {ctype} {name}{suffix}({parameters}) noexcept;")
+            if name + suffix not in INEXACT_AT_POWERS:
+                lines.append(f"{_SIMD} {ctype} {name}{suffix}({parameters}) noexcept;")
         lines.append("#endif")
     # GCC merges the sine and cosine of one value into a call that has no SIMD version.
     apart = {"sin", "cos"} <= set(functions)
