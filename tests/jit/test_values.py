@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 
+from hotloop.dispatch.glue import kernel_source
+from hotloop.dispatch.planning import first_choice
+from hotloop.importers.python.function import import_call
 from tests.jit.kernels import assert_like_python, kernel_of
 from tests.jit.random_programs import function_of
 
@@ -89,3 +92,10 @@ def test_medians_with_ties_and_nan(length):
     x[1], x[2], x[3], x[4, 2], x[5, 1] = 1, np.sort(x[2]), x[3].round(), np.nan, np.inf
     np.testing.assert_array_equal(*computed("np.median(x, 1), np.median(x.T, 0)", x))
     np.testing.assert_allclose(*computed("np.percentile(x[:5], [0, 30, 99.5, 100], axis=1)", x), rtol=1e-14)
+
+
+def test_a_chain_of_temporaries_takes_turns_in_two_blocks():
+    f = function_of("def f(x):\n" + "    x = np.cumsum(x[::-1]) / x.sum()\n" * 6 + "    return x.max()\n")
+    found = import_call(f, (RNG.random(5000),), {})
+    assert "hl_spare[2];" in kernel_source(found, first_choice(found).tree, [])[0]
+    assert_like_python(kernel_of(f, (RNG.random(5000),)), f, lambda: (np.linspace(1, 2, 5000),))

@@ -83,6 +83,7 @@ def write_version(
     writer = Writer(tree, frame := Frame(set(given)), overlapping, naming)
     writer.spare, writer.style, nests = spare, style, []
     pending = {*tree.symbols, *(n for n, array in tree.arrays.items() if array.role != "alias")} - set(given)
+    last = {name: position for position, group in enumerate(groups) for name in sorted(needs(tree, group))}
     for position, (before, inside) in enumerate(writer.placement.place(groups, pending, is_top=True)):
         for name in before:
             writer.declare(name)
@@ -93,6 +94,7 @@ def write_version(
         else:
             writer.body(group, inside)
         nests.append(key(frame.lines[first:]))
+        writer.finish([name for name in last if last[name] == position])
         if style.after:
             writer.line(style.after(position))
     writer.line("return 0;")

@@ -89,6 +89,8 @@ class Writer:
         self.spare: Callable[[], str] = lambda: "0"
         """Where the outermost function keeps a block between calls."""
         self.style = PLAIN
+        self._homes: dict[str, str] = {}
+        self._finished: list[str] = []
         self._outermost = frame
         self._enter(frame)
 
@@ -136,11 +138,26 @@ class Writer:
             self.line(f"_Alignas(64) {ctype} {own}[{max(constant(span(array)) or 0, 1)}];")
         else:
             self.frame.helpers["hl_take"] = MEMORY
-            home = self.spare() if self.frame is self._outermost else "0"
+            home = self._home(name) if self.frame is self._outermost else "0"
             size = f"{self.code.index(span(array)).text}, sizeof({ctype})"
             self.line(f"HOTLOOP_TEMPORARY {ctype} *{own} = hl_take({home}, {size});")
             if checked:
                 self.fail(f"!{own}", string(NO_MEMORY))
+
+    def finish(self, names: Collection[str]) -> None:
+        """No later statement uses these, so later temporaries may take their memory."""
+        self._finished += [name for name in names if name in self._homes]
+
+    def _home(self, name: str) -> str:
+        if self.frame.depth > 1:
+            return self.spare()
+        if not self._finished:
+            return self._homes.setdefault(name, self.spare())
+        size = span(self.tree.arrays[name])
+        old = max(self._finished, key=lambda each: span(self.tree.arrays[each]) == size)
+        self._finished.remove(old)
+        self.line(f"hl_give_back({self.code.names[old]}), {self.code.names[old]} = 0;")
+        return self._homes.setdefault(name, self._homes[old])
 
     def body(self, body: Body, pending: Collection[str]) -> None:
         for node, (before, inside) in zip(
