@@ -88,12 +88,11 @@ def assert_same(got, wanted, tolerance=1e-10, slack=0.0):
         assert repr(got) == repr(wanted)
         return
     if not isinstance(wanted, np.ndarray | np.generic | float | complex):
-        assert got == wanted
+        assert type(got) is type(wanted) and got == wanted
         return
-    # Python's own number stays where a loop has not run.
-    if isinstance(wanted, np.ndarray | np.generic):
-        assert (type(got), got.dtype, got.shape) == (type(wanted), wanted.dtype, wanted.shape)
+    assert type(got) is type(wanted)
     got, wanted = np.asarray(got), np.asarray(wanted)
+    assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
     if wanted.dtype.kind not in "fc":
         np.testing.assert_array_equal(got, wanted)
         return

@@ -230,6 +230,32 @@ def test_forked_workers_do_not_hang():
             assert_same(got, blur.py_func(large))
 
 
+FORKING = """\
+import faulthandler, multiprocessing, threading, time
+import numpy as np
+import hotloop
+
+@hotloop.jit(cache=False)
+def f(x):
+    return np.roll(x, 1) * x + 3
+
+def work():
+    faulthandler.dump_traceback_later(90, exit=True)
+    f(np.ones(99))
+
+threading.Thread(target=f, args=(np.ones(99),)).start()
+time.sleep(0.05)
+(child := multiprocessing.get_context("fork").Process(target=work)).start()
+child.join()
+assert child.exitcode == 0
+"""
+
+
+def test_a_fork_during_another_threads_first_call_does_not_hang(tmp_path):
+    (tmp_path / "main.py").write_text(FORKING)
+    subprocess.run([sys.executable, tmp_path / "main.py"], check=True)
+
+
 SCRIPT = """\
 import os, sys
 import numpy as np

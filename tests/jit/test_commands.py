@@ -45,6 +45,44 @@ def test_a_tuned_function_is_used_from_the_cache_and_from_its_folder(file, tmp_p
     file.write_text(SOURCE.replace("np.exp(x)", "x"))
     np.testing.assert_allclose(hotloop.load(tmp_path / "out")(X, 3.0), 3 * X.std(axis=0))
 
+    (moved := tmp_path / "moved").mkdir()
+    for folder in (tmp_path / "out", file.parent):
+        np.testing.assert_allclose(
+            hotloop.load(folder.rename(moved / folder.name).with_name("out"))(X), X.std(0)
+        )
+    (path := moved / "out" / "function.json").write_text(
+        path.read_text().replace('"schedule": "', '"schedule": "((')
+    )
+    with pytest.raises(hotloop.HotloopError, match=r"function\.json: .*not an action"):
+        hotloop.load(path)
+
+
+def test_explain_names_fused_lines_and_a_recurrence():
+    def smooth(x, a):
+        scaled = np.exp(x) * a
+        out, last = scaled + 1, 0.0
+        for i in range(len(x)):
+            last = a * out[i] + (1 - a) * last
+            out[i] = last
+        return out
+
+    nests = hotloop.jit(smooth).explain(X.ravel(), 0.1).kernels[0].nests
+    assert {number - smooth.__code__.co_firstlineno for each in nests for _, number in each.lines} >= {
+        1,
+        2,
+        4,
+    }
+    assert nests[-1].simd == "no: each iteration needs an earlier one's `last`"
+
+
+def test_a_disabled_function_stays_so_and_missing_arguments_are_an_error(monkeypatch):
+    monkeypatch.setenv("HOTLOOP_DISABLE_JIT", "1")
+    function = hotloop.jit(lambda x: np.exp(x) + 1)
+    assert "HOTLOOP_DISABLE_JIT" in str(function.explain(X)) and not function.tune(X).kernels
+    assert function.compilations == 0
+    with pytest.raises(TypeError, match="missing a required argument: 'x'"):
+        function.explain()
+
 
 def test_threads_are_set_for_the_command_alone(file):
     before = os.environ.get("OMP_NUM_THREADS")
@@ -64,6 +102,7 @@ def test_threads_are_set_for_the_command_alone(file):
             {"inputs": {"x": X}},
             "line 2: the call raised IndexError",
         ),
+        ("def g(x): return x", {}, "no function `f`. Write bad.py:NAME with one of: g"),
         ("def f(x): return x + 1", {"inputs": {"x": X}, "mode": "model"}, "no mode `model`"),
     ],
 )
@@ -78,7 +117,9 @@ def test_bad_input_gets_one_message_and_no_folder(source, options, message, tmp_
     ("source", "wanted"),
     [
         ("@hotloop.jit(strict=True)\ndef f(x): pass", True),
+        ("from hotloop import jit as fast\n@fast\ndef f(x): pass", True),
         ("@dace.program\ndef f(x): pass", False),
+        ("from common import dc\n@dc.program\ndef f(x): pass", False),
         ("def f(x): pass\nf = dace.program(f)", False),
     ],
 )

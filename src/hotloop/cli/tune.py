@@ -56,6 +56,9 @@ def tune(
         seed=seed,
         cache=cache,
     )
+    if not isinstance(result, TuneResult) and not result.kernels:
+        print(result)
+        return
     if not isinstance(result, TuneResult) or output is None:
         wrote = f", and wrote {written_files(output, 'function.json')}" if output else ""
         print(f"{result}\nStored the result for hotloop.jit{wrote}, in {result.seconds:.0f} s.")

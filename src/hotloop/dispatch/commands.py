@@ -34,6 +34,8 @@ class _Stored:
     file: str
     function: str
     kernels: list[_StoredKernel]
+    absolute_file: str = ""
+    """For a folder that was moved without the function's file."""
 
 
 @contextmanager
@@ -100,7 +102,9 @@ def tune_call(call: FunctionCall, folder: Path | None, count: int | None, **opti
         with staged(folder) as scratch:
             result = tune(Dispatcher(call.function), call.args, call.kwargs, settings)
             kernels = [asdict(each) | {"gain": each.gain._asdict()} for each in result.kernels]
-            source = {"file": os.path.abspath(code.co_filename), "function": code.co_name}
+            file = os.path.realpath(code.co_filename)
+            source = {"file": os.path.relpath(file, folder.resolve()), "absolute_file": file}
+            source["function"] = code.co_name
             FORMAT.write(
                 scratch / FILE, source | {"threads": threads(), "seconds": result.seconds, "kernels": kernels}
             )
@@ -109,8 +113,16 @@ def tune_call(call: FunctionCall, folder: Path | None, count: int | None, **opti
 
 def load(path: Path) -> Dispatcher:
     """The function from its file, with the stored schedule for each kernel whose source is unchanged."""
+    from hotloop.schedule.schedule import Schedule
+
     stored = FORMAT.read(path, _Stored)
     schedules = {each.code: each.schedule for each in stored.kernels}
-    return Dispatcher(
-        find_function(path.parent / stored.file, stored.function), cache=False, schedules=schedules
-    )
+    try:
+        for schedule in schedules.values():
+            Schedule.parse(schedule)
+    except HotloopError as error:
+        raise HotloopError(f"{path}: {error}") from None
+    file = next(filter(Path.is_file, (path.parent / stored.file, Path(stored.absolute_file))), None)
+    if file is None:
+        raise HotloopError(f"{path}: the function's file {stored.file} is missing. Correct `file` there.")
+    return Dispatcher(find_function(file, stored.function), cache=False, schedules=schedules)

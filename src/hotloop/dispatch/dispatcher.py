@@ -29,7 +29,12 @@ class _Shared:
     has_warned = False
 
 
-os.register_at_fork(after_in_child=lambda: setattr(_Shared, "lock", threading.RLock()))
+# A fork waits for the compiler, whose half-imported modules the child could never finish.
+os.register_at_fork(
+    before=lambda: _Shared.lock.acquire(),
+    after_in_parent=lambda: _Shared.lock.release(),
+    after_in_child=lambda: setattr(_Shared, "lock", threading.RLock()),
+)
 
 
 @contextmanager
@@ -57,7 +62,8 @@ class Dispatcher(Compiled):
         """`schedules` are tried first, by the fingerprint of a function or a stretch."""
         functools.update_wrapper(self, function)
         self.py_func, self.strict, self._cache = function, strict, cache
-        self.is_disabled = os.environ.get("HOTLOOP_DISABLE_JIT", "0") not in ("", "0")
+        is_disabled = os.environ.get("HOTLOOP_DISABLE_JIT", "0") not in ("", "0")
+        self.disabled_by = "HOTLOOP_DISABLE_JIT is set" * is_disabled
         self.is_useful = True
         """False once Python has won all its calls so far. A caller may then do without this object."""
         self.compilations = 0
@@ -92,7 +98,7 @@ class Dispatcher(Compiled):
     def reasons(self) -> list[str]:
         """Why Python has run the calls so far, or parts of them."""
         variants = (each.variant for owner in (self, *self._family) for each in owner._active)
-        return list(dict.fromkeys(each.reason for each in variants if each.reason))
+        return list(dict.fromkeys(filter(None, (self.disabled_by, *(each.reason for each in variants)))))
 
     def tune(self, /, *args: Any, budget: float = 60.0, **kwargs: Any) -> "Tuning":
         """Searches for `budget` seconds for the fastest kernel for such a call, on copies."""
@@ -102,14 +108,14 @@ class Dispatcher(Compiled):
         return tune(self, args, kwargs, Options(budget=budget, threads=threads()))
 
     def explain(self, /, *args: Any, **kwargs: Any) -> "Explanation":
-        """What runs for such a call and how fast, to print or to show in a notebook. It runs on copies."""
+        """What runs for such a call and how fast, to print or to show in a notebook."""
         from hotloop.dispatch.explaining import explain
 
         return explain(self, args, kwargs)
 
     def call_slowly(self, args: tuple, kwargs: dict[str, Any]) -> Any:
         function = self.py_func
-        if self.is_disabled or getattr(_Shared.state, "is_checking", False):
+        if self.disabled_by or getattr(_Shared.state, "is_checking", False):
             return function(*args, **kwargs)
         if observe := getattr(_Shared.state, "observe", None):
             observe(self, args, kwargs)
@@ -119,7 +125,7 @@ class Dispatcher(Compiled):
         except MachineError as error:
             if self.strict:
                 raise
-            self.is_disabled = True
+            self.disabled_by = str(error)
             if not _Shared.has_warned:
                 _Shared.has_warned = True
                 warnings.warn(
@@ -130,8 +136,9 @@ class Dispatcher(Compiled):
             return function(*args, **kwargs)
         value = MISS
         if size > loaded.variant.limit:
-            from hotloop.dispatch.admission import admit
-            from hotloop.dispatch.checking import Example
+            with _Shared.lock:
+                from hotloop.dispatch.admission import admit
+                from hotloop.dispatch.checking import Example
 
             if loaded not in self._active:
                 self._active.append(loaded)  # Should the call raise, the next one need not compile again.

@@ -1,10 +1,11 @@
 """What runs for a call: each loop nest with its time, its threads and SIMD, and what Python runs."""
 
-import bisect
 import ctypes
 import re
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from hotloop.schedule.actions.parallelize import isolated
 from hotloop.schedule.draft import Draft, Target
 from hotloop.schedule.nests import is_innermost
 from hotloop.tree.dependences import can_be_private, carried
+from hotloop.tree.expr import loads
 from hotloop.tree.nodes import Assign, Body, Call, Let, Loop, Node, Tree, While
 from hotloop.tree.reductions import reductions
 from hotloop.tree.walk import aborts, children, walk
@@ -35,7 +37,9 @@ _VECTORISED = re.compile(r"unit\.c:(\d+):\d+: (?:optimized: .*vectorized|remark:
 
 
 def explain(dispatcher: Dispatcher, args: tuple, kwargs: dict[str, Any]) -> Explanation:
-    kernels, left = [], []
+    kernels, left, code = [], [], dispatcher.py_func.__code__
+    if dispatcher.disabled_by:
+        left.append(LeftToPython(code.co_filename, code.co_firstlineno, dispatcher.disabled_by))
     for part in parts(dispatcher, args, kwargs):
         variant, code = part.loaded.variant, part.function.__code__
         if variant.library and not variant.reason and variant.limit > 0:
@@ -61,6 +65,7 @@ def _kernel(part: Part) -> Kernel:
             for place, total in zip(found, totals, strict=False)
             if total[1]
         ]
+    nests = _with_inlined_lines(nests, imported.untidied, draft.tree)
     seconds = min(part.example.with_kernel(part.loaded).seconds for _ in range(_RUNS))
     code = part.function.__code__
     return Kernel(
@@ -72,6 +77,20 @@ def _kernel(part: Part) -> Kernel:
         candidate.schedule.changes(),
         nests,
     )
+
+
+def _with_inlined_lines(nests: list[Nest], original: Tree, scheduled: Tree) -> list[Nest]:
+    """A line of which no statement is left counts for the nests that use its values."""
+    kept = {node.line for node, _ in walk(scheduled.body) if isinstance(node, Assign | Let | Call)}
+    behind: dict[str, set[tuple[str, int]]] = defaultdict(set)
+    inlined: dict[tuple[str, int], set[tuple[str, int]]] = defaultdict(set)
+    for node, _ in walk(original.body):
+        if isinstance(node, Assign) and node.line:
+            line = node.line.file, node.line.number
+            inlined[line].update(*(behind[each.array] for each in loads(node.value)))
+            if node.line not in kept:
+                behind[node.target.array] |= {line, *inlined[line]}
+    return [replace(n, lines=sorted(set(n.lines).union(*(inlined[each] for each in n.lines)))) for n in nests]
 
 
 def _name(node: Node) -> str:
@@ -114,15 +133,22 @@ def _measured(part: Part, imported: Imported, tree: Tree, names: list[str]) -> t
         totals[:] = 0
         part.example.with_kernel(timed)
         runs.append(totals.copy())
-    marks = [
-        (n, found[1])
-        for n, line in enumerate(source.splitlines(), 1)
-        if (found := re.search(r"/\* loop (\w+) \*/ \{$", line))
-    ]
-    places = (bisect.bisect(marks, (int(line), "~")) - 1 for line in _VECTORISED.findall(log))
-    return np.min(runs, axis=0), {var for _, var in marks} - {
-        marks[place][1] for place in places if place >= 0
-    }
+    return np.min(runs, axis=0), _scalar_loops(source, set(map(int, _VECTORISED.findall(log))))
+
+
+def _scalar_loops(source: str, vectorised: set[int]) -> set[str]:
+    """A line that the compiler reports counts for the innermost loop around it."""
+    inside: list[tuple[str, str]] = []
+    found, with_simd = set(), set()
+    for number, line in enumerate(source.splitlines(), 1):
+        if loop := re.fullmatch(r"( *).*/\* loop (\w+) \*/ \{", line):
+            inside.append((loop[1] + "}", loop[2]))
+            found.add(loop[2])
+        if inside and number in vectorised:
+            with_simd.add(inside[-1][1])
+        if inside and line == inside[-1][0]:
+            inside.pop()
+    return found - with_simd
 
 
 def _nest(

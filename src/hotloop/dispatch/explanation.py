@@ -83,13 +83,9 @@ class Explanation:
 
     @property
     def _title(self) -> str:
-        how = (
-            "is compiled whole"
-            if not self.left
-            else "is compiled in part"
-            if self.kernels
-            else "runs in Python"
-        )
+        if self.left and not self.kernels:
+            return f"`{self.function}` runs in Python."
+        how = "is compiled in part" if self.left else "is compiled whole"
         return f"`{self.function}` {how}, with {self.threads} thread{'s' * (self.threads > 1)}."
 
     def _tables(self) -> list[tuple[Kernel, list[tuple[str, ...]]]]:

@@ -1,6 +1,7 @@
 """What `tune` and `explain` work on: the whole function, or each stretch of one that had to be cut."""
 
 import copy
+import inspect
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
@@ -42,6 +43,13 @@ class Part:
 
 def parts(dispatcher: Dispatcher, args: tuple, kwargs: dict[str, Any]) -> list[Part]:
     """A function that is cut runs once, on copies, since its stretches get their arguments from Python."""
+    try:
+        inspect.signature(dispatcher.py_func, follow_wrapped=False).bind(*args, **kwargs)
+    except TypeError as error:
+        hint = " For a method, pass its object first." * ("." in dispatcher.py_func.__qualname__)
+        raise TypeError(f"{dispatcher.py_func.__name__}(): {error}.{hint}") from None
+    if dispatcher.disabled_by:
+        return []
     found: dict[int, Part] = {}
 
     def observe(owner: Dispatcher, args: tuple, kwargs: dict[str, Any]) -> None:
@@ -56,14 +64,24 @@ def parts(dispatcher: Dispatcher, args: tuple, kwargs: dict[str, Any]) -> list[P
             with as_python():
                 loaded, _ = admit(loaded, others, example, size)
         elif loaded.variant.reason.startswith("it raises"):
-            copies = copy.deepcopy((args, kwargs))
+            copies = _copies(owner, args, kwargs)
             owner.py_func(*copies[0], **copies[1])
         owner.adopt(loaded, is_new)
         found[id(owner)] = Part(owner, example if owner is dispatcher else example.detached(), loaded, size)
 
     observe(dispatcher, args, kwargs)
     if (variant := found[id(dispatcher)].loaded.variant).cut:
-        own_args, own_kwargs = copy.deepcopy((args, kwargs))
+        own_args, own_kwargs = _copies(dispatcher, args, kwargs)
         with dispatcher.observed(observe):
             dispatcher.driver(variant)(*own_args, **own_kwargs)
     return list(found.values())
+
+
+def _copies(owner: Dispatcher, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
+    try:
+        return copy.deepcopy((args, kwargs))
+    except (TypeError, copy.Error) as error:
+        raise HotloopError(
+            f"`{owner.py_func.__name__}` has to run on copies of its arguments, and one cannot be copied "
+            f"({error}). Move the array code into a function of its own."
+        ) from None

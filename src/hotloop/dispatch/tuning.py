@@ -64,10 +64,13 @@ class Tuning:
 
     def __str__(self) -> str:
         name = self.function.py_func.__name__
-        lines = [f"`{name}` has nothing that is compiled."] * (not self.kernels)
+        if not self.kernels:
+            return f"`{name}` has nothing to tune, since Python runs it: {'; '.join(self.function.reasons)}."
+        lines = []
         for each in self.kernels:
             ratio, low, high = each.gain
-            text = f"`{name}`, line {each.line}: the best of {each.candidates} candidates takes "
+            best = f"the best of {each.candidates} candidates" if each.candidates > 1 else "the kernel"
+            text = f"`{name}`, line {each.line}: {best} takes "
             text += (
                 f"{duration(each.seconds)}, {ratio:.2f} times as fast as before ({low:.2f} to {high:.2f})."
             )

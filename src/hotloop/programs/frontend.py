@@ -34,17 +34,23 @@ def find_program(path: Path, function: str | None) -> DaceProgram:
         return programs[function]
     if function is None and len(programs) == 1:
         return next(iter(programs.values()))
-    if function and inspect.isfunction(vars(module).get(function)):
+    plain = {
+        name: own
+        for name, value in vars(module).items()
+        if inspect.isfunction(own := getattr(value, "py_func", value))
+    }
+    if function in plain and (home := plain[function].__code__.co_filename) != module.__file__:
+        raise HotloopError(f"{path}: `{function}` is a plain Python function from {home}. Name that file.")
+    if function in plain:
         raise HotloopError(
             f"{path}: `{function}` is a plain Python function, which has no SDFG. Decorate it with "
             "@dace.program and annotate its arguments, as in `x: dace.float64[N]`."
         )
     cause = f"there is no function `{function}`" if function else "no function is named"
-    if not programs:
-        raise HotloopError(
-            f"{path}: {cause}, and the file has no @dace.program. Decorate a function with it."
-        )
-    raise HotloopError(f"{path}: {cause}. Write {path.name}:NAME with one of: {', '.join(programs)}.")
+    names = list(programs) or [name for name in plain if plain[name].__code__.co_filename == module.__file__]
+    if not names:
+        raise HotloopError(f"{path}: {cause}, and the file has no @dace.program or other function.")
+    raise HotloopError(f"{path}: {cause}. Write {path.name}:NAME with one of: {', '.join(names)}.")
 
 
 def parse(program: DaceProgram, origin: str, examples: Mapping[str, Any]) -> dace.SDFG:

@@ -38,9 +38,10 @@ def is_plain(spec: Any) -> bool:
         return False
     path, name = parts
     with suppress(SyntaxError, ValueError, RecursionError, MemoryError):  # Importing it says what is wrong.
-        for node in reversed(ast.parse(read_text(path, MAX_SOURCE_BYTES)).body):
+        for node in reversed(ast.parse(text := read_text(path, MAX_SOURCE_BYTES)).body):
             if isinstance(node, ast.FunctionDef) and node.name == name:
-                return all(re.match(r"(\w+\.)?jit\b", ast.unparse(each)) for each in node.decorator_list)
+                decorators = [each for each in map(ast.unparse, node.decorator_list) if "jit" not in each]
+                return not decorators or not re.search("dace|program", text, re.IGNORECASE)
             if isinstance(node, ast.Assign) and name in map(ast.unparse, node.targets):
                 return bool(re.match(r"(\w+\.)?jit\(", ast.unparse(node.value)))
     return False
@@ -73,19 +74,20 @@ def load_call(
     else:
         args, named = _made_by_file(function, origin)
     signature = inspect.signature(function)
+    positional = dict(zip(signature.parameters, args, strict=False))
+    args = (
+        *((symbols or {}).get(name, value) for name, value in positional.items()),
+        *args[len(positional) :],
+    )
+    later = {name: value for name, value in (symbols or {}).items() if name not in positional}
     try:
-        positional = dict(zip(signature.parameters, args, strict=False))
-        args = (
-            tuple((symbols or {}).get(name, value) for name, value in positional.items())
-            + args[len(positional) :]
-        )
-        later = {name: value for name, value in (symbols or {}).items() if name not in positional}
         bound = signature.bind(*args, **(named | later))
     except TypeError as error:
-        raise HotloopError(
-            f"{origin}: the inputs do not fit the function ({error}). Give each argument by name, as in "
-            f"`np.savez(path, {', '.join(f'{name}=...' for name in signature.parameters)})`."
-        ) from None
+        given = ", ".join(named | later) or f"{len(args)} values"
+        remedy = f"The function takes {', '.join(signature.parameters) or 'nothing'}"
+        if isinstance(inputs, str | Path):
+            origin, remedy = f"{origin} and {inputs}", f"{remedy}, as in `np.savez(path, NAME=...)`"
+        raise HotloopError(f"{origin}: the inputs ({given}) do not fit: {error}. {remedy}.") from None
     return FunctionCall(function, bound.args, bound.kwargs, origin)
 
 

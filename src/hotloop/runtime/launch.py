@@ -112,7 +112,13 @@ class _Dtypes(dict):
         return self.setdefault(text, np.dtype(text))
 
 
+def _ranked(value: Any, rank: int) -> Any:
+    """In the type that it has on the path that the call took."""
+    return value if rank > 3 else complex(value) if rank == 3 else (bool, int, float)[rank](value.real)
+
+
 NAMESPACE = {
     "MISS": MISS, "np": np, "math": math, "cmath": cmath, "ndarray": np.ndarray, "empty": np.empty,
     "dtypes": _Dtypes(), "library": library, "trimmed": _trimmed, "view_of": _view_of, "frozen": _frozen,
+    "ranked": _ranked,
 }  # fmt: skip

@@ -51,7 +51,9 @@ class Cache:
 
     def find(self, name: str, recheck: bool = False) -> Path | None:
         """The entry if it is whole, also in a cache that can only be read. `name` may be a glob pattern."""
-        for folder in self._folders():
+        # What was written instead of into a read-only cache is newer than that cache's entry.
+        is_writable = os.access(cache_home() / self.kind, os.W_OK)
+        for folder in self._folders() if is_writable else reversed(list(self._folders())):
             with suppress(OSError):
                 for path in sorted(folder.glob(name)) if "*" in name else [folder / name]:
                     if _is_usable(path, recheck) and _can_run(folder):

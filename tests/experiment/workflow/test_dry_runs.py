@@ -180,7 +180,8 @@ def test_a_second_run_in_a_folder_is_refused(study):
 
 @pytest.mark.slow
 def test_on_a_cluster_only_timing_jobs_take_a_node(study):
-    study.configure(threads=24)
+    init(study.folder)
+    study.configure(threads=24, suites=[{"name": "bundled"}, {"name": "own", "path": "functions"}])
     output = study.run("-n", "--profile", "slurm")
     planned = jobs(re.sub(r"^    ", "", output, flags=re.MULTILINE)) + jobs(output)
     alone = {rule for rule, text in planned if "--exclusive" in text and "cpus_per_task=24" in text}

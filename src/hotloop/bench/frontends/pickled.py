@@ -1,16 +1,20 @@
 """A Python model with its inputs in one file, which loads without the user's source files."""
 
 import importlib
+import linecache
+import marshal
 import pickle
 import re
 import sys
 from collections.abc import Collection
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 import cloudpickle
 
 from hotloop.bench.frontends.base import Inputs
+from hotloop.support.cache import key
 from hotloop.support.errors import HotloopError
 
 NAME = "model.pickle"
@@ -33,12 +37,34 @@ def include_modules_from(folders: Collection[str]) -> None:
                 cloudpickle.register_pickle_by_value(module)
 
 
-def save_model(folder: Path, model: Any, inputs: Inputs) -> None:
+class _SourcePickler(cloudpickle.Pickler):
+    """Keeps each function's source, which `hotloop.jit` compiles."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if not (isinstance(value, CodeType) and (lines := linecache.getlines(value.co_filename))):
+            return super().reducer_override(value)
+        file = f"<{Path(value.co_filename).name} {key(lines)}>"
+        return _code_with_source, (marshal.dumps(_in_file(value, file)), lines)
+
+
+def _in_file(code: CodeType, file: str) -> CodeType:
+    constants = (_in_file(each, file) if isinstance(each, CodeType) else each for each in code.co_consts)
+    return code.replace(co_filename=file, co_consts=tuple(constants))
+
+
+def _code_with_source(data: bytes, lines: list[str]) -> CodeType:
+    """Stored models name this function."""
+    code = marshal.loads(data)
+    linecache.cache[code.co_filename] = 0, None, lines, code.co_filename
+    return code
+
+
+def save_model(folder: Path, model: Any, inputs: Inputs, with_source: bool = False) -> None:
     for name, module in list(sys.modules.items()):
         if re.fullmatch(r"hotloop_[0-9a-f]{12}", name):  # A user's file, as programs.pyfile names it.
             cloudpickle.register_pickle_by_value(module)
     with (folder / NAME).open("wb") as file:
-        pickler = cloudpickle.Pickler(file)
+        pickler = (_SourcePickler if with_source else cloudpickle.Pickler)(file)
         pickler.globals_ref = _Nameless()
         try:
             pickler.dump((model, inputs))

@@ -3,7 +3,7 @@
 import cmath
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from hotloop.importers.python.arrays import item
 from hotloop.importers.python.builder import Builder
 from hotloop.importers.python.formulas import COMPARISONS, formula
+from hotloop.importers.python.mixed import NUMPY, RANKS, rank_of, widest
 from hotloop.importers.python.registry import PRIMITIVES
 from hotloop.importers.python.scalars import (
     FLOAT,
@@ -23,7 +24,7 @@ from hotloop.importers.python.scalars import (
     truncated,
 )
 from hotloop.importers.python.sizes import at_most, below
-from hotloop.importers.python.ufuncs import exponent
+from hotloop.importers.python.ufuncs import apply, exponent
 from hotloop.importers.python.values import NumberType, Scalar, Unsupported, View, is_known, type_of
 from hotloop.tree.affine import add, constant, mul, simplify, sub
 from hotloop.tree.dtypes import kind
@@ -38,7 +39,7 @@ _EXACT: dict[str, Callable[..., Expr]] = {
     "multiply": mul,
     "negative": partial(sub, 0),
 }
-_WIDER = ("bool", "int64", "float64", "complex128")
+_SHIFTS = {"left_shift": 1, "right_shift": -1}
 
 
 def on_sizes(b: Builder, name: str, values: list[Any]) -> Any:
@@ -93,7 +94,7 @@ def modulo(b: Builder, index: Expr, size: Expr) -> Expr:
 
 def on_python_numbers(b: Builder, name: str, values: list[Any], is_count: bool = False) -> Scalar:
     """With `is_count` it is an update by a small constant, which cannot reach 64 bits in any run."""
-    dtype = max((type_of(each).dtype for each in values), key=_WIDER.index)
+    dtype = max((type_of(each).dtype for each in values), key=RANKS.index)
     if dtype == "bool" and name not in ("bitwise_and", "bitwise_or", "bitwise_xor"):
         dtype = "int64"
     if name == "power":
@@ -101,7 +102,7 @@ def on_python_numbers(b: Builder, name: str, values: list[Any], is_count: bool =
     if dtype == "int64" and (name == "divide" or (name == "power" and is_known(values[1]) and values[1] < 0)):
         dtype = "float64"
     if name in ("divide", "floor_divide", "remainder"):
-        own = cast(b, expr_of(values[1]), max(type_of(values[1]).dtype, "int64", key=_WIDER.index))
+        own = cast(b, expr_of(values[1]), max(type_of(values[1]).dtype, "int64", key=RANKS.index))
         if dtype_of(own, b) == "int64":
             b.require(op("!=", own, ZERO), ZeroDivisionError, "division by zero")
         elif not (is_known(values[1]) and values[1]) and not _is_nonzero(b, values[1]):
@@ -114,6 +115,59 @@ def on_python_numbers(b: Builder, name: str, values: list[Any], is_count: bool =
         result = b.snapshot(result)
         _check_power(b, args[0], args[1], result)
     return scalar(b, result, NumberType(dtype_of(result, b), weak=True))
+
+
+def on_mixed_numbers(b: Builder, ufunc: np.ufunc, values: list[Any], is_count: bool) -> Scalar:
+    """For operands that are all Python's on some path, and have other types on another."""
+    name, types, wide = ufunc.__name__, [type_of(each) for each in values], list(map(widest, values))
+    rank = b.snapshot(reduce(partial(op, "max"), map(rank_of, values)))
+    if is_weak := all(own.weak for own in types):
+        found = on_python_numbers(b, name, wide, is_count)
+    else:
+        found = apply(b, ufunc, *wide)
+        _check_as_python(b, name, values, found, op("<", rank, NUMPY))
+    lowest = max(RANKS.index(own.maybe or own.dtype) for own in types)
+    if name in COMPARISONS:
+        rank, lowest = op("if", op("<", rank, NUMPY), ZERO, NUMPY), 0
+    elif name == "absolute":
+        rank, lowest = op("if", op("==", rank, Const(3)), Const(2), rank), min(lowest, 2)
+    is_real = name == "divide" or (name == "power" and type(values[1]) is int and values[1] < 0)
+    least = 2 if is_real else 0 if name in COMPARISONS or name.startswith("bitwise") else 1
+    if least > lowest:
+        rank, lowest = op("max", rank, Const(least)), least
+    if is_weak and RANKS[lowest] == found.dtype:
+        return found
+    return Scalar(found.expr, NumberType(found.dtype, is_weak, RANKS[lowest]), rank=b.snapshot(rank))
+
+
+def _check_as_python(b: Builder, name: str, values: list[Any], found: Scalar, is_python: Expr) -> None:
+    """Stops where Python's operator would not give what NumPy's has found."""
+    if name in COMPARISONS or name.startswith("bitwise"):
+        return
+    if name in ("divide", "floor_divide", "remainder"):
+        divisor = values[1].if_python if type_of(values[1]).maybe else values[1]
+        if not (divisor if is_known(divisor) else _is_nonzero(b, divisor)):
+            is_zero = op("==", expr_of(values[1]), number(0, type_of(values[1]).dtype))
+            b.fail_if(op("and", is_python, is_zero), ZeroDivisionError, "division by zero")
+    if kind(found.dtype) in "fc":
+        if name == "power" and not (type(values[1]) is int and values[1] >= 0):
+            _check_power(b, *(cast(b, expr_of(each), found.dtype) for each in values), found.expr, is_python)
+    elif found.dtype == "bool":
+        raise Unsupported("arithmetic on a truth value that may be Python's or NumPy's")
+    elif found.dtype != "int64":
+        reals = [cast(b, expr_of(each), "float64") for each in values]
+        exact = (
+            op("floor", op("ldexp", reals[0], op("*", cast(b, reals[1], "int64"), Const(_SHIFTS[name]))))
+            if name in _SHIFTS
+            else op("neg", op("+", reals[0], Const(1.0)))
+            if name == "invert"
+            else formula(name, "float64")(*reals)
+        )
+        has_wrapped = op("and", is_python, op("!=", exact, cast(b, found.expr, "float64")))
+        if found.dtype == "int32":
+            b.fail_if(has_wrapped, OverflowError, "a Python integer does not fit the int32 in its variable")
+        else:
+            b.give_up_if(has_wrapped)
 
 
 def _is_nonzero(b: Builder, value: Any) -> bool:
@@ -133,9 +187,11 @@ def _check_integers(b: Builder, name: str, args: list[Expr]) -> None:
     b.fail_if(op(">", op("abs", estimate), Const(_LARGEST)), OverflowError, _OVERFLOW)
 
 
-def _check_power(b: Builder, base: Expr, power: Expr, result: Expr) -> None:
+def _check_power(b: Builder, base: Expr, power: Expr, result: Expr, *only_if: Expr) -> None:
     if value_of(power) not in (0, 1):
-        fault = op("and", op("not", op("isfinite", result)), op("isfinite", base), op("isfinite", power))
+        fault = op(
+            "and", op("not", op("isfinite", result)), op("isfinite", base), op("isfinite", power), *only_if
+        )
         b.fail_if(fault, OverflowError, "the power of a Python float is no finite real number")
 
 

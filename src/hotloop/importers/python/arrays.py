@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from hotloop.importers.python.builder import Builder
+from hotloop.importers.python.mixed import settled
 from hotloop.importers.python.scalars import cast, expr_of, scalar, stored
 from hotloop.importers.python.sizes import equal
 from hotloop.importers.python.values import (
@@ -214,6 +215,7 @@ def as_array(b: Builder, value: Any, dtype: str | None = None) -> View:
     if isinstance(value, View):
         return value if dtype in (None, value.dtype) else copy(b, value, dtype, order_of([value], value.ndim))
     if is_number(value):
+        value = value if dtype else settled(b, value)
         is_plain = dtype is None or not type_of(value).weak
         own = (
             cast(b, expr_of(value), dtype or type_of(value).dtype)
@@ -223,7 +225,7 @@ def as_array(b: Builder, value: Any, dtype: str | None = None) -> View:
         return compute(b, (), own)
     if not isinstance(value, list | tuple | range) or len(value) > MAX_ITEMS:
         raise Unsupported(f"{describe(value)} is used as an array")
-    leaves = list(_leaves(value))
+    leaves = [(place, leaf if dtype else settled(b, leaf)) for place, leaf in _leaves(value)]
     dtype = dtype or (
         np.result_type(*(type_of(leaf).dtype for _, leaf in leaves)).name if leaves else "float64"
     )

@@ -54,6 +54,7 @@ class Builder:
         """What was worked out in this block or one around it."""
         self.epoch = 0
         """Grows whenever an array may have changed."""
+        self._ranks: dict[Load, Load] = {}
         self._equals: dict[Any, str] = {}
         self._namer, self._statements = Namer(()), 0
 
@@ -94,6 +95,12 @@ class Builder:
 
     def variable(self, stem: str, dtype: str) -> Load:
         return Load(self.declare(stem, Array(dtype, ())))
+
+    def rank_cell(self, cell: Load) -> Load:
+        """Where the rank of the number in `cell` is kept."""
+        if cell not in self._ranks:
+            self._ranks[cell] = self.variable("rank", "int64")
+        return self._ranks[cell]
 
     def snapshot(self, value: Expr) -> Expr:
         """An expression that keeps today's value, whatever is stored later."""
@@ -154,6 +161,11 @@ class Builder:
             self.emit(If(fault, (*repair, self.abort(f"{kind.__name__}({message!r})"))))
         elif known:
             self.raises(f"{kind.__name__}: {message}")
+
+    def give_up_if(self, test: Expr) -> None:
+        """Python then runs the whole call, which works while no argument has been written."""
+        self.vague_errors.append((self.span, self.line))
+        self.emit(If(test, (self.abort("RuntimeError()"),)))
 
     def require(self, claim: Expr, kind: type[Exception], message: str) -> bool:
         """For a claim about sizes. False if it has to be checked at run time."""

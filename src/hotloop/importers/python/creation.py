@@ -20,6 +20,7 @@ from hotloop.importers.python.arrays import (
 )
 from hotloop.importers.python.builder import Builder
 from hotloop.importers.python.indexing import count
+from hotloop.importers.python.mixed import settled
 from hotloop.importers.python.operators import operate
 from hotloop.importers.python.registry import PRIMITIVES, primitive
 from hotloop.importers.python.scalars import (
@@ -113,7 +114,7 @@ def _eye(b: Builder, N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Vi
 @primitive(np.arange)
 def _arange(b: Builder, start: Any = None, stop: Any = None, step: Any = 1, dtype: Any = None) -> View:
     start, stop = (0, start) if stop is None else (0 if start is None else start, stop)
-    own = np.result_type("int64", *(type_of(each).dtype for each in (start, stop, step))).name
+    own = np.result_type("int64", *(type_of(settled(b, each)).dtype for each in (start, stop, step))).name
     dtype, (place,) = dtype_name(own if dtype is None else dtype), position(1)
     if all(map(is_integer, (start, stop, step))) and dtype not in ("bool", "float16"):
         first, step = index_of(b, start), int(known(b, step))

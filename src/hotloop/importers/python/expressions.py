@@ -16,9 +16,10 @@ from hotloop.importers.python.flow import bound
 from hotloop.importers.python.frames import Frame
 from hotloop.importers.python.iterables import iterable, known_length, length, listed, rows
 from hotloop.importers.python.loops import Carried
+from hotloop.importers.python.mixed import has_one_dtype, rank_of, widest
 from hotloop.importers.python.operators import operate, truth
 from hotloop.importers.python.reductions import METHODS
-from hotloop.importers.python.scalars import BOOL, expr_of, index_of, is_integer, known
+from hotloop.importers.python.scalars import BOOL, INT, expr_of, index_of, is_integer, known
 from hotloop.importers.python.values import (
     Bound,
     NotCompiled,
@@ -202,7 +203,7 @@ class Expressions(Calls):
             and isinstance(owner, tuple | list)
         ):
             types = {type_of(each) for each in owner}
-            if len(types) == 1 and all(map(is_number, owner)):
+            if len(types) == 1 and all(is_number(each) and not type_of(each).maybe for each in owner):
                 return Scalar(indexing.get(b, as_array(b, owner), key).expr, types.pop())
         if not isinstance(owner, tuple | list | dict | str):
             raise NotCompiled(f"a subscript of {describe(owner)} is not compiled")
@@ -267,6 +268,7 @@ class Expressions(Calls):
         b, (generator,), size = self.b, node.generators, length(self.b, steps)
         cursor, known_names = b.variable("next", "int64"), {*b.symbols, *b.loop_names}
         made: list[Any] = []
+        ranks = allocate(b, "int64", (size,))
 
         def keep(place: Expr, tests: Sequence[ast.expr]) -> None:
             if tests:
@@ -276,7 +278,7 @@ class Expressions(Calls):
                     b, self.frame, holds, [partial(keep, place, tests[1:]), lambda: None], frozenset()
                 )
             value = self.evaluate(node.elt)
-            row = as_array(b, self.plain(value))
+            row = as_array(b, widest(value) if is_number(value) else self.plain(value))
             if not all(mentioned(each) <= known_names | b.sizes.fixed.keys() for each in row.shape):
                 raise Unsupported("the items of a list may differ in shape")
             if not made:
@@ -286,6 +288,9 @@ class Expressions(Calls):
             store(
                 b, moved(made[0], (cursor if generator.ifs else place, *position(row.ndim)), row.shape), row
             )
+            if is_number(value):
+                made[1] = value if type_of(value).maybe else made[1]
+                store(b, moved(ranks, (cursor if generator.ifs else place,), ()), Scalar(rank_of(value), INT))
             if isinstance(value, View):
                 b.twins.pair(made[0].element.array, b.twins.family(value.element.array))
             if generator.ifs:
@@ -306,8 +311,11 @@ class Expressions(Calls):
         count = b.let(cursor, "n", (ZERO, size)) if generator.ifs else size
         array = moved(array, position(array.ndim), (count, *array.shape[1:]))
         each = rows(b, array).item
+        if not is_number(example):
+            return Steps(count, each, array=array)
+        own, rank = type_of(example), rows(b, ranks).item
         return Steps(
             count,
-            (lambda at: Scalar(each(at).expr, type_of(example))) if is_number(example) else each,
-            array=array,
+            lambda at: Scalar(each(at).expr, own, rank=rank(at).expr),
+            array=array if has_one_dtype(own) else None,
         )

@@ -39,6 +39,8 @@ class Refusal:
 class Imported:
     guards: Guards
     tree: Tree
+    untidied: Tree
+    """With a statement for each temporary, on its own source line."""
     values: dict[str, str]
     """The launcher's variable for each array and symbol that the kernel may take."""
     before: list[str]
@@ -97,10 +99,10 @@ def _imported(b: Builder, interpreter: Interpreter, function: Any) -> Imported:
         name: replace(each, shape=current(each.shape), strides=current(each.strides))
         for name, each in b.arrays.items()
     }
-    tree = Tree(
+    untidied = Tree(
         b.fresh(code.co_name), arrays, b.symbols, bind(tuple(b.top), replaced), loop_names=b.loop_names
     )
-    verify(tree := tidied(tree, b.definitions))
+    verify(tree := tidied(untidied, b.definitions))
     stores = {storage(tree, name) for name in written(tree.body)}
     changed = [name for name in b.passed if name in stores and name not in results.allocated]
     if changed and b.vague_errors:
@@ -116,6 +118,7 @@ def _imported(b: Builder, interpreter: Interpreter, function: Any) -> Imported:
     return Imported(
         guards=_guards(b),
         tree=tree,
+        untidied=untidied,
         values={name: text for name, text in b.passed.items() if name in tree.arrays or name in tree.symbols},
         before=results.before,
         after=results.after,

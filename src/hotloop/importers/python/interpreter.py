@@ -17,6 +17,7 @@ from hotloop.importers.python.frames import Raised
 from hotloop.importers.python.iterables import iterable, listed
 from hotloop.importers.python.joins import Held
 from hotloop.importers.python.loops import Carried
+from hotloop.importers.python.mixed import rank_of
 from hotloop.importers.python.operators import operate
 from hotloop.importers.python.scalars import expr_of, known
 from hotloop.importers.python.shapes import is_dense, reshape
@@ -156,6 +157,8 @@ class Interpreter(Expressions):
             and loads(expr_of(value))
         ):
             self.b.assign(cell, expr_of(value))
+            if type_of(value).maybe:
+                self.b.assign(self.b.rank_cell(cell), rank_of(value))
             self.b.changed()
             value = Held(cell, type_of(value))
         frame.values[name] = value

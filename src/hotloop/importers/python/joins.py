@@ -8,11 +8,13 @@ import numpy as np
 
 from hotloop.importers.python import arrays
 from hotloop.importers.python.builder import Builder
-from hotloop.importers.python.scalars import adopted, scalar
+from hotloop.importers.python.mixed import NUMPY, rank_of
+from hotloop.importers.python.scalars import adopted
 from hotloop.importers.python.sizes import at_most
 from hotloop.importers.python.values import (
     PYTHON_TYPES,
     NumberType,
+    Scalar,
     Unsupported,
     View,
     is_known,
@@ -21,7 +23,7 @@ from hotloop.importers.python.values import (
 )
 from hotloop.tree.blocks import position
 from hotloop.tree.dtypes import kind
-from hotloop.tree.expr import ZERO, Expr, Load, Name
+from hotloop.tree.expr import ZERO, Expr, Load, Name, op
 from hotloop.tree.nodes import Let
 
 UNSET = object()
@@ -185,7 +187,30 @@ class Home:
 
 
 def plain(b: Builder, value: Any) -> Any:
-    return scalar(b, value.cell, value.type) if isinstance(value, Held) else value
+    if not isinstance(value, Held):
+        return value
+    rank = b.snapshot(b.rank_cell(value.cell)) if value.type.maybe else None
+    return Scalar(b.snapshot(value.cell), value.type, rank=rank)
+
+
+def joined(b: Builder, value: Any, own: NumberType) -> Expr:
+    """A number in the storage that it shares with one of another type."""
+    if type_of(value).weak and own.dtype != type_of(value).dtype:
+        if is_known(value) and not _fits(value, own.dtype):
+            raise Unsupported(f"{value!r} shares a variable with a number of type {own.dtype}")
+        if not is_known(value) and kind(own.dtype) in "iu" and own.dtype not in ("int32", "int64"):
+            b.vague_errors.append((b.span, b.line))  # The conversion can fail where Python has none.
+    return adopted(b, value, own.dtype)
+
+
+def _fits(value: Any, dtype: str) -> bool:
+    """A float may be rounded."""
+    try:
+        with np.errstate(over="raise"):
+            stored = np.dtype(dtype).type(value).item()
+    except ArithmeticError:
+        return False
+    return stored == value or (type(value) is not int and stored != 0)
 
 
 def move(b: Builder, pairs: list[tuple[Home, Any]]) -> dict[str, frozenset[str]]:
@@ -196,6 +221,11 @@ def move(b: Builder, pairs: list[tuple[Home, Any]]) -> dict[str, frozenset[str]]
         for h, v in leaves
         if h.cell is not None and not (isinstance(v, Held) and v.cell == h.cell)
     ]
+    for home, value in leaves:
+        is_there = isinstance(value, Held) and value.cell == home.cell
+        if is_there and home.layout.maybe and not value.type.maybe:
+            cell, rank = b.rank_cell(value.cell), rank_of(Scalar(value.cell, value.type))
+            b.assign(cell, op("max", cell, rank) if rank == NUMPY else rank)  # In a loop, it is a reduction.
     views = [(home, home.view, value) for home, value in leaves if home.view is not None]
     homes = {view.element.array for _, view, _ in views}
     families = {view.element.array: b.twins.family(value.element.array) for _, view, value in views}
@@ -220,7 +250,10 @@ def move(b: Builder, pairs: list[tuple[Home, Any]]) -> dict[str, frozenset[str]]
             arrays.put(b, view, index, arrays.at(b, value, index))
     b.emit(*(Let(symbol, size, b.line) for symbol, size in sizes.items()))
     for home, value in numbers:
-        b.assign(home.cell, adopted(b, value, home.layout.dtype))  # type: ignore[arg-type]
+        assert home.cell is not None
+        b.assign(home.cell, joined(b, value, home.layout))
+        if home.layout.maybe:
+            b.assign(b.rank_cell(home.cell), rank_of(value))
     b.changed()
     shared = {
         name: {other for other in homes if families[other] & family} for name, family in families.items()

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hotloop.importers.python.arithmetic import on_python_numbers, on_sizes
+from hotloop.importers.python.arithmetic import on_mixed_numbers, on_python_numbers, on_sizes
 from hotloop.importers.python.arrays import at
 from hotloop.importers.python.builder import Builder
 from hotloop.importers.python.products import matmul
 from hotloop.importers.python.scalars import derived, known, nonzero
 from hotloop.importers.python.sizes import product
-from hotloop.importers.python.ufuncs import apply, exponent
+from hotloop.importers.python.ufuncs import apply, exponent, is_python_on_some_path
 from hotloop.importers.python.values import (
     Outside,
     Scalar,
@@ -87,6 +87,8 @@ def operate(
     found = derived(b, form, *values) if found is None else found
     if found is not None:
         return found
+    if is_python_on_some_path(b, ufunc, [type_of(each) for each in values]):
+        return on_mixed_numbers(b, ufunc, values, is_count)
     if all(type_of(each).weak for each in values):
         return on_python_numbers(b, ufunc.__name__, values, is_count)
     return apply(b, ufunc, *values)

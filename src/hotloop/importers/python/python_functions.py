@@ -14,14 +14,14 @@ from hotloop.importers.python.arrays import as_array, compute, item, moved
 from hotloop.importers.python.builder import Builder
 from hotloop.importers.python.frames import Raised
 from hotloop.importers.python.iterables import length, listed
-from hotloop.importers.python.joins import Joiner
+from hotloop.importers.python.joins import Joiner, joined
+from hotloop.importers.python.mixed import rank_of
 from hotloop.importers.python.operators import OPERATORS, operate, truth
 from hotloop.importers.python.registry import PRIMITIVES, intrinsic, is_registered, primitive
 from hotloop.importers.python.scalars import (
     BOOL,
     FLOAT,
     INT,
-    adopted,
     cast,
     derived,
     expr_of,
@@ -48,7 +48,7 @@ from hotloop.importers.python.values import (
 )
 from hotloop.tree.affine import simplify
 from hotloop.tree.dtypes import component, itemsize, kind
-from hotloop.tree.expr import ONE, ZERO, loads, op
+from hotloop.tree.expr import ONE, ZERO, Const, loads, op
 from hotloop.tree.types import number
 
 
@@ -144,13 +144,15 @@ def extreme(b: Builder, name: str, first: Any, second: Any) -> Any:
     if (found := derived(b, f"{name}({{}}, {{}})", *values)) is not None:
         return found
     own = Joiner(b, is_loop=False)(*types)
-    x, y = (adopted(b, each, own.dtype) for each in values)
-    if kind(own.dtype) != "f":
-        return scalar(b, op(name, x, y), own)
-    # In this form, a loop of them is a reduction.
-    worst = number(math.inf if name == "min" else -math.inf, own.dtype)
-    y = y if is_known(second) and second == second else op("if", op("!=", y, y), worst, y)
-    return scalar(b, op(f"{name}imum", y, x), own)
+    x, y = (joined(b, each, own) for each in values)
+    rank = b.snapshot(op("if", op("<" if name == "min" else ">", y, x), *map(rank_of, values[::-1])))
+    python = [each for each, one in zip(values, types, strict=True) if one.weak or one.maybe]
+    if kind(own.dtype) == "f":
+        # In this form, a loop of them is a reduction.
+        worst = number(math.inf if name == "min" else -math.inf, own.dtype)
+        y = y if is_known(second) and second == second else op("if", op("!=", y, y), worst, y)
+    value = op(f"{name}imum", y, x) if kind(own.dtype) == "f" else op(name, x, y)
+    return Scalar(b.snapshot(value), own, rank=rank, if_python=python[0] if len(python) == 1 else None)
 
 
 def _sequence(kind: type, b: Builder, items: Any = ()) -> Any:
@@ -222,7 +224,13 @@ def _part(name: str, b: Builder, value: Any) -> Any:
         return value
     if isinstance(value, Scalar):
         part = op(name, value.expr) if kind(own.dtype) == "c" else number(0, own.dtype)
-        return scalar(b, part, NumberType(component(own.dtype), own.weak))
+        if not own.maybe:
+            return scalar(b, part, NumberType(component(own.dtype), own.weak))
+        maybe = {"bool": "int64", "complex128": "float64"}.get(own.maybe, own.maybe)
+        rank = op("if", op("==", rank_of(value), Const(3)), Const(2), op("max", rank_of(value), ONE))
+        return Scalar(
+            b.snapshot(part), NumberType(component(own.dtype), own.weak, maybe), rank=b.snapshot(rank)
+        )
     if kind(own.dtype) != "c":
         return replace(compute(b, value.shape, number(0, own.dtype)), writable=False)
     return View(value.element, value.shape, component(own.dtype), name, value.writable)
@@ -277,7 +285,7 @@ def _conjugate(b: Builder, value: Any) -> Any:
     return (
         apply(b, np.conjugate, value)
         if isinstance(value, View)
-        else scalar(b, op("conj", expr_of(value)), own)
+        else Scalar(b.snapshot(op("conj", expr_of(value))), own, rank=rank_of(value))
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from hotloop.importers.python import arrays
 from hotloop.importers.python.builder import Builder
+from hotloop.importers.python.mixed import rank_of
 from hotloop.importers.python.scalars import source_of
 from hotloop.importers.python.values import Outside, Scalar, Unsupported, View, describe, is_number
 from hotloop.runtime.launch import library_name
@@ -66,7 +67,10 @@ class Results:
         return self._allocate(name)
 
     def _number(self, value: Scalar) -> str:
-        return self._cell(value.expr, value.dtype) + (".item()" if value.type.weak else "[0]")
+        cell = self._cell(value.expr, value.dtype)
+        if value.type.maybe:
+            return f"ranked({cell}[0], {self._cell(rank_of(value), 'int64')}.item())"
+        return cell + (".item()" if value.type.weak else "[0]")
 
     def _size(self, size: Expr) -> str:
         size = self._b.sizes.normal(size)

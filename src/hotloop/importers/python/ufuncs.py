@@ -10,6 +10,7 @@ from hotloop.importers.python.arrays import as_array, at, elementwise, item, loo
 from hotloop.importers.python.builder import Builder
 from hotloop.importers.python.divisions import divided, has_shortcut
 from hotloop.importers.python.formulas import COMPARISONS, choose, formula
+from hotloop.importers.python.mixed import cases, settled
 from hotloop.importers.python.registry import primitive
 from hotloop.importers.python.scalars import (
     INT,
@@ -70,20 +71,15 @@ def loop_types(b: Builder, ufunc: np.ufunc, types: Sequence[NumberType], dtype: 
         b.raises(f"TypeError: `{ufunc.__name__}` does not take these types")
 
 
-def _alternative(own: NumberType) -> NumberType:
-    return NumberType(own.maybe, weak=True) if own.maybe else own
-
-
-def python_result(b: Builder, ufunc: np.ufunc, types: Sequence[NumberType], result: str) -> str | None:
-    """The Python type that an operator may give instead. Any other doubt about the type is unsupported."""
+def is_python_on_some_path(b: Builder, ufunc: np.ufunc, types: list[NumberType]) -> bool:
+    """Whether all operands may be Python's numbers. Any other doubt about the type is unsupported."""
     if not any(own.maybe for own in types):
-        return None
-    others = [_alternative(own) for own in types]
-    if all(own.weak for own in others):
-        return loop_types(b, ufunc, others)[-1]
-    if loop_types(b, ufunc, others)[-1] != result:
+        return False
+    result = loop_types(b, ufunc, types)[-1]
+    with_numpy = [case for case in cases(types) if not all(own.weak for own in case)]
+    if any(loop_types(b, ufunc, case)[-1] != result for case in with_numpy):
         raise Unsupported(_AMBIGUOUS)
-    return None
+    return len(with_numpy) < len(cases(types))
 
 
 def apply(
@@ -124,7 +120,9 @@ def _computed(b: Builder, ufunc: np.ufunc, values: list[Any], dtype: Any) -> Any
         values[1] = exponent(b, values[1])
     types = [type_of(each) for each in values]
     *inputs, result = loop_types(b, ufunc, types, dtype)
-    maybe = python_result(b, ufunc, types, result) if dtype is None else None
+    is_in_doubt = dtype is None and is_python_on_some_path(b, ufunc, types)
+    if is_in_doubt and any(loop_types(b, ufunc, case)[-1] != result for case in cases(types)):
+        values = [settled(b, each) for each in values]
     compute = formula(name, inputs[0])
     if name in COMPARISONS and all(kind(own.dtype) in "iu" for own in types):
         inputs, compute = _integer_comparison(name, values, inputs)
@@ -133,7 +131,7 @@ def _computed(b: Builder, ufunc: np.ufunc, values: list[Any], dtype: Any) -> Any
     elif name == "power" and isinstance(values[0], View) and is_known(values[1]) and values[1] == 0.5:
         compute = lambda x, _: op("sqrt", x)  # noqa: E731
     found = combine(b, values, inputs, compute, name)
-    return Scalar(found.expr, NumberType(result, maybe=maybe)) if isinstance(found, Scalar) else found
+    return Scalar(found.expr, NumberType(result)) if isinstance(found, Scalar) else found
 
 
 def combine(
@@ -209,9 +207,9 @@ def common_type(*values: Any) -> str:
         )
 
     types = [type_of(each) for each in values]
-    if (found := resolved(types)) != resolved([_alternative(own) for own in types]):
+    if len(set(map(resolved, cases(types)))) > 1:
         raise Unsupported(_AMBIGUOUS)
-    return found
+    return resolved(types)
 
 
 def select(b: Builder, condition: Any, x: Any, y: Any) -> View:

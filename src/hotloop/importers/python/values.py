@@ -60,6 +60,10 @@ class Scalar(Symbolic):
     type: NumberType
     source: str | None = None
     """The Python expression that gives it before the kernel runs, if there is one."""
+    rank: Expr | None = None
+    """Which type it has at run time, where that depends on the path. See `mixed`."""
+    if_python: Any = None
+    """Its value on the paths where it is one of Python's numbers, if there is only one."""
 
     @property
     def dtype(self) -> str:

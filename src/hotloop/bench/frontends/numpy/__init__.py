@@ -43,4 +43,4 @@ class NumPy(Frontend):
         return function.text([*results, *function.guards]), list(function.guards.values())
 
     def save(self, folder: Path) -> None:
-        save_model(folder, self.model, self.inputs)
+        save_model(folder, self.model, self.inputs, with_source=True)
