@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import hotloop
+from hotloop.dispatch import admission
 from hotloop.importers.python import formulas
 from tests.jit.kernels import assert_same
 from tests.jit.random_programs import function_of
@@ -309,7 +310,8 @@ def test_tune_changes_no_argument_and_its_winner_is_kept():
     assert later.explain(a, b).kernels[0].is_tuned and not later.compilations
 
 
-def test_explain_names_the_dependence_and_escapes_the_source():
+def test_explain_names_the_dependence_and_escapes_the_source(monkeypatch):
+    monkeypatch.setattr(admission, "THREAD_THRESHOLDS", admission.THREAD_THRESHOLDS[:1])
     f = jitted("""
         def f(x):
             y = np.sqrt(x) * 2
