@@ -138,6 +138,8 @@ def measure(file, contender):
         function = hotloop.jit(function)
     outcome(function, args)
     first = time.perf_counter() - begin
+    if name == "torch" and not sys.modules["torch._dynamo.utils"].counters["stats"]["unique_graphs"]:
+        return {"status": "failed"}  # It has left all of the function to Python.
     if name == "tuned":
         function.tune(*args, budget=TUNED_S)
     if not matches(outcome(function, args), wanted):

@@ -18,12 +18,12 @@ from hotloop.tree.verify import verify
 TOLERANCE = {16: 3e-2, 32: 1e-4, 64: 1e-10}
 
 
-def kernel_of(function, args):
+def kernel_of(function, args, by_the_model=True):
     """The loaded kernel, or the importer's reason against one."""
     found = import_call(function, args, {})
     if isinstance(found, Refusal):
         return found.error
-    verify((candidate := first_choice(found)).tree)
+    verify((candidate := first_choice(found, by_the_model=by_the_model)).tree)
     (loaded := opened(built(found, candidate))).variant.limit = float("inf")
     loaded.allow(None)
     return loaded

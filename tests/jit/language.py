@@ -238,5 +238,30 @@ def objects(x, m, model):
     return model.advance(x), model.options["then"](x)
 
 
+def filled_dictionary(x, m):
+    found = {"x": x}
+    for name, sign in (("up", 1), ("down", -1)):
+        found[name] = found["x"] * sign
+        found[name] += 1
+    return found["up"], found["down"], len(found), isinstance(found, dict)
+
+
+def index_tricks(x, m):
+    rows = np.flatnonzero(m[:, 0] < 2)
+    block = m[np.ix_(rows, m[0] > 0.2)].sum()
+    return np.r_[0, x.astype("f4"), 2.5], np.r_[[1, 2], len(x)], np.c_[m[:, 0], m, np.arange(len(m))], block
+
+
+def histograms(x, m):
+    edges, y = np.linspace(0.1, 0.8, 5), x[::-1] ** 2
+    return (
+        np.histogram(np.r_[x, edges, np.nan], edges),
+        np.histogram2d(x, y, 4),
+        np.histogram2d(x, y, [edges, 3], weights=x),
+        np.histogram2d(np.r_[x, 0.8, np.nan], np.r_[y, 0.1, 0.5], edges),
+        np.histogram2d(x, y, (2, 3), range=[[0, 1], [0.2, 0.5]]),
+    )
+
+
 def model_for(x):
     return Model(x + 1, Grid(0.1, x + 2), {"shift": 1, "then": partial(_helper, scale=3)})

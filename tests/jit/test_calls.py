@@ -231,6 +231,34 @@ def test_forked_workers_do_not_hang():
             assert_same(got, blur.py_func(large))
 
 
+def test_scalar_code_between_list_operations_goes_back_to_plain_python():
+    f = jitted(
+        """
+        def f(x):
+            stack = []
+            for value in x:
+                stack.append(value * 2)
+                while len(stack) > 1 and abs(stack[-1] - stack[-2]) < 0.3:
+                    stack.append(stack.pop() + stack.pop())
+            return len(stack)
+    """,
+        cache=False,
+    )
+    assert {f(X.ravel()) for _ in range(33)} == {f.py_func(X.ravel())}
+    assert f._family and not any(each.is_useful for each in (f, *f._family))
+    assert sum(each.compilations for each in f._family) < 30
+
+
+def test_a_part_that_lost_on_a_tiny_call_is_tried_again_on_a_large_one(monkeypatch):
+    f = jitted("def f(x):\n    return np.sort(x * 2 + 1)", cache=False)
+    monkeypatch.setattr(admission, "_FAST_ENOUGH", np.inf)
+    f(X[0]), f(X[0])
+    assert not f.is_useful
+    monkeypatch.setattr(admission, "_FAST_ENOUGH", 0)
+    assert_same(f(large := np.tile(X.ravel(), 99)), f.py_func(large))
+    assert f.is_useful and not any("speed" in reason for reason in f.reasons)
+
+
 FORKING = """\
 import faulthandler, multiprocessing, threading, time
 import numpy as np

@@ -19,7 +19,7 @@ def test_a_kernel_gives_what_numpy_gives(first):
     for seed in range(first, first + BATCH):
         print(seed, text := source(seed), sep="\n")
         function = function_of(text)
-        if not isinstance(loaded := kernel_of(function, arguments(seed)), Exception):
+        if not isinstance(loaded := kernel_of(function, arguments(seed), seed % 10 == 0), Exception):
             compared += 1
             for stretch in (0, 1, 30):
                 if not stretch or takes(loaded, function, arguments(seed, stretch)):

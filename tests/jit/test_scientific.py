@@ -1,4 +1,4 @@
-"""Twelve functions of ordinary scientific NumPy, which a model wrote without seeing the importer."""
+"""Functions of ordinary scientific NumPy, which a model wrote without seeing the importer."""
 
 import copy
 from pathlib import Path
@@ -12,6 +12,8 @@ from tests.jit.kernels import assert_same
 
 FILES = function_files(Path(__file__).with_name("scientific"))
 LEFT_TO_PYTHON = {"cox_regression": "argsort", "empirical_variogram": "lstsq", "welch_coherence": "rfft"}
+LEFT_TO_PYTHON |= {"permanova": "eigvalsh", "place_fields": "unique", "radiocarbon_spd": "arange"}
+LEFT_TO_PYTHON |= {"rainflow_damage": "list"}
 
 
 @pytest.mark.slow

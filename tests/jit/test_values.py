@@ -86,6 +86,12 @@ def test_what_is_exact_in_numpy_stays_exact():
     )
 
 
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_exp_down_to_zero(dtype):
+    x = np.r_[np.linspace(-800, 0, 4001), -np.inf, np.nan, -1e30, np.inf][::-1].astype(dtype)
+    np.testing.assert_allclose(*computed("np.exp(x)", x), rtol=1e-6, atol=np.finfo(dtype).smallest_subnormal)
+
+
 @pytest.mark.parametrize("length", [5, 40, 41, 1000])
 def test_medians_with_ties_and_nan(length):
     x = RNG.normal(size=(9, length))

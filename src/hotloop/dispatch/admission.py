@@ -16,6 +16,8 @@ _SLOWDOWN = {False: 10, True: 200}
 _LEAST_SIZE = 2**12
 _FAST_ENOUGH = 0.97
 _SHORT_S = 0.03
+_TINY_S = 1e-4
+"""No other schedule is built for a kernel that loses a race as short as this."""
 
 
 def admit(first: Loaded, others: Iterable[Loaded], example: Example, size: int) -> tuple[Loaded, Any]:
@@ -49,7 +51,8 @@ def best_of(
             loaded.variant.speedup = speedup = example.speedup(loaded, got, wanted)
             reason = "" if speedup >= _FAST_ENOUGH else f"the kernel has {speedup:.2f} times NumPy's speed"
         _record(loaded, size, reason)
-        if not reason or (following := next(remaining, None)) is None:
+        is_final = not reason or (loaded.variant.speedup is not None and wanted.seconds < _TINY_S)
+        if is_final or (following := next(remaining, None)) is None:
             return first if reason else loaded
         try:
             loaded, got = following, example.with_kernel(following)

@@ -14,6 +14,8 @@ from hotloop.measure.compare import MODEL_TOLERANCE, chunks, differs, typical
 
 _POISON = 0x5A
 _ROUNDS, _SHORT_S, _CLEAR = 7, 0.25, 2.0
+_CALL_OF_PART_S = 3e-6
+"""What the guards and the calls around a part's kernel cost. Python would run its statements in place."""
 _NOISE_MARGIN, _MOST_NOISE = 16, 1e-3
 
 
@@ -43,8 +45,10 @@ def copy_of(array: np.ndarray) -> np.ndarray:
 class Example:
     """One call, which can be repeated with any kernel of the same guards. Only `really` changes anything."""
 
-    def __init__(self, function: Callable, args: tuple, kwargs: dict[str, Any]) -> None:
-        self.function, self.args, self.kwargs = function, args, kwargs
+    def __init__(
+        self, function: Callable, args: tuple, kwargs: dict[str, Any], is_part: bool = False
+    ) -> None:
+        self.function, self.args, self.kwargs, self.is_part = function, args, kwargs, is_part
         self._written: list[np.ndarray] = []
         self._inputs: list[np.ndarray] = []
         self._before: list[np.ndarray] | None = None
@@ -194,7 +198,7 @@ class Example:
             if self.is_repeatable and python < _SHORT_S:
                 python = min(python, self.in_python().seconds)
             spent += time.perf_counter() - begin
-        return python / max(kernel, 1e-9)
+        return python / max(kernel + _CALL_OF_PART_S * self.is_part, 1e-9)
 
 
 class Rehearsal(Example):
@@ -221,7 +225,10 @@ class Rehearsal(Example):
         }
         args = tuple(arrays.get(id(each), each) for each in self.args)
         return Rehearsal(
-            self.function, args, {name: arrays.get(id(each), each) for name, each in self.kwargs.items()}
+            self.function,
+            args,
+            {name: arrays.get(id(each), each) for name, each in self.kwargs.items()},
+            self.is_part,
         )
 
 

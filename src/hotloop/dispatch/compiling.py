@@ -10,10 +10,12 @@ from hotloop.dispatch.dispatcher import compiler_lock
 from hotloop.dispatch.planning import first_choice, replayed, unscheduled
 from hotloop.dispatch.variant import Loaded, Variant
 from hotloop.importers.python.function import Refusal, import_call
-from hotloop.importers.python.values import Unsupported
+from hotloop.importers.python.values import NotWorthCompiling, Unsupported
 from hotloop.schedule.action import IllegalError
 from hotloop.support.compiler import Rejected
 from hotloop.support.errors import MachineError
+from hotloop.tree.nodes import Call, Loop, Tree, While
+from hotloop.tree.walk import walk
 
 
 def opened(variant: Variant) -> Loaded:
@@ -22,11 +24,23 @@ def opened(variant: Variant) -> Loaded:
     return loaded
 
 
+def _has_arrays_or_loops(tree: Tree) -> bool:
+    nodes = (node for node, _ in walk(tree.body))
+    return any(isinstance(node, Loop | While) or (isinstance(node, Call) and node.operands) for node in nodes)
+
+
 def variants(
-    function: FunctionType, args: tuple, kwargs: dict[str, Any], fixes_constants: bool, schedule: str | None
+    function: FunctionType,
+    args: tuple,
+    kwargs: dict[str, Any],
+    fixes_constants: bool,
+    schedule: str | None,
+    is_part: bool,
 ) -> Iterator[Loaded]:
     """A stored schedule, the first choice, one without threads, and the statements as they are written."""
     found = import_call(function, args, kwargs, fixes_constants)
+    if is_part and not isinstance(found, Refusal) and not _has_arrays_or_loops(found.tree):
+        found = Refusal(found.guards, NotWorthCompiling("it has less work than a call of a kernel"))
     if isinstance(found, Refusal):
         yield Loaded(refused(found, function.__code__))
         return

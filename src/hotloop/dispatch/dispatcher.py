@@ -9,7 +9,9 @@ from contextlib import contextmanager
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
-from hotloop.dispatch.variant import MATCH, Loaded, Store, Variant, threads
+from numpy import ndarray
+
+from hotloop.dispatch.variant import GROWTH, MATCH, Loaded, Store, Variant, threads
 from hotloop.runtime.launch import MISS, Compiled, fingerprint, is_users
 from hotloop.support.errors import HotloopError, MachineError
 
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
 
 MOST_COMPILATIONS = 32
 """Of one function in one process. Further kinds of call run in Python."""
+_PATIENT_CALLS, _PATIENT_COMPILATIONS = 32, 4
+"""After so many of either without a kernel, Python runs a cut function, or a part of it, as it is."""
 
 
 class _Shared:
@@ -58,15 +62,22 @@ class Dispatcher(Compiled):
         strict: bool = False,
         cache: bool = True,
         schedules: dict[str, str] | None = None,
+        is_part: bool = False,
     ) -> None:
-        """`schedules` are tried first, by the fingerprint of a function or a stretch."""
+        """`schedules` are tried first, by the fingerprint of a function or a stretch.
+
+        A part is a stretch or a callee of a function that was cut. Python could run it without this object.
+        """
         functools.update_wrapper(self, function)
         self.py_func, self.strict, self._cache = function, strict, cache
         is_disabled = os.environ.get("HOTLOOP_DISABLE_JIT", "0") not in ("", "0")
         self.disabled_by = "HOTLOOP_DISABLE_JIT is set" * is_disabled
         self.is_useful = True
         """False once Python has won all its calls so far. A caller may then do without this object."""
-        self.compilations = 0
+        self.compilations, self.is_part = 0, is_part
+        self._calls, self._limit = 0, 0
+        """How often Python has run it, and the size of a call from which its parts get another chance."""
+        self._parts: set[Dispatcher] = set()
         self._schedules = schedules or {}
         self._launchers: tuple[Callable[..., Any], ...] = ()
         self._active: list[Loaded] = []
@@ -143,7 +154,7 @@ class Dispatcher(Compiled):
             if loaded not in self._active:
                 self._active.append(loaded)  # Should the call raise, the next one need not compile again.
             with as_python():
-                chosen, value = admit(loaded, others, Example(function, args, kwargs), size)
+                chosen, value = admit(loaded, others, Example(function, args, kwargs, self.is_part), size)
             self.adopt(chosen, is_new=True)
         else:
             self.adopt(chosen := loaded, is_new=False)
@@ -154,7 +165,7 @@ class Dispatcher(Compiled):
     def observed(self, observe: Callable[["Dispatcher", tuple, dict[str, Any]], None]) -> Iterator[None]:
         """`observe` sees the next call of each stretch, before it is made."""
         for each in self._family:
-            each._launchers, each.is_useful = (), True
+            each._launchers, each.is_useful, each._calls = (), True, 0
         _Shared.state.observe = observe
         try:
             yield
@@ -163,7 +174,7 @@ class Dispatcher(Compiled):
 
     def find(self, args: tuple, kwargs: dict[str, Any]) -> tuple[Loaded, int, Iterator[Loaded]] | None:
         if self._stored is None:
-            self._store = Store(self.py_func.__code__)
+            self._store = Store(self.py_func.__code__, self.is_part)
             self._stored = [
                 Loaded(each)
                 for each in self._store.read()
@@ -185,7 +196,7 @@ class Dispatcher(Compiled):
                 warnings.warn(text, RuntimeWarning, stacklevel=4)
             return None, 0, iter(())
         schedule = self._schedules.get(fingerprint(self.py_func.__code__))
-        found = variants(self.py_func, args, kwargs, self.compilations < 3, schedule)
+        found = variants(self.py_func, args, kwargs, self.compilations < 3, schedule, self.is_part)
         first = next(found)
         if not first.variant.library:
             self._save(first.variant)
@@ -202,16 +213,40 @@ class Dispatcher(Compiled):
         if self.strict and variant.is_refused:
             raise HotloopError(refusal_text(self.py_func, variant))
         with _Shared.lock:
-            instead = self.driver(variant) if variant.reason else None
-            loaded.allow(instead)
+            loaded.allow(functools.partial(self._in_python, self.driver(variant)) if variant.reason else None)
             self._active = [
                 loaded,
                 *(each for each in self._active if each.variant.launcher != variant.launcher),
             ]
             self._launchers = tuple(each.launch for each in self._active)
-            self.is_useful = any(not each.variant.reason or each.variant.cut for each in self._active)
+            self._judge()
             if is_new:
                 self._save(variant)
+
+    def _judge(self) -> None:
+        is_patient = self._calls < _PATIENT_CALLS and len(self._active) < _PATIENT_COMPILATIONS
+        self.is_useful = self._may_have_kernel(is_patient, set())
+
+    def _may_have_kernel(self, is_patient: bool, seen: set["Dispatcher"]) -> bool:
+        """With patience, what has not run yet counts too."""
+        seen.add(self)
+        if any(not each.variant.reason for each in self._active) or (is_patient and not self._calls):
+            return True
+        return any(each._may_have_kernel(is_patient, seen) for each in self._parts - seen)
+
+    def _in_python(self, driver: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Calls between parts take time too, which only a kernel among them can win back."""
+        if self._parts and not self.is_part and (size := _size(*args, *kwargs.values())) > self._limit:
+            self._limit = GROWTH * size
+            for each in (self, *self._family):
+                each.is_useful, each._calls = True, 0
+        if not self.is_useful:
+            return self.py_func(*args, **kwargs)
+        value = driver(*args, **kwargs)
+        self._calls += 1
+        if self._calls <= _PATIENT_CALLS:
+            self._judge()
+        return value
 
     def driver(self, variant: Variant) -> Callable[..., Any]:
         """What Python runs in the place of a kernel."""
@@ -238,13 +273,21 @@ class Dispatcher(Compiled):
             return function
         if function.__code__ not in self._callees:
             self._callees[function.__code__] = self._sibling(function)
-        return self._callees[function.__code__]
+        self._parts.add(callee := self._callees[function.__code__])
+        return callee if callee.is_useful else function
 
     def _sibling(self, function: FunctionType) -> "Dispatcher":
-        own = type(self)(function, cache=self._cache, schedules=self._schedules)
+        own = type(self)(function, cache=self._cache, schedules=self._schedules, is_part=True)
+        self._parts.add(own)
         own._callees, own._family = self._callees, self._family
         self._family.append(own)
         return own
+
+
+def _size(*values: Any) -> int:
+    return sum(
+        each.size if type(each) is ndarray else abs(each) if type(each) is int else 1 for each in values
+    )
 
 
 def refusal_text(function: Callable, variant: Variant) -> str:

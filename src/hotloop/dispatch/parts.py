@@ -55,7 +55,7 @@ def parts(dispatcher: Dispatcher, args: tuple, kwargs: dict[str, Any]) -> list[P
     def observe(owner: Dispatcher, args: tuple, kwargs: dict[str, Any]) -> None:
         if id(owner) in found:
             return
-        example = Rehearsal(owner.py_func, args, kwargs)
+        example = Rehearsal(owner.py_func, args, kwargs, owner.is_part)
         with compiler_lock():
             loaded, size, others = owner.find(args, kwargs) or owner.compile(args, kwargs)
         if loaded is None:

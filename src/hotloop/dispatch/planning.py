@@ -81,16 +81,18 @@ def predictor(sizes: dict[str, int], count: int, model: Path | None = None) -> P
     return Predictor(CostModel.load(model) if model else CostModel.load(), sizes, Hardware(count, **caches))
 
 
-def first_choice(imported: Imported, count: int | None = None) -> Candidate:
+def first_choice(imported: Imported, count: int | None = None, by_the_model: bool = True) -> Candidate:
     """For `count` threads, or for all."""
     target = Target(planning_sizes(imported), count or threads())
     choices: dict[str, object] = {"specialize": False}
     if not _needs_blas(imported):
         choices["large products"] = "loops"
-    candidate = _by_the_model(Planner(unscheduled(imported), target), choices)
+    planner = Planner(unscheduled(imported), target)
+    by_the_model &= sum(1 for _ in walk(imported.tree.body)) <= _MOST_NODES
+    candidate = _by_the_model(planner, choices) if by_the_model else planner.plan(choices).candidate
     # The threads of NumPy's BLAS and those of OpenMP would take each other's cores while they wait.
     if count is None and target.threads > 1 and is_mostly_blas(candidate, target):
-        return first_choice(imported, 1)
+        return first_choice(imported, 1, by_the_model)
     longest = max((imported.sizes[name] for name in imported.extents), default=0)
     for name in imported.extents:
         with suppress(IllegalError):
@@ -102,8 +104,6 @@ def first_choice(imported: Imported, count: int | None = None) -> Candidate:
 def _by_the_model(planner: Planner, choices: dict[str, object]) -> Candidate:
     """The passes' own schedule, unless the cost model clearly prefers another answer to one choice."""
     first = planner.plan(choices)
-    if sum(1 for _ in walk(planner.start.tree.body)) > _MOST_NODES:
-        return first.candidate
     doubts = sorted(
         (
             (key, each)

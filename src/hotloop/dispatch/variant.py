@@ -137,10 +137,10 @@ def _hotloop_version() -> str:
 class Store:
     """The variants of one function on disk. Their guards cover its callees and constants."""
 
-    def __init__(self, code: CodeType) -> None:
+    def __init__(self, code: CodeType, is_part: bool) -> None:
         """Raises MachineError without a compiler."""
         machine = find_compiler().key, threads(), sys.version, sys.flags.optimize, np.__version__
-        self._name = f"{key(fingerprint(code), code.co_linetable, _hotloop_version(), machine)}.json"
+        self._name = f"{key(fingerprint(code), code.co_linetable, is_part, _hotloop_version(), machine)}.json"
 
     def read(self) -> list[Variant]:
         """The newest first."""

@@ -37,7 +37,7 @@ def _library_names(modules: tuple[str, ...]) -> dict[int, tuple[str, str]]:
         id(value): (module, name)
         for module in reversed(modules)
         for name, value in list(vars(sys.modules[module]).items())
-        if not name.startswith("_") and (callable(value) or name in ("mgrid", "ogrid", "s_"))
+        if not name.startswith("_") and (callable(value) or name in ("mgrid", "ogrid", "s_", "r_", "c_"))
     }
 
 

@@ -112,6 +112,24 @@ _BODIES = {
 }  # fmt: skip
 _SPELLED_OUT = {"//": "floor_div", "**": "power"}
 
+_TO_WHOLE = """
+    double y = F(x), whole = __builtin_rint(y);
+    return __builtin_fabs(y - whole) < 0x1.1p-52 * __builtin_fabs(whole) ? whole : y;
+"""
+_WITHOUT_UNDERFLOW = """
+    /* The library computes a result of zero slowly, one lane at a time. A branch would prevent SIMD. */
+    union {{ {0} real; {1} bits; }} value = {{x}};
+    {1} keep = ({1})(x < {2}) - 1;
+    value.bits &= keep, value.real = F(value.real), value.bits &= keep;
+    return value.real;
+"""
+_AROUND_SIMD = {
+    **dict.fromkeys(INEXACT_AT_POWERS, _TO_WHOLE),
+    "exp": _WITHOUT_UNDERFLOW.format("double", "int64_t", "-746.0"),
+    "expf": _WITHOUT_UNDERFLOW.format("float", "int32_t", "-104.0f"),
+}
+"""What is done around the call `F` of a SIMD function."""
+
 TO_BFLOAT16 = """\
 HOTLOOP_INLINE uint16_t hl_to_bfloat16(float x) {
     uint32_t bits;
@@ -171,13 +189,10 @@ def maths_function(operator: str, dtype: str, count: int, simd: bool, helpers: H
         f'__attribute__((simd("notinbranch"), const, nothrow)) {ctype} {own}{signature} __asm__("{name}");\n'
         f"#else\n#define {own} {name}\n#endif"
     )
-    if name not in INEXACT_AT_POWERS:
+    if name not in _AROUND_SIMD:
         return own
-    helpers[f"hl_{name}"] = (
-        f"HOTLOOP_INLINE double hl_{name}(double x) {{\n"
-        f"    double y = {own}(x), whole = __builtin_rint(y);\n"
-        "    return __builtin_fabs(y - whole) < 0x1.1p-52 * __builtin_fabs(whole) ? whole : y;\n}"
-    )
+    body = _AROUND_SIMD[name].replace("F", own)
+    helpers[f"hl_{name}"] = f"HOTLOOP_INLINE {ctype} hl_{name}({ctype} x) {{{body}}}"
     return f"hl_{name}"
 
 

@@ -40,8 +40,8 @@ class Builder:
         self.made_at: dict[str, tuple[Span | None, Line | None]] = {}
         self.conditions: dict[Expr, Expr] = {}
         """What the variables that hold the outcome of `and` and `or` stand for."""
-        self.changed_lists: list[tuple[list, list]] = []
-        """Each list of the program's that was changed, with its items before that."""
+        self.changed_lists: list[tuple[Any, Any]] = []
+        """Each list or dictionary of the program's that was changed, with its items before that."""
         self.errors: list[str] = []
         """For each way to fail, the Python that makes its exception."""
         self.vague_errors: list[tuple[Span | None, Line | None]] = []

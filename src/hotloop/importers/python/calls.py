@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.importers.python import library, order_statistics
+from hotloop.importers.python import binning, library, order_statistics
 from hotloop.importers.python.builder import Builder
 from hotloop.importers.python.frames import Closure, Frame
 from hotloop.importers.python.iterables import listed
@@ -24,13 +24,21 @@ from hotloop.importers.python.registry import PRIMITIVES, WRITTEN_IN_PYTHON, is_
 from hotloop.importers.python.scalars import known
 from hotloop.importers.python.syntax import Definition, definition, span_of
 from hotloop.importers.python.ufuncs import apply, is_ufunc
-from hotloop.importers.python.values import Bound, LocalList, NotCompiled, Outside, Unsupported, describe
+from hotloop.importers.python.values import (
+    Bound,
+    LocalDict,
+    LocalList,
+    NotCompiled,
+    Outside,
+    Unsupported,
+    describe,
+)
 from hotloop.runtime.launch import is_users
 from hotloop.support.results import brief
 from hotloop.tree.nodes import Line
 
 MAX_DEPTH = 24
-_OWN_MODULES = library.__name__, order_statistics.__name__
+_OWN_MODULES = binning.__name__, library.__name__, order_statistics.__name__
 
 
 class Calls:
@@ -106,10 +114,14 @@ class Calls:
         (own := LocalList(items)).block = self.b.block
         return own
 
-    def changeable(self, items: Any) -> list:
-        if not isinstance(items, LocalList) or items.block is not self.b.block:
+    def owned_table(self, entries: dict) -> LocalDict:
+        (own := LocalDict(entries)).block = self.b.block
+        return own
+
+    def changeable(self, items: Any) -> Any:
+        if not isinstance(items, LocalList | LocalDict) or items.block is not self.b.block:
             raise Unsupported(f"{describe(items)} is changed in a loop or a branch, or is the caller's")
-        self.b.changed_lists.append((items, list(items)))
+        self.b.changed_lists.append((items, items.copy()))
         return items
 
     def change_list(self, items: list, method: str, *args: Any) -> Any:

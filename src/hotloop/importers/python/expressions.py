@@ -73,11 +73,8 @@ class Expressions(Calls):
             case ast.List(parts):
                 return self._unpacked(parts)
             case ast.Dict(keys, values) if None not in keys:
-                return {
-                    known(b, evaluate(key)): evaluate(value)
-                    for key, value in zip(keys, values, strict=True)
-                    if key
-                }
+                pairs = zip(keys, values, strict=True)
+                return self.owned_table({known(b, evaluate(key)): evaluate(one) for key, one in pairs if key})
             case ast.Slice(start, stop, step):
                 return slice(*(each and evaluate(each) for each in (start, stop, step)))
             case ast.Subscript(owner, key):
@@ -192,6 +189,8 @@ class Expressions(Calls):
             return self.caller.entry_of(owner, key)
         if owner is np.mgrid or owner is np.ogrid:
             return self.call(library.grid, [key, owner is np.ogrid], {})
+        if owner is np.r_ or owner is np.c_:
+            return self.call(library.concatenated, [key, owner is np.c_], {})
         if owner is np.s_:
             return key
         owner = self.plain(owner)

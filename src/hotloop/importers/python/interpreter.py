@@ -182,10 +182,10 @@ class Interpreter(Expressions):
             case ast.Attribute(owner, name):
                 self._set_attribute(self.evaluate(owner), name, value)
 
-    def _store(self, owner: Any, key: Any, value: Any) -> None:
+    def _store(self, owner: Any, key: Any, value: Any, old: Any = None) -> None:
         if isinstance(owner, View):
             indexing.set_(self.b, owner, key, self.plain(value))
-        elif self.item(owner, key) is not value or not isinstance(value, View):
+        elif old is not value or not isinstance(value, View):
             self.changeable(owner)[known(self.b, key)] = value
 
     def _set_attribute(self, owner: Any, name: str, value: Any) -> None:
@@ -222,7 +222,7 @@ class Interpreter(Expressions):
             old, save = self.attribute(owner, target.attr), partial(self._set_attribute, owner, target.attr)
         else:
             owner, key = self.evaluate(target.value), self.plain(self.evaluate(target.slice))
-            old, save = self.item(owner, key), partial(self._store, owner, key)
+            save = partial(self._store, owner, key, old=(old := self.item(owner, key)))
             if isinstance(owner, View) and isinstance(old, View):
                 self._update_part(old, owner, kind, self.plain(self.evaluate(node.value)), save)
                 return

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hotloop.importers.python.python_functions import extreme, give_up, is_written_out, unsupported
+from hotloop.importers.python.python_functions import extreme, is_written_out, unsupported
 from hotloop.importers.python.registry import defines
 
 Array = Any
@@ -332,6 +332,29 @@ def _meshgrid(*xi: Array, indexing: str = "xy", sparse: bool = False) -> tuple:
     return tuple([(line if sparse else np.broadcast_to(line, shape)).copy() for line in lines])
 
 
+def concatenated(key: Any, as_columns: bool) -> Array:
+    """`r_[key]` or `c_[key]`."""
+    parts = key if isinstance(key, tuple) else (key,)
+    if any([isinstance(each, (slice, str)) for each in parts]):
+        unsupported("`r_` and `c_` with a slice or a string are not compiled")
+    parts = tuple([each if np.isscalar(each) else np.asarray(each) for each in parts])
+    if as_columns and any([np.ndim(each) > 2 for each in parts]):
+        unsupported("`c_` of more than two axes is not compiled")
+    arrays = [_atleast_1d(np.asarray(each, np.result_type(*parts))) for each in parts]
+    return _column_stack(arrays) if as_columns else np.concatenate(arrays)
+
+
+@defines(np.ix_)
+def _ix(*args: Any) -> tuple:
+    lines = [np.asarray(each) for each in args]
+    if any([each.ndim != 1 or each.dtype.kind not in "biu" for each in lines]):
+        unsupported("these arguments of `ix_` are not compiled")
+    lines = [_flatnonzero(each) if each.dtype == bool else each for each in lines]
+    return tuple(
+        [each[(None,) * n + (...,) + (None,) * (len(lines) - n - 1)] for n, each in enumerate(lines)]
+    )
+
+
 def grid(key: Any, sparse: bool) -> Any:
     """`mgrid[key]` or `ogrid[key]`."""
     parts = key if isinstance(key, tuple) else (key,)
@@ -429,68 +452,6 @@ def _take_along_axis(arr: Array, indices: Array, axis: int = -1) -> Array:
     return arr[tuple(index)]
 
 
-@defines(np.bincount)
-def _bincount(x: Array, weights: Any = None, minlength: int = 0) -> Array:
-    if x.ndim != 1 or x.dtype.kind not in "iu" or (weights is not None and weights.shape != x.shape):
-        unsupported("these arguments of `bincount` are not compiled")
-    if np.min(x, initial=0) < 0:
-        raise ValueError("'list' argument must have no negative elements")
-    counts = np.zeros(
-        max(int(np.max(x.astype(int), initial=-1)) + 1, minlength), int if weights is None else float
-    )
-    np.add.at(counts, x, 1 if weights is None else weights)
-    return counts
-
-
-@defines(np.histogram)
-def _histogram(a: Array, bins: int = 10, range: Any = None, *, weights: Any = None) -> tuple:
-    if (
-        not isinstance(bins, (int, np.integer))
-        or bins < 1
-        or a.dtype != np.float64
-        or (weights is not None and (weights.shape, weights.dtype) != (a.shape, a.dtype))
-    ):
-        unsupported("only equal bins of float64 are compiled")
-    first, last = [np.float64(end) for end in ((a.min(), a.max()) if range is None else range)]
-    if not (np.isfinite(first) and np.isfinite(last) and first <= last):
-        raise ValueError("the range is not finite")
-    if first == last:
-        first, last = first - 0.5, last + 0.5
-    edges = np.linspace(first, last, bins + 1)
-    if np.any(edges[:-1] >= edges[1:]):
-        raise ValueError("Too many bins for data range")
-    values = np.ravel(a)
-    is_inside = (values >= first) & (values <= last)
-    guess = np.clip(np.where(is_inside, (values - first) / (last - first) * bins, 0).astype(int), 0, bins - 1)
-    guess = guess - (is_inside & (values < edges[guess]))
-    place = np.minimum(guess + (values >= edges[guess + 1]), bins - 1)
-    counts = np.zeros(bins, int if weights is None else float)
-    np.add.at(counts, place, is_inside if weights is None else np.where(is_inside, np.ravel(weights), 0))
-    return counts, edges
-
-
-@defines(np.searchsorted, np.ndarray.searchsorted)
-def _searchsorted(a: Array, v: Array, side: str = "left") -> Array:
-    if a.ndim != 1 or side not in ("left", "right"):
-        unsupported("these arguments of `searchsorted` are not compiled")
-    values = np.ravel(v)
-    found = np.empty(len(values), int)
-    for i, value in enumerate(values):
-        low, high = np.int64(0), np.int64(len(a))
-        while low < high:
-            middle = (low + high) >> 1
-            own = a[middle]
-            # NaN comes last.
-            is_before = (
-                (own < value) | (value != value) & (own == own)
-                if side == "left"
-                else (own <= value) | (value != value)
-            )
-            low, high = (middle + 1 if is_before else low), (high if is_before else middle)
-        found[i] = low
-    return found.reshape(np.shape(v))[()]
-
-
 @defines(np.convolve)
 def _convolve(a: Array, v: Array, mode: str = "full") -> Array:
     a, v = np.asarray(a), np.asarray(v)
@@ -504,34 +465,6 @@ def _convolve(a: Array, v: Array, mode: str = "full") -> Array:
 @defines(np.correlate)
 def _correlate(a: Array, v: Array, mode: str = "valid") -> Array:
     return _convolve(a, np.asarray(v)[::-1].conj(), mode)
-
-
-@defines(np.digitize)
-def _digitize(x: Array, bins: Array, right: bool = False) -> Array:
-    bins = np.asarray(bins)
-    if np.iscomplexobj(x) or np.iscomplexobj(bins) or bins.ndim != 1:
-        unsupported("these arguments of `digitize` are not compiled")
-    if not np.all(bins[:-1] <= bins[1:]) or len(bins) == 0:
-        give_up()
-    return _searchsorted(bins, x, "left" if right else "right")
-
-
-@defines(np.interp)
-def _interp(x: Array, xp: Array, fp: Array, left: Any = None, right: Any = None) -> Array:
-    if np.iscomplexobj(x) or np.iscomplexobj(xp) or np.iscomplexobj(fp):
-        unsupported("`interp` of complex numbers is not compiled")
-    x, xp, fp = np.asarray(x, float), np.asarray(xp, float), np.asarray(fp, float)
-    if xp.ndim != 1 or xp.shape != fp.shape or len(xp) < 2:
-        unsupported("these arguments of `interp` are not compiled")
-    slopes = (fp[1:] - fp[:-1]) / (xp[1:] - xp[:-1])
-    if not np.all((xp[:-1] < xp[1:]) & np.isfinite(slopes) & np.isfinite(xp[:-1]) & np.isfinite(xp[1:])):
-        give_up()
-    place = _searchsorted(xp[1:-1], x, "right")
-    found = slopes[place] * (x - xp[place]) + fp[place]
-    found = np.where(
-        x > xp[-1], fp[-1] if right is None else float(right), np.where(x == xp[-1], fp[-1], found)
-    )
-    return np.where(x < xp[0], fp[0] if left is None else float(left), found)[()]
 
 
 @defines(np.select)

@@ -60,7 +60,8 @@ class Loops:
             del b.block[count:]
             while len(b.changed_lists) > lists:
                 items, old = b.changed_lists.pop()
-                items[:] = old
+                items.clear()
+                (items.update if isinstance(items, dict) else items.extend)(old)
             b.sizes.forget(facts)
             b.changed()
             raise

@@ -35,6 +35,8 @@ from hotloop.importers.python.ufuncs import apply
 from hotloop.importers.python.values import (
     PYTHON_TYPES,
     Bound,
+    LocalDict,
+    LocalList,
     NotCompiled,
     NumberType,
     Scalar,
@@ -172,7 +174,7 @@ def python_type(value: Any) -> type:
             raise Unsupported("the type of a number depends on the path that the program takes")
         return PYTHON_TYPES[value.dtype] if value.type.weak else np.dtype(value.dtype).type
     if isinstance(value, View | list | tuple | dict) or is_known(value):
-        return np.ndarray if isinstance(value, View) else list if isinstance(value, list) else type(value)
+        return {View: np.ndarray, LocalList: list, LocalDict: dict}.get(type(value), type(value))
     raise Unsupported(f"the type of {describe(value)} is asked for")
 
 

@@ -142,6 +142,12 @@ class LocalList(list):
     block: object = None
 
 
+class LocalDict(dict):
+    """As LocalList."""
+
+    block: object = None
+
+
 def is_known(value: Any) -> bool:
     if isinstance(value, tuple | list):
         return all(map(is_known, value))
@@ -180,6 +186,7 @@ def describe(value: Any) -> str:
     if isinstance(value, Outside):
         value = value.value
     names = {Scalar: "a number", View: "an array", Steps: "a sequence", LocalList: "a list"}
+    names |= {LocalDict: "a dictionary"}
     if callable(value) and hasattr(value, "__name__"):
         return f"`{value.__name__}`"
     return names.get(type(value), f"a value of type `{type(value).__name__}`")

@@ -8,12 +8,14 @@ from hotloop.schedule.actions.fuse import Fuse, aligned, same_length
 from hotloop.schedule.cursor import Cursor, find_loop
 from hotloop.schedule.draft import Draft
 from hotloop.tree.dependences import can_be_private, carried, conflicts
-from hotloop.tree.nodes import Body, Loop
+from hotloop.tree.nodes import Assign, Body, Loop
 from hotloop.tree.reductions import reductions
-from hotloop.tree.walk import children, loops, read, touches, usage, used, written
+from hotloop.tree.walk import children, loops, read, touches, usage, used, walk, written
 
 _REACH = 24
 """How many earlier siblings are considered."""
+_MOST_STORES = 8
+"""Of loops that only fill parts of one array. The C compiler's time grows with the square of their number."""
 
 
 def fuse_loops(draft: Draft) -> None:
@@ -64,6 +66,9 @@ class _Fuser:
             ):
                 continue
             passed = written((first,)) & read((second,)) & arrays
+            only_fills = not passed and not read((first,)) & read((second,)) & arrays
+            if only_fills and sum(isinstance(n, Assign) for n, _ in walk((first, second))) > _MOST_STORES:
+                continue
             if temporaries_only:
                 inside = usage((first, second))[0]
                 if not any(tree.arrays[n].role == "temporary" and inside[n] == reads[n] for n in passed):
