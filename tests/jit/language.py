@@ -263,5 +263,27 @@ def histograms(x, m):
     )
 
 
+def statistics(x, m):
+    return (
+        np.corrcoef(x, x * x),
+        np.corrcoef(m, rowvar=False),
+        np.cov(x, x[::-1], rowvar=False),
+        np.histogram(x, 5, density=True),
+        np.nancumsum(np.where(m > 0.5, m, np.nan), 1),
+    )
+
+
+def differences_and_places(x, m):
+    m[np.diag_indices(len(m))] = 0
+    return (
+        np.diff(x.astype("f4"), prepend=0),
+        np.diff(m, 2, 0, m[:1], 1.5),
+        np.unravel_index(m.argmax(), m.shape),
+        np.unravel_index(m.argmax(0), (2, len(m), 3)),
+        np.vstack([x * each for each in x]),
+        np.column_stack([m[0] * each for each in x]),
+    )
+
+
 def model_for(x):
     return Model(x + 1, Grid(0.1, x + 2), {"shift": 1, "then": partial(_helper, scale=3)})

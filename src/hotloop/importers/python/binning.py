@@ -24,7 +24,14 @@ def _bincount(x: Array, weights: Any = None, minlength: int = 0) -> Array:
 
 
 @defines(np.histogram)
-def _histogram(a: Array, bins: int = 10, range: Any = None, *, weights: Any = None) -> tuple:
+def _histogram(
+    a: Array, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple:
+    counts, edges = _counts(a, bins, range, weights)
+    return (counts / np.diff(edges).astype(float) / counts.sum() if density else counts), edges
+
+
+def _counts(a: Array, bins: Any, range: Any, weights: Any) -> tuple:
     if a.dtype != np.float64 or (
         weights is not None and (weights.shape, weights.dtype) != (a.shape, a.dtype)
     ):

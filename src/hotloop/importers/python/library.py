@@ -269,16 +269,32 @@ def _diag(v: Array, k: int = 0) -> Array:
 
 
 @defines(np.cov)
-def _cov(m: Array, *, rowvar: bool = True) -> Array:
+def _cov(m: Array, y: Any = None, rowvar: bool = True) -> Array:
+    if np.ndim(m) > 2 or (y is not None and not np.ndim(m) == np.ndim(y) == 1):
+        unsupported("these arguments of `cov` are not compiled")
+    m = np.asarray(m) if y is None else np.stack((m, y), 0 if rowvar else 1)
     x = np.atleast_2d(m).astype(np.result_type(m, np.float64))
     x = x if rowvar or np.ndim(m) == 1 else x.T
     x = x - np.mean(x, 1, keepdims=True)
     return np.squeeze(np.dot(x, x.T.conj()) * (1 / np.float64(x.shape[1] - 1)))
 
 
+@defines(np.corrcoef)
+def _corrcoef(x: Array, y: Any = None, rowvar: bool = True) -> Array:
+    found = _cov(x, y, rowvar)
+    if found.ndim != 2 or np.iscomplexobj(found):
+        unsupported("these arguments of `corrcoef` are not compiled")
+    deviations = np.sqrt(np.diagonal(found))
+    return np.clip(found / deviations[:, None] / deviations, -1, 1)
+
+
 @defines(np.diff)
-def _diff(a: Array, n: int = 1, axis: int = -1) -> Array:
-    a = np.asarray(a)
+def _diff(a: Array, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
+    a, shape = np.asarray(a), list(np.shape(a))
+    shape[axis] = 1
+    if n and not (prepend is None and append is None):
+        parts = [np.asarray(each) for each in (prepend, a, append) if each is not None]
+        a = np.concatenate([each if each.ndim else np.broadcast_to(each, shape) for each in parts], axis)
     for _ in list(range(n)):
         own = np.swapaxes(a, axis, 0)
         a = np.swapaxes(own[1:] != own[:-1] if a.dtype == bool else own[1:] - own[:-1], axis, 0)
@@ -402,11 +418,15 @@ def _hstack(tup: Any) -> Array:
 
 @defines(np.vstack)
 def _vstack(tup: Any) -> Array:
+    if not is_written_out(tup) and np.ndim(rows := np.array(tup)) == 2:
+        return rows
     return np.concatenate([_atleast_2d(each) for each in tup])
 
 
 @defines(np.column_stack)
 def _column_stack(tup: Any) -> Array:
+    if not is_written_out(tup) and np.ndim(columns := np.array(tup)) == 2:
+        return columns.T.copy()
     return np.concatenate([each if np.ndim(each) > 1 else _atleast_2d(each).T for each in tup], 1)
 
 
@@ -518,6 +538,25 @@ def _hanning(M: int) -> Array:
 @defines(np.hamming)
 def _hamming(M: int) -> Array:
     return _cosine_window(M, 0.54, 0.46)
+
+
+@defines(np.diag_indices)
+def _diag_indices(n: int) -> tuple:
+    return (np.arange(n),) * 2
+
+
+@defines(np.unravel_index)
+def _unravel_index(indices: Any, shape: Any) -> tuple:
+    if np.asarray(indices).dtype != np.int64 or not is_written_out(shape):
+        unsupported("these arguments of `unravel_index` are not compiled")
+    if np.any((indices < 0) | (indices >= math.prod(shape))):
+        raise ValueError("an index is out of bounds")
+    return tuple([np.int64(1) * indices // math.prod(shape[n + 1 :]) % size for n, size in enumerate(shape)])
+
+
+@defines(np.nancumsum)
+def _nancumsum(a: Array, axis: Any = None) -> Array:
+    return np.cumsum(np.where(np.isnan(a), False, a), axis)
 
 
 @defines(np.triu_indices)
