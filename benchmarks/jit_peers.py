@@ -3,7 +3,7 @@
     python benchmarks/jit_peers.py FOLDER results.csv [CONTENDER ...]
 
 The folder is a plain suite (docs/workflow.md). Run it on an idle machine, with Pythran and JAX installed. It
-goes on from the rows that the file already has.
+goes on from the rows that the file already has. The variable BUDGET sets the seconds of the contender `tuned`.
 """
 
 import copy
@@ -13,6 +13,7 @@ import inspect
 import json
 import os
 import resource
+import signal
 import statistics
 import subprocess
 import sys
@@ -30,7 +31,8 @@ CONTENDERS = ("numpy", "jit", "tuned", *(f"{peer} {how}" for peer in PEERS for h
 COLUMNS = ("function", "contender", "status", "first_call_s", "median_ms")
 # torch.compile unrolls Python's loops, which on many of these functions would take hours.
 CPU_SECONDS = dict.fromkeys(PEERS, 120) | {"torch": 30}
-TIMED_S, TUNED_S, TOLERANCE = 0.35, 30, 1e-3
+TIMED_S, TOLERANCE = 0.35, 1e-3
+TUNED_S = int(os.environ.get("BUDGET", 30))
 
 
 def numba_version(function, args, parallel):
@@ -161,7 +163,25 @@ def row_of(file, contender):
     if child.returncode == 0:
         return json.loads(child.stdout.splitlines()[-1])
     spent = sum(os.times()[2:4]) - sum(before[2:4])
-    return {"status": "timeout" if spent > CPU_SECONDS.get(contender.split()[0], np.inf) - 1 else "failed"}
+    is_late = child.returncode == -signal.SIGKILL or spent > CPU_SECONDS.get(contender.split()[0], np.inf)
+    return {"status": "timeout" if is_late else "failed"}
+
+
+def summarise(table):
+    """A peer has the better of its two settings, and NumPy's time where both fail."""
+    import pandas as pd
+
+    rows = pd.read_csv(table)
+    times = rows.groupby(["function", rows["contender"].str.split().str[0]])["median_ms"].min().unstack()
+    for own in times.columns.intersection(["jit", "tuned"]):
+        for other in times.columns.difference(["jit", "tuned"]):
+            every = times[other].fillna(times["numpy"]) / times[own]
+            taken = every[times[other].notna()]
+            texts = (
+                f"{np.exp(np.log(r).mean()):.3g} (median {r.median():.3g}) on {len(r)}"
+                for r in (every, taken)
+            )
+            print(f"{own} over {other}: {', and '.join(texts)}; the lowest is {every.min():.2f}")
 
 
 def main(folder, output, *contenders):
@@ -176,6 +196,7 @@ def main(folder, output, *contenders):
                 csv.DictWriter(rows, COLUMNS, lineterminator="\n").writerow(
                     {"function": name, "contender": contender} | row
                 )
+    summarise(table)
 
 
 if __name__ == "__main__":
