@@ -3,7 +3,7 @@
     python benchmarks/jit_peers.py FOLDER results.csv [CONTENDER ...]
 
 The folder is a plain suite (docs/workflow.md). Run it on an idle machine, with Pythran and JAX installed. It
-goes on from the rows that the file already has. The variable BUDGET sets the seconds of the contender `tuned`.
+goes on from the rows that the file already has. BUDGET sets the seconds of the contender `tuned`.
 """
 
 import copy
@@ -24,6 +24,7 @@ from pathlib import Path
 import numpy as np
 
 import hotloop
+from hotloop.measure.memory import keep_heap
 from hotloop.programs.functions import function_files, load_call
 
 PEERS = ("numba", "pythran", "jax", "torch")
@@ -128,6 +129,7 @@ def median_seconds(function, args):
 
 
 def measure(file, contender):
+    keep_heap()  # Only hotloop keeps its temporaries, so page faults would flatter it.
     name, _, how = contender.partition(" ")
     if how:
         resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS[name],) * 2)

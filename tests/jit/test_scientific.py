@@ -13,7 +13,8 @@ from tests.jit.kernels import assert_same
 FILES = function_files(Path(__file__).with_name("scientific"))
 LEFT_TO_PYTHON = {"cox_regression": "argsort", "empirical_variogram": "lstsq", "welch_coherence": "rfft"}
 LEFT_TO_PYTHON |= {"permanova": "eigvalsh", "place_fields": "unique", "radiocarbon_spd": "arange"}
-LEFT_TO_PYTHON |= {"rainflow_damage": "list"}
+LEFT_TO_PYTHON |= {"rainflow_damage": "list", "diffusion_tensor": "pinv", "pls_calibration": "inv"}
+LEFT_TO_PYTHON |= {"range_doppler_cfar": "fft", "schmid_texture": "size", "truss_sizing": "setdiff1d"}
 
 
 @pytest.mark.slow

@@ -26,8 +26,8 @@ GROWTH = 16
 """A call with this many times the data of the last check is checked and raced again."""
 THREAD_THRESHOLDS = (30_000, 250_000, 2_000_000)
 """Operations. A smaller loop ends before other threads have paid off. A first call tries each."""
-_SPINS = "30000"
-"""GCC's idle threads wait busily ten times as long by default, and take the cores from NumPy's BLAS."""
+_SPINS = "5000"
+"""GCC's idle threads wait busily sixty times as long by default. Even a millisecond can starve LAPACK's."""
 _FUNCTIONS = Cache("functions")
 _MOST_STORED = 48
 
