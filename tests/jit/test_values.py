@@ -105,3 +105,12 @@ def test_a_chain_of_temporaries_takes_turns_in_two_blocks():
     found = import_call(f, (RNG.random(5000),), {})
     assert "hl_spare[2];" in kernel_source(found, first_choice(found).tree, [])[0]
     assert_like_python(kernel_of(f, (RNG.random(5000),)), f, lambda: (np.linspace(1, 2, 5000),))
+
+
+@pytest.mark.parametrize("unevenness", [0, 0.12, 0.45])
+@pytest.mark.parametrize("length", [2, 3, 50])
+def test_interpolation_at_and_between_the_points_of_a_grid(length, unevenness):
+    grid = 0.1 * (np.arange(length) + RNG.uniform(-unevenness, unevenness, length)) - 1
+    x = np.r_[grid, np.nextafter(grid, 9), np.nextafter(grid, -9), RNG.uniform(-2, 5, 500), SPECIAL]
+    got, wanted = computed("np.interp(x, y[0], y[1], left=7)", x, np.stack([grid, RNG.normal(size=length)]))
+    np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-14)

@@ -139,7 +139,18 @@ def _interp(x: Array, xp: Array, fp: Array, left: Any = None, right: Any = None)
     slopes = (fp[1:] - fp[:-1]) / (xp[1:] - xp[:-1])
     if not np.all((xp[:-1] < xp[1:]) & np.isfinite(slopes) & np.isfinite(xp[:-1]) & np.isfinite(xp[1:])):
         give_up()
-    place = _searchsorted(xp[1:-1], x, "right")
+    step = (xp[-1] - xp[0]) / len(slopes)
+    if np.all(np.abs(xp - xp[0] - step * np.arange(len(xp))) < step / 4):
+        # On an even grid, a division misses the place by one at most.
+        steps = (x - xp[0]) / step - 0.5
+        below = np.where(steps > 0, np.minimum(steps, len(xp) - 2), 0).astype(int)
+        return _on_segments(
+            x, np.minimum(below + (x >= xp[below + 1]), len(xp) - 2), xp, fp, slopes, left, right
+        )
+    return _on_segments(x, _searchsorted(xp[1:-1], x, "right"), xp, fp, slopes, left, right)
+
+
+def _on_segments(x: Array, place: Array, xp: Array, fp: Array, slopes: Array, left: Any, right: Any) -> Array:
     found = slopes[place] * (x - xp[place]) + fp[place]
     found = np.where(
         x > xp[-1], fp[-1] if right is None else float(right), np.where(x == xp[-1], fp[-1], found)
