@@ -338,6 +338,14 @@ def test_tune_changes_no_argument_and_its_winner_is_kept():
     assert later.explain(a, b).kernels[0].is_tuned and not later.compilations
 
 
+def test_a_short_stretch_between_other_code_starts_no_threads_even_after_tune():
+    f, x = jitted("def f(x):\n    return np.fft.fft(np.exp(np.sin(x) * x) + x * x)"), np.linspace(0, 1, 8000)
+    assert_same(f(x), f.py_func(x))
+    f.tune(x, budget=1)
+    (kernel,) = f.explain(x).kernels
+    assert kernel.nests and all(nest.threads.startswith("no") for nest in kernel.nests)
+
+
 def test_explain_names_the_dependence_and_escapes_the_source(monkeypatch):
     monkeypatch.setattr(admission, "THREAD_THRESHOLDS", admission.THREAD_THRESHOLDS[:1])
     f = jitted("""

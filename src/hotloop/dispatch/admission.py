@@ -16,6 +16,8 @@ _SLOWDOWN = {False: 10, True: 200}
 _LEAST_SIZE = 2**12
 _FAST_ENOUGH = 0.97
 _SHORT_S = 0.03
+_WAKING_S = 5e-4
+"""What threads can cost a part that runs between other code, where BLAS's idle threads hold their cores."""
 _TINY_S = 1e-4
 """No other schedule is built for a kernel that loses a race as short as this."""
 
@@ -66,7 +68,8 @@ def _choose_threads(loaded: Loaded, example: Example) -> None:
     with suppress(KernelFailed):
         for work in THREAD_THRESHOLDS * 2:
             loaded.use_threads_from(work)
-            best[work] = min(best[work], *(example.with_kernel(loaded).seconds for _ in range(2)))
+            waking = _WAKING_S * (example.is_part and work < max(THREAD_THRESHOLDS))
+            best[work] = min(best[work], *(example.with_kernel(loaded).seconds + waking for _ in range(2)))
     loaded.use_threads_from(next(work for work in best if best[work] <= 1.15 * min(best.values())))
 
 

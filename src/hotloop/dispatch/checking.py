@@ -14,7 +14,7 @@ from hotloop.measure.compare import MODEL_TOLERANCE, chunks, differs, typical
 
 _POISON = 0x5A
 _ROUNDS, _SHORT_S, _CLEAR = 7, 0.25, 2.0
-_CALL_OF_PART_S = 3e-6
+_CALL_OF_PART_S = 6e-6
 """What the guards and the calls around a part's kernel cost. Python would run its statements in place."""
 _NOISE_MARGIN, _MOST_NOISE = 16, 1e-3
 

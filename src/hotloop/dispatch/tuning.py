@@ -133,6 +133,8 @@ def _search(first: _Kernel, options: Options, clock: Budget) -> Tuned:
         }
         if not (new or (kernels and batch)):
             break
+        for kernel in new.values() if part.owner.is_part else ():
+            kernel.loaded.use_threads_from(first.loaded.variant.least_threaded_work)
         Race([leader, *new.values()]).run(3, is_done=partial(_is_out, leader))
         for trial, kernel in new.items():
             # In terms of the leader's first time, since the machine's speed drifts.
