@@ -11,14 +11,41 @@ from hotloop.programs.functions import function_files, load_call
 from tests.jit.kernels import assert_same
 
 FILES = function_files(Path(__file__).with_name("scientific"))
-LEFT_TO_PYTHON = {"cox_regression": "argsort", "empirical_variogram": "lstsq", "welch_coherence": "rfft"}
-LEFT_TO_PYTHON |= {"permanova": "eigvalsh", "place_fields": "unique", "radiocarbon_spd": "arange"}
-LEFT_TO_PYTHON |= {"rainflow_damage": "list", "diffusion_tensor": "pinv", "pls_calibration": "inv"}
-LEFT_TO_PYTHON |= {"range_doppler_cfar": "fft", "schmid_texture": "size", "truss_sizing": "setdiff1d"}
+FILES |= function_files(Path(__file__).parents[2] / "benchmarks" / "functions")
+LEFT_TO_PYTHON = {
+    "ac_power_flow": "block",
+    "airfoil_polar": "solve",
+    "cox_regression": "argsort",
+    "diffusion_tensor": "pinv",
+    "dimuon_asymmetry": "bins",
+    "empirical_variogram": "lstsq",
+    "filtered_backprojection": "rfftfreq",
+    "gait_joint_moments": "unwrap",
+    "gnss_position": "solve",
+    "ldpc_decode": "partition",
+    "mixed_layer_depth": "nanargmax",
+    "pairwise_fst": "unique",
+    "permanova": "eigvalsh",
+    "place_fields": "unique",
+    "pls_calibration": "inv",
+    "radiocarbon_spd": "arange",
+    "rainflow_damage": "list",
+    "range_doppler_cfar": "fft",
+    "schmid_texture": "size",
+    "site_occupancy": "solve",
+    "solvent_accessible_area": "size",
+    "tree_likelihood": "eigh",
+    "truss_sizing": "setdiff1d",
+    "wavepacket_tunnelling": "fftfreq",
+    "welch_coherence": "rfft",
+    "yin_pitch": "quantile",
+}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.release] * (n % 4 > 0)) for n, name in enumerate(FILES)]
+)
 def test_the_kernels_match_numpy(name, monkeypatch):
     monkeypatch.setattr(admission, "_FAST_ENOUGH", 0)
     call = load_call(f"{FILES[name]}:{name}")
