@@ -39,6 +39,21 @@ def test_choices_along_a_short_axis_which_gcc_would_mask_wrongly(body, width):
     assert_like_python(kernel_of(f, arguments()), f, arguments)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "u4", "u8"])
+def test_negative_floats_wrap_around_in_unsigned_types(dtype):
+    x = np.tile([-1.5, -300.0, -0.5, 7.9, 1e19 if dtype == "u8" else 300.0], 20)
+    got, _ = computed(f"x.astype('{dtype}'), np.full_like(y, -1.5)", x, np.zeros(3, dtype))
+    count = np.iinfo(dtype).max + 1
+    assert [each.tolist() for each in got] == [[int(value) % count for value in x], [count - 1] * 3]
+
+
+@pytest.mark.parametrize("call", ["convolve(x, y)", "convolve(x, y, 'same')", "correlate(x, y, 'same')"])
+def test_an_infinite_weight_meets_no_padding(call):
+    got, wanted = computed(f"np.{call}", np.arange(1.0, 9.0), np.array([np.inf, 2.0, 3.0, 4.0]))
+    assert not np.isnan(wanted).any()
+    np.testing.assert_array_equal(got, wanted)
+
+
 def test_copies_of_copies_which_gcc_would_reorder():
     x = np.asfortranarray(RNG.integers(-5, 5, (40, 17)))
     np.testing.assert_equal(*computed("(y := x[(x > 0).astype(int) - 1]), y.flatten()", x))

@@ -478,8 +478,17 @@ def _convolve(a: Array, v: Array, mode: str = "full") -> Array:
     if a.ndim != 1 or v.ndim != 1 or len(v) > len(a) or mode not in ("full", "same", "valid"):
         unsupported("these arguments of `convolve` are not compiled")
     n = len(v)
-    padded = a if mode == "valid" else np.pad(a, n - 1 if mode == "full" else (n // 2, (n - 1) // 2))
-    return np.lib.stride_tricks.sliding_window_view(padded, n) @ v[::-1]
+    if mode == "valid":
+        return np.lib.stride_tricks.sliding_window_view(a, n) @ v[::-1]
+    before, after = (n - 1, n - 1) if mode == "full" else (n // 2, (n - 1) // 2)
+    found = np.lib.stride_tricks.sliding_window_view(np.pad(a, (before, after)), n) @ v[::-1]
+    # NumPy multiplies no padding, which would turn an infinite weight into NaN.
+    if not np.isfinite(v).all():
+        for i in range(len(found)):
+            found[i] = 0
+            for k in range(max(before - i, 0), min(len(a) + before - i, n)):
+                found[i] += a[i + k - before] * v[n - 1 - k]
+    return found
 
 
 @defines(np.correlate)

@@ -47,9 +47,12 @@ def integer(b: Builder, size: Expr) -> Scalar | int:
 def cast(b: Builder, expr: Expr, dtype: str) -> Expr:
     """As `astype` does."""
     old = dtype_of(expr, b)
-    if kind(old) in "fc" and kind(dtype) in "iu" and dtype not in ("int32", "int64", "uint64"):
-        return op(dtype, converted(expr, "int64", b))  # A negative number then wraps around.
-    return converted(expr, dtype, b)
+    if kind(old) not in "fc" or kind(dtype) not in "iu" or dtype in ("int32", "int64"):
+        return converted(expr, dtype, b)
+    signed = op(dtype, converted(expr, "int64", b))  # A negative number then wraps around.
+    if dtype != "uint64":
+        return signed
+    return op("if", op("<", converted(expr, "float64", b), Const(0.0)), signed, converted(expr, dtype, b))
 
 
 def adopted(b: Builder, value: Any, dtype: str) -> Expr:
