@@ -7,7 +7,7 @@ that many walks.
 import os
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cache, reduce
 from itertools import count
 from random import Random
@@ -32,7 +32,7 @@ from tests.tree.notation import tree_of
 
 WALKS = int(os.environ.get("HOTLOOP_TEST_WALKS", 120))
 RANKS = {"a": 2, "b": 2, "x": 1, "y": 1, "t": 1, "u": 2, "s": 0}
-FACTORS = ("size", "width", "chunks", "factor", "chunk", "rows")
+FACTORS = ("size", "width", "chunks", "factor", "chunk", "rows", "steps", "columns", "height")
 """With 2 to 4 in these fields, a loop of 7 has whole tiles and a rest."""
 PROLOGUE = """\
 let k = 0
@@ -112,7 +112,7 @@ def small_step(candidate, rng):
         by_kind[action.name].append(action)
     for options in rng.sample(list(by_kind.values()), len(by_kind)):
         for action in rng.sample(options, min(len(options), 4)):
-            small = {each.name: rng.choice((2, 2, 3, 4)) for each in fields(action) if each.name in FACTORS}
+            small = {name: rng.choice((2, 2, 3, 4)) for name in FACTORS if getattr(action, name, 0)}
             with suppress(IllegalError):
                 verify((changed := candidate.then(replace(action, **small))).tree)
                 return changed
@@ -138,6 +138,7 @@ def without_calls(tree):
 def test_the_walks_take_every_action_that_has_a_factor():
     taken = {action.name for seed in range(WALKS) for action in walk_from(seed)[1].schedule.actions}
     assert taken >= {"tile", "register_tile", "lanes", "unroll_and_jam", "split_reduction", "wavefront"}
+    assert taken >= {"time_tile", "time_wavefront", "contract"}
 
 
 @pytest.mark.parametrize(

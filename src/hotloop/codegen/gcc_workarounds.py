@@ -1,13 +1,15 @@
 """The loops that GCC is known to compile wrongly. Both code generators build around them."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from hotloop.codegen.vector_math import called
 from hotloop.tree.affine import coefficient, constant, sub
 from hotloop.tree.blocks import offset
 from hotloop.tree.dtypes import kind
 from hotloop.tree.expr import Op, certain_loads, is_cast, loads, mentioned, subexpressions, uncast
-from hotloop.tree.nodes import Assign, Body, If, Loop, Tree
+from hotloop.tree.nodes import Assign, Body, If, Loop, Node, Tree
+from hotloop.tree.types import lanes_of
 from hotloop.tree.walk import accesses, expressions, loops, read, walk
 
 KEEP_BRANCHES = '#pragma GCC optimize("no-tree-loop-if-convert")\n'
@@ -23,7 +25,7 @@ def masks_wrongly(body: Body) -> bool:
 
     With AVX2 or AVX-512, GCC 12.2 and 13.4 then mix up the masks of the copies.
     """
-    for node, around in walk(body):
+    for node, around in _scalar_nodes(body):
         nest = [outer for outer in around if isinstance(outer, Loop)]
         is_masked = len(nest) > 1 and isinstance(around[-1], If) and _is_unrolled(nest[-1])
         if is_masked and any(load.index for load, _ in accesses(node)):
@@ -36,7 +38,7 @@ def masks_groups(tree: Tree, body: Body) -> bool:
 
     It is the fault of `masks_wrongly`, for a condition inside an expression or copies that are written out.
     """
-    for node, around in walk(body):
+    for node, around in _scalar_nodes(body):
         nest = [outer for outer in around if isinstance(outer, Loop)]
         if not nest:
             continue
@@ -51,6 +53,11 @@ def masks_groups(tree: Tree, body: Body) -> bool:
             if abs(stride) > 1 or (stride and kind(array.dtype) == "c"):
                 return True
     return False
+
+
+def _scalar_nodes(body: Body) -> Iterator[tuple[Node, Body]]:
+    """GCC vectorises no loop around a statement that is on vectors already."""
+    return ((n, around) for n, around in walk(body) if not (isinstance(n, Assign) and lanes_of(n.target) > 1))
 
 
 def _is_unrolled(loop: Loop) -> bool:

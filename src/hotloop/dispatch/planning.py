@@ -10,6 +10,7 @@ from hotloop.costmodel.predict import CostModel
 from hotloop.dispatch.variant import threads
 from hotloop.importers.python.function import Imported
 from hotloop.measure.machine import cache_sizes
+from hotloop.runtime.compiler import vector_bytes
 from hotloop.schedule.action import IllegalError, NothingToDo
 from hotloop.schedule.actions.specialize import Specialize
 from hotloop.schedule.draft import Draft, Target
@@ -27,8 +28,8 @@ SHORT = 8
 """An axis up to this long is likely to be so in every call, like the three of space."""
 _NARROW = 256
 """So is one up to this long, if another is much longer."""
-_SETTLED = ("specialize", "least parallel work", "large products")
-"""The sizes of each call decide these."""
+_SETTLED = ("specialize", "least parallel work", "large products", "time tile", "contract")
+"""The sizes of a call decide these."""
 _ALTERNATIVES, _MOST_NODES, _CLEARLY = 6, 250, 1.2
 _ENOUGH_WORK = 2e6
 _SMALL_PRODUCT = 128**3
@@ -72,18 +73,23 @@ def is_mostly_blas(candidate: Candidate, target: Target) -> bool:
     return sum(draft.share(node, around) for node, around in calls if node.implementation == "OpenBLAS") > 0.5
 
 
+def _hardware(count: int) -> Hardware:
+    caches = cache_sizes(min(os.sched_getaffinity(0)))
+    return Hardware(count, **{f"l{level}_bytes": size for level, size in caches.items() if level <= 3})
+
+
+def target_for(sizes: dict[str, int], count: int) -> Target:
+    hardware = _hardware(count)
+    return Target(sizes, count, True, hardware.l2_bytes, hardware.l3_bytes, vector_bytes(widest=True))
+
+
 def predictor(sizes: dict[str, int], count: int, model: Path | None = None) -> Predictor:
-    caches = {
-        f"l{level}_bytes": size
-        for level, size in cache_sizes(min(os.sched_getaffinity(0))).items()
-        if level <= 3
-    }
-    return Predictor(CostModel.load(model) if model else CostModel.load(), sizes, Hardware(count, **caches))
+    return Predictor(CostModel.load(model) if model else CostModel.load(), sizes, _hardware(count))
 
 
 def first_choice(imported: Imported, count: int | None = None, by_the_model: bool = True) -> Candidate:
     """For `count` threads, or for all."""
-    target = Target(planning_sizes(imported), count or threads())
+    target = target_for(planning_sizes(imported), count or threads())
     choices: dict[str, object] = {"specialize": False}
     if not _needs_blas(imported):
         choices["large products"] = "loops"

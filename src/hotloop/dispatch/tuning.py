@@ -13,13 +13,12 @@ from hotloop.dispatch.checking import KernelFailed
 from hotloop.dispatch.compiling import opened
 from hotloop.dispatch.dispatcher import Dispatcher, as_python, compiler_lock
 from hotloop.dispatch.parts import Part, parts
-from hotloop.dispatch.planning import predictor, unscheduled, with_estimates
+from hotloop.dispatch.planning import predictor, target_for, unscheduled, with_estimates
 from hotloop.dispatch.variant import Loaded, threads
 from hotloop.importers.python.function import Imported
 from hotloop.measure.race import Entrant, Race, Turn, TurnLength, time_turn
 from hotloop.measure.statistics import Speedup, paired_speedup
 from hotloop.runtime.launch import fingerprint
-from hotloop.schedule.draft import Target
 from hotloop.schedule.plan import Planner
 from hotloop.search.beam import Beam
 from hotloop.search.budget import Budget, duration
@@ -115,7 +114,7 @@ def tune(dispatcher: Dispatcher, args: tuple, kwargs: dict[str, Any], options: O
 def _search(first: _Kernel, options: Options, clock: Budget) -> Tuned:
     part = first.part
     imported = part.imported()
-    target = Target(with_estimates(imported, imported.sizes), options.threads)
+    target = target_for(with_estimates(imported, imported.sizes), options.threads)
     model = predictor(dict(target.sizes), target.threads, options.model) if options.mode == "hybrid" else None
     beam = Beam(Planner(unscheduled(imported), target), options, model)
     kernels: dict[Trial, _Kernel] = {}

@@ -50,6 +50,9 @@ class Step:
 class Action(Step):
     """A step that works on the loop tree."""
 
+    is_final: ClassVar[bool] = False
+    """Whether the planner's later passes should leave what is inside its `loop` as it is."""
+
     def apply(self, tree: Tree) -> Tree:
         """The changed tree. Raises IllegalError unless every result stays the same, at every size."""
         raise NotImplementedError

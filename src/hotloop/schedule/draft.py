@@ -28,6 +28,9 @@ class Target:
     sizes: Mapping[str, int]
     threads: int
     blas: bool = True
+    l2_bytes: int = 2**19
+    l3_bytes: int = 2**25
+    vector_bytes: int = 32
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class Draft:
 
     def __post_init__(self) -> None:
         self._given = self.tree
+        self.final = {vars(step)["loop"] for step in self.candidate.schedule.actions if step.is_final}
+        """The loops that earlier passes have finished."""
 
     @cached_property
     def total(self) -> float:
@@ -110,6 +115,9 @@ class Draft:
         return sum(_cost(node, values) for node in body)
 
     def share(self, node: Node, around: Body) -> float:
+        """Of the program's work. It is 0 where nothing is left to improve."""
+        if self.final and any(isinstance(each, Loop) and each.var in self.final for each in (*around, node)):
+            return 0.0
         runs = (
             trips(outer, self.values(around[:n])) for n, outer in enumerate(around) if isinstance(outer, Loop)
         )

@@ -6,6 +6,7 @@ from random import Random
 
 from hotloop.schedule.draft import Decision, Draft, Target
 from hotloop.schedule.passes.branches import remove_branches
+from hotloop.schedule.passes.contractions import pack_contractions
 from hotloop.schedule.passes.edges import split_edges
 from hotloop.schedule.passes.fusion import fuse_loops
 from hotloop.schedule.passes.layouts import choose_layouts
@@ -16,6 +17,7 @@ from hotloop.schedule.passes.registers import fill_registers
 from hotloop.schedule.passes.sizes import specialize_sizes
 from hotloop.schedule.passes.sweeps import slide_sweeps
 from hotloop.schedule.passes.threads import balance_threads, use_threads
+from hotloop.schedule.passes.time_loops import tile_time_loops
 from hotloop.schedule.space import Candidate
 
 PASSES: tuple[Callable[[Draft], None], ...] = (
@@ -23,9 +25,11 @@ PASSES: tuple[Callable[[Draft], None], ...] = (
     open_calls,
     choose_products,
     fuse_loops,
+    pack_contractions,
     order_loops,
     choose_layouts,
     remove_branches,
+    tile_time_loops,
     slide_sweeps,
     use_threads,
     split_edges,

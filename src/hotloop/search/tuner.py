@@ -12,6 +12,7 @@ from hotloop.measure.phases import Phases
 from hotloop.measure.schedstat import BUSY
 from hotloop.measure.server import Server
 from hotloop.programs.program import Program
+from hotloop.runtime.compiler import vector_bytes
 from hotloop.schedule.draft import Target
 from hotloop.schedule.plan import Planner
 from hotloop.schedule.space import Space
@@ -69,8 +70,9 @@ def _tune(
                 auto_seconds=max(10.0, options.budget / 2),
             )
     race_s = min(options.budget / 30, 3.0)
-    target = Target(program.sizes(), options.threads, machine.blas != "none")
     hardware = Hardware.of(asdict(machine))
+    caches = hardware.l2_bytes, hardware.l3_bytes
+    target = Target(program.sizes(), options.threads, machine.blas != "none", *caches, vector_bytes())
     predictor = Predictor(model, target.sizes, hardware) if model else None
     rivals = BaselineTrials(space, baselines.start, [*program.notes, *baselines.notes])
     if model and (unknown := hardware.outside(model.trained_on)):

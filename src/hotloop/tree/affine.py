@@ -20,6 +20,7 @@ from hotloop.tree.expr import (
     show,
     subexpressions,
 )
+from hotloop.tree.operators import OPERATORS
 
 SYMBOLIC = frozenset(("+", "-", "*", "/", "%", "**", "neg", "min", "max", "mod", "ceil_div"))
 """The operators that an array's shape can hold."""
@@ -123,6 +124,12 @@ def mul(left: Expr | int, right: Expr | int) -> Expr:
 def constant(expr: Expr) -> int | None:
     summands = terms(expr)
     return summands.get(ONE, 0) if set(summands) <= {ONE} else None
+
+
+def may_trap(expr: Expr) -> bool:
+    """Whether some values of its names end the process, as a divisor of zero does."""
+    parts = (part for part in subexpressions(expr) if isinstance(part, Op) and OPERATORS[part.op].traps)
+    return any((constant(part.args[1]) or 0) <= 0 for part in parts)
 
 
 def coefficient(expr: Expr, variable: str) -> int | None:

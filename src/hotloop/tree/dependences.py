@@ -13,16 +13,26 @@ Order = Sequence[tuple[Loop, int]]
 """For each loop, whether the first access runs in an earlier (-1), the same (0) or a later (1) iteration."""
 
 
-def _by_storage(found: Iterable[Site]) -> dict[str, list[Site]]:
+def by_storage(found: Iterable[Site]) -> dict[str, list[Site]]:
     groups: dict[str, list[Site]] = defaultdict(list)
     for site in found:
         groups[site.storage].append(site)
     return groups
 
 
-def _ordered(first: Instances, second: Instances, order: Order) -> list[str]:
+def ordered(first: Instances, second: Instances, order: Order) -> list[str]:
     signs = [(loop.var, sign if loop.step > 0 else -sign) for loop, sign in order]
     return [f"{first.variables[var]} {'=><'[sign]} {second.variables[var]}" for var, sign in signs]
+
+
+def orders_before(first: Site, second: Site, stands_before: bool) -> list[Order]:
+    """The ways in which `first` can run before `second`, starting with an earlier outermost iteration."""
+    pairs = zip(first.around, second.around, strict=False)
+    common = [a for (a, _), (b, _) in pairs if a is b and isinstance(a, Loop)]
+    orders: list[Order] = [
+        [*((loop, 0) for loop in common[:depth]), (common[depth], -1)] for depth in range(len(common))
+    ]
+    return orders + [[(loop, 0) for loop in common]] * stands_before
 
 
 def _plainly_apart(first: Site, second: Site, order: Order) -> bool:
@@ -57,7 +67,7 @@ def meetings(
     if not shared:
         return
     polyhedra = Polyhedra(tree, changed[0] | changed[1], around)
-    later = _by_storage(sites(tree, second, shared))
+    later = by_storage(sites(tree, second, shared))
     translated: dict[tuple[int, str], Instances] = {}
 
     def instances(site: Site, prefix: str) -> Instances:
@@ -65,7 +75,7 @@ def meetings(
             translated[id(site), prefix] = polyhedra.instances(site, prefix)
         return translated[id(site), prefix]
 
-    for name, group in _by_storage(sites(tree, first, shared)).items():
+    for name, group in by_storage(sites(tree, first, shared)).items():
         for one, other in ((a, b) for a in group for b in later[name] if a.is_write or b.is_write):
             if name in ignore:
                 break
@@ -77,7 +87,7 @@ def meetings(
                 # The bounds of a loop are read outside its iterations.
                 yield one, other, False
                 continue
-            meeting = _ordered(a, b, order) + (same_element(a, b) if comparable else [])
+            meeting = ordered(a, b, order) + (same_element(a, b) if comparable else [])
             variables = [*a.variables.values(), *b.variables.values()]
             # Many pairs have each of these parts in common.
             parts = (a.constraints, b.constraints, meeting)
@@ -147,14 +157,8 @@ def _is_covered(polyhedra: Polyhedra, found: list[Site], position: int) -> bool:
         write = polyhedra.instances(site, "b")
         if not site.is_write or not write.exact or None in write.index:
             continue
-        pairs = zip(site.around, found[position].around, strict=False)
-        common = [a for (a, _), (b, _) in pairs if a is b and isinstance(a, Loop)]
-        orders = [
-            [*((loop, 0) for loop in common[:depth]), (common[depth], -1)] for depth in range(len(common))
-        ]
-        orders += [[(loop, 0) for loop in common]] * (other < position)
-        for order in orders:
-            facts = [*write.constraints, *same_element(read, write), *_ordered(write, read, order)]
+        for order in orders_before(site, found[position], other < position):
+            facts = [*write.constraints, *same_element(read, write), *ordered(write, read, order)]
             bound = ", ".join(write.variables.values())
             options.append(f"({f'exists {bound} : ' * bool(bound)}{' and '.join(facts) or 'true'})")
     # A program that reads outside an array has no result to keep.

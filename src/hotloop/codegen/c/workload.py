@@ -2,10 +2,9 @@
 
 from collections.abc import Set
 
-from hotloop.tree.affine import add, constant, sub
-from hotloop.tree.expr import Const, Expr, Op, loads, mentioned, op, subexpressions, substitute
+from hotloop.tree.affine import add, may_trap, sub
+from hotloop.tree.expr import Const, Expr, loads, mentioned, op, substitute
 from hotloop.tree.nodes import Assign, Call, Loop, Node, While
-from hotloop.tree.operators import OPERATORS
 from hotloop.tree.sizes import statement_cost
 from hotloop.tree.walk import children
 
@@ -26,11 +25,7 @@ def operations(node: Node, visible: Set[str], middles: dict[str, Expr] | None = 
     if isinstance(node, Loop):
         start, length = (substitute(each, middles) for each in (node.start, sub(node.stop, node.start)))
         middles = middles | {node.var: add(start, op("/", length, Const(2)))}
-        if (
-            mentioned(length) <= visible
-            and not loads(length)
-            and not any(map(_may_trap, subexpressions(length)))
-        ):
+        if mentioned(length) <= visible and not loads(length) and not may_trap(length):
             count = op("max", op("/", op("float64", length), Const(float(node.step))), Const(0.0))
     parts = [operations(child, visible, middles) for child in children(node)]
     fixed = sum((part.value for part in parts if isinstance(part, Const)), 0.0)
@@ -40,7 +35,3 @@ def operations(node: Node, visible: Set[str], middles: dict[str, Expr] | None = 
     if isinstance(count, Const) and isinstance(total, Const):
         return Const(count.value * total.value)
     return op("*", count, total)
-
-
-def _may_trap(part: Expr) -> bool:
-    return isinstance(part, Op) and OPERATORS[part.op].traps and (constant(part.args[1]) or 0) <= 0

@@ -38,7 +38,7 @@ class _Fuser:
     known: dict[str, _Carries] = field(default_factory=dict)
 
     def visit(self, body: Body) -> None:
-        remaining = [node.var for node in body if isinstance(node, Loop)]
+        remaining = [node.var for node in body if isinstance(node, Loop) and node.var not in self.draft.final]
         # Each temporary's producer first joins its consumer, before some other neighbour can claim it.
         for temporaries_only in (True,) if self.style == "producers only" else (True, False):
             for var in remaining[:0:-1]:

@@ -1,0 +1,103 @@
+"""Runs `steps` iterations of a time loop on one tile of the grid after the other, while that is in cache.
+
+The grid's first axis is cut into `chunks`, one for each thread. A chunk first computes the trapezoid that
+needs nothing from its neighbours, in skewed tiles of `rows` by `columns`. Then the gaps between the
+trapezoids are filled, with the two ends of the axis as one gap, so that the grid may wrap around. With
+`columns` of 0 the second axis stays whole.
+
+Legal when all statements that share an element are near each other on the grid, and no sweep is a recurrence
+along the first axis.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+from hotloop.schedule.action import Action, require
+from hotloop.schedule.cursor import find_loop
+from hotloop.schedule.grid import may_be_time_loop
+from hotloop.schedule.skew import TimeLoop, Window, between
+from hotloop.tree.affine import add, mul, simplify, sub
+from hotloop.tree.expr import ONE, ZERO, Const, Expr, Name, op
+from hotloop.tree.nodes import Body, Loop, Node, Tree
+
+
+@dataclass(frozen=True)
+class TimeTile(Action):
+    name = "time_tile"
+    summary = "tiled {n} stencil{s} across time steps"
+    loop: str
+    steps: int
+    chunks: int
+    rows: int
+    columns: int
+
+    def apply(self, tree: Tree) -> Tree:
+        require(min(self.steps, self.chunks, self.rows) >= 1 and self.columns >= 0, "a size is too small")
+        require(max(self.steps, self.chunks, self.rows, self.columns) <= 2**24, "a size is too large")
+        cursor = find_loop(tree, self.loop)
+        time = TimeLoop(cursor, 2 if self.columns else 1)
+        require(not (self.columns and time.along[1].wraps), "the second axis wraps around")
+        tiles = _Tiles(self, time)
+        phases = (*time.apart((tiles.trapezoids(),)), *cursor.copy((tiles.gaps(),)))
+        return cursor.replaced(
+            (Loop(tiles.block.id, cursor.loop.start, cursor.loop.stop, phases, self.steps),)
+        )
+
+    @classmethod
+    def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:
+        if isinstance(node, Loop) and may_be_time_loop(node):
+            yield from (cls(node.var, 8, 4, 4, columns) for columns in (0, 256))
+
+
+class _Tiles:
+    def __init__(self, sizes: TimeTile, time: TimeLoop) -> None:
+        self.sizes, self.time, self.first = sizes, time, time.along[0]
+        self.block, self.chunk, self.row, self.column = (
+            Name(time.cursor.fresh(f"{sizes.loop}_{stem}")) for stem in ("block", "chunk", "row", "column")
+        )
+        self.step = sub(Name(sizes.loop), self.block)
+        self.extent = sub(self.first.axis.stop, self.first.axis.start)
+        # No chunk is narrower than the widest gap, so that no two gaps meet.
+        self.gap = max(self.first.backwards.most(sizes.steps) + self.first.forwards.most(sizes.steps), 1)
+        fitting = op("min", op("/", self.extent, Const(self.gap)), Const(sizes.chunks))
+        self.count = simplify(op("max", fitting, ONE)) if sizes.chunks > 1 else ONE
+
+    def _edge(self, chunk: Expr) -> Expr:
+        return add(self.first.axis.start, op("/", mul(chunk, self.extent), self.count))
+
+    def trapezoids(self) -> Loop:
+        first, start, stop = self.first, self._edge(self.chunk), self._edge(add(self.chunk, 1))
+
+        def window(key: int, node: Node) -> Node:
+            lag = first.backwards.at(key, self.step)
+            starts = [sub(self.row, lag), add(start, first.forwards.at(key, self.step))]
+            return between(
+                first.axis, key, node, starts, [sub(add(self.row, self.sizes.rows), lag), sub(stop, lag)]
+            )
+
+        return self._chunks(Loop(self.row.id, start, stop, (self._steps(window),), self.sizes.rows))
+
+    def gaps(self) -> Loop:
+        def window(key: int, node: Node) -> Node:
+            back, forth = (lag.at(key, self.step) for lag in (self.first.backwards, self.first.forwards))
+            # Only the first gap has a second side, at the other end of the axis or where its first side ends.
+            side = self.time.cursor.fresh(f"{self.sizes.loop}_side")
+            edge = add(self._edge(self.chunk), mul(Name(side), op("max", self.extent, add(back, forth))))
+            own = between(self.first.axis, key, node, [sub(edge, back)], [add(edge, forth)])
+            return Loop(side, ZERO, Const(2), (own,))
+
+        return self._chunks(self._steps(window))
+
+    def _steps(self, rows: Window) -> Loop:
+        def columns(key: int, node: Node) -> Node:
+            start = sub(self.column, self.time.along[1].backwards.at(key, self.step))
+            return between(self.time.along[1].axis, key, node, [start], [add(start, self.sizes.columns)])
+
+        return self.time.steps(self.block, self.sizes.steps, [rows, columns][: len(self.time.along)])
+
+    def _chunks(self, strip: Loop) -> Loop:
+        for second in self.time.along[1:]:
+            stop = add(second.axis.stop, second.backwards.most(self.sizes.steps))
+            strip = Loop(self.column.id, second.axis.start, stop, (strip,), self.sizes.columns)
+        return self.time.threaded(Loop(self.chunk.id, ZERO, self.count, (strip,)), self.sizes.chunks > 1)

@@ -1,0 +1,106 @@
+"""Tiles stencils across time steps where the grid is too large for the caches, or is updated in place."""
+
+import math
+from contextlib import suppress
+
+from hotloop.schedule.action import IllegalError
+from hotloop.schedule.actions.time_tile import TimeTile
+from hotloop.schedule.actions.time_wavefront import TimeWavefront
+from hotloop.schedule.cursor import Cursor, find_loop
+from hotloop.schedule.draft import Draft
+from hotloop.schedule.grid import grid_arrays, may_be_time_loop, revisited
+from hotloop.schedule.skew import TimeLoop
+from hotloop.tree.dtypes import itemsize
+from hotloop.tree.nodes import Body, Loop
+from hotloop.tree.sizes import elements, extent, trips
+from hotloop.tree.walk import children
+
+_HOT = 0.1
+_FEWEST_STEPS = 4
+_L1_BYTES = 2**14
+_LAST_CACHE_BYTES = 2**22
+"""The most that a thread counts on, since a server's last cache is shared with many other cores."""
+_WAVE_POINTS = 2**15
+"""Of one tile in one step, to pay for the barrier after each wave."""
+_LEAN = {1: 64, 2: 32, 3: 8}
+"""By the rank of the grid: how many positions a tile leans back over all of its steps."""
+
+
+def tile_time_loops(draft: Draft) -> None:
+    _visit(draft, draft.tree.body, ())
+
+
+def _visit(draft: Draft, body: Body, around: Body) -> None:
+    for node in body:
+        if not children(node) or draft.share(node, around) < _HOT:
+            continue
+        before = draft.candidate
+        if isinstance(node, Loop) and may_be_time_loop(node):
+            with suppress(IllegalError):
+                _tile(draft, find_loop(draft.tree, node.var))
+        if draft.candidate is before:
+            _visit(draft, children(node), (*around, node))
+
+
+def _tile(draft: Draft, cursor: Cursor) -> None:
+    """Raises IllegalError if the loop is no stencil."""
+    tree, loop, target = cursor.tree, cursor.loop, draft.target
+    values, arrays = draft.values((*cursor.around, loop)), [tree.arrays[name] for name in revisited(loop)]
+    size = sum(elements(array.shape, values) * itemsize(array.dtype) for array in arrays)
+    if size < target.l2_bytes * target.threads or trips(loop, values) < _FEWEST_STEPS:
+        return
+    shapes = (
+        [extent(tree.arrays[name].shape[n], values) for n in at] for name, at in grid_arrays(loop).items()
+    )
+    shape = max(shapes, key=math.prod)
+    along, weight = TimeLoop(cursor, 1).along[0], draft.share(loop, cursor.around)
+    if not (slope := along.backwards.slope):
+        return  # The threads can share out the rows for all steps at once.
+    try:
+        slope = max(slope, along.forwards.slope)
+    except IllegalError:
+        rows = max(8 * math.ceil(_WAVE_POINTS / math.prod(shape[1:]) / 8), 32)
+        usual = shape[0] >= 4 * rows * target.threads
+        if target.threads > 1 and draft.pick("time tiles", (usual, not usual), weight, cursor):
+            draft.apply(TimeWavefront(loop.var, 2, rows))
+        return
+    usual = size > min(target.l3_bytes, 4 * _LAST_CACHE_BYTES * target.threads) / 2
+    if draft.pick("time tiles", (usual, not usual), weight, cursor):
+        _choose_sizes(draft, cursor, shape, size / math.prod(shape[:2]), slope)
+
+
+def _choose_sizes(draft: Draft, cursor: Cursor, shape: list[int], point_bytes: float, slope: int) -> None:
+    """A tile and the rows that it leans into should stay in cache until the next tile needs them.
+
+    `point_bytes` is what all arrays hold for one position along the first two axes.
+    """
+    target, loop, rank = draft.target, cursor.loop, min(len(shape), 3)
+
+    def pick(what: str, ideal: float, least: int) -> int:
+        usual = 2 ** int(math.log2(max(ideal, least)))
+        options = (usual, usual * 2, max(usual // 2, 1))
+        return draft.pick(f"time tile {what}", options, draft.share(loop, cursor.around) * 0.5, cursor)
+
+    lean: float = _LEAN[rank]
+    if rank == 1:
+        rows, columns = pick("rows", _L1_BYTES / point_bytes, 64), 0
+    elif _has_columns(cursor):
+        rows = pick("rows", 4 if rank == 2 else 1, 1)
+        columns = pick("columns", target.l2_bytes / 2 / lean / point_bytes, 256 if rank == 2 else 16)
+    else:
+        rows, columns = 1, 0
+        lean = min(
+            lean, min(target.l3_bytes / target.threads / 2, _LAST_CACHE_BYTES) / point_bytes / shape[1]
+        )
+    # A chunk needs twice as many rows as its tiles lean back, and every thread should get one.
+    lean = min(lean, shape[0] / target.threads / 2)
+    if (steps := pick("steps", lean / slope, 1)) > 1:
+        draft.apply(TimeTile(loop.var, steps, target.threads, rows, columns))
+
+
+def _has_columns(cursor: Cursor) -> bool:
+    try:
+        along = TimeLoop(cursor, 2).along[1]
+        return not along.wraps and along.backwards is not None
+    except IllegalError:
+        return False

@@ -1,0 +1,90 @@
+from random import Random
+
+import pytest
+
+from hotloop.schedule.draft import Target
+from hotloop.schedule.plan import Planner
+from hotloop.schedule.schedule import Schedule
+from hotloop.schedule.space import Candidate
+from tests.schedule.checks import applied, assert_refused, assert_same_when_built
+from tests.tree.interpreter import assert_close, interpret
+from tests.tree.notation import tree_of
+
+NESTS = {
+    "a product": """
+        for i in 0:N
+          for j in 1:N
+            for k in 0:N - 1
+              c[i, j] = c[i, j] + a[i, k] * b[k + 1, j]
+        """,
+    "shortest paths, with transposed and computed operands": """
+        for i in 1:N
+          for j in 0:N
+            c[j, i] = 9
+            for k in 0:N
+              c[j, i] = min(c[j, i], a[k, i] * x[i] + (b[j, k] + j) + x[k])
+        """,
+    "distances through scalars": """
+        for i in 0:N
+          for j in 0:N
+            scale = x[i] * x[j]
+            total = 0
+            for k in 0:N
+              total = total + abs(a[i, k] - b[j, k]) * scale
+            c[i, j] = sqrt(total) + scale
+        total = 3
+        x[0] = total
+        """,
+    "the nearest and its place, in a batch": """
+        for n in 0:2
+          for i in 0:N
+            for j in 0:N
+              best = 9
+              for k in 0:N
+                d = a[i, k] * b[k, j] + n
+                c[i, j] = k if d < best else c[i, j]
+                best = min(best, d)
+        """,
+}
+
+
+@pytest.mark.parametrize("name", NESTS)
+def test_blocks_with_edges_and_interiors_give_the_same_result(name):
+    tree, rng = tree_of(NESTS[name]), Random(name)
+    for chunks in (1, 2, 3):
+        sizes = ", ".join(str(rng.randint(1, most)) for most in (6, 6, 4, 3, 3))
+        packed = applied(f"contract(i, {chunks}, {sizes})", tree)
+        for size in (1, 2, 7):
+            assert_close(interpret(packed, size), interpret(tree, size))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NESTS)
+def test_the_c_and_the_sdfg_agree(name, build_sdfgs):
+    tree = tree_of(NESTS[name])
+    assert_same_when_built(build_sdfgs, tree, applied("contract(i, 2, 7, 12, 8, 3, 8)", tree), (1, 19))
+
+
+@pytest.mark.parametrize(
+    "update, reason",
+    [
+        ("c[i, j] = c[i, j] + c[i, k] * b[k, j]", "depend on each other through c"),
+        ("x[i] = x[i] + a[i, k] * b[k, j]", "depend on each other through x"),
+        ("c[i, j] = c[i, j] + a[i, j] * b[k, j]", "differs for each row and column"),
+        ("c[i, j] = c[i, j] + (b[k, j + 1] if j < i else 0)", "a test may be what keeps an operand valid"),
+    ],
+)
+def test_refusals(update, reason):
+    text = f"for i in 0:N\n  for j in 0:N\n    for k in 0:N\n      {update}"
+    assert_refused("contract(i, 2, 4, 4, 4, 2, 2)", reason, text)
+
+
+@pytest.mark.parametrize("order", ["ijk", "ikj", "kij"])
+@pytest.mark.parametrize("size", [64, 512])
+def test_the_planner_packs_large_products_and_then_leaves_them_alone(order, size):
+    heads = "".join(f"{'  ' * depth}for {var} in 0:N\n" for depth, var in enumerate(order))
+    tree = tree_of(f"{heads}      c[i, j] = max(c[i, j], a[i, k] + b[k, j])")
+    planner = Planner(Candidate(Schedule(), None, tree), Target({"N": size}, 2))
+    candidate = planner.plan({"specialize": False}).candidate
+    assert (candidate.schedule.actions[-1].name == "contract") == (size == 512)
+    assert_close(interpret(candidate.tree, 3), interpret(tree, 3))
