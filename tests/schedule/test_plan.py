@@ -32,6 +32,7 @@ def names(plan):
         pytest.param("column_moments", {"split_reduction", "unroll_and_jam"}, marks=pytest.mark.slow),
         ("wave_2d", {"inline", "slide"}),
         pytest.param("max_drawdown", {"strips"}, marks=pytest.mark.slow),
+        ("pairwise_distances", {"contract"}),
         ("pairwise_distances", {"pack", "register_tile"}),
         pytest.param("ema_filter", {"interchange", "unroll_and_jam"}, marks=pytest.mark.slow),
         pytest.param("kepler", {"vector_math"}, marks=pytest.mark.slow),
@@ -41,7 +42,9 @@ def names(plan):
 def test_a_schedule_for_large_sizes_is_right_at_small_ones(kernel, expected, build_sdfgs):
     suite = open_suite()
     program = suite.load(kernel, "tiny")
-    plan = planned(program, sizes=suite.load(kernel, "S").symbols)
+    plan = planned(program, sizes=(sizes := suite.load(kernel, "S").symbols))
+    if "contract" not in expected:
+        plan = planned(program, {key: False for key in plan.decisions if "contract" in key}, sizes)
     assert names(plan) >= expected
     binaries = build_sdfgs([program.sdfg, plan.candidate.sdfg()], saved=True)
     before, after = (call(binary, program.inputs(0), program.symbols) for binary in binaries)
