@@ -110,7 +110,10 @@ def small_step(candidate, rng):
     by_kind = defaultdict(list)
     for action, _, _ in proposals(candidate.tree):
         by_kind[action.name].append(action)
-    for options in rng.sample(list(by_kind.values()), len(by_kind)):
+    kinds = rng.sample(list(by_kind.values()), len(by_kind))
+    if rng.random() < 0.3:  # Most other actions take away the shape that this one needs.
+        kinds.insert(0, by_kind["contract"])
+    for options in kinds:
         for action in rng.sample(options, min(len(options), 4)):
             small = {name: rng.choice((2, 2, 3, 4)) for name in FACTORS if getattr(action, name, 0)}
             with suppress(IllegalError):
