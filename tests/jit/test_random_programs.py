@@ -24,4 +24,4 @@ def test_a_kernel_gives_what_numpy_gives(first):
             for stretch in (0, 1, 30):
                 if not stretch or takes(loaded, function, arguments(seed, stretch)):
                     assert_like_python(loaded, function, lambda at=(seed, stretch): arguments(*at))
-    assert compared > BATCH / 2
+    assert compared > BATCH / 3

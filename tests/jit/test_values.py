@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
+import hotloop
 from hotloop.dispatch.glue import kernel_source
 from hotloop.dispatch.planning import first_choice
 from hotloop.importers.python.function import import_call
-from tests.jit.kernels import assert_like_python, kernel_of
+from tests.jit.kernels import assert_like_python, assert_same, kernel_of
 from tests.jit.random_programs import function_of
 
 RNG = np.random.default_rng(0)
@@ -52,6 +53,23 @@ def test_an_infinite_weight_meets_no_padding(call):
     got, wanted = computed(f"np.{call}", np.arange(1.0, 9.0), np.array([np.inf, 2.0, 3.0, 4.0]))
     assert not np.isnan(wanted).any()
     np.testing.assert_array_equal(got, wanted)
+
+
+@pytest.mark.parametrize("write", ["pass", "x[0] += 1"])
+@pytest.mark.parametrize(
+    "items",
+    [
+        "[v for v in x if v > n]",
+        "[v for v in x[x > n]]",
+        "[x * 0.5 for _ in range(30 - n)]",
+        "range(30 - n)",
+        "range(x[-1] - n)",
+    ],
+)
+def test_an_array_of_no_items_is_a_float64_vector(items, write):
+    f = hotloop.jit(function_of(f"def f(x, n):\n    {write}\n    return np.array({items})"), cache=False)
+    for n in (3, 4, 50, 50, 5):
+        assert_same(f(np.arange(40), n), f.py_func(np.arange(40), n))
 
 
 def test_copies_of_copies_which_gcc_would_reorder():

@@ -13,7 +13,7 @@ import numpy as np
 from hotloop.importers.python.builder import Builder
 from hotloop.importers.python.mixed import settled
 from hotloop.importers.python.scalars import cast, expr_of, scalar, stored
-from hotloop.importers.python.sizes import equal
+from hotloop.importers.python.sizes import at_most, equal
 from hotloop.importers.python.values import (
     MAX_ITEMS,
     Scalar,
@@ -205,12 +205,24 @@ def item(b: Builder, view: View) -> View | Scalar:
     return view if view.shape else scalar(b, at(b, view, ()))
 
 
+def _require_items(b: Builder, count: Expr) -> None:
+    """An empty list or range becomes a float64 vector, whatever its items would have been."""
+    if (decided := b.sizes.decide(has_items := at_most(1, count))) is None:
+        b.give_up_if(op("not", has_items))
+    elif not decided:
+        raise Unsupported("an array is made of an empty list")
+
+
 def as_array(b: Builder, value: Any, dtype: str | None = None) -> View:
     """As `numpy.asarray`."""
     if isinstance(value, Steps) and value.bounds:
+        if dtype is None:
+            _require_items(b, value.count)
         start, _, step = value.bounds
         value = compute(b, (value.count,), op("+", start, op("*", Const(step), *position(1))))
     elif isinstance(value, Steps) and value.array is not None:
+        if value.array.ndim > 1 or (dtype is None and value.array.dtype != "float64"):
+            _require_items(b, value.count)
         value = copy(b, value.array)
     if isinstance(value, View):
         return value if dtype in (None, value.dtype) else copy(b, value, dtype, order_of([value], value.ndim))
