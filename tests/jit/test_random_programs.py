@@ -7,7 +7,9 @@ import pytest
 from tests.jit.kernels import assert_like_python, kernel_of, takes
 from tests.jit.random_programs import arguments, function_of, source
 
-PROGRAMS, BATCH = int(os.environ.get("HOTLOOP_TEST_PROGRAMS", 300)), 30
+PROGRAMS = int(os.environ.get("HOTLOOP_TEST_PROGRAMS", 300))
+BATCH = max(30, PROGRAMS // 200)
+"""Among hundreds of small batches, a few would compile no more than half of their programs by chance."""
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -24,4 +26,4 @@ def test_a_kernel_gives_what_numpy_gives(first):
             for stretch in (0, 1, 30):
                 if not stretch or takes(loaded, function, arguments(seed, stretch)):
                     assert_like_python(loaded, function, lambda at=(seed, stretch): arguments(*at))
-    assert compared > BATCH / 3
+    assert compared > BATCH / 2
