@@ -43,7 +43,7 @@ def test_a_schedule_for_large_sizes_is_right_at_small_ones(kernel, expected, bui
     suite = open_suite()
     program = suite.load(kernel, "tiny")
     plan = planned(program, sizes=(sizes := suite.load(kernel, "S").symbols))
-    if "contract" not in expected:
+    if "contract" in names(plan) - expected:
         plan = planned(program, {key: False for key in plan.decisions if "contract" in key}, sizes)
     assert names(plan) >= expected
     binaries = build_sdfgs([program.sdfg, plan.candidate.sdfg()], saved=True)
