@@ -26,7 +26,7 @@ class Accumulation:
 
 def neutral_sum(dtype: str) -> Expr:
     """Adding 0.0 would turn -0.0 into 0.0."""
-    return number(-0.0 if kind(dtype) == "f" else 0, dtype)
+    return number({"f": -0.0, "c": complex(-0.0, -0.0)}.get(kind(dtype), 0), dtype)
 
 
 def _keeps(cast: str, dtype: str, operator: str) -> bool:

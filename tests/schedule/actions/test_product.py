@@ -4,6 +4,7 @@ import pytest
 from hotloop.codegen.sdfg import emit
 from hotloop.codegen.toolchain import find_openblas
 from hotloop.measure.call import call
+from hotloop.search.kernels import built_kernel
 from hotloop.tree.text import show_tree
 from tests.schedule.checks import applied, assert_refused, assert_same_when_built
 from tests.tree.notation import tidy, tree_of
@@ -23,7 +24,13 @@ def test_three_loops_become_a_call():
           product_result[_d0, _d1]<N, N - 1> = product(a[_d0, _d1]<N, N - 1>, b[_d0, _d1 + 1]<N - 1, N - 1>)
           for i in 0:N
             for j in 0:N - 1
-              c[i, j + 1] = c[i, j + 1] + product_result[i, j]
+              if (c[i, j + 1] == 0.0) and signbit(c[i, j + 1])
+                product_step = 0
+                while (product_step < (N - 1)) and ((c[i, j + 1] == 0.0) and signbit(c[i, j + 1]))
+                  product_term = a[i, product_step] * b[product_step, j + 1]
+                  c[i, j + 1] = c[i, j + 1] + (product_term if (product_term == 0.0) else 0.0)
+                  product_step = product_step + 1
+              c[i, j + 1] = c[i, j + 1] - (0.0 - product_result[i, j])
         """)
 
 
@@ -39,6 +46,19 @@ def test_transposed_and_shifted_operands_keep_the_result(statement, implementati
     assert_same_when_built(
         build_sdfgs, tree, applied(f"product(i); library(product, {implementation})", tree)
     )
+
+
+@pytest.mark.parametrize("update", ["+ a[i, k] * b[k, j]", "- (a[i, k] * b[k, j]) * -2.0"])
+def test_a_sum_of_zeros_keeps_its_sign(update, build_sdfgs):
+    implementation = "OpenBLAS" if find_openblas() else "loops"
+    tree = tree_of(NEST.format(f"c[i, j] = c[i, j] {update}"))
+    changed = applied(f"product(i); library(product, {implementation}); parallelize(i)", tree)
+    a, b, c = np.full((9, 9), -0.0), np.ones((9, 9)), np.full((9, 9), -0.0)
+    a[1, 7], a[2, :2], c[3] = 0.0, (-1.0, 1.0), 0.0
+    for binary in (*build_sdfgs([emit(changed)]), built_kernel(changed, None, [], 60).binary):
+        found = call(binary, {"a": a, "b": b, "c": c}, {"N": 9})["c"][:, 1:]
+        assert not found.any()
+        assert np.signbit(found).tolist() == [[row not in (1, 2, 3)] * 8 for row in range(9)]
 
 
 def test_a_small_factor_keeps_the_sum_finite(build_sdfgs):

@@ -14,6 +14,7 @@ from hotloop.importers.python.interpreter import Interpreter
 from hotloop.importers.python.outside import Caller
 from hotloop.importers.python.results import Results
 from hotloop.importers.python.sizes import product
+from hotloop.importers.python.ties import with_ordered_ties
 from hotloop.importers.python.values import NotWorthCompiling, Outside, Unsupported
 from hotloop.tree.affine import add, bound, simplify
 from hotloop.tree.expr import ZERO, Expr, Name
@@ -102,7 +103,7 @@ def _imported(b: Builder, interpreter: Interpreter, function: Any) -> Imported:
     untidied = Tree(
         b.fresh(code.co_name), arrays, b.symbols, bind(tuple(b.top), replaced), loop_names=b.loop_names
     )
-    verify(tree := tidied(untidied, b.definitions))
+    verify(tree := with_ordered_ties(tidied(untidied, b.definitions)))
     stores = {storage(tree, name) for name in written(tree.body)}
     changed = [name for name in b.passed if name in stores and name not in results.allocated]
     if changed and b.vague_errors:

@@ -83,7 +83,8 @@ def _median(a: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
     low, high = _neighbours(a, axes, kept, (_size(a, axes) - 1) // 2)
     low = low.astype(a.dtype if a.dtype.kind == "f" else float)
     is_odd = np.full(1, _size(a, axes)) & 1  # An array, so that one kernel serves both cases.
-    return np.where(is_odd, low, (low + high) / 2).reshape(shape)[()]
+    # NumPy takes the mean of the middle values, whose sum starts from 0.0.
+    return np.where(is_odd, 0.0 + low, (0.0 + low + high) / 2).reshape(shape)[()]
 
 
 @defines(np.quantile)

@@ -104,6 +104,10 @@ def _dot(builder: Builder, a: Any, b: Any, out: Any = None) -> Any:
     left, right = as_array(builder, a), as_array(builder, b)
     if not left.ndim or not right.ndim:
         return apply(builder, np.multiply, left, right, out=out)
+    if max(left.ndim, right.ndim) <= 2 and all(builder.sizes.same(n, ONE) for n in left.shape + right.shape):
+        # NumPy only multiplies these, where a sum from 0.0 would lose the sign of a zero.
+        only = apply(builder, np.multiply, left, right)
+        return finished(builder, reshaped(builder, only, (ONE,) * (left.ndim + right.ndim - 2)), out)
     if right.ndim > 2:
         return finished(builder, _tensordot(builder, left, right, (-1, -2)), out)
     return matmul(builder, left, right, out)

@@ -243,6 +243,9 @@ def clip(
         high = None if type(high) is int and high >= limits.max else high
     given = [operand(b, each) for each in (low, high) if each is not None]
     result = as_array(b, a, common_type(a, *given))
+    if len(given) == 2 and not any(isinstance(each, View) and each.ndim for each in given):
+        # Between two numbers, NumPy keeps a zero that equals a limit. These give their second operand then.
+        return apply(b, np.minimum, high, apply(b, np.maximum, low, result), out=out)
     if low is not None:
         result = apply(b, np.maximum, result, low)
     return (

@@ -15,6 +15,7 @@ from hotloop.schedule.action import Action, IllegalError, require, require_none
 from hotloop.schedule.actions.hoist import largest
 from hotloop.schedule.cursor import find_loop
 from hotloop.schedule.matrices import is_matrix
+from hotloop.schedule.negative_zero import settle_sign
 from hotloop.schedule.nests import perfect_nest
 from hotloop.schedule.overflow import overflow_test
 from hotloop.tree.affine import add, bound, is_size, sub
@@ -117,8 +118,14 @@ class Product(Action):
             term = times(scale, term)
         element = element_at(block(target, m, n), index)
         tables = Declared({**tree.arrays, **cursor.arrays}, tree.symbols)
-        total = converted(promoted(_sign(statement), (element, term), tables), dtype, tables)
-        update = nest([m.var, n.var], blocks[2].shape, (Assign(element, total),))
+        sign, written_term = _term(tree, statement)
+        # Subtracting 0.0 changes no element, and this is never -0.0.
+        minus = promoted("-" if sign == "+" else "+", (number(0, dtype), term), tables)
+        total = converted(promoted("-", (element, minus), tables), dtype, tables)
+        shifted = bound(written_term, {loop.var: add(loop.start, Name(loop.var)) for loop in (m, n)})
+        added = converted(op("neg", shifted) if sign == "-" else shifted, dtype, tables)
+        settle = settle_sign(cursor, label, element, added, k)
+        update = nest([m.var, n.var], blocks[2].shape, (*settle, Assign(element, total)))
         # BLAS complains of an empty matrix.
         filled = op("and", *(op(">", size, ZERO) for size in extent.values()))
         return cursor.replaced((If(filled, (*steps, *update)),))
@@ -129,10 +136,12 @@ class Product(Action):
             yield cls(node.var)
 
 
-def _sign(statement: Assign) -> str:
+def _term(tree: Tree, statement: Assign) -> tuple[str, Expr]:
+    """Whether the statement adds or subtracts, and what."""
     value = uncast(statement.value)
     assert isinstance(value, Op)
-    return value.op
+    first, second = value.args
+    return value.op, second if narrowest(first, tree) == statement.target else first
 
 
 def match(
