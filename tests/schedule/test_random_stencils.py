@@ -10,6 +10,7 @@ from random import Random
 import pytest
 
 from hotloop.schedule.action import IllegalError
+from hotloop.schedule.actions.time_overlap import TimeOverlap
 from hotloop.schedule.actions.time_tile import TimeTile
 from hotloop.schedule.actions.time_wavefront import TimeWavefront
 from hotloop.tree.text import show_tree
@@ -84,6 +85,7 @@ def test_tiles_in_time_keep_the_results_and_make_no_race(first):
         for action in (
             TimeTile("n", steps, chunks, rows, columns * (rank == 2) * rng.randint(0, 1)),
             TimeWavefront("n", steps, rows),
+            TimeOverlap("n", steps, 5 * rows),
         ):
             try:
                 verify(tiled := action.apply(tree))

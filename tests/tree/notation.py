@@ -49,11 +49,13 @@ def _body(lines, indent):
         line = lines.pop(0).strip()
         word, _, rest = line.partition(" ")
         inner = _body(lines, indent + "  ")
-        if word in ("for", "map"):
+        if word in ("for", "map", "simd"):
             var, span, private = re.fullmatch(r"(\w+) in (.*?)(?: private\((.*)\))?", rest).groups()
             start, stop, step = [*span.split(":"), "1"][:3]
             own = tuple(private.split(", ")) if private else ()
-            nodes.append(Loop(var, parse(start), parse(stop), inner, int(step), word == "map", own))
+            nodes.append(
+                Loop(var, parse(start), parse(stop), inner, int(step), word == "map", own, 0, word == "simd")
+            )
         elif word in ("if", "while"):
             nodes.append((If if word == "if" else While)(parse(rest), inner))
         elif word == "else":

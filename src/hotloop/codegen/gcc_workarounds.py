@@ -8,8 +8,7 @@ from hotloop.tree.affine import coefficient, constant, sub
 from hotloop.tree.blocks import offset
 from hotloop.tree.dtypes import kind
 from hotloop.tree.expr import Op, certain_loads, is_cast, loads, mentioned, subexpressions, uncast
-from hotloop.tree.nodes import Assign, Body, If, Loop, Node, Tree
-from hotloop.tree.types import lanes_of
+from hotloop.tree.nodes import Assign, Body, Call, If, Loop, Node, Tree
 from hotloop.tree.walk import accesses, expressions, loops, read, walk
 
 KEEP_BRANCHES = '#pragma GCC optimize("no-tree-loop-if-convert")\n'
@@ -57,7 +56,7 @@ def masks_groups(tree: Tree, body: Body) -> bool:
 
 def _scalar_nodes(body: Body) -> Iterator[tuple[Node, Body]]:
     """GCC vectorises no loop around a statement that is on vectors already."""
-    return ((n, around) for n, around in walk(body) if not (isinstance(n, Assign) and lanes_of(n.target) > 1))
+    return ((n, around) for n, around in walk(body) if not (isinstance(n, Call) and n.kind == "Vectors"))
 
 
 def _is_unrolled(loop: Loop) -> bool:

@@ -74,8 +74,8 @@ def _is_long(loop: Loop) -> bool:
     return length is None or abs(length) >= _COMPONENTS
 
 
-def axis_of(tree: Tree, loop: Loop, number: int) -> Axis:
-    """Raises IllegalError if no loop walks that axis."""
+def axis_of(tree: Tree, loop: Loop, number: int, inside: bool = True) -> Axis:
+    """Raises IllegalError if no loop walks that axis. A point beyond its ends is moved `inside`."""
     dimensions = {name: found[number] for name, found in grid_arrays(loop).items() if number < len(found)}
     moving = {storage(tree, name) for name in written(loop.body)} | {each.var for each in loops((loop,))}
 
@@ -116,7 +116,9 @@ def axis_of(tree: Tree, loop: Loop, number: int) -> Axis:
     stops += [add(at, 1) for at in fixed if any(_is_near(at, end) for end in stops)]
     start = extreme("min", starts)
     stop = extreme("max", [*stops, *[add(start, 1)] * bool(fixed)])
-    return Axis({id(each.path[-1]): _within(each, start, stop) for each in sweeps}, start, stop)
+    return Axis(
+        {id(each.path[-1]): _within(each, start, stop) if inside else each for each in sweeps}, start, stop
+    )
 
 
 def _anchors(node: Node, dimensions: Mapping[str, int]) -> Iterator[Expr]:

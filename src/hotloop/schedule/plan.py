@@ -18,6 +18,7 @@ from hotloop.schedule.passes.sizes import specialize_sizes
 from hotloop.schedule.passes.sweeps import slide_sweeps
 from hotloop.schedule.passes.threads import balance_threads, use_threads
 from hotloop.schedule.passes.time_loops import tile_time_loops
+from hotloop.schedule.passes.vectors import use_vectors
 from hotloop.schedule.space import Candidate
 
 PASSES: tuple[Callable[[Draft], None], ...] = (
@@ -32,6 +33,7 @@ PASSES: tuple[Callable[[Draft], None], ...] = (
     tile_time_loops,
     slide_sweeps,
     use_threads,
+    use_vectors,
     split_edges,
     fill_registers,
     balance_threads,

@@ -77,7 +77,7 @@ class Dependences:
 class TimeLoop:
     """A loop whose body sweeps a grid, with the dependences along the first `depth` axes."""
 
-    def __init__(self, cursor: Cursor, depth: int) -> None:
+    def __init__(self, cursor: Cursor, depth: int, inside: bool = True) -> None:
         self.cursor, tree, loop = cursor, cursor.tree, cursor.loop
         require(loop.step == 1, f"{loop.var} needs a step of 1")
         is_serial = not cursor.in_parallel and not any(each.parallel for each in loops((loop,)))
@@ -86,7 +86,7 @@ class TimeLoop:
         cursor.movable()
         variables = {each.var for each in loops(loop.body)}
         require_none(shape_names(tree, needs(tree, loop.body)) & variables, "an array's shape follows")
-        axes = [axis_of(tree, loop, number) for number in range(depth)]
+        axes = [axis_of(tree, loop, number, inside) for number in range(depth)]
         require(all(len(axis.sweeps) <= _MOST_SWEEPS for axis in axes), f"{loop.var} has too many sweeps")
         changed = {storage(tree, name) for name in written(loop.body)}
         self.private = {name for name in changed if self._is_private(name, axes)}

@@ -77,6 +77,8 @@ class Loop:
     """Temporaries and symbols that are used only in this body, and of which each iteration has its own."""
     chunk: int = 0
     """If parallel: a free thread takes this many iterations at a time. With 0, each gets an equal range."""
+    simd: bool = False
+    """Its few iterations are meant for the lanes of vectors. That does not change its meaning."""
 
 
 @dataclass(frozen=True, slots=True)

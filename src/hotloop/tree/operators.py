@@ -188,9 +188,6 @@ OPERATORS: dict[str, Operator] = {
     "imag": Operator("T", "c", np.imag, "component"),
     "conj": Operator("T", "c", np.conj),
     "complex": Operator("TT", "f", _complex, "complex"),
-    # Vectors. The last operand is a constant, the number of lanes. A load at a `ramp` reads several elements.
-    "broadcast": Operator("Tn", "f", lambda value, lanes: np.full(lanes, value)),
-    "ramp": Operator("Tn", "i", lambda first, lanes: first + np.arange(lanes)),
     **FUNCTIONS,
     **{dtype: Operator("T", ANY, partial(_cast, dtype), "cast") for dtype in DTYPES},
 }

@@ -50,4 +50,14 @@ class Outside:
     """Whether an implementation is chosen for the library nodes inside it."""
 
 
-Routine = Contraction | Reduction | Transposition | Selection | Abort | Outside
+@dataclass(frozen=True, slots=True)
+class Vectors:
+    """C on vectors, which only the code generators make. A connector is a scalar, or points at its block."""
+
+    lines: tuple[str, ...]
+    definitions: tuple[tuple[str, str], ...]
+    """The types and macros that it uses, by name."""
+    operations: float
+
+
+Routine = Contraction | Reduction | Transposition | Selection | Abort | Outside | Vectors

@@ -31,7 +31,8 @@ def _lines(body: Body, indent: str) -> Iterator[str]:
                 span = f"{bare(node.start)}:{bare(node.stop)}" + (f":{node.step}" if node.step != 1 else "")
                 private = f" private({', '.join(node.private)})" if node.private else ""
                 chunk = f" by {node.chunk}" if node.parallel and node.chunk else ""
-                yield f"{indent}{'map' if node.parallel else 'for'} {node.var} in {span}{chunk}{private}"
+                word = "map" if node.parallel else "simd" if node.simd else "for"
+                yield f"{indent}{word} {node.var} in {span}{chunk}{private}"
                 yield from _lines(node.body, deeper)
             case While():
                 yield f"{indent}while {bare(node.condition)}"

@@ -1,4 +1,4 @@
-"""The dtype and the lane count of an expression, and casts from one dtype to another."""
+"""The dtype of an expression, and casts from one dtype to another."""
 
 import math
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from hotloop.tree.dtypes import complex_of, component, holds, itemsize, kind, scalar_type
-from hotloop.tree.expr import Const, Expr, Load, Name, Op, is_cast, op, operands
+from hotloop.tree.expr import Const, Expr, Load, Name, is_cast, op
 from hotloop.tree.nodes import Array
 from hotloop.tree.operators import MIXED, OPERATORS
 
@@ -48,14 +48,6 @@ def dtype_of(expr: Expr, tables: Declarations) -> str:
     if expr.op in MIXED and kind(dtype) == "f":
         return dtype_of(expr.args[1], tables)
     return dtype if result == "same" else component(dtype) if result == "component" else complex_of(dtype)
-
-
-def lanes_of(expr: Expr) -> int:
-    """How many values the expression stands for."""
-    match expr:
-        case Op("broadcast" | "ramp", (_, Const(int(lanes)))):
-            return lanes
-    return max(map(lanes_of, operands(expr)), default=1)
 
 
 def is_integer(expr: Expr, tables: Declarations) -> bool:

@@ -3,9 +3,9 @@
 from hotloop.tree.dtypes import DTYPES, component, kind
 from hotloop.tree.expr import Const, Expr, Load, Name, bare, loads
 from hotloop.tree.nodes import Array, Assign, Body, Call, If, Let, Loop, Tree
-from hotloop.tree.operators import LAZY, MIXED, OPERATORS
+from hotloop.tree.operators import MIXED, OPERATORS
 from hotloop.tree.routines import TERM, TOTAL, Reduction
-from hotloop.tree.types import Declared, dtype_of, lanes_of, read_as
+from hotloop.tree.types import Declared, dtype_of, read_as
 from hotloop.tree.walk import loops, walk, written
 
 
@@ -47,7 +47,7 @@ class _Verifier:
         for node in body:
             match node:
                 case Assign():
-                    self.expect(node.value, self.check(node.target), lanes_of(node.target))
+                    self.expect(node.value, self.check(node.target))
                     is_update = not node.atomic or node.target in loads(node.value)
                     _require(is_update, f"the atomic store to {bare(node.target)} is no update")
                 case Let():
@@ -78,9 +78,9 @@ class _Verifier:
                 for part in filter(None, (call.routine.combine, call.routine.identity)):
                     _Verifier(Declared(scalars, {}), frozenset()).expect(part, dtype)
 
-    def expect(self, expr: Expr, dtype: str, lanes: int = 1) -> None:
-        if (found := self.check(expr), lanes_of(expr)) != (dtype, lanes):
-            raise MalformedError(f"`{bare(expr)}` is {lanes_of(expr)} of {found}, not {lanes} of {dtype}")
+    def expect(self, expr: Expr, dtype: str) -> None:
+        if (found := self.check(expr)) != dtype:
+            raise MalformedError(f"`{bare(expr)}` is {found}, not {dtype}")
 
     def check(self, expr: Expr) -> str:
         """The expression's dtype."""
@@ -95,8 +95,8 @@ class _Verifier:
             case Load(array, index):
                 _require(array in self.tables.arrays, f"{array} is not declared")
                 _require(len(index) == len(self.tables.arrays[array].shape), f"{array} has another rank")
-                for axis, part in enumerate(index, 1):
-                    self.expect(part, "int64", lanes_of(part) if axis == len(index) else 1)
+                for part in index:
+                    self.expect(part, "int64")
             case _:
                 roles = OPERATORS[expr.op].roles(len(expr.args)) if expr.op in OPERATORS else None
                 _require(roles, f"there is no operator {expr.op} of {len(expr.args)} operands")
@@ -107,7 +107,6 @@ class _Verifier:
                     and len({component(dtype) for dtype in main} if expr.op in MIXED else main) == 1
                     and all(kind(dtype) in OPERATORS[expr.op].kinds for dtype in main)
                 )
-                lanes = {lanes_of(arg) for arg in expr.args}
-                if not fits or len(lanes) > 1 or (lanes != {1} and expr.op in (*LAZY, "broadcast", "ramp")):
+                if not fits:
                     raise MalformedError(f"`{bare(expr)}` has operands of {[dtype for _, dtype in found]}")
         return dtype_of(expr, self.tables)

@@ -35,6 +35,55 @@ NESTS = {
         total = 3
         x[0] = total
         """,
+    "a symmetric product, with rows that have no columns": """
+        for i in -1:N
+          for j in 0:i
+            total = c[i, j]
+            for k in 0:N
+              total = total + a[k, i] * a[k, j + 1]
+            c[i, j] = total
+            c[j, i] = total
+        """,
+    "an upper triangle": """
+        for i in 0:N + 2
+          for j in i + 1:N
+            for k in 0:N
+              c[i, j] = c[i, j] + a[i, k] * b[j - 1, k]
+        """,
+    "a band": """
+        for i in 0:N - 2
+          for j in i:i + min(N - 2, 3)
+            for k in 0:N
+              c[i, j] = c[i, j] + a[i, k] * b[k, j]
+        """,
+    "a lower triangular operand": """
+        for i in 0:N
+          for j in 0:N
+            for k in 0:i
+              c[i, j] = c[i, j] + a[k + 1, i] * b[k + 1, j]
+        """,
+    "a banded operand, and one that ends early": """
+        for i in 0:N - 3
+          for j in 0:N
+            total = 1
+            for k in i:i + min(N - 3, 4)
+              total = total * 0.5 + a[i, k] * b[k, j] * x[k]
+            c[i, j] = total
+        """,
+    "an upper triangular operand": """
+        for i in 0:N
+          for j in 0:N
+            for k in N - i:N
+              c[i, j] = c[i, j] + a[i, k - 1] * b[k, j]
+        """,
+    "a convolution": """
+        for i in 0:N
+          for j in 0:N - 2
+            for k in 0:N
+              for p in 1:3
+                for q in 0:min(N - 1, 2)
+                  c[i, j] = c[i, j] * 0.9 + w[i, k, p + q - 1] * b[k, j + p] * x[q]
+        """,
     "the nearest and its place, in a batch": """
         for n in 0:2
           for i in 0:N

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from hotloop.codegen.arithmetic import spelled_out
 from hotloop.codegen.c.calls import Lowering
@@ -9,7 +10,7 @@ from hotloop.codegen.c.early_loads import with_early_loads
 from hotloop.codegen.c.functions import Frame, Function, Writer
 from hotloop.codegen.c.helpers import HEAD, Helpers
 from hotloop.codegen.c.style import PLAIN, Style
-from hotloop.codegen.c.vectors import vectorized
+from hotloop.codegen.simd import vectorized
 from hotloop.runtime.compiler import vector_bytes
 from hotloop.support.cache import key
 from hotloop.tree.affine import bound, simplify
@@ -76,7 +77,9 @@ def write_version(
     tree = replace(tree, arrays={name: _at(array, values) for name, array in lowering.arrays.items()})
     groups = [prune(bind(group, values) if values else group, {}) for group in groups]
     if not overlapping:
-        groups = [vectorized(tree, group, vector_bytes(style.widest)) for group in groups]
+        tree, pieces = vectorized(replace(tree, body=sum(groups, ())), vector_bytes(style.widest))
+        each = iter(pieces)
+        groups = [sum(islice(each, len(group)), ()) for group in groups]
         tree, groups = with_early_loads(tree, groups)
     tree = replace(tree, body=tuple(node for group in groups for node in group))
 

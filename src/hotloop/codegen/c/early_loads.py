@@ -12,7 +12,7 @@ from hotloop.tree.bounds import is_below
 from hotloop.tree.expr import Expr, Load, Op, certain_loads, loads, operands, rewrite, subexpressions
 from hotloop.tree.nodes import Array, Assign, Body, Loop, Node, Tree
 from hotloop.tree.operators import LAZY, OPERATORS
-from hotloop.tree.types import Declared, dtype_of, is_integer, lanes_of
+from hotloop.tree.types import Declared, dtype_of, is_integer
 from hotloop.tree.walk import Namer, children, declared, expressions, loops, map_bodies
 
 
@@ -29,7 +29,7 @@ def with_early_loads(tree: Tree, groups: list[Body]) -> tuple[Tree, list[Body]]:
                 before[part] = Assign(Load(name), part, line=node.line)
             return rewrite(value, lambda part: before[part].target if part in before else part)
 
-        if node.atomic or lanes_of(node.value) > 1:
+        if node.atomic:
             return (node,)
         lazy = (each for each in _lazy(node.value) if isinstance(each, Load) and each.index)
         value = hoisted(node.value, [each for each in lazy if _is_safe(tree, each, node, around)])

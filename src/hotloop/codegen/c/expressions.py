@@ -13,7 +13,7 @@ from hotloop.tree.expr import ZERO, Const, Expr, Load, Name, Op, is_cast, loads,
 from hotloop.tree.nodes import Tree
 from hotloop.tree.operators import FUNCTIONS
 from hotloop.tree.reductions import accumulations
-from hotloop.tree.types import dtype_of, lanes_of, value_of
+from hotloop.tree.types import dtype_of, value_of
 from hotloop.tree.walk import storage, written
 
 _ATOM, _UNARY, _SUM, _CHOICE = 9, 8, 6, 0
@@ -109,11 +109,8 @@ class Expressions:
         array, owner = self.tree.arrays[load.array], storage(self.tree, load.array)
         if not self.tree.arrays[owner].shape:
             return self.variable(owner)
-        index = [part.args[0] if isinstance(part, Op) and part.op == "ramp" else part for part in load.index]
-        text = f"{self.names[owner]}[{self.index(offset(index, array) if index else ZERO).text}]"
-        if (lanes := lanes_of(load)) > 1:
-            return Code(f"*({library.vector_type(array.dtype, lanes, self.helpers)} *)&{text}", _UNARY)
-        return Code(text)
+        place = offset(load.index, array) if load.index else ZERO
+        return Code(f"{self.names[owner]}[{self.index(place).text}]")
 
     def place(self, load: Load) -> Code:
         """What a store assigns to. GCC vectorises no loop over an array of `bool`, but one over its bytes."""
@@ -138,9 +135,6 @@ class Expressions:
         dtype = dtype_of(expr.args[-1 if expr.op == "where" else 0], self.tree)
         if is_cast(expr):
             return self._converted(args[0], dtype, expr.op)
-        if expr.op in ("broadcast", "muladd") and (lanes := lanes_of(expr)) > 1:
-            name = library.vector_helper(expr.op, dtype, lanes, self.helpers)
-            return _call(name, args[: 1 if expr.op == "broadcast" else 3])
         if expr.op == "if":
             # A literal is an `int`, and so would be a choice between two.
             wide = (

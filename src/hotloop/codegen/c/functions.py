@@ -24,11 +24,11 @@ from hotloop.codegen.vector_math import called
 from hotloop.support.cache import key
 from hotloop.support.errors import NO_MEMORY
 from hotloop.tree.affine import constant, sub
-from hotloop.tree.blocks import span
+from hotloop.tree.blocks import element_at, span
 from hotloop.tree.dtypes import scalar_type
-from hotloop.tree.expr import Op, loads
-from hotloop.tree.nodes import Assign, Body, Call, If, Let, Line, Loop, Node, Tree, While
-from hotloop.tree.routines import Abort
+from hotloop.tree.expr import ZERO, Op, loads
+from hotloop.tree.nodes import Assign, Body, Call, If, Let, Line, Loop, Node, Operand, Tree, While
+from hotloop.tree.routines import Abort, Vectors
 from hotloop.tree.types import read_as
 from hotloop.tree.walk import first_line, loops, needs, storage, transform, written
 
@@ -205,8 +205,21 @@ class Writer:
                         self.body(node.orelse, pending)
             case Call(routine=Abort(message)):
                 self._abort(message, [code.element(operand.element).text for operand in node.operands])
+            case Call(routine=Vectors() as routine):
+                self._vectors(node, routine)
             case Call():
                 self.line(blas.product(node, code))
+
+    def _vectors(self, call: Call, routine: Vectors) -> None:
+        def spelled(operand: Operand) -> str:
+            first = element_at(operand.element, [ZERO] * len(operand.shape))
+            return f"(&{self.code.element(first).text})" if operand.shape else self.code.element(first).at(9)
+
+        self.frame.helpers |= dict(routine.definitions)
+        operands = {operand.connector: spelled(operand) for operand in call.operands}
+        with self.block(""):
+            for line in routine.lines:
+                self.line(re.sub(r"\b__v\d+", lambda name: operands[name[0]], line))
 
     def _abort(self, message: str, values: list[str]) -> None:
         text = string(message)

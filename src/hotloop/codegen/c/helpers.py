@@ -4,7 +4,7 @@ import re
 
 from hotloop.codegen.c.names import TYPES
 from hotloop.codegen.vector_math import AVAILABLE, INEXACT_AT_POWERS, SINCE_GLIBC
-from hotloop.tree.dtypes import component, itemsize, kind
+from hotloop.tree.dtypes import component, kind
 
 Helpers = dict[str, str]
 """Definitions by name, each after those that it uses."""
@@ -194,30 +194,3 @@ def maths_function(operator: str, dtype: str, count: int, simd: bool, helpers: H
     body = _AROUND_SIMD[name].replace("F", own)
     helpers[f"hl_{name}"] = f"HOTLOOP_INLINE {ctype} hl_{name}({ctype} x) {{{body}}}"
     return f"hl_{name}"
-
-
-def vector_type(dtype: str, lanes: int, helpers: Helpers) -> str:
-    """It may lie wherever one of its elements may."""
-    name, size = f"hl_{dtype}x{lanes}", itemsize(dtype)
-    helpers[name] = (
-        f"typedef {TYPES[dtype]} {name} __attribute__((vector_size({size * lanes}), aligned({size})));"
-    )
-    return name
-
-
-def vector_helper(operator: str, dtype: str, lanes: int, helpers: Helpers) -> str:
-    """`broadcast` or `muladd`, as a macro: a function that takes a wide vector changes with the CPU's ABI."""
-    vector, name = vector_type(dtype, lanes, helpers), f"hl_{operator}_{dtype}x{lanes}"
-    if operator == "broadcast":
-        # Subtracting zero keeps the sign of zero.
-        helpers[name] = f"#define {name}(x) ((x) - ({vector}){{0}})"
-        return name
-    bits, letter = 8 * itemsize(dtype) * lanes, "d" if dtype == "float64" else "s"
-    builtin = f"__builtin_ia32_vfmaddp{letter}" + {128: "", 256: "256", 512: "512_mask"}[bits]
-    feature, more = ("__AVX512F__", ", -1, 4") if bits == 512 else ("__FMA__", "")
-    helpers[name] = (
-        f"#if defined({feature}) && __has_builtin({builtin})\n"
-        f"#define {name}(a, b, c) {builtin}(a, b, c{more})\n"
-        f"#else\n#define {name}(a, b, c) ((a) * (b) + (c))\n#endif"
-    )
-    return name

@@ -5,6 +5,7 @@ from collections.abc import Set
 from hotloop.tree.affine import add, may_trap, sub
 from hotloop.tree.expr import Const, Expr, loads, mentioned, op, substitute
 from hotloop.tree.nodes import Assign, Call, Loop, Node, While
+from hotloop.tree.routines import Vectors
 from hotloop.tree.sizes import statement_cost
 from hotloop.tree.walk import children
 
@@ -15,6 +16,8 @@ _UNKNOWN = 100.0
 def operations(node: Node, visible: Set[str], middles: dict[str, Expr] | None = None) -> Expr:
     """A float64 that reads only what is `visible`. Inner loops count at the middle of the outer ones."""
     middles = middles or {}
+    if isinstance(node, Call) and isinstance(node.routine, Vectors):
+        return Const(float(node.routine.operations))
     if isinstance(node, Assign | Call):
         return Const(
             float(statement_cost(node.value))

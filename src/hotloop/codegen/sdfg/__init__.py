@@ -15,11 +15,13 @@ from hotloop.codegen.sdfg.libraries import choose_libraries
 from hotloop.codegen.sdfg.prelude import add_prelude, simd_declarations
 from hotloop.codegen.sdfg.spelling import Speller
 from hotloop.codegen.sdfg.versions import versioned
+from hotloop.codegen.simd import vectorized
 from hotloop.codegen.vector_math import called
+from hotloop.runtime.compiler import vector_bytes
 from hotloop.tree.lowering import LOWERED, as_loops
 from hotloop.tree.nodes import Body, Call, Node, Tree
-from hotloop.tree.routines import Outside
-from hotloop.tree.walk import Namer, declared, storage, transform
+from hotloop.tree.routines import Outside, Vectors
+from hotloop.tree.walk import Namer, declared, storage, transform, walk
 
 
 def emit(tree: Tree, general: bool = True, *, scheduled: bool = True) -> SDFG:
@@ -35,8 +37,10 @@ def emit(tree: Tree, general: bool = True, *, scheduled: bool = True) -> SDFG:
     tree = _without_tensor_transposes(tree)
     own, renamed = simd_declarations(called(tree.body)) if tree.vector_math else ("", {})
     renamed["abs"] = "hotloop_abs"  # The prelude cannot overload `abs`.
-    tree = versioned(spelled_out(tree) if scheduled else tree, general)
-    own += pragmas(tree.body)
+    tree = versioned(vectorized(spelled_out(tree), vector_bytes())[0] if scheduled else tree, general)
+    routines = (node.routine for node, _ in walk(tree.body) if isinstance(node, Call))
+    macros = {name: text for each in routines if isinstance(each, Vectors) for name, text in each.definitions}
+    own += pragmas(tree.body) + "".join(f"{text}\n" for text in macros.values())
     tree = blocked(tree) if scheduled else tree
     sdfg = Builder.outermost(legalize(Speller(tree, renamed).tree(tree)))
     sdfg.arg_names = list(tree.arguments)

@@ -12,7 +12,16 @@ from hotloop.codegen.sdfg.descriptors import dace_type
 from hotloop.codegen.sdfg.spelling import Speller, python
 from hotloop.tree.expr import Expr, Name, rewrite
 from hotloop.tree.nodes import Array, Call, Tree
-from hotloop.tree.routines import TERM, TOTAL, Abort, Contraction, Reduction, Selection, Transposition
+from hotloop.tree.routines import (
+    TERM,
+    TOTAL,
+    Abort,
+    Contraction,
+    Outside,
+    Reduction,
+    Selection,
+    Transposition,
+)
 from hotloop.tree.types import Declared, value_of
 
 
@@ -32,6 +41,7 @@ def dace_node(call: Call, tree: Tree, state: SDFGState) -> Any:
             return linalg.TensorTranspose(call.label, list(axes))
         case Selection():
             return MergeLibraryNode(call.label)
+    assert isinstance(call.routine, Outside)
     saved = json.loads(call.routine.document)
     return serialize.from_json(saved, {"sdfg": state.sdfg, "sdfg_state": state, "version": saved["version"]})
 

@@ -10,7 +10,7 @@ from hotloop.tree.operators import FUNCTIONS
 from hotloop.tree.promotion import Promotion, Typed
 from hotloop.tree.types import number, value_of
 
-OWN_NAMES = frozenset(("mod", "ceil_div", "muladd", "minimum", "maximum", "complex", "broadcast", "ramp")) | {
+OWN_NAMES = frozenset(("mod", "ceil_div", "muladd", "minimum", "maximum", "complex")) | {
     "popcount",
     "leading_zeros",
     "trailing_zeros",

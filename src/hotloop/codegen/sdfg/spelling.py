@@ -125,6 +125,9 @@ class Speller:
             case Load():
                 return _Spelled(self._element(expr), Typed(expr, dtype))
         assert isinstance(expr, Op)
+        if expr.op == "where":
+            chosen = self._exact(self._value(Op("if", expr.args)))
+            return _Spelled(chosen.source, Typed(expr, dtype))
         if expr.op in DTYPES:
             return self._cast(self._uncast(expr), dtype, expr)
         if expr.op == "**" and isinstance(count := expr.args[1], Const) and count.value != 0:

@@ -15,7 +15,7 @@ from hotloop.tree.affine import add, mul, sub
 from hotloop.tree.blocks import element_at, offset, position
 from hotloop.tree.expr import ONE, ZERO, Expr, Name, Op, bare, subexpressions
 from hotloop.tree.nodes import Array, Assign, Call, Operand, Tree
-from hotloop.tree.routines import Reduction
+from hotloop.tree.routines import Reduction, Vectors
 
 _LAPACK = ("Cholesky", "Solve", "Inv")
 
@@ -80,7 +80,28 @@ class StateWriter:
         )
         self.state.add_edge(tasklet, "__out", self.access(assign.target.array, written=True), None, memlet)
 
+    def _vectors(self, call: Call, routine: Vectors) -> None:
+        ends = ({o.connector: None for o in call.operands if o.written == side} for side in (False, True))
+        code = "\n".join(routine.lines)
+        tasklet = self.state.add_tasklet("vectors", *ends, code, dtypes.Language.CPP, debuginfo=_origin(call))
+        accesses: dict[tuple[str, bool], nodes.AccessNode] = {}
+        for operand in call.operands:
+            name, corners = (
+                operand.element.array,
+                ([ZERO] * len(operand.shape), [add(n, -1) for n in operand.shape]),
+            )
+            first, last = (element_at(operand.element, corner).index for corner in corners)
+            if (key := (name, operand.written)) not in accesses:
+                accesses[key] = self.access(*key)
+            memlet = Memlet(data=name, subset=span(first, last, self.tree))
+            if operand.written:
+                self.state.add_edge(tasklet, operand.connector, accesses[key], None, memlet)
+            else:
+                self.state.add_edge(accesses[key], None, tasklet, operand.connector, memlet)
+
     def call(self, call: Call) -> None:
+        if isinstance(call.routine, Vectors):
+            return self._vectors(call, call.routine)
         node = dace_node(call, self.tree, self.state)
         node.debuginfo = _origin(call)
         self.state.add_node(node)

@@ -23,6 +23,7 @@ from hotloop.importers.python.values import Grid, NotCompiled, Steps, Unsupporte
 from hotloop.tree.affine import add, mul, sub
 from hotloop.tree.expr import ZERO, Const, Expr, Name, op
 from hotloop.tree.nodes import Loop, Node, While
+from hotloop.tree.types import converted
 
 _UNROLLED, _MOST_COPIES, _LAST_RESORT, _MOST_ROUNDS = 4, 12, 16, 6
 Test = Callable[[], bool | Expr]
@@ -250,6 +251,10 @@ class Loops:
     ) -> None:
         b, outer_cells = self._b, frame.cells
         homes = {name: Home(b, name, layout, outer_cells.get(name)) for name, layout in layouts.items()}
+        # A number that only the loop sets would otherwise seem to come from an outer loop's last iteration.
+        for name, home in homes.items():
+            if entering[name] is UNSET and home.cell is not None and name not in outer_cells:
+                b.assign(home.cell, converted(Const(0), home.layout.dtype, b))
         at_entry = move(b, [(home, entering[name]) for name, home in homes.items()])
         for name, others in at_entry.items():
             b.twins.pair(name, others)

@@ -11,8 +11,10 @@ from hotloop.schedule.action import Action, require
 from hotloop.schedule.cursor import find_call
 from hotloop.schedule.lowering import lowered
 from hotloop.schedule.matrices import BLAS_TYPES
+from hotloop.tree.blocks import element_at, position
+from hotloop.tree.expr import ONE, ZERO
 from hotloop.tree.nodes import Body, Call, Node, Tree
-from hotloop.tree.routines import Abort, Outside
+from hotloop.tree.routines import Abort, Contraction, Outside
 
 _IMPLEMENTATIONS = {
     "MatMul": ("OpenBLAS", "pure"),
@@ -43,6 +45,7 @@ class Library(Action):
                 len(dtypes) == 1 and dtypes <= set(BLAS_TYPES), "BLAS needs operands of one floating type"
             )
         require(self.implementation != call.implementation, f"{self.call} already uses {self.implementation}")
+        call = _stacked(call) if self.implementation == "OpenBLAS" else call
         return cursor.replaced((replace(call, implementation=self.implementation),))
 
     @classmethod
@@ -53,6 +56,25 @@ class Library(Action):
                 for name in implementations(node)
                 if name != "pure" or node.kind != "MatMul"
             )
+
+
+def _stacked(call: Call) -> Call:
+    """A batch of single rows times one matrix is one product of two matrices."""
+    shapes = [each.shape for each in sorted(call.operands, key=lambda operand: operand.connector)]
+    if (
+        not isinstance(call.routine, Contraction)
+        or list(map(len, shapes)) != [3, 2, 3]
+        or shapes[0][1] != ONE
+    ):
+        return call
+    index = (position(2)[0], ZERO, position(2)[1])
+    operands = (
+        replace(each, element=element_at(each.element, index), shape=each.shape[::2])
+        if each.shape[2:]
+        else each
+        for each in call.operands
+    )
+    return replace(call, operands=tuple(operands))
 
 
 def implementations(call: Call) -> list[str]:

@@ -24,9 +24,10 @@ from hotloop.tree.expr import (
     subexpressions,
     uncast,
 )
-from hotloop.tree.nodes import Array, Assign, Body, If, Loop, Node, Tree
+from hotloop.tree.nodes import Array, Assign, Body, If, Let, Loop, Node, Tree
 from hotloop.tree.operators import OPERATORS
 from hotloop.tree.reductions import neutral_sum, update_operator
+from hotloop.tree.speculation import is_harmless
 from hotloop.tree.types import converted, dtype_of, is_integer, number
 from hotloop.tree.walk import expressions, usage, written
 
@@ -71,7 +72,9 @@ class _Flattener:
         for node in body:
             if guard is not None or isinstance(node, If):
                 self.check(node, around)
-            if isinstance(node, If):
+            if guard is None and isinstance(node, If) and (choice := self.either(node, around)):
+                result.append(choice)
+            elif isinstance(node, If):
                 taken = Load(self.cursor.declare("taken", Array("bool", ())))
                 result.append(Assign(taken, node.condition))
                 for branch, test in ((node.body, taken), (node.orelse, op("not", taken))):
@@ -84,6 +87,14 @@ class _Flattener:
                 assert isinstance(node, Assign)
                 result.append(self.guarded(node, guard, around, body))
         return tuple(result)
+
+    def either(self, node: If, around: Body) -> Let | None:
+        """For a branch that sets one symbol either way."""
+        match node:
+            case If(test, (Let(name, first) as then,), (Let(other, second),)) if name == other:
+                if all(is_harmless(self.cursor.tree, around, each, self.always) for each in (first, second)):
+                    return replace(then, value=op("where", test, first, second))
+        return None
 
     def check(self, node: Node, around: Body) -> None:
         tree = self.cursor.tree

@@ -4,7 +4,7 @@ from hotloop.schedule.actions.select import Select
 from hotloop.schedule.cursor import find_loop
 from hotloop.schedule.draft import Draft
 from hotloop.schedule.nests import is_innermost
-from hotloop.tree.nodes import Assign, If, Loop
+from hotloop.tree.nodes import If, Loop
 from hotloop.tree.walk import walk
 
 _HOT = 0.02
@@ -14,10 +14,10 @@ def remove_branches(draft: Draft) -> None:
     for loop, around in list(walk(draft.tree.body)):
         if not (isinstance(loop, Loop) and is_innermost(loop) and any(isinstance(n, If) for n in loop.body)):
             continue
-        if (share := draft.share(loop, around)) >= _HOT and draft.allows(Select(loop.var)):
-            dtypes = {
-                draft.tree.arrays[n.target.array].dtype for n, _ in walk(loop.body) if isinstance(n, Assign)
-            }
-            usual = not any(dtype.startswith("complex") for dtype in dtypes)
-            if draft.pick("select", (usual, not usual), share * 0.5, find_loop(draft.tree, loop.var)):
-                draft.apply(Select(loop.var))
+        share, cursor = draft.share(loop, around), find_loop(draft.tree, loop.var)
+        if (
+            share >= _HOT
+            and draft.allows(Select(loop.var))
+            and draft.pick("select", (True, False), share * 0.5, cursor)
+        ):
+            draft.apply(Select(loop.var))

@@ -5,6 +5,7 @@ from enum import IntEnum
 
 from hotloop.schedule.actions.clean import Clean
 from hotloop.schedule.actions.fuse import Fuse, aligned, same_length
+from hotloop.schedule.actions.snapshot import Snapshot, broadcast_loads
 from hotloop.schedule.cursor import Cursor, find_loop
 from hotloop.schedule.draft import Draft
 from hotloop.tree.dependences import can_be_private, carried, conflicts
@@ -73,12 +74,30 @@ class _Fuser:
                 inside = usage((first, second))[0]
                 if not any(tree.arrays[n].role == "temporary" and inside[n] == reads[n] for n in passed):
                     continue
-            wanted = same_length(first, second) and self.is_worthwhile(cursor, first, bool(passed))
-            if wanted and self.draft.attempt(Fuse(first.var, var)):
+            if same_length(first, second) and (
+                self.fuse(cursor, first, bool(passed))
+                or (temporaries_only and self.fuse_in_place(first, second))
+            ):
                 if var in self.known:
                     self.known[first.var] = max(self.known[first.var], self.known[var])
                 return first.var
         return None
+
+    def fuse(self, cursor: Cursor, first: Loop, passes_data: bool) -> bool:
+        return self.is_worthwhile(cursor, first, passes_data) and self.draft.attempt(
+            Fuse(first.var, cursor.loop.var)
+        )
+
+    def fuse_in_place(self, first: Loop, second: Loop) -> bool:
+        """For a second loop that overwrites a row which the first broadcasts."""
+        draft, before = self.draft, self.draft.candidate
+        arrays = sorted({load.array for load in broadcast_loads(first)} & written((second,)))
+        if arrays and all(draft.attempt(Snapshot(first.var, name)) for name in arrays):
+            cursor, changed = find_loop(draft.tree, second.var), find_loop(draft.tree, first.var).loop
+            if self.fuse(cursor, changed, True):
+                return True
+        draft.candidate = before
+        return False
 
     def is_worthwhile(self, cursor: Cursor, first: Loop, passes_data: bool) -> bool:
         if self.style == "eager":

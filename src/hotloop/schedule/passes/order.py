@@ -3,13 +3,16 @@
 import math
 from collections.abc import Iterator, Mapping
 
+from hotloop.schedule.actions.right_looking import RightLooking
 from hotloop.schedule.cursor import Cursor, find_loop
 from hotloop.schedule.draft import Draft
 from hotloop.schedule.nests import is_innermost
 from hotloop.schedule.passes.fusion import fuse_loops
 from hotloop.schedule.passes.layouts import packing_loop
 from hotloop.schedule.passes.splitting import sink
-from hotloop.tree.expr import Load, loads, mentioned, names
+from hotloop.schedule.passes.vectors import LONG_SEARCH, keeps_a_record
+from hotloop.tree.dependences import carried
+from hotloop.tree.expr import Load, Name, loads, mentioned, names
 from hotloop.tree.nodes import Assign, Body, Loop
 from hotloop.tree.reductions import update_operator
 from hotloop.tree.sizes import stride, trips
@@ -28,6 +31,8 @@ _IN_CACHE = 4096
 def order_loops(draft: Draft) -> None:
     before = draft.candidate
     eagerness = draft.pick("loop order", (_WORTH_IT, 0.0), 0.7)
+    for cursor, band, share in _nests(draft):
+        _look_right(draft, cursor, band[1], share)
     for cursor, band, share in _nests(draft):
         values = draft.values((*cursor.around, cursor.loop))
         costs = [_cost_as_innermost(draft, cursor, loop, values) for loop in band]
@@ -53,6 +58,27 @@ def _nests(draft: Draft) -> Iterator[tuple[Cursor, list[Loop], float]]:
             band.append(outer)
         if len(band) > 1 and (share := draft.share(cursor.loop, cursor.around)) >= _NEGLIGIBLE:
             yield cursor, band, share
+
+
+def _look_right(draft: Draft, cursor: Cursor, outer: Loop, share: float) -> None:
+    """A substitution cannot be interchanged, as each result is needed for the next."""
+    if cursor.loop.stop != Name(outer.var) or not draft.allows(RightLooking(outer.var)):
+        return
+    if not carried(cursor.tree, cursor.around[:-1], outer) - find_loop(cursor.tree, outer.var).privatizable(
+        written(outer.body)
+    ):
+        return
+    values = draft.values((*cursor.around, cursor.loop))
+
+    def strided(var: str) -> int:
+        steps = (
+            stride(load, cursor.tree.arrays[load.array], var, values) for load in _reads(cursor.loop.body)
+        )
+        return sum(step is None or abs(step) > 1 for step in steps)
+
+    usual = strided(outer.var) < strided(cursor.loop.var)
+    if draft.pick("right looking", (usual, not usual), share * (0.6 if usual else 0.1), cursor):
+        draft.apply(RightLooking(outer.var))
 
 
 def _cost_as_innermost(draft: Draft, cursor: Cursor, loop: Loop, values: Mapping[str, int]) -> float:
@@ -84,6 +110,8 @@ def _cost_as_innermost(draft: Draft, cursor: Cursor, loop: Loop, values: Mapping
                 cost += 1
             elif update_operator(tree, node):
                 start_up = 24  # For adding up the lanes.
+            elif loop is nest and keeps_a_record(cursor):
+                start_up = LONG_SEARCH
             else:
                 cost += 2 * draft.cost(node, ())
     return cost * (1 + start_up / trips(loop, values))

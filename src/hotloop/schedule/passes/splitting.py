@@ -1,5 +1,7 @@
 """Loop moves that first split off whatever is in their way."""
 
+from collections.abc import Sequence
+
 from hotloop.schedule.action import require
 from hotloop.schedule.actions.fission import Fission
 from hotloop.schedule.actions.interchange import Interchange
@@ -34,3 +36,15 @@ def sink(draft: Draft, var: str, past: str) -> bool:
             var = isolate(draft, var, past)
             draft.apply(Interchange(var))
     return draft.candidate is not before
+
+
+def reorder(draft: Draft, path: Sequence[str], wanted: Sequence[str]) -> list[str]:
+    """Puts nested loops into the `wanted` order, and gives their new variables. Raises IllegalError."""
+    order, names = list(path), {var: var for var in path}
+    for place in reversed(range(len(order))):
+        for at in range(order.index(wanted[place]), place):
+            outer, inner = order[at : at + 2]
+            names[outer] = isolate(draft, names[outer], names[inner])
+            draft.apply(Interchange(names[outer]))
+            order[at : at + 2] = inner, outer
+    return [names[var] for var in order]

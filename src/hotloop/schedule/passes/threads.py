@@ -78,7 +78,7 @@ def _strips(draft: Draft, loop: Loop, around: Body) -> float:
     inner = [(node, inside) for node, inside in walk(loop.body, (*around, loop)) if isinstance(node, Loop)]
     threads = draft.target.threads
     # The loops that do most of the work, and of those the outermost.
-    inner.sort(key=lambda found: -round(draft.share(*found) / draft.share(loop, around), 1))
+    inner.sort(key=lambda found: -round(draft.share(*found) / (draft.share(loop, around) or 1), 1))
     for node, inside in inner[:3]:
         count, width = trips(node, draft.values(inside)), 1
         if is_innermost(node):

@@ -4,6 +4,7 @@ import math
 from contextlib import suppress
 
 from hotloop.schedule.action import IllegalError
+from hotloop.schedule.actions.time_overlap import TimeOverlap
 from hotloop.schedule.actions.time_tile import TimeTile
 from hotloop.schedule.actions.time_wavefront import TimeWavefront
 from hotloop.schedule.cursor import Cursor, find_loop
@@ -47,7 +48,7 @@ def _tile(draft: Draft, cursor: Cursor) -> None:
     tree, loop, target = cursor.tree, cursor.loop, draft.target
     values, arrays = draft.values((*cursor.around, loop)), [tree.arrays[name] for name in revisited(loop)]
     size = sum(elements(array.shape, values) * itemsize(array.dtype) for array in arrays)
-    if size < target.l2_bytes * target.threads or trips(loop, values) < _FEWEST_STEPS:
+    if size < 2 * _L1_BYTES or trips(loop, values) < _FEWEST_STEPS:
         return
     shapes = (
         [extent(tree.arrays[name].shape[n], values) for n in at] for name, at in grid_arrays(loop).items()
@@ -94,7 +95,12 @@ def _choose_sizes(draft: Draft, cursor: Cursor, shape: list[int], point_bytes: f
         )
     # A chunk needs twice as many rows as its tiles lean back, and every thread should get one.
     lean = min(lean, shape[0] / target.threads / 2)
-    if (steps := pick("steps", lean / slope, 1)) > 1:
+    if (steps := pick("steps", lean / slope, 1)) == 1:
+        return
+    overlaps = rank == 1 and draft.pick(
+        "time tile overlap", (False, True), draft.share(loop, cursor.around) * 0.5, cursor
+    )
+    if not (overlaps and draft.attempt(TimeOverlap(loop.var, steps, rows))):
         draft.apply(TimeTile(loop.var, steps, target.threads, rows, columns))
 
 
