@@ -41,7 +41,7 @@ def random_stencil(rng, rank):
         order = list(range(rank))[:: rng.choice((1, 1, 1, -1))]
         for depth, axis in enumerate(order):
             span = f"0:{extents[axis]}" if wraps[axis] else f"2:{extents[axis]} - 2"
-            yield f"{'  ' * depth}for {variables[axis]} in {span}"
+            yield f"{'  ' * depth}for {variables[axis]} in {span}{rng.choice(('',) * 6 + (':2', ':3'))}"
         first, second = (f"{old}[{', '.join(map(near, variables, extents, wraps))}]" for _ in range(2))
         target, indent = f"{new}[{', '.join(variables)}]", "  " * rank
         if (roll := rng.random()) < 0.3:

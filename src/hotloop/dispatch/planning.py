@@ -28,8 +28,8 @@ SHORT = 8
 """An axis up to this long is likely to be so in every call, like the three of space."""
 _NARROW = 256
 """So is one up to this long, if another is much longer."""
-_SETTLED = ("specialize", "least parallel work", "large products", "time tile", "contract")
-"""The sizes of a call decide these."""
+_SETTLED = ("specialize", "least parallel work", "large products", "time tile", "contract", "stores")
+"""The sizes of a call decide these, or only a measurement."""
 _ALTERNATIVES, _MOST_NODES, _CLEARLY = 6, 250, 1.2
 _ENOUGH_WORK = 2e6
 _SMALL_PRODUCT = 128**3

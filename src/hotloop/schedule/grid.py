@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from hotloop.schedule.action import require
-from hotloop.tree.affine import add, coefficient, constant, may_trap, simplify, sub
+from hotloop.tree.affine import add, bound, coefficient, constant, may_trap, mul, simplify, sub
 from hotloop.tree.distances import REACH
 from hotloop.tree.expr import Expr, Load, Name, loads, mentioned, op
 from hotloop.tree.nodes import Assign, Body, If, Loop, Node, Tree
@@ -27,6 +27,16 @@ class Sweep:
     """From the time loop's body down to the node."""
     position: Expr
     is_loop: bool
+
+    @property
+    def ends(self) -> list[Expr]:
+        """For a loop: its first position, and one beyond its last."""
+        loop = self.path[-1]
+        assert isinstance(loop, Loop)
+        first, last = (
+            simplify(bound(self.position, {loop.var: at})) for at in (loop.start, sub(loop.stop, 1))
+        )
+        return [first, add(last, 1)]
 
 
 @dataclass(frozen=True)
@@ -88,27 +98,24 @@ def axis_of(tree: Tree, loop: Loop, number: int, inside: bool = True) -> Axis:
             for part in parts
         )
 
+    def walks(node: Loop, anchors: Sequence[Expr]) -> bool:
+        """It may skip positions, as over the points of one colour."""
+        slope = coefficient(anchors[0], node.var) or 0
+        rests = (sub(each, mul(Name(node.var), slope)) for each in anchors)
+        return node.step > 0 and 0 < slope * node.step <= REACH and is_fixed(node.start, node.stop, *rests)
+
     def visit(body: Body, around: Body) -> Iterator[Sweep]:
         for node in body:
             found, path = list(_anchors(node, dimensions)), (*around, node)
             if len(set(found)) == 1 and is_fixed(found[0]):
                 yield Sweep(path, found[0], False)
-            elif (
-                found
-                and isinstance(node, Loop)
-                and node.step == 1
-                and is_fixed(node.start, node.stop, *(sub(each, Name(node.var)) for each in found))
-            ):
+            elif found and isinstance(node, Loop) and walks(node, found):
                 yield Sweep(path, found[0], True)
             elif isinstance(node, Loop | If):
                 yield from visit(children(node), path)
 
     sweeps = list(visit(loop.body, ()))
-    ranges = [
-        [add(sub(sweep.position, Name(node.var)), end) for end in (node.start, node.stop)]
-        for sweep in sweeps
-        if sweep.is_loop and isinstance(node := sweep.path[-1], Loop)
-    ]
+    ranges = [sweep.ends for sweep in sweeps if sweep.is_loop]
     require(ranges, f"no loop in {loop.var} sweeps axis {number} of a grid")
     starts, stops = ([each[end] for each in ranges] for end in (0, 1))
     fixed = [each.position for each in sweeps if not each.is_loop]

@@ -11,6 +11,7 @@ from hotloop.schedule.passes.edges import split_edges
 from hotloop.schedule.passes.fusion import fuse_loops
 from hotloop.schedule.passes.layouts import choose_layouts
 from hotloop.schedule.passes.libraries import choose_products, open_calls
+from hotloop.schedule.passes.memory import use_memory_well
 from hotloop.schedule.passes.normalize import normalize
 from hotloop.schedule.passes.order import order_loops
 from hotloop.schedule.passes.registers import fill_registers
@@ -36,6 +37,7 @@ PASSES: tuple[Callable[[Draft], None], ...] = (
     use_vectors,
     split_edges,
     fill_registers,
+    use_memory_well,
     balance_threads,
     specialize_sizes,
 )

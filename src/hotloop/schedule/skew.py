@@ -7,13 +7,24 @@ from functools import cached_property
 from hotloop.schedule.action import IllegalError, require, require_none
 from hotloop.schedule.cursor import Cursor, renamed
 from hotloop.schedule.grid import Axis, axis_of, extreme
-from hotloop.tree.affine import add, mul, sub
+from hotloop.tree.affine import add, coefficient, may_trap, mul, sub
 from hotloop.tree.dependences import can_be_private, marked_private
 from hotloop.tree.distances import Distance, distances
-from hotloop.tree.expr import Expr, Name, op
+from hotloop.tree.expr import ZERO, Const, Expr, loads, mentioned, op
 from hotloop.tree.nodes import Body, Call, If, Loop, Node
 from hotloop.tree.polyhedra import Site, sites
-from hotloop.tree.walk import loops, map_bodies, needs, shape_names, storage, transform, usage, walk, written
+from hotloop.tree.walk import (
+    children,
+    loops,
+    map_bodies,
+    needs,
+    shape_names,
+    storage,
+    transform,
+    usage,
+    walk,
+    written,
+)
 
 _STEEPEST = 32
 _MOST_SWEEPS = 64
@@ -142,8 +153,8 @@ class TimeLoop:
 
         def shared(node: Node) -> Body:
             if isinstance(node, Loop):
-                return (replace(node, private=tuple(name for name in node.private if name in self.private)),)
-            return (node,)
+                node = replace(node, private=tuple(name for name in node.private if name in self.private))
+            return (_guarded(node),)
 
         loop = self.cursor.loop
         stop = op("min", add(first, count), loop.stop)
@@ -171,6 +182,27 @@ def between(axis: Axis, key: int, node: Node, starts: Sequence[Expr], stops: Seq
         ]
         return If(op("and", *tests), (node,))
     assert isinstance(node, Loop)
-    shift = sub(sweep.position, Name(node.var))
-    start = extreme("max", [node.start, *(sub(at, shift) for at in starts)])
-    return replace(node, start=start, stop=extreme("min", [node.stop, *(sub(at, shift) for at in stops)]))
+    first, stride = sweep.ends[0], (coefficient(sweep.position, node.var) or 1) * node.step
+
+    def reaching(at: Expr) -> Expr:
+        """The first iteration that is at or beyond this position."""
+        if stride == 1:
+            return add(node.start, sub(at, first))
+        skipped = op("/", add(op("max", sub(at, first), ZERO), stride - 1), Const(stride))
+        return add(node.start, mul(skipped, node.step))
+
+    start, stop = extreme("max", [node.start, *map(reaching, starts)]), [node.stop, *map(reaching, stops)]
+    return replace(node, start=start, stop=extreme("min", stop))
+
+
+def _guarded(node: Node) -> Node:
+    """A loop along a boundary is skipped where a tile has none of its statements."""
+    if not isinstance(node, Loop) or not all(isinstance(each, If) and not each.orelse for each in node.body):
+        return node
+    tests = list(dict.fromkeys(each.condition for each in node.body if isinstance(each, If)))
+    moving = written(node.body) | {node.var}
+    if not tests or any(loads(test) or may_trap(test) or mentioned(test) & moving for test in tests):
+        return node
+    if tests[1:]:
+        return If(op("or", *tests), (node,))
+    return If(tests[0], (replace(node, body=tuple(inner for each in node.body for inner in children(each))),))

@@ -129,7 +129,13 @@ def constant(expr: Expr) -> int | None:
 def may_trap(expr: Expr) -> bool:
     """Whether some values of its names end the process, as a divisor of zero does."""
     parts = (part for part in subexpressions(expr) if isinstance(part, Op) and OPERATORS[part.op].traps)
-    return any((constant(part.args[1]) or 0) <= 0 for part in parts)
+    return not all(_is_positive(part.args[1]) for part in parts)
+
+
+def _is_positive(expr: Expr) -> bool:
+    if isinstance(expr, Op) and expr.op == "max":
+        return any(map(_is_positive, expr.args))
+    return (constant(expr) or 0) > 0
 
 
 def coefficient(expr: Expr, variable: str) -> int | None:

@@ -79,6 +79,8 @@ class Loop:
     """If parallel: a free thread takes this many iterations at a time. With 0, each gets an equal range."""
     simd: bool = False
     """Its few iterations are meant for the lanes of vectors. That does not change its meaning."""
+    stores: Literal["", "aligned", "streaming"] = ""
+    """How the code generators should write the loop's first store. Nor does this."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -32,7 +32,7 @@ def _lines(body: Body, indent: str) -> Iterator[str]:
                 private = f" private({', '.join(node.private)})" if node.private else ""
                 chunk = f" by {node.chunk}" if node.parallel and node.chunk else ""
                 word = "map" if node.parallel else "simd" if node.simd else "for"
-                yield f"{indent}{word} {node.var} in {span}{chunk}{private}"
+                yield f"{indent}{word} {node.var} in {span}{chunk}{f' {node.stores}'.rstrip()}{private}"
                 yield from _lines(node.body, deeper)
             case While():
                 yield f"{indent}while {bare(node.condition)}"

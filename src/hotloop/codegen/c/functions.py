@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import groupby
 
 from hotloop.codegen.c import blas
 from hotloop.codegen.c.expressions import Expressions, literal
@@ -30,7 +31,7 @@ from hotloop.tree.expr import ZERO, Op, loads
 from hotloop.tree.nodes import Assign, Body, Call, If, Let, Line, Loop, Node, Operand, Tree, While
 from hotloop.tree.routines import Abort, Vectors
 from hotloop.tree.types import read_as
-from hotloop.tree.walk import first_line, loops, needs, storage, transform, written
+from hotloop.tree.walk import first_line, loops, needs, storage, transform, walk, written
 
 INDENT = "    "
 
@@ -190,6 +191,8 @@ class Writer:
                 self.line(f"{code.variable(node.name).text} = {code.text(node.value)};")
             case Loop(parallel=True) if not self.frame.is_threaded and not self._overlapping:
                 self.outline((node,), pending, threaded=True)
+            case Loop() if self._keeps_threads(node):
+                self._one_region(node, pending)
             case Loop():
                 with self._loop(node):
                     self.body(node.body, pending)
@@ -209,6 +212,40 @@ class Writer:
                 self._vectors(node, routine)
             case Call():
                 self.line(blas.product(node, code))
+
+    def _keeps_threads(self, loop: Loop) -> bool:
+        """Whether one parallel region around it takes fewer barriers than one for each loop in it."""
+        if self.frame.is_threaded or self._overlapping or self.style.least_threaded_work or self.style.timed:
+            return False
+        shared = [node for node in loop.body if _is_shared(node)]
+        serial = [tuple(nodes) for is_shared, nodes in groupby(loop.body, _is_shared) if not is_shared]
+        nodes = [node for node, _ in walk(loop.body)]
+        may_fail = any(isinstance(node, Call) and node.kind != "Vectors" for node in nodes) or any(
+            self.placement.storage(name) in ("heap", "resized")
+            for name in needs(self.tree, loop.body) - self.frame.visible
+        )
+        return len(serial) < len(shared) == sum(map(_is_shared, nodes)) and not may_fail
+
+    def _one_region(self, loop: Loop, pending: set[str]) -> None:
+        parts = [
+            part
+            for is_shared, nodes in groupby(loop.body, _is_shared)
+            for part in ([(node,) for node in nodes] if is_shared else [tuple(nodes)])
+        ]
+        places = self.placement.place(parts, pending)
+        with self.block(""):
+            for name in (name for before, _ in places for name in before):
+                self.declare(name)
+            self.line("#pragma omp parallel")
+            with self._loop(loop):
+                for part, (_, inside) in zip(parts, places, strict=True):
+                    if _is_shared(part[0]):
+                        self.outline(part, inside, threaded=True, is_started=True)
+                        self.line("#pragma omp barrier")
+                    else:
+                        self.line("#pragma omp single")
+                        with self.block(""):
+                            self.outline(part, inside, threaded=False)
 
     def _vectors(self, call: Call, routine: Vectors) -> None:
         def spelled(operand: Operand) -> str:
@@ -303,8 +340,8 @@ class Writer:
         if frame.fails:
             frame.lines.insert(start, f"{INDENT}const char *hl_error = 0;")
 
-    def outline(self, body: Body, pending: set[str], threaded: bool) -> Function:
-        """Writes `body` as a function, and a call of it."""
+    def outline(self, body: Body, pending: set[str], threaded: bool, is_started: bool = False) -> Function:
+        """Writes `body` as a function, and a call of it. If it `is_started`, the threads are running."""
         tree, names, outer = self.tree, self.code.names, self.frame
         given = sorted(
             needs(tree, body) & outer.visible, key=lambda n: (self.placement.storage(n) == "variable", n)
@@ -342,7 +379,7 @@ class Writer:
         if self._naming and (line := first_line(body)) and outer is self._outermost:
             self.line(_quoted(line))
         if not (threaded and self.style.least_threaded_work):
-            call(threaded)
+            call(threaded and not is_started)
             return function
         work = self.code.text(operations(body[0], outer.visible))
         with self.block(f"if ({work} < {self.style.least_threaded_work})"):
@@ -380,6 +417,10 @@ class Writer:
                     self.line(f"const char *hl_own = {call};")
                     self.line("if (hl_own) __atomic_store_n(&hl_error, hl_own, __ATOMIC_RELAXED);")
             self.fail("hl_error", "hl_error")
+
+
+def _is_shared(node: Node) -> bool:
+    return isinstance(node, Loop) and node.parallel
 
 
 def _quoted(line: Line | None) -> str:

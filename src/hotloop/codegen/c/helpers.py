@@ -27,6 +27,7 @@ HEAD = """\
 
 MEMORY = """\
 void *aligned_alloc(__SIZE_TYPE__, __SIZE_TYPE__);
+int madvise(void *, __SIZE_TYPE__, int);
 
 /* A temporary belongs to the call that took it. Its block then waits for the next call, which so takes no
    page faults. */
@@ -42,6 +43,10 @@ static void *hl_take(hl_block **home, int64_t count, uint64_t size) {
         __builtin_free(block);
         if (!(block = aligned_alloc(64, 64 + bytes))) return 0;
         block->home = home, block->bytes = bytes;
+#ifdef __linux__
+        /* Huge pages, from the size at which NumPy asks for them. */
+        if (bytes >= 1 << 22) madvise((void *)(((uintptr_t)block | 4095) + 1), bytes - 4096, 14);
+#endif
     }
     return block + 1;
 }

@@ -42,7 +42,7 @@ def emit(tree: Tree, general: bool = True, *, scheduled: bool = True) -> SDFG:
     macros = {name: text for each in routines if isinstance(each, Vectors) for name, text in each.definitions}
     own += pragmas(tree.body) + "".join(f"{text}\n" for text in macros.values())
     tree = blocked(tree) if scheduled else tree
-    sdfg = Builder.outermost(legalize(Speller(tree, renamed).tree(tree)))
+    sdfg = Builder.outermost(legalize(Speller(tree, renamed).tree(tree), scheduled))
     sdfg.arg_names = list(tree.arguments)
     for section, target, text in tree.code:
         getattr(sdfg, section)[target] = CodeBlock(text, Language.CPP)

@@ -31,9 +31,13 @@ def is_symbolic(expr: Expr, tree: Tree) -> bool:
     return isinstance(expr, Const) and type(expr.value) is int
 
 
-def legalize(tree: Tree) -> Tree:
+def legalize(tree: Tree, names_stops: bool) -> Tree:
     """Afterwards bounds, stores and calls have symbolic indices, and conditions read only plain elements."""
-    return _Legalizer(tree).run()
+    return _Legalizer(tree, names_stops).run()
+
+
+def _is_extreme(part: Expr) -> bool:
+    return isinstance(part, Op) and part.op in ("min", "max")
 
 
 def _ascending(loop: Loop) -> Loop:
@@ -45,7 +49,8 @@ def _ascending(loop: Loop) -> Loop:
 
 
 class _Legalizer:
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: Tree, names_stops: bool) -> None:
+        self.names_stops = names_stops
         self.arrays, self.symbols = dict(tree.arrays), dict(tree.symbols)
         self.tree = replace(tree, arrays=self.arrays, symbols=self.symbols)
         self._namer = Namer(declared(tree))
@@ -88,9 +93,11 @@ class _Legalizer:
                 return replace(node, value=self.assigned(node.value, self.symbols[node.name], before))
             case Loop():
                 loop = _ascending(node) if node.parallel and node.step < 0 else node
-                return replace(
-                    loop, start=self.symbolic(loop.start, before), stop=self.symbolic(loop.stop, before)
-                )
+                start, stop = self.symbolic(loop.start, before), self.symbolic(loop.stop, before)
+                # g++ cannot count the iterations of a loop that computes a minimum in each of its tests.
+                if self.names_stops and not loop.parallel and any(map(_is_extreme, subexpressions(stop))):
+                    stop = self.let(stop, "int64", before)
+                return replace(loop, start=start, stop=stop)
             case Call():
                 operands = tuple(
                     replace(

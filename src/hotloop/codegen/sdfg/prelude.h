@@ -3,6 +3,9 @@
 #include <cstddef>
 #include <cstdlib>
 #include <omp.h>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 // DaCe's default flags drop the sign of zero, turn 0 * NaN into 0 and divide by multiplying with a reciprocal.
 // Fusing a product into a difference would also make sqrt(a * a - b * b) NaN where a equals b.
 #ifdef __clang__
@@ -99,6 +102,9 @@ __attribute__((malloc, noinline, assume_aligned(64))) inline void* hotloop_take(
         std::free(block);
         if (!(block = static_cast<HotloopBlock*>(std::aligned_alloc(64, 64 + bytes)))) throw std::bad_alloc();
         *block = {home, bytes};
+#ifdef __linux__
+        if (bytes >= 1 << 22) madvise((void*)((std::uintptr_t(block) | 4095) + 1), bytes - 4096, MADV_HUGEPAGE);
+#endif
     }
     return block + 1;
 }

@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
-from hotloop.tree.affine import constant, simplify
-from hotloop.tree.expr import Const, Expr, Load, Name, Op, loads, names, op, substitute
+from hotloop.tree.affine import constant, is_size, simplify
+from hotloop.tree.expr import Const, Expr, Load, Name, Op, loads, names, op, rewrite, substitute
 from hotloop.tree.nodes import Body, Call, If, Let, Loop, Node, Tree
+from hotloop.tree.operators import COMPARISONS
 from hotloop.tree.pruning import prune
+from hotloop.tree.types import dtype_of
 from hotloop.tree.walk import (
     Namer,
     declared,
@@ -67,10 +69,17 @@ def versioned(tree: Tree, general: bool = True) -> Tree:
             return part
         return Load(twins.get(part.array, part.array), tuple(map(bound, part.index)))
 
+    def comparison(part: Expr) -> Expr:
+        if not (isinstance(part, Op) and part.op in COMPARISONS and all(map(is_size, part.args))):
+            return part
+        return Op(part.op, tuple(map(bound, part.args))) if dtype_of(part.args[0], tree) == "int64" else part
+
     def header(node: Node) -> Body:
         if isinstance(node, Loop):
             private = tuple(twins.get(name, name) for name in node.private)
             return (replace(node, start=bound(node.start), stop=bound(node.stop), private=private),)
+        if isinstance(node, If):
+            return (replace(node, condition=rewrite(node.condition, comparison)),)
         if isinstance(node, Call):
             operands = tuple(replace(each, shape=tuple(map(bound, each.shape))) for each in node.operands)
             return (replace(node, operands=operands, symbols=tuple((k, bound(v)) for k, v in node.symbols)),)

@@ -8,6 +8,7 @@ also gets those of these that have no vector form.
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from hotloop.codegen.simd.alignment import peeled
 from hotloop.codegen.simd.lanes import Lanes, gathered
 from hotloop.codegen.simd.macros import Macros
 from hotloop.codegen.simd.values import Arithmetic
@@ -37,6 +38,7 @@ _SMALLEST_BYTES, _MOST_VECTORS = 16, 16
 
 def vectorized(tree: Tree, vector_bytes: int) -> tuple[Tree, list[Body]]:
     """The tree, and what has become of each of its top-level statements."""
+    tree, pieces = peeled(tree, vector_bytes)
     arrays, fresh = dict(tree.arrays), Namer(declared(tree))
     tree = replace(tree, arrays=arrays)
 
@@ -63,7 +65,7 @@ def vectorized(tree: Tree, vector_bytes: int) -> tuple[Tree, list[Body]]:
     def visit(body: Body, around: Body, private: list[str]) -> Body:
         return tuple(new for node in body for new in change(node, around, private))
 
-    groups = [change(node, (), []) for node in tree.body]
+    groups = [visit(piece, (), []) for piece in pieces]
     return replace(tree, body=sum(groups, ())), groups
 
 

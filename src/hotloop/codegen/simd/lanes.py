@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from functools import reduce
 
 from hotloop.codegen.c.names import TYPES
+from hotloop.codegen.simd.alignment import first_store
 from hotloop.codegen.simd.macros import Macros
 from hotloop.codegen.simd.values import Arithmetic, Vector, joined
 from hotloop.tree.affine import bound, coefficient, constant
@@ -73,7 +74,8 @@ class Lanes:
 
     def _assign(self, target: Load, value: Vector) -> None:
         if target.index:
-            self._store(self._block(target, True), value)
+            is_streamed = self.loop.stores == "streaming" and target == first_store(self.loop)
+            self._store(self._block(target, True), value, is_streamed)
         self._forget({target.array})
         self._known[target] = value
 
@@ -110,14 +112,18 @@ class Lanes:
         picked = ", ".join([*(part.text for part in parts), *map(str, order)])
         return Vector(parts[0].dtype, f"{self.macros.shuffle(parts[0].dtype)}({picked})")
 
-    def _store(self, pointer: str, value: Vector) -> None:
+    def _store(self, pointer: str, value: Vector, is_streamed: bool) -> None:
         lanes = self.macros.lanes
         stored = [self.math.cast(value, "uint8") if value.dtype == "bool" else value]
         if value.imaginary:
             order = [n // 2 + n % 2 * lanes for n in range(2 * lanes)]
             stored = [self._shuffled(value.parts, half) for half in (order[:lanes], order[lanes:])]
         for half, each in enumerate(stored):
-            self.math.lines.append(f"{self._place(pointer, value.dtype, half)} = {each.text};")
+            place = self._place(pointer, value.dtype, half)
+            stream = self.macros.stream(each.dtype) if is_streamed else ""
+            self.math.lines.append(
+                f"{stream}({place}, {each.text});" if stream else f"{place} = {each.text};"
+            )
 
     def _load(self, load: Load, dtype: str) -> Vector:
         stored = "uint8" if dtype == "bool" else component(dtype)

@@ -112,6 +112,20 @@ class Macros:
             "any", dtype, "m", general, f"defined({_FEATURES[size]}) && __has_builtin({name})", fast
         )
 
+    def stream(self, dtype: str) -> str:
+        """A store past the caches, to an aligned place."""
+        if (size := itemsize(dtype) * self.lanes) not in _FEATURES:
+            return self._define("stream", dtype, "place, v", "((place) = (v))")
+        name, words = f"__builtin_ia32_movntdq{8 * size if size > 16 else ''}", f"hl_words{size}"
+        self.definitions[words] = (
+            f"typedef long long {words} __attribute__((vector_size({size}), may_alias));"
+        )
+        test, fast = (
+            f"defined({_FEATURES[size]}) && __has_builtin({name})",
+            f"{name}(({words} *)&(place), ({words})(v))",
+        )
+        return self._define("stream", dtype, "place, v", "((place) = (v))", test, fast)
+
     def shuffle(self, dtype: str) -> str:
         general = f"__builtin_shuffle(a, b, ({self.bits(dtype)}){{__VA_ARGS__}})"
         fast = "__has_builtin(__builtin_shufflevector)", "__builtin_shufflevector(a, b, __VA_ARGS__)"

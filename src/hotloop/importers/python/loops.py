@@ -253,7 +253,7 @@ class Loops:
         homes = {name: Home(b, name, layout, outer_cells.get(name)) for name, layout in layouts.items()}
         # A number that only the loop sets would otherwise seem to come from an outer loop's last iteration.
         for name, home in homes.items():
-            if entering[name] is UNSET and home.cell is not None and name not in outer_cells:
+            if entering[name] is UNSET and home.cell is not None:
                 b.assign(home.cell, converted(Const(0), home.layout.dtype, b))
         at_entry = move(b, [(home, entering[name]) for name, home in homes.items()])
         for name, others in at_entry.items():

@@ -10,7 +10,7 @@ along the first axis.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from hotloop.schedule.action import Action, require
@@ -19,7 +19,7 @@ from hotloop.schedule.grid import may_be_time_loop
 from hotloop.schedule.skew import TimeLoop, Window, between
 from hotloop.tree.affine import add, mul, simplify, sub
 from hotloop.tree.expr import ONE, ZERO, Const, Expr, Name, op
-from hotloop.tree.nodes import Body, Loop, Node, Tree
+from hotloop.tree.nodes import Body, If, Loop, Node, Tree
 
 
 @dataclass(frozen=True)
@@ -81,11 +81,16 @@ class _Tiles:
     def gaps(self) -> Loop:
         def window(key: int, node: Node) -> Node:
             back, forth = (lag.at(key, self.step) for lag in (self.first.backwards, self.first.forwards))
+
             # Only the first gap has a second side, at the other end of the axis or where its first side ends.
+            def part(side: Expr) -> Node:
+                edge = add(self._edge(self.chunk), mul(side, op("max", self.extent, add(back, forth))))
+                return between(self.first.axis, key, node, [sub(edge, back)], [add(edge, forth)])
+
+            if isinstance(one := part(ZERO), If) and isinstance(other := part(ONE), If):
+                return replace(one, condition=op("or", one.condition, other.condition))
             side = self.time.cursor.fresh(f"{self.sizes.loop}_side")
-            edge = add(self._edge(self.chunk), mul(Name(side), op("max", self.extent, add(back, forth))))
-            own = between(self.first.axis, key, node, [sub(edge, back)], [add(edge, forth)])
-            return Loop(side, ZERO, Const(2), (own,))
+            return Loop(side, ZERO, Const(2), (part(Name(side)),))
 
         return self._chunks(self._steps(window))
 

@@ -1,16 +1,19 @@
 """Tiles stencils across time steps where the grid is too large for the caches, or is updated in place."""
 
 import math
-from contextlib import suppress
 
-from hotloop.schedule.action import IllegalError
+from hotloop.schedule.action import IllegalError, require
+from hotloop.schedule.actions.clean import Clean
+from hotloop.schedule.actions.tabulate import Tabulate, clocks
 from hotloop.schedule.actions.time_overlap import TimeOverlap
 from hotloop.schedule.actions.time_tile import TimeTile
 from hotloop.schedule.actions.time_wavefront import TimeWavefront
+from hotloop.schedule.actions.unroll import Unroll
 from hotloop.schedule.cursor import Cursor, find_loop
 from hotloop.schedule.draft import Draft
 from hotloop.schedule.grid import grid_arrays, may_be_time_loop, revisited
 from hotloop.schedule.skew import TimeLoop
+from hotloop.tree.affine import constant, sub
 from hotloop.tree.dtypes import itemsize
 from hotloop.tree.nodes import Body, Loop
 from hotloop.tree.sizes import elements, extent, trips
@@ -19,6 +22,8 @@ from hotloop.tree.walk import children
 _HOT = 0.1
 _FEWEST_STEPS = 4
 _L1_BYTES = 2**14
+_BUSY = 400_000
+"""Operations in all steps, to pay for a few parallel regions."""
 _LAST_CACHE_BYTES = 2**22
 """The most that a thread counts on, since a server's last cache is shared with many other cores."""
 _WAVE_POINTS = 2**15
@@ -37,37 +42,55 @@ def _visit(draft: Draft, body: Body, around: Body) -> None:
             continue
         before = draft.candidate
         if isinstance(node, Loop) and may_be_time_loop(node):
-            with suppress(IllegalError):
-                _tile(draft, find_loop(draft.tree, node.var))
+            with draft.all_or_nothing():
+                _tile(draft, node.var)
         if draft.candidate is before:
             _visit(draft, children(node), (*around, node))
 
 
-def _tile(draft: Draft, cursor: Cursor) -> None:
-    """Raises IllegalError if the loop is no stencil."""
-    tree, loop, target = cursor.tree, cursor.loop, draft.target
-    values, arrays = draft.values((*cursor.around, loop)), [tree.arrays[name] for name in revisited(loop)]
+def _prepared(draft: Draft, loop: Loop) -> Cursor:
+    """Without a clock, and with a sweep of its own for each colour or stage."""
+    before = draft.candidate
+    for name in clocks(loop):
+        draft.attempt(Tabulate(loop.var, name))
+    for inner in (node for node in loop.body if isinstance(node, Loop) and may_be_time_loop(node)):
+        if 2 <= (count := constant(sub(inner.stop, inner.start)) or 0) <= _FEWEST_STEPS:
+            draft.attempt(Unroll(inner.var, count))
+    if draft.candidate is not before:
+        draft.attempt(Clean())
+    return find_loop(draft.tree, loop.var)
+
+
+def _tile(draft: Draft, var: str) -> None:
+    """Raises IllegalError if it leaves the loop to the other passes."""
+    cursor, target = find_loop(draft.tree, var), draft.target
+    values = draft.values((*cursor.around, cursor.loop))
+    arrays = [draft.tree.arrays[name] for name in revisited(cursor.loop)]
     size = sum(elements(array.shape, values) * itemsize(array.dtype) for array in arrays)
-    if size < 2 * _L1_BYTES or trips(loop, values) < _FEWEST_STEPS:
-        return
+    require(size >= 2 * _L1_BYTES and trips(cursor.loop, values) >= _FEWEST_STEPS, "it is small")
+    cursor = _prepared(draft, cursor.loop)
+    tree, loop = cursor.tree, cursor.loop
     shapes = (
         [extent(tree.arrays[name].shape[n], values) for n in at] for name, at in grid_arrays(loop).items()
     )
     shape = max(shapes, key=math.prod)
     along, weight = TimeLoop(cursor, 1).along[0], draft.share(loop, cursor.around)
-    if not (slope := along.backwards.slope):
-        return  # The threads can share out the rows for all steps at once.
+    require(slope := along.backwards.slope, "the threads can share out the rows for all steps at once")
     try:
         slope = max(slope, along.forwards.slope)
     except IllegalError:
         rows = max(8 * math.ceil(_WAVE_POINTS / math.prod(shape[1:]) / 8), 32)
         usual = shape[0] >= 4 * rows * target.threads
-        if target.threads > 1 and draft.pick("time tiles", (usual, not usual), weight, cursor):
-            draft.apply(TimeWavefront(loop.var, 2, rows))
+        require(
+            target.threads > 1 and draft.pick("time tiles", (usual, not usual), weight, cursor), "no tiles"
+        )
+        draft.apply(TimeWavefront(loop.var, 2, rows))
         return
-    usual = size > min(target.l3_bytes, 4 * _LAST_CACHE_BYTES * target.threads) / 2
-    if draft.pick("time tiles", (usual, not usual), weight, cursor):
-        _choose_sizes(draft, cursor, shape, size / math.prod(shape[:2]), slope)
+    # On a small grid, the gain is that the threads wait for each other less often.
+    is_busy = target.threads > 1 and draft.cost(loop, cursor.around) > _BUSY
+    usual = is_busy or size > target.l2_bytes
+    require(draft.pick("time tiles", (usual, not usual), weight, cursor), "no tiles were asked for")
+    _choose_sizes(draft, cursor, shape, size / math.prod(shape[:2]), slope)
 
 
 def _choose_sizes(draft: Draft, cursor: Cursor, shape: list[int], point_bytes: float, slope: int) -> None:
@@ -95,8 +118,7 @@ def _choose_sizes(draft: Draft, cursor: Cursor, shape: list[int], point_bytes: f
         )
     # A chunk needs twice as many rows as its tiles lean back, and every thread should get one.
     lean = min(lean, shape[0] / target.threads / 2)
-    if (steps := pick("steps", lean / slope, 1)) == 1:
-        return
+    require((steps := pick("steps", lean / slope, 1)) > 1, "a tile would span one step")
     overlaps = rank == 1 and draft.pick(
         "time tile overlap", (False, True), draft.share(loop, cursor.around) * 0.5, cursor
     )

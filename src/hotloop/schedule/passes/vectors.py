@@ -52,8 +52,8 @@ def _mask(draft: Draft, cursor: Cursor, share: float) -> bool:
     scalar = sum(draft.cost(each, ()) for each in new if not each.simd)
     usual = scalar < 0.2 * sum(draft.cost(each, ()) for each in new)
     draft.candidate = before
-    # Two vectors hide each other's latency, where each step waits for the last.
-    widths = (2 * lanes, 4 * lanes, lanes) if repeats else (lanes, 2 * lanes)
+    # Several vectors hide each other's latency, where each step waits for the last.
+    widths = (4 * lanes, 2 * lanes, lanes) if repeats else (lanes, 2 * lanes)
     width = draft.pick("simd", (*widths, 0) if usual else (0, widths[0]), share * 0.7, cursor)
     return bool(width) and draft.attempt(Simd(loop.var, width))
 
