@@ -8,7 +8,7 @@ from dace.properties import CodeBlock
 
 from hotloop.codegen.arithmetic import spelled_out
 from hotloop.codegen.gcc_workarounds import pragmas
-from hotloop.codegen.sdfg.blocking import blocked
+from hotloop.codegen.sdfg.blocking import KEEP_BODIES, blocked, has_deep_map
 from hotloop.codegen.sdfg.builder import Builder
 from hotloop.codegen.sdfg.legalize import legalize
 from hotloop.codegen.sdfg.libraries import choose_libraries
@@ -40,15 +40,17 @@ def emit(tree: Tree, general: bool = True, *, scheduled: bool = True) -> SDFG:
     tree = versioned(vectorized(spelled_out(tree), vector_bytes())[0] if scheduled else tree, general)
     routines = (node.routine for node, _ in walk(tree.body) if isinstance(node, Call))
     macros = {name: text for each in routines if isinstance(each, Vectors) for name, text in each.definitions}
-    own += pragmas(tree.body) + "".join(f"{text}\n" for text in macros.values())
-    tree = blocked(tree) if scheduled else tree
+    keeps_bodies = scheduled and has_deep_map(tree)
+    options = pragmas(tree.body) + KEEP_BODIES * keeps_bodies
+    own += "".join(f"{text}\n" for text in macros.values())
+    tree = blocked(tree, keeps_bodies) if scheduled else tree
     sdfg = Builder.outermost(legalize(Speller(tree, renamed).tree(tree), scheduled))
     sdfg.arg_names = list(tree.arguments)
     for section, target, text in tree.code:
         getattr(sdfg, section)[target] = CodeBlock(text, Language.CPP)
     if own:
         sdfg.append_global_code(own)
-    add_prelude(sdfg)
+    add_prelude(sdfg, options)
     sdfg.reset_cfg_list()
     return sdfg
 

@@ -1,7 +1,8 @@
-"""Gives a map over many arrays an inner loop, which GCC can vectorise.
+"""Keeps GCC from losing what it knows about the arrays of a map.
 
 DaCe declares arrays `restrict` in a map's body, but not in the OpenMP loop around it. GCC vectorises that
-loop only if a few tests at run time can show that the arrays do not overlap.
+loop only if a few tests at run time can show that the arrays do not overlap. So a map over many arrays
+gets an inner loop, and the body of a deep nest stays a function of its own.
 """
 
 from dataclasses import replace
@@ -14,11 +15,20 @@ from hotloop.tree.walk import Namer, declared, map_bodies, shape_names, used, wa
 
 _MAX_ALIAS_CHECKS = 10
 """GCC's `vect-max-version-for-alias-checks`, which no pragma can raise."""
+_SHALLOW = 3
 _BLOCK = 128
 """Whole vectors of any type, and few enough iterations for the threads to get even shares."""
 
 
-def blocked(tree: Tree) -> Tree:
+KEEP_BODIES = '#pragma GCC optimize("no-inline-functions-called-once")\n'
+
+
+def has_deep_map(tree: Tree) -> bool:
+    inside = (around for _, around in walk(tree.body) if any(getattr(n, "parallel", False) for n in around))
+    return any(sum(isinstance(node, Loop) for node in around) > _SHALLOW for around in inside)
+
+
+def blocked(tree: Tree, keeps_bodies: bool) -> Tree:
     fresh = Namer(declared(tree))
 
     def visit(body: Body) -> Body:
@@ -27,7 +37,7 @@ def blocked(tree: Tree) -> Tree:
     def change(node: Node) -> Node:
         if not (isinstance(node, Loop) and node.parallel):
             return map_bodies(node, visit)
-        if not _needs_blocks(tree, node):
+        if not _needs_blocks(tree, node, keeps_bodies):
             return node
         first = Name(fresh(f"{node.var}_block"))
         inner = Loop(node.var, first, op("min", add(first, _BLOCK), node.stop), node.body)
@@ -36,7 +46,7 @@ def blocked(tree: Tree) -> Tree:
     return replace(tree, body=visit(tree.body))
 
 
-def _needs_blocks(tree: Tree, loop: Loop) -> bool:
+def _needs_blocks(tree: Tree, loop: Loop, keeps_bodies: bool) -> bool:
     length = constant(sub(loop.stop, loop.start))
     if loop.step != 1 or loop.chunk or (length is not None and length <= _BLOCK):
         return False
@@ -46,4 +56,5 @@ def _needs_blocks(tree: Tree, loop: Loop) -> bool:
         return False
     shared = used(loop.body) - set(loop.private)
     arrays = {name for name in shared if name in tree.arrays and tree.arrays[name].shape}
-    return comb(len(arrays), 2) - comb(len(arrays - written(loop.body)), 2) > _MAX_ALIAS_CHECKS
+    checks = comb(len(arrays), 2) - comb(len(arrays - written(loop.body)), 2)
+    return keeps_bodies or checks > _MAX_ALIAS_CHECKS

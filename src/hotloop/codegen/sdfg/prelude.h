@@ -46,6 +46,7 @@ template <class A, class B> inline std::common_type_t<A, B> max(const A& a, cons
     template <> inline bool isfinite<T>(const T& x) { return __builtin_isfinite(x); } \
     template <> inline bool signbit<T>(const T& x) { return __builtin_copysign##F(1, x) < 0; } \
     inline T hotloop_abs(T x) { return __builtin_fabs##F(x); } \
+    inline T hotloop_abs(cmplx<T> z) { return hotloop_size(real(z), imag(z)); } \
     inline T reciprocal(T x) { return 1 / x; } \
     inline T sign_numpy_2(T x) { return T((0 < x) - (x < 0)); } \
     inline T heaviside(T x, T zero) { return x < 0 ? 0 : x > 0 ? 1 : zero; } \
@@ -62,6 +63,14 @@ template <class A, class B> inline std::common_type_t<A, B> max(const A& a, cons
     inline cmplx<T> ipow(cmplx<T> x, unsigned n) { auto y = n ? x : hotloop_##C(1); for (; n > 1; --n) y = ::operator*(y, x); return y; } \
     } }
 template <class T> inline auto hotloop_abs(const T& x) { return abs(x); }
+// Unlike the library's, it can run in SIMD. Powers of two keep the squares in range.
+inline double hotloop_size(double a, double b) {
+    double x = __builtin_fabs(a), y = __builtin_fabs(b), sum = x + y;
+    double down = sum > 0x1p500 ? 0x1p-600 : 1, scale = sum < 0x1p-500 ? 0x1p600 : down;
+    double up = sum > 0x1p500 ? 0x1p600 : 1, back = sum < 0x1p-500 ? 0x1p-600 : up;
+    double size = __builtin_sqrt(x * scale * (x * scale) + y * scale * (y * scale)) * back;
+    return (x == __builtin_inf()) | (y == __builtin_inf()) ? __builtin_inf() : size;
+}
 HOTLOOP_OVERLOADS(float, f, complex64)
 HOTLOOP_OVERLOADS(double, , complex128)
 #define complex64(...) hotloop_complex64(__VA_ARGS__)

@@ -28,14 +28,18 @@ def prelude() -> str:
     return files(__package__).joinpath("prelude.h").read_text(encoding="utf-8")
 
 
-def add_prelude(sdfg: Any) -> None:
-    """Before the SDFG's own global code, and only once."""
+def add_prelude(sdfg: Any, options: str = "") -> None:
+    """Before the SDFG's own global code, and only once.
+
+    The compiler's `options` come first, since g++ inlines no function from before they change.
+    """
     from dace import Language
     from dace.properties import CodeBlock
 
     own = sdfg.global_code["frame"].as_string if "frame" in sdfg.global_code else ""
-    if prelude() not in own:
-        sdfg.global_code["frame"] = CodeBlock(prelude() + own, Language.CPP)
+    guard, first, rest = prelude().partition("#include")
+    if first + rest not in own:
+        sdfg.global_code["frame"] = CodeBlock(guard + options + first + rest + own, Language.CPP)
 
 
 def simd_declarations(functions: list[str]) -> tuple[str, dict[str, str]]:

@@ -20,9 +20,6 @@ from hotloop.tree.walk import (
     walk,
 )
 
-_SHORT_ROW = 64
-"""A constant stride matters only where rows are this short."""
-
 
 def versioned(tree: Tree, general: bool = True) -> Tree:
     live = prune(tree.body, {})
@@ -34,7 +31,9 @@ def versioned(tree: Tree, general: bool = True) -> Tree:
     values = {name: Const(value) for name, value in tree.specialized}
     arrays, fresh = dict(tree.arrays), Namer(declared(tree))
     twins: dict[str, str] = {}
-    in_calls = used(tuple(node for node, _ in walk(tree.body) if isinstance(node, Call)))
+    in_calls = used(
+        tuple(node for node, _ in walk(tree.body) if isinstance(node, Call) and node.kind != "Vectors")
+    )
 
     def fixed(sizes: tuple[Expr, ...]) -> tuple[Expr, ...]:
         return tuple(simplify(substitute(size, values)) for size in sizes)
@@ -48,7 +47,7 @@ def versioned(tree: Tree, general: bool = True) -> Tree:
         )
         if array.role == "argument":
             row = constant(twin.shape[-1]) if len(twin.shape) > 1 else None
-            if not row or row > _SHORT_ROW or twin.shape[1:] == array.shape[1:] or name in in_calls:
+            if not row or twin.shape[1:] == array.shape[1:] or name in in_calls:
                 continue
             twin = replace(twin, role="alias", base=name)
         # DaCe refuses an array without elements.
