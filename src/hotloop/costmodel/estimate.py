@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from hotloop.costmodel.iteration import SLOW, Iteration
 from hotloop.costmodel.memory import itemsize
 from hotloop.costmodel.statements import Region, Statement
+from hotloop.tree.affine import constant
 from hotloop.tree.nodes import Call, Loop
 
 CAUSES = ("arithmetic", "access", "latency", "l1", "l2", "l3", "control", "threads", "atomic", "call", "heap")
@@ -29,12 +30,25 @@ _ATOMIC = 20.0
 _ALLOCATION, _ALLOCATED_BYTE = 50.0, 0.03
 _LIBRARY_CALL = 150.0
 VECTOR_BYTES = 32
+_BLOCK_BYTES = 2 * VECTOR_BYTES
 
 
 def lanes(region: Region, iteration: Iteration) -> float:
     """Iterations per instruction if the loop is vectorised, with the remainder that runs one by one."""
     trips, width = region.inside.levels[-1].trips, max(VECTOR_BYTES // iteration.itemsize, 1)
     return trips / (trips // width + trips % width / 1.5) if trips >= width else 1.0
+
+
+def is_in_registers(region: Region) -> bool:
+    """Whether it is a few whole vectors of a block that stays in registers, with no loop left of it."""
+    stores = [access for each in region.statements for access in each.accesses if access.written]
+    is_block = bool(stores) and all(access.itemsize < access.array_bytes <= _BLOCK_BYTES for access in stores)
+    return (
+        isinstance(region.node, Loop)
+        and not region.regions
+        and is_block
+        and constant(region.node.stop) is not None
+    )
 
 
 def nanoseconds(
@@ -52,6 +66,8 @@ def nanoseconds(
         for (written, how), count in iteration.stride_counts.items()
         if how != "fixed" or region.regions
     )
+    if in_registers := is_in_registers(region):
+        access /= 4
     chain = max(iteration.chains.recurrence, iteration.chains.reduction / width)
     times = {
         "arithmetic": runs * (arithmetic / width + _MISPREDICTION * iteration.data_branches / width**2),
@@ -74,6 +90,7 @@ def nanoseconds(
         if len(at.levels) > 1 and not region.regions:
             times["latency"] += runs * _CYCLE * iteration.outer_chains.reduction / max(level.trips, 1)
         times["control"] = (level.entries * _LOOP_START + at.runs * _LOOP_STEP / width) / sharing
+        times["control"] /= 16 if in_registers else 1
         if level.parallel:
             times["threads"] = level.entries * _FORK_AND_JOIN + (
                 level.chunk and at.runs / level.chunk * _CHUNK

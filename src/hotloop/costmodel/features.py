@@ -100,6 +100,7 @@ class _Program:
         self.memory, self.written = Memory(tree, symbols), written(tree.body)
         body = prune(tree.body, {name: value for name, value in symbols.items() if name not in self.written})
         self.regions = list(collect(body, self.memory, hardware.threads).walk())
+        self.variables = {region.node.var for region in self.regions if isinstance(region.node, Loop)}
         self.constants = set(dict(tree.specialized))
         self.capacities = sorted(
             (getattr(hardware, cache) * n, name) for name, (cache, n) in _CAPACITIES.items()
@@ -163,6 +164,11 @@ class _Program:
             "outer_statements": size(len(parent.statements)) if parent else 0,
             "step": size(node.step) if isinstance(node, Loop) else 0,
             "downwards": isinstance(node, Loop) and node.step < 0,
+            "simd": isinstance(node, Loop) and node.simd,
+            "aligned": isinstance(node, Loop) and node.stores == "aligned",
+            "streaming": isinstance(node, Loop) and node.stores == "streaming",
+            "skewed": isinstance(node, Loop) and len(self.variables & mentioned(node.start)) > 1,
+            "in_registers": estimate.is_in_registers(region),
             "fixed": self._is_fixed(region),
             "unrolled": self._is_fixed(region) and trips[-1] <= 16,
             "outer_fixed": self._is_fixed(parent),

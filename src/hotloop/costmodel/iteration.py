@@ -93,6 +93,8 @@ def analyse(region: Region) -> Iteration:
 
 def vectorises(region: Region, iteration: Iteration, vector_math: bool) -> bool:
     chains, counts = iteration.chains, iteration.stride_counts
+    if isinstance(region.node, Loop) and region.node.simd:
+        return True
     return (
         isinstance(region.node, Loop)
         and not region.regions

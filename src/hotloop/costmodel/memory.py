@@ -49,13 +49,16 @@ def itemsize(dtype: str) -> int:
 
 def _lines(dimensions: list[tuple[float, float]], size: int) -> float:
     """Cache lines under a grid of (stride, extent) pairs, which are sorted by stride."""
-    span, count = float(size), 1.0
+    span, count, pitch, rows = float(size), 1.0, 0.0, 1.0
     for stride, trips in dimensions:
-        if stride <= max(span, LINE):
+        if not pitch and stride <= max(span, LINE):
             span += stride * (trips - 1)
+        elif stride < pitch * rows + span and stride < IRREGULAR:
+            # Rows that earlier iterations have touched too, as under a window or a skewed tile.
+            rows += stride / pitch * (trips - 1)
         else:
-            count *= trips
-    return count * max(span / LINE, 1.0)
+            count, pitch, rows = count * rows, stride, trips
+    return count * rows * max(span / LINE, 1.0)
 
 
 def _part(offset: float, dimensions: list[tuple[float, float]]) -> int:

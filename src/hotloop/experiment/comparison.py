@@ -19,9 +19,10 @@ from hotloop.measure.source import Source, generate_source
 from hotloop.measure.statistics import speedup
 from hotloop.programs.program import Program
 from hotloop.schedule.space import Space
+from hotloop.search.baseline_trials import patience
 from hotloop.search.baselines import AUTO_OPTIMIZE_SECONDS, BUILD_SECONDS, built_exactly, prepare
 from hotloop.search.forks import build_all, run_tasks
-from hotloop.support.results import Failure
+from hotloop.support.results import Failure, Measurement
 
 _NO_NUMPY = Failure("load_error", "the kernel has no NumPy version")
 
@@ -40,13 +41,19 @@ def compare_kernel(
     }
     with Session(program, baselines.reference, threads) as session:
         variants = dict.fromkeys(entries, "")
-        for name in ("original", "auto_optimize"):
-            if not isinstance(rival := entries[name], Binary) or session.verify(rival, seeds=(0,)):
-                exact = built_exactly(rival) if isinstance(rival, Binary) else None
-                if exact and not session.verify(exact, seeds=(0,)):
+        limit_s = math.inf
+        for name in ("auto_optimize", "original"):
+            first = _first_call(session, entries[name], limit_s)
+            if first.status == "timeout" and limit_s < math.inf:
+                entries[name] = Failure("timeout", f"a call takes more than {limit_s:.0f} s")
+                continue
+            if first.status != "ok":
+                exact = built_exactly(rival) if isinstance(rival := entries[name], Binary) else None
+                if exact and (first := _first_call(session, exact, limit_s)).status == "ok":
                     entries[name], variants[name] = exact, "exact arithmetic"
                 elif name == "original":
                     entries[name], variants[name] = baselines.reference, "not simplified"
+            limit_s = patience(first.median_s, seconds) if first.median_s else math.inf
         contenders = {name: entry for name, entry in entries.items() if not isinstance(entry, Failure)}
         failures = {name: entry for name, entry in entries.items() if isinstance(entry, Failure)}
         ways = {peer: versions(program, peer) for peer in peers}
@@ -62,6 +69,13 @@ def compare_kernel(
         {"contender": name, **_row(results, name, baseline), "variant": variant, **common}
         for name, variant in variants.items()
     )
+
+
+def _first_call(session: Session, rival: Contender | Failure, limit_s: float) -> Measurement:
+    """Checks it, and times it roughly."""
+    if not isinstance(rival, Binary):
+        return Measurement("build_error")
+    return session.measure(rival, cutoff_s=1e-9, timeout_s=limit_s if limit_s < math.inf else 600.0)
 
 
 def _fastest(results: dict[str, list[float] | Failure]) -> tuple[str, list[float] | Failure]:

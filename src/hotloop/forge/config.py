@@ -31,6 +31,8 @@ _SETTINGS: dict[str, tuple[float, float, float]] = {
     "chance.triangular": (0.2, 0, 1),
     "chance.permuted": (0.25, 0, 1),
     "chance.timeLoop": (0.2, 0, 1),
+    "chance.sweeps": (0.06, 0, 1),
+    "chance.semiring": (0.25, 0, 1),
     "chance.temporary": (0.8, 0, 1),
     "chance.inPlace": (0.2, 0, 1),
     "limit.minBytes": (2**13, 1, 2**36),

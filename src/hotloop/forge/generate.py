@@ -36,6 +36,8 @@ class _Size:
     elements: float
     """Of the first array, from which the other extents follow."""
     timed: bool
+    sweeps: bool
+    """Its time loop holds only stencils, as tiles across time steps need."""
 
 
 def generate(config: ForgeConfig, seed: int) -> str:
@@ -52,12 +54,15 @@ def plan_program(config: ForgeConfig, seed: int) -> Plan:
     target = choices.log_uniform(low, high)
     # Without a time loop a program that fits L1 is over too soon to be timed.
     timed = choices.happens("chance.timeLoop") or (target < 2**16 and config["chance.timeLoop"] > 0)
-    timed = timed and config["_gen.regionDepthLimit"] > 1
+    sweeps = choices.happens("chance.sweeps") and min(config["chance.timeLoop"], config["nest.stencil"]) > 0
+    timed = (timed or sweeps) and config["_gen.regionDepthLimit"] > 1
     fallback: Plan | None = None
     for attempt in range(_ATTEMPTS):
         elements = target / 32
         for _ in range(_RESIZES):
-            plan = _draft(RandomChoices(config, f"{seed}/{attempt}"), _Size(elements, timed))
+            plan = _draft(
+                RandomChoices(config, f"{seed}/{attempt}"), _Size(elements, timed, sweeps and timed)
+            )
             if depth(plan.body) > config["_gen.regionDepthLimit"]:
                 break
             room = config["limit.work"] / work(plan.body)
@@ -106,9 +111,9 @@ def _draft(choices: RandomChoices, size: _Size) -> Plan:
     )
     effort = choices.log_uniform(config["limit.work"] / 60, config["limit.work"] / 2)
     body: Block = ()
-    for _ in range(count):
+    for _ in range(min(count, 2) if size.sweeps else count):
         draft.form = choices.pick("loop") if choices.chance(0.2) else style
-        build, extras = NESTS[choices.pick("nest")]
+        build, extras = (stencil, (0,)) if size.sweeps else NESTS[choices.pick("nest")]
         depths = [rank + extra for extra in extras if 1 <= rank + extra <= min(5, deepest)]
         # Working on all dimensions is the rule, so that most nests weigh in the run time.
         body += build(
@@ -116,7 +121,9 @@ def _draft(choices: RandomChoices, size: _Size) -> Plan:
         )
     if size.timed:
         draft.form = style
-        steps = min(max(effort // (work(body) + 6 * math.prod(state.shape)), 2), MAX_STEPS)
+        steps = min(
+            max(effort // (work(body) + 6 * math.prod(state.shape)), 8 if size.sweeps else 2), MAX_STEPS
+        )
         (time,) = draft.space([steps])
         body = nested(draft.ranges([time], [time]), body + advance(draft, state, steps))
     for buffer in draft.buffers:

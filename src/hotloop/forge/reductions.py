@@ -89,6 +89,12 @@ def contraction(draft: Draft, depth: int) -> Block:
         axes = choices.choice(([inner, column], [inner, column], [column, inner]))
         space.insert(space.index(inner) + 1, column)
     right = math.tamed(draft.load(draft.some([axis.extent for axis in axes]), point(axes)))
+    if len(axes) == 2 and choices.happens("chance.semiring"):
+        # Shortest paths, widest paths or squared distances.
+        operation, pairing = choices.choice((("min", "add"), ("max", "min"), ("add", "sub")))
+        term = math.apply(pairing, left, right)
+        term = math.apply("mul", term, term) if pairing == "sub" else term
+        return accumulate(draft, space, [inner], operation, term)
     term = math.apply("mul", left, right)
     if len(space) == 1 and not math.integer:
         term = math.apply("add", term, math.number(0.5))

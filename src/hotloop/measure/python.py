@@ -21,6 +21,9 @@ _SYSTEM_BLAS = [
 
 class PythonKernel:
     def __init__(self, reference: NumpyReference, values: Mapping[str, Any]) -> None:
+        if reference.compiler:
+            # Numba multiplies with SciPy's OpenBLAS, whose idle threads would spin on the CPUs of its own.
+            os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
         function = getattr(import_file(Path(reference.file)), reference.function)
         if reference.symbols is not None:
             function = FunctionType(function.f.__code__, function.f.__globals__ | dict(reference.symbols))

@@ -98,6 +98,16 @@ class Session:
         if self._owns_server:
             self._server.close()
 
+    def for_program(self, program: Program) -> "Session":
+        """The same at other sizes. Large arrays are in only one worker at a time, so this one's ends."""
+        self._pool.close()
+        server = self._server
+        other = Session(
+            program, self.reference, server.threads, self.limits, server=server, phases=self.phases
+        )
+        other.margins = self.margins
+        return other
+
     @contextmanager
     def until(self, deadline: float) -> Iterator[None]:
         """Within this block, whatever still runs at `deadline` (on `time.monotonic`) is ended.

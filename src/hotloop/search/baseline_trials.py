@@ -15,6 +15,13 @@ from hotloop.search.trial import Trial
 from hotloop.support.errors import HotloopError
 from hotloop.support.results import Failure
 
+_LONGEST_S = 600.0
+
+
+def patience(auto_optimize_s: float, least_s: float) -> float:
+    """For one call of the original. Once it is far behind `auto_optimize`, its time decides nothing."""
+    return min(max(4 * auto_optimize_s, least_s, 5.0), _LONGEST_S)
+
 
 @dataclass
 class BaselineTrials:
@@ -55,12 +62,12 @@ class BaselineTrials:
             self.start = self.space.root
 
     def measure(self, baselines: Baselines, bench: Bench) -> None:
-        def trial(name: str, binary: Binary | Failure | None) -> Trial:
+        def trial(name: str, binary: Binary | Failure | None, limit_s: float = _LONGEST_S) -> Trial:
             result = Trial(self.start)
             if isinstance(binary, Binary):
-                measured = bench.session.measure(binary, bench.best_s, timeout_s=600.0)
+                measured = bench.session.measure(binary, bench.best_s, timeout_s=limit_s)
                 if measured.status == "wrong" and (exact := built_exactly(binary)):
-                    binary, measured = exact, bench.session.measure(exact, bench.best_s, timeout_s=600.0)
+                    binary, measured = exact, bench.session.measure(exact, bench.best_s, timeout_s=limit_s)
                     if measured.status == "ok":
                         self.notes.append(
                             f"{name} is right only with exact arithmetic, so it was timed with that."
@@ -73,7 +80,12 @@ class BaselineTrials:
             return result
 
         auto = trial("auto_optimize's program", baselines.auto_optimize)
-        original = trial("The original", baselines.original)
+        limit_s = patience(auto.seconds, bench.clock.budget / 10)
+        original = trial("The original", baselines.original, limit_s)
+        if original.status == "timeout" and auto.status == "ok":
+            self.notes.append(f"The original takes more than {limit_s:.0f} s, so it was not timed.")
+            self.timed["auto_optimize"], self.original = auto, original
+            return
         if original.status != "ok":
             self._leave_simplify_out(original)
             original = trial("The original", baselines.reference)

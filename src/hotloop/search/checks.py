@@ -1,5 +1,6 @@
 """What a program has to pass before it is called verified."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -8,14 +9,16 @@ from functools import cache, cached_property, partial
 from hotloop.measure.binary import Binary
 from hotloop.measure.case import Case
 from hotloop.measure.limits import Limits
+from hotloop.measure.machine import cache_sizes
 from hotloop.measure.phases import Phases
 from hotloop.measure.server import Server
 from hotloop.measure.session import KEPT_BYTES, Session
 from hotloop.programs.domains import choose_domains
 from hotloop.programs.invented import InventedInputs
 from hotloop.programs.probes import Probe, Probes, other_sizes
-from hotloop.programs.program import Inputs
+from hotloop.programs.program import Inputs, Program
 from hotloop.programs.signature import Signature
+from hotloop.programs.slab import slab_of
 from hotloop.schedule.space import Space
 from hotloop.search.describe import with_interface
 from hotloop.search.kernels import BuiltKernel
@@ -29,6 +32,8 @@ from hotloop.tree.walk import walk
 
 _QUICK_S, _SLOW_S = 0.02, 0.5
 """A reference that takes longer gets few probes at the sizes at which it is timed, and then only one."""
+_WHOLE_S = 2.0
+"""One that takes longer still runs whole only on the timed inputs, if the program has a slab."""
 _ATTEMPTS = 3
 """After so many probes without a meaning, the inputs that may be the cause keep their values."""
 _LIMITS, _MARGINS = Limits(seconds=0.02, max_seconds=0.3), (1.3, 1.08, 1.0, 1.0)
@@ -65,6 +70,8 @@ class Checks:
         self._large: dict[_Point, Case | None] = {}
         """Only the latest."""
         self._meaningless, self._is_complete = 0, True
+        self._smaller: Program | None = None
+        self._on_slab: list[_Point] = []
         self._invented = cache(self._invent)
 
     @classmethod
@@ -106,8 +113,22 @@ class Checks:
             self._others.append(point)
         return is_valid
 
+    @cached_property
+    def slab(self) -> Program | None:
+        """A smaller run of a slow program, if it stays in bounds there and its results mean something."""
+        if self.session.reference_s < _WHOLE_S or self._tree.is_opaque or not self._is_free:
+            return None
+        cache_bytes = max(cache_sizes(min(os.sched_getaffinity(0))).values(), default=2**25)
+        self._smaller = slab_of(self._program, self._tree, cache_bytes)
+        self._on_slab = [_Point(self._smaller.symbols, _ORDINARY)] if self._smaller else []
+        return self._smaller if any(map(self._case, self._on_slab)) else None
+
+    @property
+    def _seeds(self) -> tuple[int, ...]:
+        return (0,) if self.slab else (0, 1)
+
     def on_ordinary_inputs(self, binary: Binary) -> Failure | None:
-        return self.session.verify(binary, seeds=(0, 1))
+        return self.session.verify(binary, self._seeds)
 
     def at_given_sizes(self, binary: Binary) -> Failure | None:
         return self.on_ordinary_inputs(binary) or self._verify(binary, self._given)
@@ -117,7 +138,7 @@ class Checks:
 
     def everywhere(self, binaries: Sequence[Binary]) -> list[Failure | None]:
         """At the given sizes and at others. They take each case together, as large ones are not kept."""
-        failures = self.session.verify_together(binaries, seeds=(0, 1))
+        failures = self.session.verify_together(binaries, self._seeds)
         for points in (self._given, self._others):
             for number, point in enumerate(points):
                 failures = [
@@ -133,7 +154,7 @@ class Checks:
     @property
     def seconds_left(self) -> float:
         """About what a fast program's checks take after `where_cheap`."""
-        return 0.5 + self.session.reference_s * (5 if self._is_slow else 2)
+        return 0.5 + self.session.reference_s * (1 if self.slab else 5 if self._is_slow else 2)
 
     @property
     def _is_slow(self) -> bool:
@@ -141,7 +162,7 @@ class Checks:
 
     @property
     def has_other_sizes(self) -> bool:
-        return any(self._case(point) for point in self._others)
+        return bool(self.slab) or any(self._case(point) for point in self._others)
 
     def _verify(self, binary: Binary, points: list[_Point]) -> Failure | None:
         return next(filter(None, (self._check(binary, point, n) for n, point in enumerate(points))), None)
@@ -158,6 +179,11 @@ class Checks:
     @cached_property
     def _given(self) -> list[_Point]:
         probes = self._probes.all() if self.session.reference_s < _QUICK_S else self._probes.few()
+        if self.slab:
+            return [
+                *self._on_slab,
+                *(_Point(self.slab.symbols, probe) for probe in probes[:1] if probe.draws),
+            ]
         probes = probes[:1] if self._is_slow else probes
         return [_Point(self._program.symbols, probe) for probe in probes if probe.draws]
 
@@ -196,7 +222,11 @@ class Checks:
             return self._large[point]
         self._large.clear()
         is_given = point.symbols == self._program.symbols
-        source = self.session.inputs if is_given else self._invented(tuple(point.symbols.items()))
+        source: Callable[[int], Inputs] | None = self.session.inputs
+        if self._smaller and point.symbols == self._smaller.symbols:
+            source = self._smaller.inputs
+        elif not is_given:
+            source = self._invented(tuple(point.symbols.items()))
         variants = self._variants(point.probe, source) if source else ()
         cases = map(partial(self._reference, point), variants)
         case = next(filter(None, cases), None)

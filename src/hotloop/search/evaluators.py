@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from hotloop.measure.binary import Binary
@@ -13,7 +13,8 @@ from hotloop.search.budget import Budget
 from hotloop.search.forks import build_all, run_tasks, waves
 from hotloop.search.nests import against_leader
 from hotloop.search.trial import Trial
-from hotloop.support.results import Failure
+from hotloop.support.results import Failure, Measurement
+from hotloop.tree.nodes import Tree
 
 _CUTOFF = 2.0
 """A candidate this many times slower than the best gets few repeats."""
@@ -25,6 +26,8 @@ class Bench:
     session: Session
     clock: Budget
     timed: list[Trial] = field(default_factory=list)
+    scale: float = 1.0
+    """From the times at the session's sizes to those of the whole program."""
     _known: dict[str, Trial] = field(default_factory=dict)
 
     @property
@@ -39,7 +42,7 @@ class Bench:
         """Those of `trials` that were judged within `seconds` and whose code is new."""
         deadline = time.monotonic() + seconds
         with self.session.phases("generate"):
-            sources = _sources(trials, seconds)
+            sources = _sources(trials, self.session.program.symbols, seconds)
         new = [
             (trial, source)
             for trial, source in zip(trials, sources, strict=True)
@@ -67,8 +70,9 @@ class Bench:
         again = [t for t in others if t.seconds < _CLOSE * leader.seconds and len(t.times) < _MAX_TIMINGS]
         entered = [*trials, *again]
         binaries = [trial.binary for trial in (leader, *entered) if trial.binary]
-        own, *results = against_leader(
-            self.session, binaries[0], binaries[1:], _CUTOFF * self.best_s, deadline
+        cutoff_s = _CUTOFF * self.best_s / self.scale
+        own, *results = map(
+            self._scaled, against_leader(self.session, binaries[0], binaries[1:], cutoff_s, deadline)
         )
         # One slow call says nothing against a program that has been timed.
         for trial, result in zip(entered, results, strict=False):
@@ -78,10 +82,22 @@ class Bench:
             leader.note(own)
         self.timed += trials[: len(results)]
 
+    def _scaled(self, result: Measurement) -> Measurement:
+        median_s, anchor_s = (each and each * self.scale for each in (result.median_s, result.anchor_s))
+        return replace(result, median_s=median_s, anchor_s=anchor_s)
 
-def _sources(trials: Sequence[Trial], seconds: float) -> list[Source | Failure]:
+
+def sized(tree: Tree, symbols: Mapping[str, int]) -> Tree:
+    """Specialised for these values in place of its own."""
+    return replace(tree, specialized=tuple((name, int(symbols.get(name, n))) for name, n in tree.specialized))
+
+
+def _sources(trials: Sequence[Trial], symbols: Mapping[str, int], seconds: float) -> list[Source | Failure]:
     """DaCe can crash or hang, so what needs it is generated in other processes."""
-    own = [own_source(tree) if (tree := trial.candidate.transformed) else None for trial in trials]
+    own = [
+        own_source(sized(tree, symbols)) if (tree := trial.candidate.transformed) else None
+        for trial in trials
+    ]
     tasks = [partial(_source, trial) for trial, source in zip(trials, own, strict=True) if not source]
     made = iter(run_tasks(tasks, seconds / waves(len(tasks))) if tasks else ())
     return [source or next(made)[0] for source in own]

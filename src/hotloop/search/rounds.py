@@ -43,10 +43,13 @@ class Rounds:
     def spare(self) -> float:
         return self.clock.left - self.finish_s
 
-    def run(self, strategy: Strategy) -> None:
-        """Any budget buys the first schedule, without which only the original could be returned."""
-        wave_s = 0.0
-        while len(self.trials) < self.limit and (not wave_s or self.spare > wave_s):
+    def run(self, strategy: Strategy, batches: float = math.inf, wave_s: float = 0.0) -> None:
+        """Any budget buys the first schedule, without which only the original could be returned.
+
+        `wave_s` is a guess at what one candidate costs, for a search that has begun.
+        """
+        while batches > 0 and len(self.trials) < self.limit and (not wave_s or self.spare > wave_s):
+            batches -= 1
             begin = time.monotonic()
             # Two waves share the leader's turns and the start of the compiler.
             affordable = (

@@ -29,7 +29,13 @@ from hotloop.search.outputs import check_writable, foreign_kernel
 from hotloop.search.predictor import Predictor
 from hotloop.search.random_search import RandomSearch
 from hotloop.search.result import TuneResult
-from hotloop.search.rounds import Rounds
+from hotloop.search.rounds import Rounds, Strategy
+from hotloop.search.slab_bench import on_slab
+
+_WHOLE_S = 0.05
+"""A schedule that is faster than this is timed whole."""
+_FINAL_CALLS = 30
+"""Of the best few, in their checks and races."""
 
 
 def tune_program(
@@ -108,7 +114,11 @@ def _tune(
                 f"Set-up took {clock.elapsed:.1f} s, and verification is never cut, so the budget of "
                 f"{clock.budget:g} s left time for the first schedule only. Give a larger --budget."
             )
-        rounds.run(RandomSearch(space, options.seed) if options.mode == "random" else beam)
+        strategy = RandomSearch(space, options.seed) if options.mode == "random" else beam
+        if slab := checks.slab if bench and options.mode != "random" else None:
+            _search_on_slab(rounds, strategy, slab, rivals)
+        else:
+            rounds.run(strategy)
         clock.say("verifying the best candidates")
         outcome = Finish(checks, rivals, race_s).choose(rounds.best)
         text = checks.saved(outcome.winner.text, outcome.loaded_kernel)
@@ -122,6 +132,19 @@ def _tune(
         rivals.notes.append(f"All of {', '.join(zeros)} is zero on these inputs, so the check says little.")
     rivals.notes += outcome.notes
     return _result(outcome, text, rivals, rounds, options, machine)
+
+
+def _search_on_slab(rounds: Rounds, strategy: Strategy, slab: Program, rivals: BaselineTrials) -> None:
+    rounds.run(strategy, batches=1)
+    first_s = next((trial.seconds for trial in rounds.best), 0.0)
+    rounds.finish_s += _FINAL_CALLS * first_s
+    with on_slab(rounds, slab if first_s > _WHOLE_S and rounds.spare > 0 else None) as is_on_slab:
+        rounds.run(strategy, wave_s=1.0)
+    if is_on_slab:
+        sizes = ", ".join(f"{k}={n}" for k, n in slab.symbols.items() if n != rivals.space.program.symbols[k])
+        rivals.notes.append(
+            f"The search timed its candidates at {sizes}. The last races ran the whole program."
+        )
 
 
 def _result(

@@ -11,7 +11,7 @@ from hotloop.schedule.action import Action, require
 from hotloop.schedule.actions.parallelize import still_parallel
 from hotloop.schedule.cursor import find_loop
 from hotloop.schedule.nests import is_innermost
-from hotloop.tree.affine import add, coefficient, mul, simplify, sub
+from hotloop.tree.affine import add, coefficient, constant, is_size, mul, simplify, sub
 from hotloop.tree.expr import Const, Expr, Load, Name, Op, loads, mentioned, op, subexpressions
 from hotloop.tree.nodes import Body, Loop, Node, Tree
 from hotloop.tree.operators import OPERATORS
@@ -59,7 +59,7 @@ class SplitEdges(Action):
 
 
 def _boundaries(loop: Loop) -> Iterator[tuple[Expr, Expr, Expr]]:
-    """Each test or clamped index, a sum that is not negative in the interior, and its value there."""
+    """Each test, clamp or wrap, a sum that is not negative in the interior, and its value there."""
     parts = (
         part for node, _ in walk(loop.body) for expr in expressions(node) for part in subexpressions(expr)
     )
@@ -70,12 +70,28 @@ def _boundaries(loop: Loop) -> Iterator[tuple[Expr, Expr, Expr]]:
                 if isinstance(each, Op) and each.op in _AT_LEAST_ZERO and not loads(each):
                     sign, shift = _AT_LEAST_ZERO[each.op]
                     yield each, add(mul(sub(*each.args), sign), shift), Const(True)
+        if isinstance(part, Op) and part.op in ("mod", "%") and loop.var in mentioned(part) and is_size(part):
+            value, size = part.args
+            # As in `(i + n - 1) % n`.
+            once = sub(value, size)
+            value = (
+                once
+                if len(mentioned(once)) < len(mentioned(value)) or _is_nearer(once, value, loop)
+                else value
+            )
+            if loop.var not in mentioned(size):
+                yield from ((part, margin, value) for margin in (value, sub(sub(size, 1), value)))
         for each in (
             (p for index in part.index for p in subexpressions(index)) if isinstance(part, Load) else ()
         ):
             if isinstance(each, Op) and each.op in ("min", "max") and len(each.args) == 2:
                 limit, moving = sorted(each.args, key=lambda arg: loop.var in mentioned(arg))
                 yield each, sub(moving, limit) if each.op == "max" else sub(limit, moving), moving
+
+
+def _is_nearer(first: Expr, second: Expr, loop: Loop) -> bool:
+    a, b = (constant(sub(each, Name(loop.var))) for each in (first, second))
+    return a is not None and b is not None and abs(a) < abs(b)
 
 
 def interior(tree: Tree, loop: Loop) -> tuple[dict[Expr, Expr], Expr, Expr]:
@@ -85,7 +101,7 @@ def interior(tree: Tree, loop: Loop) -> tuple[dict[Expr, Expr], Expr, Expr]:
     for part, margin, value in _boundaries(loop):
         inner = list(subexpressions(part))
         is_plain = all(dtype_of(each, tree) == "int64" for each in inner[1:]) and not loads(part)
-        may_trap = any(isinstance(each, Op) and OPERATORS[each.op].traps for each in inner)
+        may_trap = any(isinstance(each, Op) and OPERATORS[each.op].traps for each in inner[1:])
         if (
             is_plain
             and not may_trap
