@@ -30,7 +30,7 @@ def test_a_seed_gives_the_same_program_everywhere():
     assert len(set(texts)) == 20
     assert generate(parse_config("_gen.seed = 1"), 0) != texts[0]
     # Datasets are regenerated from seeds: a change here must be a deliberate one.
-    assert hashlib.sha256("".join(texts).encode()).hexdigest()[:12] == "387cec825cf9"
+    assert hashlib.sha256("".join(texts).encode()).hexdigest()[:12] == "e7e6fb99c85a"
 
 
 def test_default_programs_span_the_caches_and_keep_the_limits():

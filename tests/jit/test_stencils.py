@@ -88,6 +88,6 @@ def test_large_grids_are_tiled_in_time(function, shape, growth, action):
         assert_like_python(loaded, function, lambda case=case: arguments(*case))
 
 
-@pytest.mark.parametrize("function, growth", [(insulated, 1), (pointwise, 100)])
+@pytest.mark.parametrize("function, growth", [(insulated, 1), (pointwise, 300)])
 def test_small_grids_and_points_without_neighbours_are_not(function, growth):
-    assert not time_actions(planned(function, (100, 100), growth)[1])
+    assert not time_actions(planned(function, (30, 30), growth)[1])

@@ -31,6 +31,7 @@ def names(plan):
         pytest.param("layer_norm", {"fuse", "lanes", "parallelize", "specialize"}, marks=pytest.mark.slow),
         pytest.param("column_moments", {"split_reduction", "unroll_and_jam"}, marks=pytest.mark.slow),
         ("wave_2d", {"inline", "slide"}),
+        ("wave_2d", {"time_tile"}),
         pytest.param("max_drawdown", {"strips"}, marks=pytest.mark.slow),
         ("pairwise_distances", {"contract"}),
         ("pairwise_distances", {"pack", "register_tile"}),
@@ -43,8 +44,9 @@ def test_a_schedule_for_large_sizes_is_right_at_small_ones(kernel, expected, bui
     suite = open_suite()
     program = suite.load(kernel, "tiny")
     plan = planned(program, sizes=(sizes := suite.load(kernel, "S").symbols))
-    if "contract" in names(plan) - expected:
-        plan = planned(program, {key: False for key in plan.decisions if "contract" in key}, sizes)
+    if {"contract", "time_tile"} & names(plan) - expected:
+        keys = [key for key in plan.decisions if key.startswith(("contract", "time tiles"))]
+        plan = planned(program, dict.fromkeys(keys, False), sizes)
     assert names(plan) >= expected
     binaries = build_sdfgs([program.sdfg, plan.candidate.sdfg()], saved=True)
     before, after = (call(binary, program.inputs(0), program.symbols) for binary in binaries)

@@ -34,6 +34,16 @@ WALKS = int(os.environ.get("HOTLOOP_TEST_WALKS", 120))
 RANKS = {"a": 2, "b": 2, "x": 1, "y": 1, "t": 1, "u": 2, "s": 0}
 FACTORS = ("size", "width", "chunks", "factor", "chunk", "rows", "steps", "columns", "height")
 """With 2 to 4 in these fields, a loop of 7 has whole tiles and a rest."""
+FRAGILE = (
+    "contract",
+    "right_looking",
+    "snapshot",
+    "shift",
+    "tabulate",
+    "time_overlap",
+    "time_tile",
+    "time_wavefront",
+)
 PROLOGUE = """\
 let k = 0
 s = 1
@@ -91,18 +101,38 @@ def random_tree(rng):
             rng.choice(("b[l, j]", "b[j, l]", "b[i + 1, j]")),
         )
         order = rng.sample("ijl", 3)
-        yield from (f"{'  ' * depth}for {var} in 1:N + 1" for depth, var in enumerate(order))
+        spans = ["1:N + 1"] * 3
+        spans[rng.choice((1, 2))] = rng.choice(("1:N + 1", "1:N + 1", f"1:{order[0]}", f"{order[0]}:N + 1"))
+        yield from (f"{'  ' * depth}for {var} in {spans[depth]}" for depth, var in enumerate(order))
         yield f"      a[i, j] = a[i, j] + {left} * {right}"
 
     def sweeps():
         yield "for n in 0:3"
+        yield from rng.choice(([], ["  s = s + n", "  x[n] = s"]))
         for number, (new, old) in enumerate(rng.choice((("ua", "au"), ("ab", "ba"), ("aa",)))):
             i, j = f"i{number}_", f"j{number}_"
             yield from (f"  for {i} in 1:N + 1", f"    for {j} in 1:N + 1")
             total = f"{old}[{i} - 1, {j}] + {old}[{i} + 1, {j}] + {old}[{i}, {j} - 1]"
             yield f"      {new}[{i}, {j}] = ({total}) / 3"
 
-    lines = rng.choices((body([], ""), product(), sweeps()), (8, 1, 1))[0]
+    def solver():
+        """A substitution, a search for a record, or an update that broadcasts a row."""
+        yield from ("for i in 1:N + 1", "  for j in 1:N + 1")
+        yield from rng.choice(
+            (
+                (
+                    "    s = 1",
+                    "    for l in 1:j",
+                    "      s = s + a[i, l] * b[l, j] / 9",
+                    "    a[i, j] = s / 2",
+                ),
+                ("    if a[i, j] > x[i]", "      x[i] = a[i, j]", "      y[i] = j"),
+                ("    u[i, j] = a[i, j] - a[1, j]", "for m in 1:N + 1", "  a[1, m] = u[N, m]"),
+                ("    for l in 0:N - j", "      b[i, j + l] = a[i, j + l] + x[j]"),
+            )
+        )
+
+    lines = rng.choices((body([], ""), product(), sweeps(), solver()), (7, 1, 1, 1))[0]
     return tree_of(PROLOGUE + "\n".join(lines), at="int64[N + 2]", **declarations)
 
 
@@ -111,8 +141,8 @@ def small_step(candidate, rng):
     for action, _, _ in proposals(candidate.tree):
         by_kind[action.name].append(action)
     kinds = rng.sample(list(by_kind.values()), len(by_kind))
-    if rng.random() < 0.3:  # Most other actions take away the shape that this one needs.
-        kinds.insert(0, by_kind["contract"])
+    # Most other actions take away the shape that these need.
+    kinds = [by_kind[name] for name in FRAGILE if rng.random() < 0.3] + kinds
     for options in kinds:
         for action in rng.sample(options, min(len(options), 4)):
             small = {name: rng.choice((2, 2, 3, 4)) for name in FACTORS if getattr(action, name, 0)}
@@ -141,7 +171,7 @@ def without_calls(tree):
 def test_the_walks_take_every_action_that_has_a_factor():
     taken = {action.name for seed in range(WALKS) for action in walk_from(seed)[1].schedule.actions}
     assert taken >= {"tile", "register_tile", "lanes", "unroll_and_jam", "split_reduction", "wavefront"}
-    assert taken >= {"time_tile", "time_wavefront", "contract"}
+    assert taken >= {*FRAGILE, "simd", "screen", "align", "pad"}
 
 
 @pytest.mark.parametrize(

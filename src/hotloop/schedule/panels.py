@@ -159,6 +159,8 @@ class Tiles:
         pieces = self._unless_empty(
             found.inner, Loop(self.front.id, *self.steps, (*self._panels(), rows), sizes.steps)
         )
+        for loop in found.window:
+            pieces = If(op(">", loop.stop, loop.start), (pieces,))
         tile = (*self._each_pair(found.before, True), pieces, *self._each_pair(found.after, False))
         across = self._unless_empty(found.column, Loop(self.left.id, *self.columns, tile, sizes.columns))
         down = Loop(self.top.id, self.first, self.stop, (across,), sizes.rows)
@@ -252,11 +254,18 @@ class Tiles:
 
         return self._steps(copy) if self.slices else ()
 
+    def _if_updated(self, row: Expr, node: Node) -> Node:
+        """A row that has no step in this piece may name a result that does not exist, or is another's."""
+        if not self.found.follows_row(inner := self.found.inner):
+            return node
+        start, stop = (self._at(limit, row) for limit in (inner.start, inner.stop))
+        return If(op("<", op("max", start, self.front), op("min", stop, self.back)), (node,))
+
     def _block(self) -> Body:
         numbers, width = range(self.sizes.height), Const(self.sizes.width)
         stop, is_ragged = add(self.column, width), self.found.follows_row(self.found.column)
 
-        def moves(n: int, row: Expr, lanes: tuple[Expr, Expr], loads: bool, last: Expr | None = None) -> Loop:
+        def moves(n: int, row: Expr, lanes: tuple[Expr, Expr], loads: bool, last: Expr | None = None) -> Node:
             def move(lane: Name) -> Body:
                 column = op("min", add(self.column, lane), last) if last else add(self.column, lane)
                 pairs = [
@@ -264,7 +273,7 @@ class Tiles:
                 ]
                 return tuple(Assign(own, home) if loads else Assign(home, own) for own, home in pairs)
 
-            return self._loop("lane", *lanes, move)
+            return self._if_updated(row, self._loop("lane", *lanes, move))
 
         def real_lanes(row: Expr) -> tuple[Expr, Expr]:
             low, high = self._columns_of(

@@ -33,7 +33,7 @@ from hotloop.tree.walk import walk
 _QUICK_S, _SLOW_S = 0.02, 0.5
 """A reference that takes longer gets few probes at the sizes at which it is timed, and then only one."""
 _WHOLE_S = 2.0
-"""One that takes longer still runs whole only on the timed inputs, if the program has a slab."""
+"""One that takes longer still gets its fresh set of ordinary inputs on a slab, if the program has one."""
 _ATTEMPTS = 3
 """After so many probes without a meaning, the inputs that may be the cause keep their values."""
 _LIMITS, _MARGINS = Limits(seconds=0.02, max_seconds=0.3), (1.3, 1.08, 1.0, 1.0)
@@ -154,7 +154,7 @@ class Checks:
     @property
     def seconds_left(self) -> float:
         """About what a fast program's checks take after `where_cheap`."""
-        return 0.5 + self.session.reference_s * (1 if self.slab else 5 if self._is_slow else 2)
+        return 0.5 + self.session.reference_s * (3 if self.slab else 5 if self._is_slow else 2)
 
     @property
     def _is_slow(self) -> bool:
@@ -179,13 +179,9 @@ class Checks:
     @cached_property
     def _given(self) -> list[_Point]:
         probes = self._probes.all() if self.session.reference_s < _QUICK_S else self._probes.few()
-        if self.slab:
-            return [
-                *self._on_slab,
-                *(_Point(self.slab.symbols, probe) for probe in probes[:1] if probe.draws),
-            ]
         probes = probes[:1] if self._is_slow else probes
-        return [_Point(self._program.symbols, probe) for probe in probes if probe.draws]
+        on_slab = self._on_slab if self.slab else []
+        return [*on_slab, *(_Point(self._program.symbols, probe) for probe in probes if probe.draws)]
 
     @cached_property
     def _others(self) -> list[_Point]:

@@ -62,6 +62,11 @@ class Bench:
             trial.elapsed_s = self.clock.elapsed
         return judged
 
+    def time_afresh(self, trials: list[Trial]) -> None:
+        for trial in trials:
+            trial.times, trial.scores = [], []
+        self._time(trials, math.inf)
+
     def _time(self, trials: list[Trial], deadline: float) -> None:
         """They take turns with the leader. So do its close rivals, as it may have been the lucky one."""
         if not (trials and self.leaders):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from statistics import median
 from typing import NamedTuple
 
+from hotloop.measure.schedstat import BUSY
 from hotloop.measure.statistics import speedup
 from hotloop.search.baseline_trials import BaselineTrials
 from hotloop.search.checks import Checks
@@ -40,6 +41,14 @@ class Outcome(NamedTuple):
 
     @property
     def notes(self) -> list[str]:
+        busy = (
+            f"The machine was busy: threads waited for a CPU during {self.waiting:.0%} of the last race. "
+            "That stalls parallel programs most, so do not trust the gain."
+        )
+        return self._kernel_notes + [busy] * (self.waiting > BUSY)
+
+    @property
+    def _kernel_notes(self) -> list[str]:
         if isinstance(failure := self.winner.kernel, Failure):
             return [
                 f"There is no kernel.c, because {failure.reason}. `hotloop.load` builds the SDFG with DaCe."

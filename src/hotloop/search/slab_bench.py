@@ -12,12 +12,15 @@ from hotloop.search.forks import build_all
 from hotloop.search.rounds import Rounds
 from hotloop.search.trial import Trial
 
-_RACED = 4
+_TIMED_AGAIN = 3
 
 
 @contextmanager
 def on_slab(rounds: Rounds, slab: Program | None) -> Iterator[bool]:
-    """Within it, `rounds` goes on with the slab, if that is possible. It has timed its first trials whole."""
+    """Within it, `rounds` goes on with the slab, if that is possible. It has timed its first trials whole.
+
+    Afterwards, only the trials that have been timed whole have a binary.
+    """
     whole, leader = rounds.bench, next(iter(rounds.best), None)
     if not (slab and whole and leader and leader.binary and leader.binary.source.c):
         yield False
@@ -29,9 +32,12 @@ def on_slab(rounds: Rounds, slab: Program | None) -> Iterator[bool]:
         timed_whole, rounds.bench = list(rounds.trials), bench
         yield True
     rounds.bench = whole
-    for trial in (each for each in rounds.trials if each not in timed_whole):
+    timed = [trial for trial in rounds.best if trial not in timed_whole]
+    for trial in timed:
         trial.binary = None
-    _build([trial for trial in rounds.best[:_RACED] if not trial.binary])
+    # The slab may favour other schedules than the whole, so its times only choose which are timed again.
+    _build(best := [trial for trial in timed[:_TIMED_AGAIN] if trial.seconds < leader.seconds])
+    whole.time_afresh([trial for trial in best if trial.binary])
 
 
 def _bench(whole: Bench, session: Session, leader: Trial) -> Bench | None:

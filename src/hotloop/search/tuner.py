@@ -9,7 +9,6 @@ from hotloop.costmodel.hardware import Hardware
 from hotloop.costmodel.predict import SHIPPED, CostModel
 from hotloop.measure.machine import Machine, describe_machine
 from hotloop.measure.phases import Phases
-from hotloop.measure.schedstat import BUSY
 from hotloop.measure.server import Server
 from hotloop.programs.program import Program
 from hotloop.runtime.compiler import vector_bytes
@@ -120,7 +119,7 @@ def _tune(
         else:
             rounds.run(strategy)
         clock.say("verifying the best candidates")
-        outcome = Finish(checks, rivals, race_s).choose(rounds.best)
+        outcome = Finish(checks, rivals, race_s).choose([t for t in rounds.best if t.binary or not bench])
         text = checks.saved(outcome.winner.text, outcome.loaded_kernel)
         zeros = session.zero_outputs
 
@@ -136,11 +135,12 @@ def _tune(
 
 def _search_on_slab(rounds: Rounds, strategy: Strategy, slab: Program, rivals: BaselineTrials) -> None:
     rounds.run(strategy, batches=1)
+    count = len(rounds.trials)
     first_s = next((trial.seconds for trial in rounds.best), 0.0)
     rounds.finish_s += _FINAL_CALLS * first_s
     with on_slab(rounds, slab if first_s > _WHOLE_S and rounds.spare > 0 else None) as is_on_slab:
         rounds.run(strategy, wave_s=1.0)
-    if is_on_slab:
+    if is_on_slab and len(rounds.trials) > count:
         sizes = ", ".join(f"{k}={n}" for k, n in slab.symbols.items() if n != rivals.space.program.symbols[k])
         rivals.notes.append(
             f"The search timed its candidates at {sizes}. The last races ran the whole program."
@@ -160,8 +160,6 @@ def _result(
         f"{machine.threads} threads shared {machine.cores} CPUs, which distorts every time.": (
             machine.threads > machine.cores
         ),
-        f"The machine was busy: threads waited for a CPU during {outcome.waiting:.0%} of the last race. "
-        "That stalls parallel programs most, so do not trust the gain.": outcome.waiting > BUSY,
         "The budget was overrun, because building and verifying the result is never cut.": (
             len(rounds.trials) > 1 and rounds.clock.elapsed > 1.2 * rounds.clock.budget
         ),

@@ -76,6 +76,25 @@ NESTS = {
             for k in N - i:N
               c[i, j] = c[i, j] + a[i, k - 1] * b[k, j]
         """,
+    "a first row without steps, whose result does not exist": """
+        for i in 0:N
+          for j in 0:N
+            for k in 0:i
+              c[i - 1, j] = c[i - 1, j] + a[i, k] * b[k, j]
+        """,
+    "a last row without steps, whose result is another's": """
+        for i in 0:N
+          for j in 0:N
+            for k in i + 1:N
+              c[min(i, N - 2), j] = c[min(i, N - 2), j] + a[i, k] * b[k, j]
+        """,
+    "an empty window": """
+        for i in 0:N
+          for j in 0:N
+            for k in 0:N
+              for p in 0:min(N - 2, 1)
+                c[i, j + 2 - min(N, 2)] = c[i, j + 2 - min(N, 2)] + a[i, k] * b[k, j]
+        """,
     "a convolution": """
         for i in 0:N
           for j in 0:N - 2

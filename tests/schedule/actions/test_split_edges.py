@@ -22,3 +22,8 @@ def test_refuses_a_test_on_data():
           y[i] = 1 if x[i] >= 0 else 2
         """,
     )
+
+
+def test_a_wrapped_index_is_plain_in_the_interior():
+    changed = assert_same("split_edges(i)", "for i in 0:N\n  y[i] = x[(i + N - 1) % N] + x[mod(i + 2, N)]")
+    assert "y[i] = x[i - 1] + x[i + 2]" in show_tree(changed)

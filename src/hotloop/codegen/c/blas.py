@@ -4,7 +4,7 @@ import re
 
 from hotloop.codegen.c.expressions import Expressions
 from hotloop.codegen.c.helpers import Helpers
-from hotloop.codegen.c.names import TYPES
+from hotloop.codegen.constants import TYPES
 from hotloop.tree.affine import sub
 from hotloop.tree.blocks import element_at, offset
 from hotloop.tree.dtypes import kind

@@ -1,12 +1,12 @@
 """Expressions as C, with the meaning that `tree.operators` gives them."""
 
-import math
 from collections.abc import Container
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from hotloop.codegen.c import helpers as library
 from hotloop.codegen.c.helpers import Helpers
-from hotloop.codegen.c.names import TYPES, Names
+from hotloop.codegen.c.names import Names
+from hotloop.codegen.constants import TYPES, literal
 from hotloop.tree.blocks import offset
 from hotloop.tree.dtypes import component, kind
 from hotloop.tree.expr import ZERO, Const, Expr, Load, Name, Op, is_cast, loads, subexpressions
@@ -51,25 +51,6 @@ def _operation(operator: str, args: list[Code]) -> Code:
     first = binding if binding >= _SUM else binding + 1 if binding > 1 or operator.isalpha() else _UNARY
     parts = [args[0].at(first), *(arg.at(max(first, binding + 1)) for arg in args[1:])]
     return Code(f" {_SIGNS.get(operator, operator)} ".join(parts), binding)
-
-
-def literal(value: Any) -> Code:
-    """For a NumPy scalar."""
-    dtype = value.dtype.name
-    if kind(dtype) == "c":
-        return _call("__builtin_complex", [literal(value.real), literal(value.imag)])
-    if dtype == "bool" or dtype == "bfloat16":
-        return Code(str(bool(value)).lower() if dtype == "bool" else str(value.view("uint16")))
-    if dtype == "float16":
-        return _cast("_Float16", literal(value.astype("float32")))
-    if kind(dtype) == "f":
-        suffix = "f" * (dtype == "float32")
-        special = f'__builtin_nan{suffix}("")' if math.isnan(value) else f"__builtin_inf{suffix}()"
-        text = f"{abs(value)!s}{suffix}" if math.isfinite(value) else special
-        return Code(f"-{text}", _UNARY) if math.copysign(1, value) < 0 else Code(text)
-    if dtype in ("int32", "int64") and value == -(2 ** (8 * value.itemsize - 1)):
-        return Code(f"{dtype.upper()}_MIN")
-    return Code(f"{value}{ {'uint32': 'u', 'uint64': 'ull'}.get(dtype, '') }", _UNARY if value < 0 else _ATOM)
 
 
 class Expressions:
@@ -125,7 +106,7 @@ class Expressions:
         if self.known and expr in self.known:
             return Code(self.known[expr])
         if (constant := value_of(expr)) is not None:
-            return literal(constant)
+            return Code(text := literal(constant), _UNARY if text[0] in "-(" else _ATOM)
         if isinstance(expr, Name):
             return self.variable(expr.id)
         if isinstance(expr, Load):

@@ -14,12 +14,12 @@ from functools import partial
 from itertools import groupby
 
 from hotloop.codegen.c import blas
-from hotloop.codegen.c.expressions import Expressions, literal
+from hotloop.codegen.c.expressions import Expressions
 from hotloop.codegen.c.helpers import MEMORY, Helpers
-from hotloop.codegen.c.names import TYPES
 from hotloop.codegen.c.placement import Placement
 from hotloop.codegen.c.style import PLAIN
 from hotloop.codegen.c.workload import operations
+from hotloop.codegen.constants import TYPES, literal
 from hotloop.codegen.gcc_workarounds import avoided, hinders_simd
 from hotloop.codegen.vector_math import called
 from hotloop.support.cache import key
@@ -27,7 +27,7 @@ from hotloop.support.errors import NO_MEMORY
 from hotloop.tree.affine import constant, sub
 from hotloop.tree.blocks import element_at, span
 from hotloop.tree.dtypes import scalar_type
-from hotloop.tree.expr import ZERO, Op, loads
+from hotloop.tree.expr import ZERO, Op, loads, mentioned
 from hotloop.tree.nodes import Assign, Body, Call, If, Let, Line, Loop, Node, Operand, Tree, While
 from hotloop.tree.routines import Abort, Vectors
 from hotloop.tree.types import read_as
@@ -125,15 +125,13 @@ class Writer:
         where = self.placement.storage(name)
         if array is None or where == "variable":
             value = (
-                literal(array.value[()].astype(scalar_type(array.dtype))).text
+                literal(array.value[()].astype(scalar_type(array.dtype)))
                 if array and array.role == "constant"
                 else "0"
             )
             self.line(f"{ctype} {own} = {value};")
         elif where == "table":
-            values = ", ".join(
-                literal(value).text for value in array.value.astype(scalar_type(array.dtype)).flat
-            )
+            values = ", ".join(literal(value) for value in array.value.astype(scalar_type(array.dtype)).flat)
             self.line(f"static const {ctype} {own}[] = {{{values or 0}}};")
         elif where == "stack":
             self.line(f"_Alignas(64) {ctype} {own}[{max(constant(span(array)) or 0, 1)}];")
@@ -216,6 +214,9 @@ class Writer:
     def _keeps_threads(self, loop: Loop) -> bool:
         """Whether one parallel region around it takes fewer barriers than one for each loop in it."""
         if self.frame.is_threaded or self._overlapping or self.style.least_threaded_work or self.style.timed:
+            return False
+        # Each thread reads the bounds for itself.
+        if (mentioned(loop.start) | mentioned(loop.stop)) & written(loop.body) or loads(loop.start):
             return False
         shared = [node for node in loop.body if _is_shared(node)]
         serial = [tuple(nodes) for is_shared, nodes in groupby(loop.body, _is_shared) if not is_shared]

@@ -2,7 +2,7 @@
 
 import re
 
-from hotloop.codegen.c.names import TYPES
+from hotloop.codegen.constants import TYPES
 from hotloop.codegen.vector_math import AVAILABLE, INEXACT_AT_POWERS, SINCE_GLIBC
 from hotloop.tree.dtypes import component, kind
 

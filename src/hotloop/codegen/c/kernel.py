@@ -9,8 +9,9 @@ from hotloop.codegen.c import Version, parameters, preamble, reachable, write_ve
 from hotloop.codegen.c.blas import uses_blas
 from hotloop.codegen.c.expressions import Expressions
 from hotloop.codegen.c.functions import Function, comment
-from hotloop.codegen.c.names import TYPES, Names, identifier
+from hotloop.codegen.c.names import Names, identifier
 from hotloop.codegen.c.style import PLAIN, Style
+from hotloop.codegen.constants import TYPES
 from hotloop.runtime.compiler import FLAGS, vector_bytes
 from hotloop.runtime.interface import KernelCode
 from hotloop.runtime.layout import is_result

@@ -1,16 +1,10 @@
-"""The C names of a tree's types, arrays, symbols and loop variables."""
+"""The C names of a tree's arrays, symbols and loop variables."""
 
 import re
 
 from hotloop.tree.nodes import Tree
 from hotloop.tree.operators import FUNCTIONS
 from hotloop.tree.walk import fresh_name
-
-TYPES = {
-    **{f"{sign}int{bits}": f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64)},
-    "bool": "bool", "float16": "_Float16", "float32": "float", "float64": "double", "bfloat16": "uint16_t",
-    "complex64": "float _Complex", "complex128": "double _Complex",
-}  # fmt: skip
 
 # C++ programs include the header too.
 _KEYWORDS = """

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from functools import reduce
 
-from hotloop.codegen.c.names import TYPES
+from hotloop.codegen.constants import TYPES
 from hotloop.codegen.simd.alignment import first_store
 from hotloop.codegen.simd.macros import Macros
 from hotloop.codegen.simd.values import Arithmetic, Vector, joined

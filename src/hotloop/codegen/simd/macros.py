@@ -7,7 +7,7 @@ instruction where there is one, and is right on any other CPU. An operand may be
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from hotloop.codegen.c.names import TYPES
+from hotloop.codegen.constants import TYPES
 from hotloop.codegen.vector_math import AVAILABLE, INEXACT_AT_POWERS, SINCE_GLIBC
 from hotloop.tree.dtypes import itemsize, kind
 

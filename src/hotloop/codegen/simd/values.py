@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from hotloop.codegen.c.expressions import literal
+from hotloop.codegen.constants import literal
 from hotloop.codegen.simd.macros import Macros
 from hotloop.tree.dtypes import complex_of, component, itemsize, kind, scalar_type
 from hotloop.tree.expr import UnsupportedError
@@ -54,7 +54,7 @@ class Arithmetic:
     def number(self, value: complex, dtype: str) -> Vector:
         if kind(dtype) == "c":
             return joined(*(self.number(part, component(dtype)) for part in (value.real, value.imag)))
-        return self.broadcast(dtype, literal(scalar_type(dtype)(value)).text)
+        return self.broadcast(dtype, literal(scalar_type(dtype)(value)))
 
     def _resized(self, text: str, old: str, new: str) -> str:
         return text if old == new else f"__builtin_convertvector({text}, {self.macros.type(new)})"
@@ -112,6 +112,8 @@ class Arithmetic:
 
     def _integer(self, name: str, args: Sequence[Vector], bits: str) -> Vector:
         dtype = args[0].dtype
+        if name == "abs" and kind(dtype) == "u":
+            return args[0]
         if name == "abs":
             return self.apply("max", [value := self.named(args[0]), self.apply("neg", [value])])
         if name not in ("+", "-", "*", "neg"):

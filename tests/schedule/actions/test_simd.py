@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+
+from hotloop.dispatch.planning import first_choice
+from hotloop.importers.python.function import import_call
+from tests.jit.kernels import assert_like_python, kernel_of
+from tests.schedule.checks import assert_becomes, assert_refused, assert_same
+
+
+def test_a_while_loop_runs_until_its_last_lane_has_finished():
+    changed = assert_same(
+        "simd(i, 3)", "for i in 0:N\n  s = x[i]\n  while s < 5\n    s = s * 1.5\n  y[i] = s"
+    )
+    assert changed.body[0].step == 3
+
+
+def test_a_branch_becomes_a_mask():
+    assert_becomes(
+        "simd(i, 2)",
+        "for i in 0:N\n  if x[i] > 1\n    y[i] = 2",
+        """
+        for i in 0:N - 1:2
+          simd i_lane in 0:2 private(taken)
+            taken = x[i + i_lane] > 1.0
+            y[i + i_lane] = where(taken, 2.0, y[i + i_lane])
+        for i_1 in N - (N % 2):N
+          if x[i_1] > 1.0
+            y[i_1] = 2.0
+        """,
+    )
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if i > 0\n    y[i] = x[i - 1]",
+        "if i + 1 < N\n    y[i + 1] = x[i]",
+        "if at[i] != 0\n    y[i] = 7 / at[i]",
+        "for j in 0:i\n    y[i] = y[i] * 0.5 + a[i, j]",
+        "let k = at[i]\n  while k > 0\n    x[0] = x[0] + a[i, k]\n    let k = k - 2",
+        "if x[i] > 1\n    for j in 0:N\n      a[j, i] = j\n  else\n    y[i] = 0",
+    ],
+)
+def test_lanes_that_are_masked_touch_nothing(body):
+    assert_same("simd(i, 3)", f"for i in 0:N\n  {body}", at="int64[N]")
+
+
+def test_iterations_have_to_be_independent():
+    assert_refused("simd(i, 4)", "share x", "for i in 1:N\n  x[i] = x[i - 1]")
+
+
+def escape_times(c, most):
+    times = np.zeros(len(c), np.int64)
+    for i in range(len(c)):
+        z = 0j
+        for step in range(most):
+            if abs(z) > 2:
+                break
+            z = z * z + c[i]
+            times[i] = step
+    return times
+
+
+def test_the_planner_masks_a_loop_that_breaks():
+    arguments = (np.linspace(-2, 0.5, 1003) + 0.3j, 40)
+    plan = first_choice(import_call(escape_times, arguments, {}), by_the_model=False)
+    assert "simd" in str(plan.schedule)
+    assert_like_python(
+        kernel_of(escape_times, arguments, by_the_model=False), escape_times, lambda: arguments
+    )
