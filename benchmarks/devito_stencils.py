@@ -70,7 +70,7 @@ def serve(name, folder):
     found, steps, fields = equations(name, given)
     operator = Operator(found)
     operator.apply(time_m=0, time_M=steps - 1, autotune="aggressive")
-    blocks = next((each["tuned"] for each in operator._state.get("autotuning", ())), {})
+    blocks = next((each.get("tuned", {}) for each in operator._state.get("autotuning", ())), {})
     for number, _ in enumerate(sys.stdin):
         for key, field in fields.items():
             field[:] = given[key]

@@ -2,8 +2,9 @@
 
     python benchmarks/loop_peers.py SUITE PRESET results/tune/NAME rows.csv
 
-Polly gets hotloop's C of the unscheduled program, with and without constant sizes and threads, and its
-fastest version counts. It may reorder sums, as hotloop does. Kernels that rows.csv already has are skipped.
+Polly gets hotloop's C of the unscheduled program, with and without constant sizes, threads, tiles and its
+own vectoriser, and its fastest version counts. It may reorder sums, as hotloop does.
+Kernels that rows.csv already has are skipped.
 """
 
 import subprocess
@@ -37,7 +38,12 @@ from hotloop.support.results import Failure
 THREADS, SECONDS, BUILD_SECONDS = 2, 3.0, 60
 COMMON = ["-O3", "-march=native", "-fno-math-errno", "-shared", "-fPIC", "-w"]
 POLLY = ["clang-19", *COMMON, "-fassociative-math", "-fno-signed-zeros", "-fno-trapping-math"]
-POLLY += ["-fveclib=libmvec", "-mllvm", "-polly", "-mllvm", "-polly-vectorizer=stripmine"]
+POLLY += ["-fveclib=libmvec", "-mllvm", "-polly"]
+OPTIONS = {
+    "": [],
+    " stripmine": ["-mllvm", "-polly-vectorizer=stripmine"],
+    " untiled": ["-mllvm", "-polly-tiling=false"],
+}
 PARALLEL = ["-mllvm", "-polly-parallel", "-l:libgomp.so.1"]
 
 
@@ -58,11 +64,12 @@ def polly(start, program, folder):
     if reason := obstacle(draft.tree):
         return {"polly": Failure("codegen_error", reason)}
     versions = {}
-    for is_fixed, is_parallel in product((False, True), repeat=2):
+    for is_fixed, is_parallel, option in product((True, False), (True, False), OPTIONS):
         tree = replace(draft.tree, specialized=tuple(program.symbols.items()) * is_fixed)
         code, arguments = write_kernel(tree, None), arguments_of(tree, parameters(tree))
-        name = "polly" + " fixed" * is_fixed + " parallel" * is_parallel
-        versions[name] = built(POLLY + PARALLEL * is_parallel, code.source + code.entry, arguments, folder)
+        name = "polly" + " fixed" * is_fixed + " parallel" * is_parallel + option
+        command = POLLY + PARALLEL * is_parallel + OPTIONS[option]
+        versions[name] = built(command, code.source + code.entry, arguments, folder)
     return versions
 
 
@@ -86,13 +93,16 @@ void hotloop_leave(void) {{}}
 def race(program, tuned, own_c, folder):
     baselines = prepare(Space(program), original=False, auto_optimize=False)
     entries = {"hotloop": build([generate_source(SDFG.from_file(str(tuned)))], alone=True, timeout=600)[0]}
-    entries |= {"hand-scheduled C": by_hand(file, program, folder) for file in own_c}
+    if own_c:
+        entries["hand-scheduled C"] = by_hand(own_c, program, folder)
     entries |= polly(baselines.start, program, folder)
     with Session(program, baselines.reference, THREADS) as session:
-        firsts = {
-            name: session.measure(entry, cutoff_s=1e-9, timeout_s=60) if isinstance(entry, Binary) else entry
-            for name, entry in entries.items()
-        }
+        firsts, least_s = {}, float("inf")
+        for name, entry in entries.items():
+            is_built = isinstance(entry, Binary)
+            firsts[name] = session.measure(entry, least_s, min(4 * least_s + 1, 60)) if is_built else entry
+            if name.startswith("polly") and firsts[name].status == "ok":
+                least_s = min(least_s, firsts[name].median_s)
         versions = [name for name in firsts if name.startswith("polly")]
         best = min(versions, key=lambda name: getattr(firsts[name], "median_s", None) or float("inf"))
         names = [name for name in firsts if name == best or name not in versions]
@@ -116,8 +126,9 @@ def main(path, preset, results, output):
     rows = pd.read_csv(output).to_dict("records") if Path(output).exists() else []
     for name in sorted(set(suite.names) - {row["kernel"] for row in rows}):
         if (tuned := Path(results, name, "tuned.sdfg")).exists():
+            own_c = next(Path(path).rglob(f"{name}.c"), None)
             with tempfile.TemporaryDirectory() as folder:
-                found = race(suite.load(name, preset), tuned, Path(path).rglob(f"{name}.c"), Path(folder))
+                found = race(suite.load(name, preset), tuned, own_c, Path(folder))
                 rows += ({"kernel": name, "preset": preset, **row, "cpu": cpu} for row in found)
             pd.DataFrame(rows).to_csv(output, index=False, float_format="%.5g")
     table = pd.DataFrame(rows)
@@ -125,9 +136,8 @@ def main(path, preset, results, output):
     for name, ratios in (
         table[table["contender"] != "hotloop"].dropna(subset="ratio").groupby("contender")["ratio"]
     ):
-        print(
-            f"{geometric_mean(ratios):.2f}x the speed of {name} on {len(ratios)}, {median(ratios):.2f}x in the median"
-        )
+        mean, middle = geometric_mean(ratios), median(ratios)
+        print(f"{mean:.2f}x the speed of {name} on {len(ratios)} kernels, and {middle:.2f}x in the median")
 
 
 if __name__ == "__main__":
