@@ -2,9 +2,9 @@
 
     python benchmarks/loop_peers.py SUITE PRESET results/tune/NAME rows.csv
 
-Polly gets hotloop's C of the unscheduled program, with and without constant sizes, threads, tiles and its
-own vectoriser, and its fastest version counts. It may reorder sums, as hotloop does.
-Kernels that rows.csv already has are skipped.
+Polly gets hotloop's C of the unscheduled program, but without NumPy's temporaries, as one would write it in
+C. It is built with and without constant sizes, threads, tiles and Polly's own vectoriser, and the fastest
+version counts. It may reorder sums, as hotloop does. Kernels that rows.csv already has are skipped.
 """
 
 import subprocess
@@ -30,6 +30,7 @@ from hotloop.measure.source import Source, generate_source
 from hotloop.measure.statistics import speedup
 from hotloop.programs.suite import open_suite
 from hotloop.schedule.draft import Draft, Target
+from hotloop.schedule.passes.libraries import open_calls
 from hotloop.schedule.passes.normalize import normalize
 from hotloop.schedule.space import Space
 from hotloop.search.baselines import prepare
@@ -60,7 +61,8 @@ def built(command, text, arguments, folder):
 
 
 def polly(start, program, folder):
-    normalize(draft := Draft(start, Target(program.sizes(), 1), {}))
+    normalize(draft := Draft(start, Target(program.sizes(), 1, blas=False), {}))
+    open_calls(draft)
     if reason := obstacle(draft.tree):
         return {"polly": Failure("codegen_error", reason)}
     versions = {}

@@ -42,7 +42,7 @@ def zeros(rng, dtype):
         ("return np.array([min(-row) for row in x])", "f4"),
         ("return np.clip(x, 0, 1), np.clip(x, -1, -0.0), np.clip(x, y, 1), np.clip(x, 0, None)", "f8"),
         ("return np.median(x, 1), np.median(x[:, :5], 1), x**0.5, x.sum(1), x @ np.ones_like(x)", "f8"),
-        ("return np.array([np.dot(row[:1], np.ones(1)) for row in x])", "f8"),
+        ("return np.array([np.dot(row[: len(y) - 47], np.ones(len(y) - 47)) for row in x])", "f8"),
     ],
 )
 def test_signs_of_zeros(body, dtype):

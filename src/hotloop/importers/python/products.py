@@ -31,8 +31,10 @@ from hotloop.importers.python.ufuncs import apply
 from hotloop.importers.python.values import Unsupported, View, dtype_name
 from hotloop.tree.affine import coefficient
 from hotloop.tree.blocks import element_at, position
-from hotloop.tree.expr import ONE, Expr
+from hotloop.tree.dtypes import kind
+from hotloop.tree.expr import ONE, Expr, op
 from hotloop.tree.nodes import Call, Operand
+from hotloop.tree.reductions import neutral_sum
 from hotloop.tree.routines import Contraction
 from hotloop.tree.types import number
 
@@ -40,7 +42,11 @@ _MISALIGNED = "the shapes are not aligned"
 
 
 def _contracted(
-    b: Builder, operands: Sequence[tuple[View, Sequence]], kept: Sequence, extents: dict[Any, Expr]
+    b: Builder,
+    operands: Sequence[tuple[View, Sequence]],
+    kept: Sequence,
+    extents: dict[Any, Expr],
+    is_dot: bool = False,
 ) -> View:
     """The sum of products over every label that is not `kept`."""
     dtype = dtype_name(np.result_type(*(view.dtype for view, _ in operands)))
@@ -56,7 +62,11 @@ def _contracted(
             total, reduce(multiply, (cast(b, cast(b, at(b, view, index), dtype), wide) for view in views))
         )
 
-    result = fold(b, shape, order, range(len(kept), len(labels)), number(0, wide), update)
+    start = number(0, wide)
+    if is_dot and kind(wide) in "fc":
+        # `np.dot` only multiplies single elements, where a sum from 0.0 would lose the sign of a zero.
+        start = op("if", op("==", product(shape), ONE), neutral_sum(wide), start)
+    result = fold(b, shape, order, range(len(kept), len(labels)), start, update)
     is_ready = wide == dtype and order_of([result], result.ndim) == list(range(result.ndim))
     return result if is_ready else copy(b, result, dtype)
 
@@ -70,7 +80,10 @@ def _matrix(b: Builder, view: View, dtype: str) -> View:
 
 @primitive(np.matmul)
 def matmul(b: Builder, x1: Any, x2: Any, out: Any = None) -> Any:
-    left, right = as_array(b, x1), as_array(b, x2)
+    return _product(b, as_array(b, x1), as_array(b, x2), out)
+
+
+def _product(b: Builder, left: View, right: View, out: Any, is_dot: bool = False) -> Any:
     if not left.ndim or not right.ndim:
         b.raises("ValueError: `matmul` takes no numbers")
     inner = matched(b, left.shape[-1], right.shape[-min(right.ndim, 2)], ValueError, _MISALIGNED)
@@ -87,7 +100,7 @@ def matmul(b: Builder, x1: Any, x2: Any, out: Any = None) -> Any:
         outer, m, n = list(range(len(batch))), ["m"] * len(rows), ["n"] * len(columns)
         extents = dict(zip((*outer, *m, *n, "k"), (*batch, *rows, *columns, inner), strict=True))
         operands = [(left, [*outer, *m, "k"]), (right, [*outer, "k", *n])]
-        return finished(b, _contracted(b, operands, [*outer, *m, *n], extents), out)
+        return finished(b, _contracted(b, operands, [*outer, *m, *n], extents, is_dot), out)
     views = [_matrix(b, left, dtype), _matrix(b, right, dtype), allocate(b, dtype, (*batch, *rows, *columns))]
     shapes = [(*rows, inner), (inner, *columns), (*rows, *columns)]
     with loops(b, batch) as index:
@@ -104,13 +117,9 @@ def _dot(builder: Builder, a: Any, b: Any, out: Any = None) -> Any:
     left, right = as_array(builder, a), as_array(builder, b)
     if not left.ndim or not right.ndim:
         return apply(builder, np.multiply, left, right, out=out)
-    if max(left.ndim, right.ndim) <= 2 and all(builder.sizes.same(n, ONE) for n in left.shape + right.shape):
-        # NumPy only multiplies these, where a sum from 0.0 would lose the sign of a zero.
-        only = apply(builder, np.multiply, left, right)
-        return finished(builder, reshaped(builder, only, (ONE,) * (left.ndim + right.ndim - 2)), out)
     if right.ndim > 2:
         return finished(builder, _tensordot(builder, left, right, (-1, -2)), out)
-    return matmul(builder, left, right, out)
+    return _product(builder, left, right, out, is_dot=True)
 
 
 @primitive(np.tensordot)
