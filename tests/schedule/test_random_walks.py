@@ -36,6 +36,7 @@ FACTORS = ("size", "width", "chunks", "factor", "chunk", "rows", "steps", "colum
 """With 2 to 4 in these fields, a loop of 7 has whole tiles and a rest."""
 FRAGILE = (
     "contract",
+    "register_tile",
     "right_looking",
     "snapshot",
     "shift",
@@ -132,7 +133,7 @@ def random_tree(rng):
             )
         )
 
-    lines = rng.choices((body([], ""), product(), sweeps(), solver()), (7, 1, 1, 1))[0]
+    lines = rng.choices((body([], ""), product(), sweeps(), solver()), (7, 3, 1, 2))[0]
     return tree_of(PROLOGUE + "\n".join(lines), at="int64[N + 2]", **declarations)
 
 
@@ -142,7 +143,7 @@ def small_step(candidate, rng):
         by_kind[action.name].append(action)
     kinds = rng.sample(list(by_kind.values()), len(by_kind))
     # Most other actions take away the shape that these need.
-    kinds = [by_kind[name] for name in FRAGILE if rng.random() < 0.3] + kinds
+    kinds = [by_kind[name] for name in rng.sample(FRAGILE, len(FRAGILE) // 2)] + kinds
     for options in kinds:
         for action in rng.sample(options, min(len(options), 4)):
             small = {name: rng.choice((2, 2, 3, 4)) for name in FACTORS if getattr(action, name, 0)}
