@@ -12,7 +12,7 @@ from hotloop.tree.expr import Expr, Load, Op, certain_loads, loads, mentioned, s
 from hotloop.tree.nodes import Assign, Body, Loop, Node
 from hotloop.tree.operators import LAZY, OPERATORS
 from hotloop.tree.types import is_integer
-from hotloop.tree.walk import loops, needs, shape_names, storage, used, walk, written
+from hotloop.tree.walk import changing_names, needs, shape_names, storage, used, walk, written
 
 
 @dataclass(frozen=True)
@@ -133,6 +133,6 @@ def _check_bounds(cursor: Cursor, band: Sequence[Loop], changed: set[str]) -> No
     slanted = [pair for pair in slopes if pair != (0, 0)]
     is_triangle = all(set(pair) <= {-1, 0, 1} and set(pair) != {-1, 1} for pair in slanted)
     require(is_triangle and not slanted[1:] and set(slopes[2:]) <= {(0, 0)}, "the bounds are not triangular")
-    settable = written(cursor.tree.body) | {each.var for each in loops(cursor.tree.body)}
+    settable = changing_names(cursor.tree)
     lengths = [sub(each.stop, each.start) for each in band[3:]]
     require(all(is_size(n) and not mentioned(n) & settable for n in lengths), "a window's size changes")

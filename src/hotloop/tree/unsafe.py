@@ -25,7 +25,16 @@ from hotloop.tree.nodes import Assign, Body, Call, If, Let, Loop, Node, Tree
 from hotloop.tree.operators import LAZY
 from hotloop.tree.polyhedra import Polyhedra, Site, sites
 from hotloop.tree.types import is_integer, narrowest
-from hotloop.tree.walk import children, expressions, loops, map_expressions, transform, usage, walk, written
+from hotloop.tree.walk import (
+    changing_names,
+    children,
+    expressions,
+    map_expressions,
+    transform,
+    usage,
+    walk,
+    written,
+)
 
 
 def _certain_sites(tree: Tree) -> Iterator[Site]:
@@ -144,7 +153,7 @@ def _spelled(expr: islpy.AstExpr) -> str:
 
 def gathers(tree: Tree) -> list[tuple[str, str, Expr]]:
     """Arguments whose every element is an index, each with the array that it indexes and that axis's size."""
-    found, changing = [], written(tree.body) | {loop.var for loop in loops(tree.body)}
+    found, changing = [], changing_names(tree)
     for site in _certain_sites(tree):
         around = tuple(node for node, _ in site.around)
         # DaCe's frontend puts an index into a symbol first.

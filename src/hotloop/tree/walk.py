@@ -119,6 +119,16 @@ def written(body: Body) -> set[str]:
     return set().union(*(_node_usage(node)[1] for node in body))
 
 
+def changing_names(tree: Tree) -> set[str]:
+    """The arrays, symbols and loop variables that get new values during a call."""
+    return written(tree.body) | {loop.var for loop in loops(tree.body)}
+
+
+def first_store(loop: Loop) -> Load | None:
+    """The first array element that a statement of the loop itself stores to."""
+    return next((node.target for node in loop.body if isinstance(node, Assign) and node.target.index), None)
+
+
 def read(body: Body) -> set[str]:
     return set().union(*(_node_usage(node)[0] for node in body))
 

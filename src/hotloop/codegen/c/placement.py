@@ -9,7 +9,7 @@ from hotloop.tree.blocks import span
 from hotloop.tree.dtypes import itemsize
 from hotloop.tree.expr import mentioned
 from hotloop.tree.nodes import STACK_BYTES, Body, Loop, Tree
-from hotloop.tree.walk import children, expressions, loops, needs, walk, written
+from hotloop.tree.walk import changing_names, children, expressions, loops, needs, walk, written
 
 Storage = Literal["variable", "stack", "table", "heap", "resized"]
 """The size of a `heap` array is known when the call starts, and that of a `resized` one is not."""
@@ -19,7 +19,7 @@ _LOCAL_TABLE = 256
 class Placement:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self._moving = written(tree.body) | {loop.var for loop in loops(tree.body)}
+        self._moving = changing_names(tree)
 
     def storage(self, name: str) -> Storage:
         array = self._tree.arrays.get(name)

@@ -8,14 +8,10 @@ from hotloop.tree.dtypes import itemsize
 from hotloop.tree.expr import ZERO, Const, Expr, Load, Name, loads, mentioned, op
 from hotloop.tree.nodes import Array, Assign, Body, Call, If, Let, Loop, Node, Operand, Tree
 from hotloop.tree.routines import Vectors
-from hotloop.tree.walk import Namer, bind, declared, map_bodies, written
+from hotloop.tree.walk import Namer, bind, declared, first_store, map_bodies, written
 
 _LINE_BYTES = 64
 _FENCE = "#ifdef __SSE2__\n#define hl_fence() __builtin_ia32_sfence()\n#else\n#define hl_fence()\n#endif"
-
-
-def first_store(loop: Loop) -> Load | None:
-    return next((node.target for node in loop.body if isinstance(node, Assign) and node.target.index), None)
 
 
 def peeled(tree: Tree, vector_bytes: int) -> tuple[Tree, list[Body]]:

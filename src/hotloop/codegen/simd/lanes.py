@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection
 from functools import reduce
 
 from hotloop.codegen.constants import TYPES
-from hotloop.codegen.simd.alignment import first_store
 from hotloop.codegen.simd.macros import Macros
 from hotloop.codegen.simd.values import Arithmetic, Vector, joined
 from hotloop.tree.affine import bound, coefficient, constant
@@ -14,7 +13,7 @@ from hotloop.tree.expr import ONE, ZERO, Const, Expr, Load, Name, Op, Unsupporte
 from hotloop.tree.nodes import Assign, Loop, Operand, Tree
 from hotloop.tree.sizes import strides
 from hotloop.tree.types import dtype_of, value_of
-from hotloop.tree.walk import written
+from hotloop.tree.walk import first_store, written
 
 _HIGHEST_POWER = 8
 

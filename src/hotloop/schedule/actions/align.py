@@ -14,7 +14,7 @@ from hotloop.schedule.nests import is_innermost
 from hotloop.tree.affine import add, coefficient
 from hotloop.tree.expr import Name, loads, op
 from hotloop.tree.nodes import Assign, Body, Loop, Node, Tree
-from hotloop.tree.walk import needs, shape_names
+from hotloop.tree.walk import first_store, needs, shape_names
 
 _BLOCK = 2**15
 
@@ -52,5 +52,5 @@ def stores_a_row(loop: Loop) -> bool:
         return False
     if not all(isinstance(node, Assign) and not node.atomic for node in loop.body):
         return False
-    target = next((node.target for node in loop.body if isinstance(node, Assign) and node.target.index), None)
+    target = first_store(loop)
     return bool(target and loads(target) == [target] and coefficient(target.index[-1], loop.var) == 1)

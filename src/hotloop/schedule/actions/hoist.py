@@ -10,7 +10,7 @@ from hotloop.tree.affine import add, coefficient, constant, is_size, simplify
 from hotloop.tree.expr import ONE, Expr, mentioned, op, substitute
 from hotloop.tree.nodes import Body, Loop, Tree
 from hotloop.tree.polyhedra import sites
-from hotloop.tree.walk import loops, shape_names, used, written
+from hotloop.tree.walk import changing_names, loops, shape_names, used
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Hoist(Action):
         array = tree.arrays[self.array]
         around = tuple(node for node, _ in next(sites(tree, tree.body, {self.array})).around)
         shape = tuple(largest(size, around) for size in array.shape)
-        moving = written(tree.body) | {loop.var for loop in loops(tree.body)}
+        moving = changing_names(tree)
         require(
             all(is_size(size) and not mentioned(size) & moving for size in shape),
             f"the size of {self.array} has no known bound",

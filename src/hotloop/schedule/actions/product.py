@@ -37,7 +37,7 @@ from hotloop.tree.promotion import promoted
 from hotloop.tree.reductions import update_operator
 from hotloop.tree.routines import Contraction
 from hotloop.tree.types import Declared, converted, dtype_of, narrowest, number
-from hotloop.tree.walk import loops, storage, written
+from hotloop.tree.walk import changing_names, storage
 
 _HEADROOM = 2**24
 """A sum of this many finite terms does not overflow once each is divided by it."""
@@ -64,7 +64,7 @@ class Product(Action):
         sources = {storage(tree, name) for part in (left, right, *factors) for name in mentioned(part)}
         require_none(sources & {storage(tree, target.array)}, "the result overlaps an input in")
         extent = {loop.var: sub(loop.stop, loop.start) for loop in band}
-        moving = written(tree.body) | {loop.var for loop in loops(tree.body)}
+        moving = changing_names(tree)
 
         def temporary(stem: str, *axes: Loop) -> Load:
             shape = tuple(largest(extent[loop.var], cursor.around) for loop in axes)

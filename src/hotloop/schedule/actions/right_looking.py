@@ -22,7 +22,7 @@ from hotloop.tree.affine import add, is_size, may_trap, sub
 from hotloop.tree.dependences import conflicts
 from hotloop.tree.expr import Expr, Load, Name, mentioned, op
 from hotloop.tree.nodes import Array, Assign, Body, If, Loop, Node, Tree
-from hotloop.tree.walk import aborts, bind, loops, map_expressions, used, written
+from hotloop.tree.walk import aborts, bind, changing_names, loops, map_expressions, used, written
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class RightLooking(Action):
             {name for name in crossing if name not in tree.arrays or tree.arrays[name].shape}, "it shares"
         )
         length = largest(sub(loop.stop, loop.start), cursor.around)
-        settable = written(tree.body) | {each.var for each in loops(tree.body)}
+        settable = changing_names(tree)
         require(is_size(length) and not mentioned(length) & settable, "its length has no bound")
         _check_order(cursor, loop, inner, parts, own)
         rows = {

@@ -19,7 +19,17 @@ from hotloop.tree.dependences import conflicts, starts_fresh
 from hotloop.tree.expr import ZERO, Const, Expr, Load, Name, mentioned, op
 from hotloop.tree.nodes import Assign, Body, If, Let, Loop, Node, Tree
 from hotloop.tree.polyhedra import sites
-from hotloop.tree.walk import bind, loops, map_expressions, read, storage, usage, walk, written
+from hotloop.tree.walk import (
+    bind,
+    changing_names,
+    loops,
+    map_expressions,
+    read,
+    storage,
+    usage,
+    walk,
+    written,
+)
 
 MAX_SHIFT = 4
 
@@ -115,7 +125,7 @@ class _Ring:
         tree = self.cursor.tree
         chunks = add(op("/", op("max", sub(self.stop, self.start), ZERO), Const(self.rows)), 2)
         size = mul(chunks, 4 * self.shift + 1)
-        moving = written(tree.body) | {loop.var for loop in loops(tree.body)}
+        moving = changing_names(tree)
         origins = {}
         for name in sorted(written((first,)) & read((second,))):
             origin = self._origin(first, second, name)

@@ -15,7 +15,7 @@ from hotloop.tree.affine import is_size, sub
 from hotloop.tree.expr import Load, Name, loads, mentioned
 from hotloop.tree.nodes import Array, Assign, Body, Loop, Node, Tree
 from hotloop.tree.speculation import is_harmless
-from hotloop.tree.walk import loops, spellings, storage, usage, written
+from hotloop.tree.walk import changing_names, loops, spellings, storage, usage, written
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Tabulate(Action):
             is_own and is_safe and not cursor.loop.parallel, f"{self.scalar} follows what the loop computes"
         )
         length = largest(sub(loop.stop, loop.start), cursor.around)
-        settable = written(tree.body) | {each.var for each in loops(tree.body)}
+        settable = changing_names(tree)
         require(is_size(length) and not mentioned(length) & settable, "the loop's length has no bound")
         table = cursor.declare(
             f"{self.scalar.strip('_')}_table", Array(tree.arrays[self.scalar].dtype, (length,))

@@ -21,7 +21,7 @@ from hotloop.tree.distances import REACH
 from hotloop.tree.expr import ONE, ZERO, Const, Expr, Load, Name, mentioned, op
 from hotloop.tree.nodes import Array, Assign, Body, Loop, Node, Tree
 from hotloop.tree.polyhedra import sites
-from hotloop.tree.walk import loops, map_expressions, storage, written
+from hotloop.tree.walk import changing_names, map_expressions, storage, written
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class _Tiles:
         lengths = [tree.arrays[name].shape[at] for name, at in self.dimensions.items()]
         length = extreme("max", [*lengths, ONE])
         self.count = op("/", add(length, sizes.rows - 1), Const(sizes.rows))
-        settable = written(tree.body) | {each.var for each in loops(tree.body)}
+        settable = changing_names(tree)
         names = mentioned(self.count).union(*(tree.arrays[name].layout for name in changed))
         require(is_size(self.count) and not names & settable, "the grid's size changes")
         self.copies = {name: self._array(name, "tile", (), sizes.rows + 2 * self.halo) for name in changed}
