@@ -38,6 +38,10 @@ def zeros(rng, dtype):
         (PRODUCT.format("-"), "f4"),
         (PRODUCT.format("+"), "c16"),
         (ROWS.format("s += x[i, j]"), "c16"),
+        (ROWS.format("s *= x[i, j] - 1"), "c16"),
+        ("return x.mean(1), x.mean(0), (x - 1).prod(1), (x - 1).prod(0), x / 2, x / (y - 2j)", "c16"),
+        ("return x / (y - 1), np.reciprocal(x - 1), np.reciprocal(x + 2j), (x - 1) ** -1, -1 / (x - 2)", "c8"),
+        (ROWS.format("s = complex(x[i, j]) / complex(x[j, i] - 2) / 2"), "c16"),
         (ROWS.format("s = max(s, x[i, j])"), "f8"),
         ("return np.array([min(-row) for row in x])", "f4"),
         ("return np.clip(x, 0, 1), np.clip(x, -1, -0.0), np.clip(x, y, 1), np.clip(x, 0, None)", "f8"),
@@ -61,3 +65,13 @@ def test_an_extreme_of_terms_that_cannot_be_a_negative_zero_runs_in_lanes(term):
     f = function_of(f"def f(x, y):\n {ROWS.format(f's = max(s, {term})')}\n")
     candidate = first_choice(import_call(f, tuple(np.ones((2, 500, 500)).copy()), {}), by_the_model=False)
     assert "lanes" in {action.name for action in candidate.schedule.actions}
+
+
+def test_complex_quotients_of_special_values():
+    parts = [0.0, -0.0, 1e-310, -1.0, 4.0, 1e308, np.inf, np.nan]
+    z = np.array([complex(x, y) for x in parts for y in parts])
+    f = function_of("def f(z):\n return z[:, None] / z\n")
+    with np.errstate(all="ignore"):
+        got, wanted = kernel_of(f, (z,)).launch(f, (z,), {}).view("f8"), f(z).view("f8")
+    np.testing.assert_allclose(got, wanted, rtol=1e-15)
+    np.testing.assert_array_equal(np.signbit(got[wanted == 0]), np.signbit(wanted[wanted == 0]))

@@ -55,6 +55,8 @@ def update_operator(tree: Tree, node: Node) -> str | None:
     dtype, operator = tree.arrays[node.target.array].dtype, "+" if value.op == "-" else value.op
     if operator not in (*_IDENTITIES, *_IDEMPOTENT) or kind(dtype) in "bV":
         return None
+    if operator == "*" and kind(dtype) == "c":
+        return None  # The order decides the sign of a zero part, and with it the side of a branch cut.
     parts = _chain(node.value, operator, dtype)
     if node.target not in parts or loads(value).count(node.target) != 1:
         return None

@@ -108,7 +108,7 @@ def on_python_numbers(b: Builder, name: str, values: list[Any], is_count: bool =
         elif not (is_known(values[1]) and values[1]) and not _is_nonzero(b, values[1]):
             b.fail_if(op("==", own, number(0, dtype_of(own, b))), ZeroDivisionError, "division by zero")
     args = [cast(b, expr_of(each), dtype) for each in values]
-    result = formula(name, dtype)(*args)
+    result = formula("python_divide" if (name, dtype) == ("divide", "complex128") else name, dtype)(*args)
     if dtype == "int64" and not is_count:
         _check_integers(b, name, args)
     elif name == "power":

@@ -9,7 +9,7 @@ from hotloop.tree.types import number
 
 @dataclass(frozen=True)
 class ComplexFormulas:
-    """Each method is named after its ufunc."""
+    """The public methods are named after their ufuncs."""
 
     dtype: str
     """Of the real and the imaginary part."""
@@ -19,6 +19,38 @@ class ComplexFormulas:
 
     def _is(self, x: Expr, value: float) -> Expr:
         return op("==", x, self._n(value))
+
+    def _smith(self, z: Expr) -> tuple[Expr, Expr, Expr]:
+        """Whether the real part is the larger, the smaller over the larger, and `|z|**2` over the larger."""
+        x, y = op("real", z), op("imag", z)
+        is_wide = op(">=", op("abs", x), op("abs", y))
+        large, small = op("where", is_wide, x, y), op("where", is_wide, y, x)
+        ratio = op("/", small, large)
+        return is_wide, ratio, op("+", large, op("*", small, ratio))
+
+    def _numerators(self, top: Expr, bottom: Expr) -> tuple[Expr, Expr]:
+        (is_wide, ratio, _), x, y = self._smith(bottom), op("real", top), op("imag", top)
+        small_x, small_y = op("*", x, ratio), op("*", y, ratio)
+        return (
+            op("where", is_wide, op("+", x, small_y), op("+", small_x, y)),
+            op("where", is_wide, op("-", y, small_x), op("-", small_y, x)),
+        )
+
+    def divide(self, top: Expr, bottom: Expr) -> Expr:
+        """Smith's method, rounded as in NumPy. C's quotient has other zeros and infinities."""
+        is_zero = op("&", self._is(op("real", bottom), 0), self._is(op("imag", bottom), 0))
+        scale = op("where", is_zero, self._n(math.inf), op("/", self._n(1), self._smith(bottom)[2]))
+        parts = zip(("real", "imag"), self._numerators(top, bottom), strict=True)
+        return op("complex", *(op("*", op("where", is_zero, op(name, top), x), scale) for name, x in parts))
+
+    def python_divide(self, top: Expr, bottom: Expr) -> Expr:
+        """Of Python's own numbers, by one that is not zero."""
+        return op("complex", *(op("/", x, self._smith(bottom)[2]) for x in self._numerators(top, bottom)))
+
+    def reciprocal(self, z: Expr) -> Expr:
+        is_wide, ratio, size = self._smith(z)
+        x, y = op("where", is_wide, self._n(1), ratio), op("where", is_wide, ratio, self._n(1))
+        return op("complex", op("/", x, size), op("/", op("neg", y), size))
 
     def exp(self, z: Expr) -> Expr:
         x, y = op("real", z), op("imag", z)

@@ -34,7 +34,7 @@ _UNCHANGED = ("positive", "conjugate", "absolute", "floor", "ceil", "trunc")
 
 def formula(name: str, dtype: str) -> Callable[..., Expr]:
     letter = kind(dtype)
-    if letter == "c" and name in ("exp", "sqrt", "sin", "cos"):
+    if letter == "c" and hasattr(ComplexFormulas, name):
         return getattr(ComplexFormulas(component(dtype)), name)
     plain = _OF_BOOLS.get(name) if letter == "b" else None
     plain = plain or (_OF_INTEGERS.get(name) if letter in "biu" else None) or _PLAIN.get(name)
@@ -63,10 +63,7 @@ class _Formulas:
     """Each method is named after its ufunc."""
 
     dtype: str
-    OF_COMPLEX = (
-        "square", "reciprocal", "power", "float_power", "logical_and", "logical_or", "logical_xor",
-        "logical_not",
-    )  # fmt: skip
+    OF_COMPLEX = ("square", "power", "float_power", "logical_and", "logical_or", "logical_xor", "logical_not")
 
     def _n(self, value: complex) -> Expr:
         return number(value, self.dtype)
@@ -139,7 +136,8 @@ class _Formulas:
             return op("**", x, op("int64", y))
         exponent = value_of(y)
         if exponent is not None and exponent in (0, 1, 2, -1):
-            return {0: self._n(1), 1: x, 2: self.square(x), -1: self.reciprocal(x)}[int(exponent.real)]
+            inverse = formula("reciprocal", self.dtype)(x)
+            return {0: self._n(1), 1: x, 2: self.square(x), -1: inverse}[int(exponent.real)]
         if kind(self.dtype) == "f":
             return op("pow", x, y)
         if exponent is not None and exponent in range(-99, 100):
