@@ -40,7 +40,10 @@ def zeros(rng, dtype):
         (ROWS.format("s += x[i, j]"), "c16"),
         (ROWS.format("s *= x[i, j] - 1"), "c16"),
         ("return x.mean(1), x.mean(0), (x - 1).prod(1), (x - 1).prod(0), x / 2, x / (y - 2j)", "c16"),
-        ("return x / (y - 1), np.reciprocal(x - 1), np.reciprocal(x + 2j), (x - 1) ** -1, -1 / (x - 2)", "c8"),
+        (
+            "return x / (y - 1), np.reciprocal(x - 1), np.reciprocal(x + 2j), (x - 1)**-1, -1 / (x - 2)",
+            "c8",
+        ),
         (ROWS.format("s = complex(x[i, j]) / complex(x[j, i] - 2) / 2"), "c16"),
         (ROWS.format("s = max(s, x[i, j])"), "f8"),
         ("return np.array([min(-row) for row in x])", "f4"),

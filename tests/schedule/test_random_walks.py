@@ -36,6 +36,8 @@ FACTORS = ("size", "width", "chunks", "factor", "chunk", "rows", "steps", "colum
 """With 2 to 4 in these fields, a loop of 7 has whole tiles and a rest."""
 FRAGILE = (
     "contract",
+    "deinterleave",
+    "pack_block",
     "register_tile",
     "right_looking",
     "snapshot",
@@ -112,7 +114,8 @@ def random_tree(rng):
         yield from rng.choice(([], ["  s = s + n", "  x[n] = s"]))
         for number, (new, old) in enumerate(rng.choice((("ua", "au"), ("ab", "ba"), ("aa",)))):
             i, j = f"i{number}_", f"j{number}_"
-            yield from (f"  for {i} in 1:N + 1", f"    for {j} in 1:N + 1")
+            span = rng.choice(("1:N + 1",) * 3 + (f"1 + ({i} + {number}) % 2:N + 1:2",))
+            yield from (f"  for {i} in 1:N + 1", f"    for {j} in {span}")
             total = f"{old}[{i} - 1, {j}] + {old}[{i} + 1, {j}] + {old}[{i}, {j} - 1]"
             yield f"      {new}[{i}, {j}] = ({total}) / 3"
 
@@ -133,7 +136,11 @@ def random_tree(rng):
             )
         )
 
-    lines = rng.choices((body([], ""), product(), sweeps(), solver()), (7, 3, 1, 2))[0]
+    def blocks():
+        yield from ("for i in 1:N:2", "  for l in 1:N + 1", "    for j in 0:2")
+        yield f"      y[i + j] = (y[i + j] + a[i + j, l] + {element(['i', 'l'])}) / 3"
+
+    lines = rng.choices((body([], ""), product(), sweeps(), solver(), blocks()), (14, 6, 3, 4, 1))[0]
     return tree_of(PROLOGUE + "\n".join(lines), at="int64[N + 2]", **declarations)
 
 
@@ -172,7 +179,7 @@ def without_calls(tree):
 def test_the_walks_take_every_action_that_has_a_factor():
     taken = {action.name for seed in range(WALKS) for action in walk_from(seed)[1].schedule.actions}
     assert taken >= {"tile", "register_tile", "lanes", "unroll_and_jam", "split_reduction", "wavefront"}
-    assert taken >= {*FRAGILE, "simd", "screen", "align", "pad"}
+    assert taken >= {*FRAGILE, "simd", "screen", "align", "pad", "unroll_fully"}
 
 
 @pytest.mark.parametrize(

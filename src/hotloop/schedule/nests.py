@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from hotloop.tree.affine import constant, sub
 from hotloop.tree.nodes import Body, Loop, Node
 from hotloop.tree.walk import children, loops, map_bodies
 
@@ -16,6 +17,11 @@ def perfect_nest(loop: Loop) -> list[Loop]:
 
 def is_innermost(node: Node) -> bool:
     return isinstance(node, Loop) and not loops(node.body)
+
+
+def constant_trips(loop: Loop) -> int:
+    """0 if the number of iterations is not a constant."""
+    return len(range(0, constant(sub(loop.stop, loop.start)) or 0, loop.step))
 
 
 def height(node: Node) -> int:

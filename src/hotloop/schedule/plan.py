@@ -17,6 +17,7 @@ from hotloop.schedule.passes.order import order_loops
 from hotloop.schedule.passes.registers import fill_registers
 from hotloop.schedule.passes.sizes import specialize_sizes
 from hotloop.schedule.passes.sweeps import slide_sweeps
+from hotloop.schedule.passes.taps import unroll_taps
 from hotloop.schedule.passes.threads import balance_threads, use_threads
 from hotloop.schedule.passes.time_loops import tile_time_loops
 from hotloop.schedule.passes.vectors import use_vectors
@@ -28,6 +29,7 @@ PASSES: tuple[Callable[[Draft], None], ...] = (
     choose_products,
     fuse_loops,
     pack_contractions,
+    unroll_taps,
     order_loops,
     choose_layouts,
     remove_branches,

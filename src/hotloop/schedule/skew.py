@@ -58,6 +58,14 @@ class Dependences:
     def wraps(self) -> bool:
         return any(each.wraps for each in self.distances)
 
+    @property
+    def recurs(self) -> bool:
+        """Whether a sweep needs its own results from earlier positions."""
+        try:
+            return self.forwards is None
+        except IllegalError:
+            return True
+
     @cached_property
     def backwards(self) -> Lag:
         """Keeps what a tile needs out of the tiles after it."""
@@ -67,6 +75,11 @@ class Dependences:
     def forwards(self) -> Lag:
         """Keeps what a tile needs out of the tiles before it."""
         return self._lag(lambda distance: distance.most)
+
+    @cached_property
+    def inside(self) -> Lag:
+        """As `backwards`, for tiles that stay clear of the two ends, where nothing wraps around."""
+        return replace(self, distances=[each for each in self.distances if not each.wraps]).backwards
 
     def _lag(self, reach: Callable[[Distance], float]) -> Lag:
         """The least slope at which the offsets have a solution, which Bellman and Ford's method finds."""

@@ -62,3 +62,30 @@ def test_refuses_a_row_that_moves():
             a[k, j] = y[j]
         """,
     )
+
+
+def test_jammed_rows_are_held_together():
+    changed = assert_same(
+        "unroll_and_jam(i, 2); register_tile(k, 2)",
+        """
+        for i in 0:N
+          for k in 0:3
+            for j in 0:N
+              b[i, j] = b[i, j] + a[i + k, j + k]
+        """,
+        a="[N + 2, N + 2]",
+    )
+    assert sum("_tile" in name for name in changed.arrays) == 2
+
+
+def test_refuses_rows_that_may_be_the_same():
+    assert_refused(
+        "register_tile(k, 2)",
+        "updates no row",
+        """
+        for i in 0:N
+          for k in 0:N
+            for j in 0:N
+              b[i, j] = b[i, j] + b[N - 1 - i, j]
+        """,
+    )

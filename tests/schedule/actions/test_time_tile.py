@@ -29,6 +29,15 @@ STENCILS = {
             for q in 0:N
               a[p, q] = b[p, q]
         """,
+    "both axes wrap around": """
+        for t in 0:7
+          for i in 0:N
+            for j in 0:N
+              b[i, j] = 0.4 * (a[mod(i - 1, N), mod(j + 1, N)] + a[mod(i + 1, N), mod(j - 1, N)])
+          for p in 0:N
+            for q in 0:N
+              a[p, q] = b[p, q] + 0.1 * b[p, mod(q + 1, N)]
+        """,
     "ghost rows copied from the other end": """
         for t in 0:7
           for j in 0:N
@@ -53,7 +62,7 @@ def test_tiles_with_edges_and_interiors_give_the_same_result(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", list(STENCILS)[:2])
+@pytest.mark.parametrize("name", list(STENCILS)[:3])
 def test_the_c_and_the_sdfg_agree(name, build_sdfgs):
     tree = tree_of(STENCILS[name])
     assert_same_when_built(build_sdfgs, tree, applied("time_tile(t, 3, 2, 3, 4)", tree), (1, 5, 30))
@@ -64,7 +73,7 @@ def test_the_c_and_the_sdfg_agree(name, build_sdfgs):
     [
         ("a[i, j] = b[N - 1 - i, j]", "positions far apart share b"),
         ("a[i, j] = b[j, i]", "positions far apart share b"),
-        ("a[i, j] = b[i, mod(j + 1, N)]", "the second axis wraps around"),
+        ("a[i, j] = a[i, mod(j - 1, N)] + b[i, j]", "depends on itself"),
         ("a[i, j] = a[i - 1, j] + b[i, j]", "depends on itself"),
         ("total[0] = total[0] + b[i, j]", "positions far apart share total"),
     ],

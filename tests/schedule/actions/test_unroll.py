@@ -149,3 +149,25 @@ def test_refuses_a_huge_body():
           a[i] = 0
         """,
     )
+
+
+def test_a_short_loop_is_written_out():
+    assert_becomes(
+        "unroll_fully(k)",
+        """
+        for i in 0:N
+          for k in i + 4:i - 1:-2
+            y[i] = y[i] * 0.5 + x[k]
+        """,
+        """
+        for i in 0:N
+          y[i] = (y[i] * 0.5) + x[i + 4]
+          y[i] = (y[i] * 0.5) + x[i + 2]
+          y[i] = (y[i] * 0.5) + x[i]
+        """,
+        x="[N + 4]",
+    )
+
+
+def test_refuses_to_write_out_a_loop_of_unknown_length():
+    assert_refused("unroll_fully(i)", "no constant number", "for i in 0:N\n  a[i] = 0")

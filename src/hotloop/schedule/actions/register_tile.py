@@ -12,7 +12,7 @@ from hotloop.schedule.action import Action, require
 from hotloop.schedule.columns import Columns, independent_columns
 from hotloop.schedule.cursor import find_loop
 from hotloop.schedule.nests import is_innermost
-from hotloop.tree.affine import add, coefficient, sub
+from hotloop.tree.affine import add, coefficient, constant, sub
 from hotloop.tree.blocks import nest
 from hotloop.tree.expr import Const, Expr, Load, Name, mentioned, op
 from hotloop.tree.nodes import Array, Assign, Body, If, Let, Loop, Node, Tree
@@ -96,6 +96,12 @@ def _held(tree: Tree, columns: Columns, moving: set[str]) -> list[Load]:
         if any(coefficient(index, row.var) for index in target.index)
         and not {storage(tree, name) for index in target.index for name in mentioned(index)} & moving
         and all(
-            site.element == target for site in sites(tree, (columns.outer,), {storage(tree, target.array)})
+            site.element == target or _is_another_row(site.element, target, row.var)
+            for site in sites(tree, (columns.outer,), {storage(tree, target.array)})
         )
     ]
+
+
+def _is_another_row(element: Load, target: Load, var: str) -> bool:
+    pairs = zip(element.index, target.index, strict=True) if element.array == target.array else ()
+    return any(var not in mentioned(own) and constant(sub(other, own)) for other, own in pairs)

@@ -2,11 +2,11 @@
 
 The grid's first axis is cut into `chunks`, one for each thread. A chunk first computes the trapezoid that
 needs nothing from its neighbours, in skewed tiles of `rows` by `columns`. Then the gaps between the
-trapezoids are filled, with the two ends of the axis as one gap, so that the grid may wrap around. With
-`columns` of 0 the second axis stays whole.
+trapezoids are filled, with the two ends of the axis as one gap, so that the grid may wrap around. A
+second axis that wraps around gets such a gap too. With `columns` of 0 it stays whole.
 
 Legal when all statements that share an element are near each other on the grid, and no sweep is a recurrence
-along the first axis.
+along the first axis or one that wraps around.
 """
 
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from typing import Self
 from hotloop.schedule.action import Action, require
 from hotloop.schedule.cursor import find_loop
 from hotloop.schedule.grid import may_be_time_loop
-from hotloop.schedule.skew import TimeLoop, Window, between
+from hotloop.schedule.skew import Dependences, TimeLoop, Window, between
 from hotloop.tree.affine import add, mul, simplify, sub
 from hotloop.tree.expr import ONE, ZERO, Const, Expr, Name, op
 from hotloop.tree.nodes import Body, If, Loop, Node, Tree
@@ -37,7 +37,6 @@ class TimeTile(Action):
         require(max(self.steps, self.chunks, self.rows, self.columns) <= 2**24, "a size is too large")
         cursor = find_loop(tree, self.loop)
         time = TimeLoop(cursor, 2 if self.columns else 1)
-        require(not (self.columns and time.along[1].wraps), "the second axis wraps around")
         tiles = _Tiles(self, time)
         phases = (*time.apart((tiles.trapezoids(),)), *cursor.copy((tiles.gaps(),)))
         return cursor.replaced(
@@ -67,42 +66,69 @@ class _Tiles:
         return add(self.first.axis.start, op("/", mul(chunk, self.extent), self.count))
 
     def trapezoids(self) -> Loop:
-        first, start, stop = self.first, self._edge(self.chunk), self._edge(add(self.chunk, 1))
+        start, stop = self._edge(self.chunk), self._edge(add(self.chunk, 1))
+        window = _trapezoid(self.first, self.step, self.row, self.sizes.rows, start, stop)
+        end = add(stop, self.first.inside.most(self.sizes.steps) * self.first.wraps)
 
-        def window(key: int, node: Node) -> Node:
-            lag = first.backwards.at(key, self.step)
-            starts = [sub(self.row, lag), add(start, first.forwards.at(key, self.step))]
-            return between(
-                first.axis, key, node, starts, [sub(add(self.row, self.sizes.rows), lag), sub(stop, lag)]
-            )
+        def rows(*columns: Window) -> Loop:
+            return Loop(self.row.id, start, end, (self._steps(window, *columns),), self.sizes.rows)
 
-        return self._chunks(Loop(self.row.id, start, stop, (self._steps(window),), self.sizes.rows))
+        if not self.sizes.columns:
+            return self._chunks(rows())
+        if not (second := self.time.along[1]).wraps:
+            return self._chunks(self._strips(rows(self._skewed)))
+        ends = second.axis.start, second.axis.stop
+        strips = self._strips(rows(_trapezoid(second, self.step, self.column, self.sizes.columns, *ends)))
+        return self._chunks(strips, *self.time.cursor.copy((rows(self._gap(second, ends[0])),)))
 
     def gaps(self) -> Loop:
+        window = self._gap(self.first, self._edge(self.chunk))
+        if not self.sizes.columns:
+            return self._chunks(self._steps(window))
+        if self.time.along[1].wraps:
+            return self._chunks(self._steps(window, lambda _, node: node))
+        return self._chunks(self._strips(self._steps(window, self._skewed)))
+
+    def _gap(self, along: Dependences, edge: Expr) -> Window:
         def window(key: int, node: Node) -> Node:
-            back, forth = (lag.at(key, self.step) for lag in (self.first.backwards, self.first.forwards))
+            back, forth = (lag.at(key, self.step) for lag in (along.backwards, along.forwards))
 
             # Only the first gap has a second side, at the other end of the axis or where its first side ends.
             def part(side: Expr) -> Node:
-                edge = add(self._edge(self.chunk), mul(side, op("max", self.extent, add(back, forth))))
-                return between(self.first.axis, key, node, [sub(edge, back)], [add(edge, forth)])
+                extent = sub(along.axis.stop, along.axis.start)
+                at = add(edge, mul(side, op("max", extent, add(back, forth))))
+                return between(along.axis, key, node, [sub(at, back)], [add(at, forth)])
 
             if isinstance(one := part(ZERO), If) and isinstance(other := part(ONE), If):
                 return replace(one, condition=op("or", one.condition, other.condition))
             side = self.time.cursor.fresh(f"{self.sizes.loop}_side")
             return Loop(side, ZERO, Const(2), (part(Name(side)),))
 
-        return self._chunks(self._steps(window))
+        return window
 
-    def _steps(self, rows: Window) -> Loop:
-        def columns(key: int, node: Node) -> Node:
-            start = sub(self.column, self.time.along[1].backwards.at(key, self.step))
-            return between(self.time.along[1].axis, key, node, [start], [add(start, self.sizes.columns)])
+    def _skewed(self, key: int, node: Node) -> Node:
+        start = sub(self.column, self.time.along[1].inside.at(key, self.step))
+        return between(self.time.along[1].axis, key, node, [start], [add(start, self.sizes.columns)])
 
-        return self.time.steps(self.block, self.sizes.steps, [rows, columns][: len(self.time.along)])
+    def _steps(self, *windows: Window) -> Loop:
+        return self.time.steps(self.block, self.sizes.steps, windows)
 
-    def _chunks(self, strip: Loop) -> Loop:
-        for second in self.time.along[1:]:
-            stop = add(second.axis.stop, second.backwards.most(self.sizes.steps))
-            strip = Loop(self.column.id, second.axis.start, stop, (strip,), self.sizes.columns)
-        return self.time.threaded(Loop(self.chunk.id, ZERO, self.count, (strip,)), self.sizes.chunks > 1)
+    def _strips(self, strip: Loop) -> Loop:
+        second = self.time.along[1]
+        stop = add(second.axis.stop, second.inside.most(self.sizes.steps))
+        return Loop(self.column.id, second.axis.start, stop, (strip,), self.sizes.columns)
+
+    def _chunks(self, *body: Node) -> Loop:
+        return self.time.threaded(Loop(self.chunk.id, ZERO, self.count, body), self.sizes.chunks > 1)
+
+
+def _trapezoid(along: Dependences, step: Expr, tile: Expr, size: int, start: Expr, stop: Expr) -> Window:
+    """One skewed tile of those positions from `start` to `stop` that need no others."""
+
+    def window(key: int, node: Node) -> Node:
+        first = sub(tile, along.inside.at(key, step))
+        starts = [first, add(start, along.forwards.at(key, step))]
+        stops = [add(first, size), sub(stop, along.backwards.at(key, step))]
+        return between(along.axis, key, node, starts, stops)
+
+    return window

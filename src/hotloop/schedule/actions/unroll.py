@@ -1,7 +1,8 @@
 """Repeats a loop's body `factor` times, and runs the iterations that are left over in a second loop.
 
-That keeps the order and is always legal. With `jam`, the copies of the inner loops are merged as well, which
-needs iterations that are independent apart from reductions and private temporaries.
+That keeps the order and is always legal, as is `unroll_fully`, which leaves no loop. With `jam`, the copies
+of the inner loops are merged as well, which needs iterations that are independent apart from reductions and
+private temporaries.
 """
 
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from typing import Self
 from hotloop.schedule.action import Action, require, require_none
 from hotloop.schedule.actions.parallelize import still_parallel
 from hotloop.schedule.cursor import Cursor, find_loop, renamed
+from hotloop.schedule.nests import constant_trips
 from hotloop.tree.affine import add, sub
 from hotloop.tree.dependences import carried
 from hotloop.tree.expr import Const, Name, op
@@ -38,6 +40,27 @@ class Unroll(Action):
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:
         if isinstance(node, Loop) and not loops(node.body):
             yield from (cls(node.var, factor) for factor in (2, 4))
+
+
+@dataclass(frozen=True)
+class UnrollFully(Action):
+    name = "unroll_fully"
+    summary = "wrote out {n} short loop{s}"
+    loop: str
+
+    def apply(self, tree: Tree) -> Tree:
+        cursor = find_loop(tree, self.loop)
+        loop, count = cursor.movable(), constant_trips(cursor.loop)
+        require(count, f"{self.loop} has no constant number of iterations")
+        _require_small(loop, count)
+        bodies = (loop.body, *(cursor.copy(loop.body) for _ in range(count - 1)))
+        copies = (bind(body, {loop.var: add(loop.start, n * loop.step)}) for n, body in enumerate(bodies))
+        return cursor.replaced(tuple(node for copy in copies for node in copy))
+
+    @classmethod
+    def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:
+        if isinstance(node, Loop) and 1 < constant_trips(node) <= 8:
+            yield cls(node.var)
 
 
 @dataclass(frozen=True)
@@ -74,10 +97,14 @@ def blocked(cursor: Cursor, size: int) -> tuple[Loop, Body]:
     return main, () if start == loop.stop else cursor.copy((replace(loop, start=start),))
 
 
-def _copies(cursor: Cursor, main: Loop, factor: int, private: set[str]) -> list[Body]:
+def _require_small(loop: Loop, factor: int) -> None:
     require(
-        factor * sum(1 for _ in walk(main.body)) <= MAX_STATEMENTS, "the unrolled body would be too large"
+        factor * sum(1 for _ in walk(loop.body)) <= MAX_STATEMENTS, "the unrolled body would be too large"
     )
+
+
+def _copies(cursor: Cursor, main: Loop, factor: int, private: set[str]) -> list[Body]:
+    _require_small(main, factor)
     copies = [main.body]
     for shift in range(1, factor):
         own = renamed(cursor.copy(main.body), {name: cursor.twin(name) for name in sorted(private)})

@@ -16,7 +16,7 @@ from hotloop.schedule.nests import is_innermost, perfect_nest
 from hotloop.schedule.passes.splitting import isolate, reorder
 from hotloop.tree.affine import coefficient
 from hotloop.tree.dtypes import itemsize
-from hotloop.tree.expr import Load, loads, mentioned
+from hotloop.tree.expr import Expr, Load, Op, is_cast, loads, mentioned
 from hotloop.tree.nodes import Assign, Loop
 from hotloop.tree.sizes import trips
 from hotloop.tree.types import dtype_of
@@ -139,12 +139,20 @@ def _with_neighbours(draft: Draft, var: str) -> str:
     return var
 
 
+def _operations(value: Expr, operands: set[Expr]) -> int:
+    """Those that are left for the block, once the operands are packed."""
+    if value in operands or not isinstance(value, Op):
+        return 0
+    return (not is_cast(value)) + sum(_operations(arg, operands) for arg in value.args)
+
+
 def _sizes(
     draft: Draft, found: Contraction, window: int, pick: Callable[..., int]
 ) -> tuple[int, int, int, int]:
     """Six rows of two vectors leave AVX2 four registers for the operands. The panels fill half of L2."""
     sizes = [itemsize(dtype_of(held, draft.tree)) for held in found.held]
-    is_light = len(sizes) == 1 and draft.cost(found.updates[0], ()) <= 5
+    operands = {*found.of_rows, *found.of_columns}
+    is_light = len(sizes) == 1 and _operations(found.updates[0].value, operands) <= 2
     height = pick("height", *((6, 4, 8) if is_light else (4, 6, 2)))
     lanes = max(2 * draft.target.vector_bytes // max(sizes), 2)
     width = pick("width", lanes, 2 * lanes, lanes // 2)

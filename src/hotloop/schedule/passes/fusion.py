@@ -8,6 +8,8 @@ from hotloop.schedule.actions.fuse import Fuse, aligned, same_length
 from hotloop.schedule.actions.snapshot import Snapshot, broadcast_loads
 from hotloop.schedule.cursor import Cursor, find_loop
 from hotloop.schedule.draft import Draft
+from hotloop.schedule.grid import may_be_time_loop
+from hotloop.schedule.nests import height
 from hotloop.tree.dependences import can_be_private, carried, conflicts
 from hotloop.tree.nodes import Assign, Body, Loop
 from hotloop.tree.reductions import reductions
@@ -38,27 +40,31 @@ class _Fuser:
     style: str
     known: dict[str, _Carries] = field(default_factory=dict)
 
-    def visit(self, body: Body) -> None:
+    def visit(self, body: Body, is_step: bool = False) -> None:
         remaining = [node.var for node in body if isinstance(node, Loop) and node.var not in self.draft.final]
         # Each temporary's producer first joins its consumer, before some other neighbour can claim it.
         for temporaries_only in (True,) if self.style == "producers only" else (True, False):
-            for var in remaining[:0:-1]:
-                while var in remaining and (earlier := self.fuse_backwards(var, temporaries_only)):
+            # Sweeps that join the earliest that they can make the fewest stages, and so the steepest tiles.
+            early = is_step and not temporaries_only and len(remaining) > 2
+            early = early and self.draft.pick("fuse early", (True, False), 0.5)
+            for var in remaining[1:] if early else remaining[:0:-1]:
+                while var in remaining and (earlier := self.fuse_backwards(var, temporaries_only, early)):
                     remaining.remove(var)
                     var = earlier
         for var in remaining:
-            self.visit(find_loop(self.draft.tree, var).loop.body)
+            loop = find_loop(self.draft.tree, var).loop
+            self.visit(loop.body, height(loop) > 2 and may_be_time_loop(loop))
         for node in body:
             if not isinstance(node, Loop):
                 self.visit(children(node))
 
-    def fuse_backwards(self, var: str, temporaries_only: bool) -> str | None:
-        """Fuses the loop into the nearest earlier one that is worth it, and returns that one's variable."""
+    def fuse_backwards(self, var: str, temporaries_only: bool, earliest: bool) -> str | None:
+        """Fuses the loop into the nearest or `earliest` one that is worth it, and returns that one's name."""
         cursor = find_loop(self.draft.tree, var)
         tree, second = cursor.tree, cursor.loop
         reads = usage(tree.body)[0]
         arrays = {name for name in used((second,)) if name in tree.arrays and tree.arrays[name].shape}
-        for first in cursor.siblings[: cursor.position][::-1][:_REACH]:
+        for first in cursor.siblings[: cursor.position][-_REACH:][:: 1 if earliest else -1]:
             if (
                 not isinstance(first, Loop)
                 or first.parallel

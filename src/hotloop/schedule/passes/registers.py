@@ -73,7 +73,8 @@ def _wants_a_tile(draft: Draft, var: str) -> bool:
     arrays = [draft.tree.arrays[load.array] for load in _elements(cursor.loop)]
     size = max(elements(array.shape, values) * np.dtype(array.dtype).itemsize for array in arrays)
     # A tile walks down the columns of what it reads, which is slow for many rows that come from memory.
-    usual = repeats <= 32 or size <= _CACHED_BYTES
+    # A window that slides along the row reads them from cache.
+    usual = repeats <= 32 or size <= _CACHED_BYTES or _slides(cursor) > 0
     return draft.pick(
         "register tile", (usual, not usual), draft.share(cursor.loop, cursor.around) * 0.6, cursor
     )
@@ -83,12 +84,37 @@ def _tile(draft: Draft, var: str) -> bool:
     cursor = find_loop(draft.tree, var)
     count = trips(cursor.loop, draft.values(cursor.around))
     sizes = [np.dtype(draft.tree.arrays[t.array].dtype).itemsize for t in _targets(cursor.loop) if t.index]
-    width = 2 ** int(math.log2(max(min(256 / max(sizes), _TILE_BYTES / sum(sizes)), 2)))
+    room = min(_TILE_BYTES, 12 * draft.target.vector_bytes) if _slides(cursor) >= 2 else _TILE_BYTES
+    width = 2 ** int(math.log2(max(min(256 / max(sizes), room / sum(sizes)), 2)))
     while width > 4 and count % width > count / 6:
         width //= 2
     share = draft.share(cursor.loop, cursor.around)
     width = draft.pick("tile width", (width, max(width // 2, 2), width * 2), share * 0.3, cursor)
-    return any(draft.attempt(RegisterTile(outer.var, width)) for outer in _repeating(cursor))
+    outer = next((each for each in _repeating(cursor) if draft.attempt(RegisterTile(each.var, width))), None)
+    if outer and _slides(cursor) >= 2:
+        _share_rows(draft, cursor)
+    return outer is not None
+
+
+def _slides(cursor: Cursor) -> int:
+    """Along how many dimensions the loops that repeat an update move a window over an operand."""
+    taps = {loop.var for loop in _repeating(cursor)}
+    points = {name for target in _targets(cursor.loop) for name in mentioned(target)}
+    windows = (load for load in _elements(cursor.loop) if load.array not in written(cursor.loop.body))
+    moves = (
+        [bool(taps & names and points & names) for names in map(mentioned, load.index)] for load in windows
+    )
+    return max((sum(each) for each in moves if each[-1]), default=0)
+
+
+def _share_rows(draft: Draft, cursor: Cursor) -> None:
+    """Interleaved rows of the result read the same rows of the window, a few taps apart."""
+    taps = _repeating(cursor)[-2]
+    count = trips(taps, draft.values(cursor.around))
+    factor = next((n for n in (5, 4, 3, 7) if count % n == 0), 1 if count < 8 else 4)
+    share = draft.share(cursor.loop, cursor.around)
+    if factor > 1 and draft.pick("jam taps", (True, False), share * 0.3, cursor):
+        draft.attempt(UnrollAndJam(taps.var, factor))
 
 
 def _jam(draft: Draft, var: str, tiled: bool, wanted: bool, seen: set[str]) -> None:
@@ -106,7 +132,8 @@ def _jam(draft: Draft, var: str, tiled: bool, wanted: bool, seen: set[str]) -> N
         shared = [load for load in shared if load.array not in outer.private]
         light = draft.cost(cursor.loop, cursor.around) / trips(cursor.loop, draft.values(cursor.around)) < 20
         pays = level == 0 and (recurs or (light and 3 * len(shared) >= len(found) > 0))
-        options = (4 if pays and wanted else 1, 4, 8, 2, 1)
+        usual = 6 if tiled and _slides(cursor) >= 2 else 4 if pays else 1
+        options = (usual if wanted else 1, 4, 8, 2, 1)
         if (factor := draft.pick(f"jam loop {level}", options, share * 0.5 / (1 + level), cursor)) > 1:
             jammed = draft.attempt(UnrollAndJam(outer.var, factor))
             if recurs and level == 0 and not jammed:

@@ -4,23 +4,24 @@ import math
 
 from hotloop.schedule.action import IllegalError, require
 from hotloop.schedule.actions.clean import Clean
+from hotloop.schedule.actions.deinterleave import Deinterleave, interleaved
 from hotloop.schedule.actions.tabulate import Tabulate, clocks
 from hotloop.schedule.actions.time_overlap import TimeOverlap
 from hotloop.schedule.actions.time_tile import TimeTile
 from hotloop.schedule.actions.time_wavefront import TimeWavefront
-from hotloop.schedule.actions.unroll import Unroll
+from hotloop.schedule.actions.unroll import UnrollFully
 from hotloop.schedule.cursor import Cursor, find_loop
 from hotloop.schedule.draft import Draft
 from hotloop.schedule.grid import grid_arrays, may_be_time_loop, revisited
-from hotloop.schedule.skew import TimeLoop
-from hotloop.tree.affine import constant, sub
+from hotloop.schedule.nests import constant_trips
+from hotloop.schedule.skew import Dependences, TimeLoop
 from hotloop.tree.dtypes import itemsize
 from hotloop.tree.nodes import Body, Loop
 from hotloop.tree.sizes import elements, extent, trips
 from hotloop.tree.walk import children
 
 _HOT = 0.1
-_FEWEST_STEPS = 4
+_FEWEST_STEPS, _PAYS_FOR_COPIES = 4, 24
 _L1_BYTES = 2**14
 _BUSY = 400_000
 """Operations in all steps, to pay for a few parallel regions."""
@@ -54,8 +55,8 @@ def _prepared(draft: Draft, loop: Loop) -> Cursor:
     for name in clocks(loop):
         draft.attempt(Tabulate(loop.var, name))
     for inner in (node for node in loop.body if isinstance(node, Loop) and may_be_time_loop(node)):
-        if 2 <= (count := constant(sub(inner.stop, inner.start)) or 0) <= _FEWEST_STEPS:
-            draft.attempt(Unroll(inner.var, count))
+        if 2 <= constant_trips(inner) <= _FEWEST_STEPS:
+            draft.attempt(UnrollFully(inner.var))
     if draft.candidate is not before:
         draft.attempt(Clean())
     return find_loop(draft.tree, loop.var)
@@ -75,10 +76,8 @@ def _tile(draft: Draft, var: str) -> None:
     )
     shape = max(shapes, key=math.prod)
     along, weight = TimeLoop(cursor, 1).along[0], draft.share(loop, cursor.around)
-    require(slope := along.backwards.slope, "the threads can share out the rows for all steps at once")
-    try:
-        slope = max(slope, along.forwards.slope)
-    except IllegalError:
+    require(along.backwards.slope, "the threads can share out the rows for all steps at once")
+    if along.recurs:
         rows = max(8 * math.ceil(_WAVE_POINTS / math.prod(shape[1:]) / 8), 32)
         usual = shape[0] >= 4 * rows * target.threads
         require(
@@ -90,10 +89,12 @@ def _tile(draft: Draft, var: str) -> None:
     is_busy = target.threads > 1 and draft.cost(loop, cursor.around) > _BUSY
     usual = is_busy or size > target.l2_bytes
     require(draft.pick("time tiles", (usual, not usual), weight, cursor), "no tiles were asked for")
-    _choose_sizes(draft, cursor, shape, size / math.prod(shape[:2]), slope)
+    _choose_sizes(draft, cursor, shape, size / math.prod(shape[:2]), along)
 
 
-def _choose_sizes(draft: Draft, cursor: Cursor, shape: list[int], point_bytes: float, slope: int) -> None:
+def _choose_sizes(
+    draft: Draft, cursor: Cursor, shape: list[int], point_bytes: float, along: Dependences
+) -> None:
     """A tile and the rows that it leans into should stay in cache until the next tile needs them.
 
     `point_bytes` is what all arrays hold for one position along the first two axes.
@@ -105,7 +106,8 @@ def _choose_sizes(draft: Draft, cursor: Cursor, shape: list[int], point_bytes: f
         options = (usual, usual * 2, max(usual // 2, 1))
         return draft.pick(f"time tile {what}", options, draft.share(loop, cursor.around) * 0.5, cursor)
 
-    lean: float = _LEAN[rank]
+    slope = max(along.inside.slope, 1)
+    lean: float = max(_LEAN[rank], 4 * slope)
     if rank == 1:
         rows, columns = pick("rows", _L1_BYTES / point_bytes, 64), 0
     elif _has_columns(cursor):
@@ -117,18 +119,29 @@ def _choose_sizes(draft: Draft, cursor: Cursor, shape: list[int], point_bytes: f
             lean, min(target.l3_bytes / target.threads / 2, _LAST_CACHE_BYTES) / point_bytes / shape[1]
         )
     # A chunk needs twice as many rows as its tiles lean back, and every thread should get one.
-    lean = min(lean, shape[0] / target.threads / 2)
-    require((steps := pick("steps", lean / slope, 1)) > 1, "a tile would span one step")
+    most = shape[0] / target.threads / 2 / max(along.backwards.slope, along.forwards.slope)
+    require((steps := pick("steps", min(lean / slope, most), 1)) > 1, "a tile would span one step")
     overlaps = rank == 1 and draft.pick(
         "time tile overlap", (False, True), draft.share(loop, cursor.around) * 0.5, cursor
     )
     if not (overlaps and draft.attempt(TimeOverlap(loop.var, steps, rows))):
         draft.apply(TimeTile(loop.var, steps, target.threads, rows, columns))
+        _separate_colours(draft, cursor)
+
+
+def _separate_colours(draft: Draft, untiled: Cursor) -> None:
+    if interleaved(untiled.loop):
+        blocks = find_loop(draft.tree, untiled.loop.var).around[len(untiled.around)]
+        assert isinstance(blocks, Loop)
+        usual = trips(untiled.loop, draft.values(untiled.around)) >= _PAYS_FOR_COPIES
+        weight = draft.share(untiled.loop, untiled.around) * 0.7
+        if draft.pick("deinterleave", (usual, not usual), weight, untiled):
+            draft.attempt(Deinterleave(blocks.var))
 
 
 def _has_columns(cursor: Cursor) -> bool:
     try:
         along = TimeLoop(cursor, 2).along[1]
-        return not along.wraps and along.backwards is not None
+        return along.backwards is not None and not (along.wraps and along.recurs)
     except IllegalError:
         return False

@@ -1,24 +1,28 @@
 """Runs in SIMD what the compiler leaves scalar: `while` loops, complex numbers, and searches for a record."""
 
 from hotloop.schedule.action import IllegalError
+from hotloop.schedule.actions.pack_block import PackBlock, strided_blocks
 from hotloop.schedule.actions.screen import Screen, screening
 from hotloop.schedule.actions.simd import Simd
 from hotloop.schedule.cursor import Cursor, find_loop
 from hotloop.schedule.draft import Draft
-from hotloop.schedule.nests import is_innermost
+from hotloop.schedule.nests import height, is_innermost
 from hotloop.tree.dtypes import component, itemsize, kind
 from hotloop.tree.expr import Load, Op, mentioned, subexpressions
 from hotloop.tree.nodes import Assign, Loop, While
-from hotloop.tree.sizes import trips
+from hotloop.tree.sizes import extent, trips
 from hotloop.tree.types import dtype_of
-from hotloop.tree.walk import loops, read, walk, written
+from hotloop.tree.walk import accesses, loops, read, walk, written
 
 _HOT = 0.02
+_SHORT = 32
 LONG_SEARCH = 256
 """In a shorter loop, too many blocks hold a new record."""
 
 
 def use_vectors(draft: Draft) -> None:
+    for var in [loop.var for loop in loops(draft.tree.body) if height(loop) == 3]:
+        _across(draft, find_loop(draft.tree, var))
     for var in [loop.var for loop in loops(draft.tree.body) if is_innermost(loop)]:
         cursor = find_loop(draft.tree, var)
         if (share := draft.share(cursor.loop, cursor.around)) >= _HOT and not _mask(draft, cursor, share):
@@ -56,6 +60,33 @@ def _mask(draft: Draft, cursor: Cursor, share: float) -> bool:
     widths = (4 * lanes, 2 * lanes, lanes) if repeats else (lanes, 2 * lanes)
     width = draft.pick("simd", (*widths, 0) if usual else (0, widths[0]), share * 0.7, cursor)
     return bool(width) and draft.attempt(Simd(loop.var, width))
+
+
+def _across(draft: Draft, cursor: Cursor) -> None:
+    """Independent iterations that each repeat short loops, as a solver for a few unknowns does."""
+    loop, values = cursor.loop, draft.values((*cursor.around, cursor.loop))
+    share, lanes = draft.share(loop, cursor.around), _lanes(draft, loop)
+    rows = [
+        (node, around) for node, around in walk(loop.body) if isinstance(node, Loop) and not loops(node.body)
+    ]
+    if share < _HOT or trips(loop, values) < 16 * lanes:
+        return
+    if any(trips(row, draft.values((*cursor.around, loop, *around))) > _SHORT for row, around in rows):
+        return
+    repeats = any(height(each) == 2 and _iterates(each) for each in loops(loop.body))
+    if not (repeats and draft.allows(Simd(loop.var, lanes))):
+        return
+    width = draft.pick("simd across", (4 * lanes, 2 * lanes, 0), share * 0.7, cursor)
+    if width and draft.attempt(Simd(loop.var, width)):
+        for name, axis in strided_blocks(find_loop(draft.tree, loop.var).loop):
+            if extent(draft.tree.arrays[name].shape[-1], values) <= _SHORT:
+                draft.attempt(PackBlock(loop.var, name, axis))
+
+
+def _iterates(loop: Loop) -> bool:
+    """Whether it works on the same elements again and again."""
+    elements = (load for node, _ in walk(loop.body) for load, _ in accesses(node))
+    return not any(loop.var in mentioned(load) for load in elements)
 
 
 def keeps_a_record(cursor: Cursor) -> bool | None:
