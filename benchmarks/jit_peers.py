@@ -159,9 +159,9 @@ def row_of(file, contender):
     before = os.times()
     with tempfile.TemporaryDirectory() as cache:
         command = [sys.executable, __file__, "--one", str(file), contender]
-        child = subprocess.run(
-            command, capture_output=True, text=True, env=os.environ | {"XDG_CACHE_HOME": cache}
-        )
+        # Numba multiplies with SciPy's OpenBLAS, whose idle threads would spin on the CPUs of its own.
+        own = {"XDG_CACHE_HOME": cache} | ({"OPENBLAS_THREAD_TIMEOUT": "4"} if "numba" in contender else {})
+        child = subprocess.run(command, capture_output=True, text=True, env=os.environ | own)
     if child.returncode == 0:
         return json.loads(child.stdout.splitlines()[-1])
     spent = sum(os.times()[2:4]) - sum(before[2:4])

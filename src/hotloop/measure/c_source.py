@@ -4,9 +4,9 @@ from itertools import count
 
 from hotloop.codegen.c import parameters, reachable, write_version
 from hotloop.codegen.c.blas import uses_blas
-from hotloop.codegen.c.functions import string
 from hotloop.codegen.c.names import Names
 from hotloop.codegen.c.style import Style
+from hotloop.codegen.c.text import string
 from hotloop.codegen.constants import TYPES
 from hotloop.measure.binary import entry_name
 from hotloop.measure.source import NAME, Source

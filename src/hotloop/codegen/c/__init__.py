@@ -7,7 +7,8 @@ from itertools import islice
 from hotloop.codegen.arithmetic import spelled_out
 from hotloop.codegen.c.calls import Lowering
 from hotloop.codegen.c.early_loads import with_early_loads
-from hotloop.codegen.c.functions import Frame, Function, Writer
+from hotloop.codegen.c.frames import Frame, Function
+from hotloop.codegen.c.functions import Writer
 from hotloop.codegen.c.helpers import HEAD, Helpers
 from hotloop.codegen.c.style import PLAIN, Style
 from hotloop.codegen.simd import vectorized

@@ -4,20 +4,20 @@ Such a function takes its arrays as `restrict` pointers, which an OpenMP region 
 One that can fail returns a message, or a null pointer.
 """
 
-import linecache
-import os
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 
 from hotloop.codegen.c import blas
+from hotloop.codegen.c.atomics import atomic_update
 from hotloop.codegen.c.expressions import Expressions
-from hotloop.codegen.c.helpers import MEMORY, Helpers
+from hotloop.codegen.c.frames import INDENT, Frame, Function
+from hotloop.codegen.c.helpers import MEMORY
 from hotloop.codegen.c.placement import Placement
 from hotloop.codegen.c.style import PLAIN
+from hotloop.codegen.c.text import quoted, string
 from hotloop.codegen.c.workload import operations
 from hotloop.codegen.constants import TYPES, literal
 from hotloop.codegen.gcc_workarounds import avoided, hinders_simd
@@ -27,55 +27,11 @@ from hotloop.support.errors import NO_MEMORY
 from hotloop.tree.affine import constant, sub
 from hotloop.tree.blocks import element_at, span
 from hotloop.tree.dtypes import scalar_type
-from hotloop.tree.expr import ZERO, Op, loads, mentioned
-from hotloop.tree.nodes import Assign, Body, Call, If, Let, Line, Loop, Node, Operand, Tree, While
+from hotloop.tree.expr import ZERO, loads, mentioned
+from hotloop.tree.nodes import Assign, Body, Call, If, Let, Loop, Node, Operand, Tree, While
 from hotloop.tree.routines import Abort, Vectors
 from hotloop.tree.types import read_as
 from hotloop.tree.walk import first_line, loops, needs, storage, transform, walk, written
-
-INDENT = "    "
-
-
-@dataclass(frozen=True)
-class Function:
-    name: str
-    signature: str
-    """With its attributes, but without its linkage."""
-    body: str
-    helpers: Helpers = field(compare=False)
-    callees: tuple["Function", ...]
-    fails: bool
-
-
-@dataclass
-class Frame:
-    """The function that is being written."""
-
-    visible: set[str]
-    pointers: set[str] = field(default_factory=set)
-    is_threaded: bool = False
-    leave: str = "return {};"
-    """What a failure does."""
-    fails: bool = False
-    lines: list[str] = field(default_factory=list)
-    depth: int = 1
-    callees: list[Function] = field(default_factory=list)
-    helpers: Helpers = field(default_factory=dict)
-    source: Line | None = None
-
-
-def string(text: str) -> str:
-    """A C literal."""
-    plain = (
-        chr(byte) if re.fullmatch(rb"[\w ,.:;()<>=+*/'-]", bytes([byte])) else f"\\{byte:03o}"
-        for byte in text.encode()
-    )
-    return f'"{"".join(plain)}"'
-
-
-def comment(text: str) -> str:
-    visible = "".join(each if each.isprintable() else " " for each in text)
-    return f"/* {visible.replace('*/', '* /').replace('/*', '/ *')} */"
 
 
 class Writer:
@@ -179,10 +135,11 @@ class Writer:
             and node.line not in (None, self.frame.source)
         ):
             self.frame.source = node.line
-            self.line(_quoted(node.line))
+            self.line(quoted(node.line))
         match node:
             case Assign(atomic=True) if self.frame.is_threaded:
-                self._atomic(node)
+                for line in atomic_update(node, self.tree.arrays[node.target.array].dtype, code):
+                    self.line(line)
             case Assign():
                 self.line(f"{code.place(node.target).text} = {code.text(node.value)};")
             case Let():
@@ -290,33 +247,6 @@ class Writer:
             yield
         self.code.names.leave(loop.var)
 
-    def _atomic(self, node: Assign) -> None:
-        code, dtype = self.code, self.tree.arrays[node.target.array].dtype
-        target, value = code.element(node.target).text, node.value
-        terms = [arg for arg in value.args if node.target not in loads(arg)] if isinstance(value, Op) else []
-        if (
-            "int" in dtype
-            and isinstance(value, Op)
-            and value.op == "+"
-            and node.target in value.args
-            and terms
-        ):
-            self.line(f"__atomic_fetch_add(&{target}, {code.text(terms[0])}, __ATOMIC_RELAXED);")
-        elif dtype == "complex128":
-            self.line("#pragma omp critical")
-            self.line(f"{target} = {code.text(value)};")
-        else:
-            with self.block(""):
-                self.line(f"{TYPES[dtype]} *hl_at = &{target}, hl_old, hl_new;")
-                self.line("__atomic_load(hl_at, &hl_old, __ATOMIC_RELAXED);")
-                code.known = {node.target: "hl_old"}
-                self.line(f"do hl_new = {code.text(value)};")
-                code.known = {}
-                self.line(
-                    "while (!__atomic_compare_exchange(hl_at, &hl_old, &hl_new, 1, "
-                    "__ATOMIC_RELAXED, __ATOMIC_RELAXED));"
-                )
-
     def _shared(self, loop: Loop, pending: set[str]) -> None:
         own = sorted(name for name in pending if self.placement.storage(name) == "heap")
         for name in own:
@@ -378,7 +308,7 @@ class Writer:
         outer.callees.append(function)
         call = partial(self._call, f"{function.name}({', '.join(arguments)})", function.fails)
         if self._naming and (line := first_line(body)) and outer is self._outermost:
-            self.line(_quoted(line))
+            self.line(quoted(line))
         if not (threaded and self.style.least_threaded_work):
             call(threaded and not is_started)
             return function
@@ -422,9 +352,3 @@ class Writer:
 
 def _is_shared(node: Node) -> bool:
     return isinstance(node, Loop) and node.parallel
-
-
-def _quoted(line: Line | None) -> str:
-    assert line
-    source = linecache.getline(line.file, line.number).strip()[:100]
-    return comment(f"{os.path.basename(line.file)}:{line.number}{': ' * bool(source)}{source}")

@@ -8,9 +8,10 @@ from itertools import combinations, count
 from hotloop.codegen.c import Version, parameters, preamble, reachable, write_version
 from hotloop.codegen.c.blas import uses_blas
 from hotloop.codegen.c.expressions import Expressions
-from hotloop.codegen.c.functions import Function, comment
+from hotloop.codegen.c.frames import Function
 from hotloop.codegen.c.names import Names, identifier
 from hotloop.codegen.c.style import PLAIN, Style
+from hotloop.codegen.c.text import comment
 from hotloop.codegen.constants import TYPES
 from hotloop.runtime.compiler import FLAGS, vector_bytes
 from hotloop.runtime.interface import KernelCode
