@@ -36,6 +36,18 @@ def test_a_sweep_may_start_below_zero_and_in_threads():
     )
 
 
+def test_slices_count_their_elements_one_by_one():
+    changed = assert_same(
+        "deinterleave(t)",
+        """
+        for t in 0:2
+          for j in 0:(N - 1) / 2
+            x[2 * j + 1] = x[2 * j] + 0.5 * x[2 * j + 2] + y[j]
+        """,
+    )
+    assert "x_halves[1, j] =" in show_tree(changed)
+
+
 @pytest.mark.slow
 def test_the_c_and_the_sdfg_agree(build_sdfgs):
     tree = tree_of(RED_BLACK)

@@ -49,9 +49,10 @@ class Deinterleave(Action):
             require(array.role != "alias" and not array.layout & settable, f"the layout of {name} changes")
             is_plain = all(s.element.array == name and not isinstance(s.node, Call) for s in found)
             require(is_plain, f"an alias or a call uses {name}")
-        sweeps = [each.var for each in loops(loop.body) if _skips(each)]
+        sweeps = [each.var for each in loops(loop.body) if _skipped(each)]
         for var in sweeps:
-            tree = _counted(find_loop(tree, var))
+            if (sweep := find_loop(tree, var)).loop.step == 2:
+                tree = _counted(sweep)
         cursor = find_loop(tree, self.loop)
         halves = {name: _halves(cursor, name) for name in sorted(names)}
 
@@ -76,8 +77,11 @@ class Deinterleave(Action):
             yield cls(node.var)
 
 
-def _skips(loop: Loop) -> bool:
-    return loop.step == 2 and is_innermost(loop) and not loop.parallel
+def _skipped(loop: Loop) -> set[str]:
+    """The arrays of which it takes every second element, by its own step or as a slice does."""
+    is_sweep = loop.step > 0 and is_innermost(loop) and not loop.parallel
+    found = (load for node, _ in walk(loop.body) if is_sweep for load, _ in accesses(node) if load.index)
+    return {load.array for load in found if (coefficient(load.index[-1], loop.var) or 0) * loop.step == 2}
 
 
 def _counted(cursor: Cursor) -> Tree:
@@ -94,13 +98,7 @@ def _counted(cursor: Cursor) -> Tree:
 
 def interleaved(loop: Loop) -> set[str]:
     """The arrays of whose rows a loop inside it takes every second element."""
-    return {
-        load.array
-        for sweep in filter(_skips, loops(loop.body))
-        for node, _ in walk(sweep.body)
-        for load, _ in accesses(node)
-        if load.index and coefficient(load.index[-1], sweep.var) == 1
-    }
+    return {name for sweep in loops(loop.body) for name in _skipped(sweep)}
 
 
 def _halves(cursor: Cursor, name: str) -> str:

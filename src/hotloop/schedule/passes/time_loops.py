@@ -108,16 +108,16 @@ def _choose_sizes(
 
     slope = max(along.inside.slope, 1)
     lean: float = max(_LEAN[rank], 4 * slope)
+    whole_rows = (
+        min(target.l3_bytes / target.threads / 2, _LAST_CACHE_BYTES) / point_bytes / math.prod(shape[1:2])
+    )
     if rank == 1:
         rows, columns = pick("rows", _L1_BYTES / point_bytes, 64), 0
-    elif _has_columns(cursor):
+    elif _cuts_rows(draft, cursor, whole_rows >= lean / 2):
         rows = pick("rows", 4 if rank == 2 else 1, 1)
         columns = pick("columns", target.l2_bytes / 2 / lean / point_bytes, 256 if rank == 2 else 16)
     else:
-        rows, columns = 1, 0
-        lean = min(
-            lean, min(target.l3_bytes / target.threads / 2, _LAST_CACHE_BYTES) / point_bytes / shape[1]
-        )
+        rows, columns, lean = 1, 0, min(lean, whole_rows)
     # A chunk needs twice as many rows as its tiles lean back, and every thread should get one.
     most = shape[0] / target.threads / 2 / max(along.backwards.slope, along.forwards.slope)
     require((steps := pick("steps", min(lean / slope, most), 1)) > 1, "a tile would span one step")
@@ -139,9 +139,12 @@ def _separate_colours(draft: Draft, untiled: Cursor) -> None:
             draft.attempt(Deinterleave(blocks.var))
 
 
-def _has_columns(cursor: Cursor) -> bool:
+def _cuts_rows(draft: Draft, cursor: Cursor, whole_rows_fit: bool) -> bool:
+    """The gap in rows that wrap around is filled in short pieces. That pays only where rows are long."""
     try:
         along = TimeLoop(cursor, 2).along[1]
-        return along.backwards is not None and not (along.wraps and along.recurs)
+        require(along.backwards and not (along.wraps and along.recurs), "the rows are recurrences")
     except IllegalError:
         return False
+    usual, weight = not (along.wraps and whole_rows_fit), draft.share(cursor.loop, cursor.around)
+    return draft.pick("time tile cuts rows", (usual, not usual), weight * 0.5, cursor)
