@@ -301,7 +301,8 @@ assert not started and "dace" not in sys.modules, started
 
 @pytest.mark.slow
 def test_a_damaged_entry_is_built_again(cached, caplog):
-    files = list(Cache("kernels").folder.glob("*.zip"))
+    # Other tests may have left entries without a kernel, which are shorter.
+    files = [file for file in Cache("kernels").folder.glob("*.zip") if file.stat().st_size > 1500]
     for file in files:
         data = bytearray(file.read_bytes())
         data[len(data) - 1500] ^= 0xFF
