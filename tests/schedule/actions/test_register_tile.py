@@ -1,4 +1,9 @@
+from hotloop.schedule.draft import Target
+from hotloop.schedule.plan import Planner
+from hotloop.schedule.schedule import Schedule
+from hotloop.schedule.space import Candidate
 from tests.schedule.checks import assert_becomes, assert_refused, assert_same
+from tests.tree.notation import tree_of
 
 
 def test_a_row_of_sums_stays_in_a_tile():
@@ -89,3 +94,16 @@ def test_refuses_rows_that_may_be_the_same():
               b[i, j] = b[i, j] + b[N - 1 - i, j]
         """,
     )
+
+
+def test_the_planner_tiles_a_window_that_slides_along_a_diagonal():
+    text = """
+        for i in 0:N
+          for k in 0:N
+            for j in 0:N
+              b[i, j] = b[i, j] + a[i + k, j + k] * x[k]
+        """
+    start = Candidate(Schedule(), None, tree_of(text, a="[2 * N, 2 * N]"))
+    steps = str(Planner(start, Target({"N": 200}, 2)).plan({"specialize": False}).candidate.schedule)
+    assert "register_tile" in steps
+    assert_same(steps, text, a="[2 * N, 2 * N]")

@@ -97,14 +97,14 @@ def _tile(draft: Draft, var: str) -> bool:
 
 
 def _slides(cursor: Cursor) -> int:
-    """Along how many dimensions the loops that repeat an update move a window over an operand."""
+    """The rank of a window that the loops which repeat an update move over an operand. A diagonal has 1."""
     taps = {loop.var for loop in _repeating(cursor)}
     points = {name for target in _targets(cursor.loop) for name in mentioned(target)}
     windows = (load for load in _elements(cursor.loop) if load.array not in written(cursor.loop.body))
     moves = (
         [bool(taps & names and points & names) for names in map(mentioned, load.index)] for load in windows
     )
-    return max((sum(each) for each in moves if each[-1]), default=0)
+    return min(max((sum(each) for each in moves if each[-1]), default=0), len(taps))
 
 
 def _share_rows(draft: Draft, cursor: Cursor) -> None:
