@@ -9,9 +9,10 @@ from hotloop.tree.nodes import Assign
 
 def atomic_update(node: Assign, dtype: str, code: Expressions) -> list[str]:
     target, value = code.element(node.target).text, node.value
-    if "int" in dtype and isinstance(value, Op) and value.op == "+" and node.target in value.args:
-        for term in (arg for arg in value.args if node.target not in loads(arg)):
-            return [f"__atomic_fetch_add(&{target}, {code.text(term)}, __ATOMIC_RELAXED);"]
+    summands = value.args if isinstance(value, Op) and value.op == "+" else ()
+    terms = [arg for arg in summands if node.target not in loads(arg)]
+    if "int" in dtype and node.target in summands and terms:
+        return [f"__atomic_fetch_add(&{target}, {code.text(terms[0])}, __ATOMIC_RELAXED);"]
     if dtype == "complex128":
         return ["#pragma omp critical", f"{target} = {code.text(value)};"]
     code.known = {node.target: "hl_old"}

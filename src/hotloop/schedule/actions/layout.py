@@ -19,7 +19,7 @@ from hotloop.tree.walk import accesses, loops, map_expressions, storage, walk, w
 T = TypeVar("T")
 
 
-def _last(parts: tuple[T, ...], axis: int) -> tuple[T, ...]:
+def moved_last(parts: tuple[T, ...], axis: int) -> tuple[T, ...]:
     return (*parts[:axis], *parts[axis + 1 :], parts[axis])
 
 
@@ -29,7 +29,9 @@ def _moved(tree: Tree, body: Body, name: str, axis: int, new: str) -> Body:
     require(not any(isinstance(site.node, Call) for site in found), f"a call uses {name}")
 
     def move(part: Expr) -> Expr:
-        return Load(new, _last(part.index, axis)) if isinstance(part, Load) and part.array == name else part
+        return (
+            Load(new, moved_last(part.index, axis)) if isinstance(part, Load) and part.array == name else part
+        )
 
     return map_expressions(body, move)
 
@@ -52,7 +54,7 @@ class Transpose(Action):
         require(array and array.role == "temporary" and not aliased, f"{self.array} is no plain temporary")
         assert array is not None
         body = _moved(tree, tree.body, self.array, self.axis, self.array)
-        changed = replace(array, shape=_last(array.shape, self.axis), strides=None)
+        changed = replace(array, shape=moved_last(array.shape, self.axis), strides=None)
         return replace(tree, body=body, arrays={**tree.arrays, self.array: changed})
 
     @classmethod
@@ -81,12 +83,12 @@ class Pack(Action):
         array, name = tree.arrays[self.array], cursor.fresh(f"{self.array.strip('_')}_packed")
         require(array.role != "alias", f"{self.array} is an alias")
         body = _moved(tree, (cursor.loop,), self.array, self.axis, name)
-        cursor.arrays[name] = Array(array.dtype, _last(array.shape, self.axis))
+        cursor.arrays[name] = Array(array.dtype, moved_last(array.shape, self.axis))
         variables = tuple(cursor.fresh(f"{name}_i") for _ in array.shape)
         index = tuple(map(Name, variables))
-        copy = Assign(Load(name, _last(index, self.axis)), Load(self.array, index))
+        copy = Assign(Load(name, moved_last(index, self.axis)), Load(self.array, index))
         return cursor.replaced(
-            (*nest(_last(variables, self.axis), cursor.arrays[name].shape, (copy,)), *body)
+            (*nest(moved_last(variables, self.axis), cursor.arrays[name].shape, (copy,)), *body)
         )
 
     @classmethod

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from hotloop.schedule.action import Action, require
+from hotloop.schedule.actions.layout import moved_last
 from hotloop.schedule.cursor import find_loop
 from hotloop.tree.affine import add, constant, sub
 from hotloop.tree.blocks import nest
@@ -35,15 +36,15 @@ class PackBlock(Action):
         is_fixed = array.role != "alias" and not array.layout & changing_names(tree)
         require(is_fixed, f"the layout of {self.array} changes")
         require(not any(isinstance(node, Call) for node, _ in walk(loop.body)), f"{self.loop} holds a call")
-        others = (*array.shape[:axis], *array.shape[axis + 1 :])
+        others = moved_last(array.shape, axis)[:-1]
         copy = cursor.declare(
             f"{self.array.strip('_')}_block", Array(array.dtype, (*others, Const(loop.step)))
         )
         first, lanes = Name(loop.var), _lanes(loop)
 
         def own(element: Load) -> Load:
-            index = element.index
-            return Load(copy, (*index[:axis], *index[axis + 1 :], sub(index[axis], first)))
+            *outer, lane = moved_last(element.index, axis)
+            return Load(copy, (*outer, sub(lane, first)))
 
         def redirect(part: Expr) -> Expr:
             is_read = isinstance(part, Load) and part.array == self.array and part.index[axis] in lanes

@@ -84,14 +84,15 @@ def _tile(draft: Draft, var: str) -> bool:
     cursor = find_loop(draft.tree, var)
     count = trips(cursor.loop, draft.values(cursor.around))
     sizes = [np.dtype(draft.tree.arrays[t.array].dtype).itemsize for t in _targets(cursor.loop) if t.index]
-    room = min(_TILE_BYTES, 12 * draft.target.vector_bytes) if _slides(cursor) >= 2 else _TILE_BYTES
+    shares_rows = _slides(cursor) >= 2
+    room = min(_TILE_BYTES, 12 * draft.target.vector_bytes) if shares_rows else _TILE_BYTES
     width = 2 ** int(math.log2(max(min(256 / max(sizes), room / sum(sizes)), 2)))
     while width > 4 and count % width > count / 6:
         width //= 2
     share = draft.share(cursor.loop, cursor.around)
     width = draft.pick("tile width", (width, max(width // 2, 2), width * 2), share * 0.3, cursor)
     outer = next((each for each in _repeating(cursor) if draft.attempt(RegisterTile(each.var, width))), None)
-    if outer and _slides(cursor) >= 2:
+    if outer and shares_rows:
         _share_rows(draft, cursor)
     return outer is not None
 
