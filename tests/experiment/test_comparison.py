@@ -93,3 +93,28 @@ def test_of_a_suites_numba_versions_only_a_right_one_counts(tmp_path):
     rows = rows.set_index("contender")
     assert list(rows.loc["numba", ["status", "variant"]]) == ["ok", "right"]
     assert rows.loc["docc", "reason"] == "the kernel has no NumPy version"
+
+
+@dace.program
+def products(a: dace.float64[8, 200, 200], b: dace.float64[8, 200, 200]):
+    for n in range(8):
+        b[n] = a[n] @ a[n]
+
+
+@pytest.mark.slow
+def test_numba_does_not_lose_by_calling_a_threaded_blas_from_its_threads(tmp_path, monkeypatch):
+    needs("numba")
+    (file := tmp_path / "products.py").write_text(
+        "import numba, os\n"
+        "assert os.environ['OPENBLAS_NUM_THREADS'] == '1' or not os.path.exists(__file__ + '.seen')\n"
+        "open(__file__ + '.seen', 'w').close()\n"
+        "@numba.njit(parallel=True)\n"
+        "def products(a, b):\n"
+        "    for n in numba.prange(8):\n"
+        "        b[n] = a[n] @ a[n]\n"
+    )
+    ways = {"prange": NumpyReference(str(file), "products", ("a", "b"), {}, compiler="decorated")}
+    monkeypatch.setattr("hotloop.experiment.comparison.BUSY", -1.0)  # Any machine counts as crowded.
+    rows = compare_kernel(replace(load_program(products), numba=ways), None, 2, 0.1, ["numba"])
+    row = rows.set_index("contender").loc["numba"]
+    assert (row["status"], row["variant"]) == ("ok", "prange with serial BLAS"), row["reason"]

@@ -179,6 +179,28 @@ def test_a_long_float32_sum_may_be_reordered_but_not_shortened(sessions, constan
         assert session.verify(short, [0]).status == "wrong"
 
 
+def test_values_of_very_different_sizes_get_the_median_relative_slack(sessions):
+    """As in a softmax, the rounding of a large argument sets the error, and misses some elements by chance."""
+    value = "volatile float t = 2000 + (i ? x[i] : 0); y[i] = expf(t - 2000 - 0.08f * i)"
+    session, close, wrong = sessions(
+        f"{LOOP} {{ {value}; }}",
+        f"{LOOP} {{ {value} * 1.0001f; }}",
+        f"{LOOP} {{ {value} * (i ? 1 : 1.01f); }}",
+        dtype=dace.float32,
+    )
+    with session:
+        probe = session.probe(session.probe_case(session.inputs(1), session.program.symbols), 10.0, False)
+        assert session.verify(close, [0]) is None and session.check(close, probe, 0) is None
+        assert session.verify(wrong, [0]).status == session.check(wrong, probe, 0).status == "wrong"
+
+
+def test_cancellation_in_most_elements_does_not_excuse_the_others(sessions):
+    value = "volatile float t = 2000 + x[i]; y[i] = i ? t - 2000 - x[i] + 0.01f : 1000"
+    session, wrong = sessions(f"{LOOP} {{ {value}; }}", f"{LOOP} {{ {value}.1f; }}", dtype=dace.float32)
+    with session:
+        assert session.verify(wrong, [0]).status == "wrong"
+
+
 def test_a_residual_that_is_all_rounding_error_passes(sessions):
     session, other, wrong = sessions(
         f"{LOOP} {{ volatile double t = x[i] + y[i] * 1.1; r[i] = t - x[i] - y[i] * 1.1; }}",

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -14,6 +14,7 @@ from hotloop.experiment.peers import versions
 from hotloop.measure.binary import Binary
 from hotloop.measure.machine import describe_machine
 from hotloop.measure.runner import Contender
+from hotloop.measure.schedstat import BUSY
 from hotloop.measure.session import Session
 from hotloop.measure.source import Source, generate_source
 from hotloop.measure.statistics import speedup
@@ -57,12 +58,26 @@ def compare_kernel(
         contenders = {name: entry for name, entry in entries.items() if not isinstance(entry, Failure)}
         failures = {name: entry for name, entry in entries.items() if isinstance(entry, Failure)}
         ways = {peer: versions(program, peer) for peer in peers}
-        contenders |= {f"{peer}/{name}": way for peer in peers for name, way in ways[peer].items()}
-        results = failures | session.race(contenders, seconds * max(len(contenders) / len(entries), 1))
+
+        def race() -> dict[str, list[float] | Failure]:
+            field = contenders | {f"{peer}/{name}": way for peer in peers for name, way in ways[peer].items()}
+            return failures | session.race(field, seconds * max(len(field) / len(entries), 1))
+
+        results = race()
+        # A parallel loop that calls a threaded BLAS has more threads than CPUs.
+        if crowded := {
+            f"{name} with serial BLAS": replace(way, serial_blas=True)
+            for name, way in ways.get("numba", {}).items()
+            if session.waits[f"numba/{name}"] > BUSY
+        }:
+            ways["numba"] |= crowded
+            results = race()
     chosen = {peer: _fastest({name: results[f"{peer}/{name}"] for name in ways[peer]}) for peer in peers}
     results |= {peer: samples for peer, (_, samples) in chosen.items()}
     baseline = "original" if isinstance(results["auto_optimize"], Failure) else "auto_optimize"
-    common = {"kernel": program.name, "baseline": baseline, "waiting": session.waiting}
+    reported = [*contenders, *(f"{peer}/{name}" for peer, (name, _) in chosen.items())]
+    waiting = max((session.waits.get(name, 0.0) for name in reported), default=0.0)
+    common = {"kernel": program.name, "baseline": baseline, "waiting": waiting}
     common |= asdict(describe_machine(threads))
     variants |= {peer: name for peer, (name, _) in chosen.items()}
     return pd.DataFrame(

@@ -11,7 +11,7 @@ import numpy as np
 
 from hotloop.measure.binary import Binary
 from hotloop.measure.build import build
-from hotloop.measure.compare import bits, chunks, typical
+from hotloop.measure.compare import KERNEL_TOLERANCE, bits, chunks, typical
 from hotloop.measure.expected import Expected
 from hotloop.measure.extremes import keeping_nan
 from hotloop.measure.runner import POISONS, ROUNDING, FirstCall, Job
@@ -237,6 +237,20 @@ def sample(elements: int) -> slice:
 
 
 @np.errstate(all="ignore")
+def least_distance(values: np.ndarray, distances: np.ndarray) -> tuple[float, float]:
+    """What rounding is taken to move any element by: an absolute distance, and a share of its magnitude.
+
+    Two runs can agree on an element by chance, so none counts as better than the median one. The share is
+    for values of very different sizes, as a softmax has. A large one comes from cancellation, which says
+    nothing about the elements that have none.
+    """
+    shares = (distances / np.abs(values))[np.abs(values) >= np.finfo(values.dtype).tiny]
+    share, precision = float(np.median(shares)) if shares.size else 0.0, bits(values.dtype)
+    is_small = share <= min(100 * KERNEL_TOLERANCE[precision], SLACK_LIMIT[precision])
+    return float(np.median(distances)), share if is_small else 0.0
+
+
+@np.errstate(all="ignore")
 def _slack(expected: Expected, up: np.ndarray, down: np.ndarray) -> tuple[Shared, bool]:
     """Absolute tolerances, and whether the limit on them was reached."""
     values, some = expected.values.read(), sample(up.size)
@@ -245,14 +259,13 @@ def _slack(expected: Expected, up: np.ndarray, down: np.ndarray) -> tuple[Shared
         distances = (np.abs(other[part] - values[part]) for other in (up, down))
         return np.nan_to_num(np.maximum(*distances), posinf=0)
 
-    # Two runs can agree on an element by chance, so none counts as better than the median one.
-    least = np.median(spread(some))
+    least, share = least_distance(values[some], spread(some))
     # Where even the signs depend on rounding, it is a residual, with no digit to keep.
     is_residual = np.mean(np.abs(up[some] - down[some]) > np.abs(up[some] + down[some])) > 0.25
     shared, capped = Shared(values.real.dtype, values.size), False
     slack = shared.writable()
     for part in chunks(values.size):
-        slack[part] = 4 * np.maximum(spread(part), least)
+        slack[part] = 4 * np.fmax(np.maximum(spread(part), least), share * np.abs(values[part]))
         if not is_residual:
             limit = SLACK_LIMIT[bits(values.dtype)] * (np.abs(values[part]) + expected.scale)
             capped |= bool((slack[part] > limit).any())

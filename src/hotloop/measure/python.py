@@ -24,6 +24,8 @@ class PythonKernel:
         if reference.compiler:
             # Numba multiplies with SciPy's OpenBLAS, whose idle threads would spin on the CPUs of its own.
             os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+        if reference.serial_blas:
+            os.environ["OPENBLAS_NUM_THREADS"] = "1"  # SciPy's is not loaded yet.
         function = getattr(import_file(Path(reference.file)), reference.function)
         if reference.symbols is not None:
             function = FunctionType(function.f.__code__, function.f.__globals__ | dict(reference.symbols))

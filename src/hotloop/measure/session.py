@@ -78,8 +78,8 @@ class Session:
         self._steady = False
         self.margins: Sequence[float] = ()
         """A binary that is behind the first by the nth of these after n turns gets no more."""
-        self.waiting = 0.0
-        """That of the last race."""
+        self.waits: dict[str, float] = {}
+        """For each contender of the last race, the share of the time for which its threads had no CPU."""
 
     def __enter__(self) -> Self:
         try:
@@ -120,6 +120,10 @@ class Session:
             yield
         finally:
             self._context.deadline = outer
+
+    @property
+    def waiting(self) -> float:
+        return max(self.waits.values(), default=0.0)
 
     @property
     def reference_s(self) -> float:
@@ -274,7 +278,7 @@ class Session:
                 patience = _COMPILING_S if is_peer(contender) else 60.0
                 contestants[name] = Contestant(contender, case, pool, max(self._timeout(case), patience))
             run_heats(list(contestants.values()), self._start, seconds, max(min_rounds, 1))
-        self.waiting = max((each.waiting for each in contestants.values()), default=0.0)
+        self.waits = {name: each.waiting for name, each in contestants.items()}
         return {name: each.failure or each.medians for name, each in contestants.items()}
 
     def _make_room(self) -> None:

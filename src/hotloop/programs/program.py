@@ -28,6 +28,8 @@ class NumpyReference:
     """If the function is a `@dace.program`: the numbers with which its body runs as plain NumPy."""
     compiler: str | None = None
     """The peer that compiles it; `decorated` where the file says so itself."""
+    serial_blas: bool = False
+    """For a peer that calls BLAS from threads of its own."""
 
 
 @dataclass(frozen=True)
