@@ -180,8 +180,8 @@ def test_a_long_float32_sum_may_be_reordered_but_not_shortened(sessions, constan
 
 
 def test_values_of_very_different_sizes_get_the_median_relative_slack(sessions):
-    """As in a softmax, the rounding of a large argument sets the error, and misses some elements by chance."""
-    value = "volatile float t = 2000 + (i ? x[i] : 0); y[i] = expf(t - 2000 - 0.08f * i)"
+    """As in a softmax, rounding a large argument sets the error, and misses some elements by chance."""
+    value = "volatile float t = 2000 + (i ? x[i] / 100 : 0); y[i] = expf(t - 2000 - 0.08f * i)"
     session, close, wrong = sessions(
         f"{LOOP} {{ {value}; }}",
         f"{LOOP} {{ {value} * 1.0001f; }}",
