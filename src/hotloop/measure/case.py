@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -237,8 +237,8 @@ def sample(elements: int) -> slice:
 
 
 @np.errstate(all="ignore")
-def least_distance(values: np.ndarray, distances: np.ndarray) -> tuple[float, float]:
-    """What rounding is taken to move any element by: an absolute distance, and a share of its magnitude.
+def median_floor(values: np.ndarray, distances: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    """From a sample, what raises distances to the median one, absolutely and as a share of the values.
 
     Two runs can agree on an element by chance, so none counts as better than the median one. The share is
     for values of very different sizes, as a softmax has. A large one comes from cancellation, which says
@@ -247,7 +247,8 @@ def least_distance(values: np.ndarray, distances: np.ndarray) -> tuple[float, fl
     shares = (distances / np.abs(values))[np.abs(values) >= np.finfo(values.dtype).tiny]
     share, precision = float(np.median(shares)) if shares.size else 0.0, bits(values.dtype)
     is_small = share <= min(100 * KERNEL_TOLERANCE[precision], SLACK_LIMIT[precision])
-    return float(np.median(distances)), share if is_small else 0.0
+    least, share = float(np.median(distances)), share if is_small else 0.0
+    return lambda own, moved: np.fmax(np.maximum(moved, least), share * np.abs(own))
 
 
 @np.errstate(all="ignore")
@@ -259,13 +260,13 @@ def _slack(expected: Expected, up: np.ndarray, down: np.ndarray) -> tuple[Shared
         distances = (np.abs(other[part] - values[part]) for other in (up, down))
         return np.nan_to_num(np.maximum(*distances), posinf=0)
 
-    least, share = least_distance(values[some], spread(some))
+    floored = median_floor(values[some], spread(some))
     # Where even the signs depend on rounding, it is a residual, with no digit to keep.
     is_residual = np.mean(np.abs(up[some] - down[some]) > np.abs(up[some] + down[some])) > 0.25
     shared, capped = Shared(values.real.dtype, values.size), False
     slack = shared.writable()
     for part in chunks(values.size):
-        slack[part] = 4 * np.fmax(np.maximum(spread(part), least), share * np.abs(values[part]))
+        slack[part] = 4 * floored(values[part], spread(part))
         if not is_residual:
             limit = SLACK_LIMIT[bits(values.dtype)] * (np.abs(values[part]) + expected.scale)
             capped |= bool((slack[part] > limit).any())

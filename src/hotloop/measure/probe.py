@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hotloop.measure.case import Case, least_distance, sample
+from hotloop.measure.case import Case, median_floor, sample
 from hotloop.measure.compare import chunks
 from hotloop.measure.expected import Expected
 from hotloop.measure.shared import Shared
@@ -45,9 +45,9 @@ class ProbeCase(Case):
                 unstable[part] &= ~(distance < _UNSTABLE * (np.abs(own) + expected.scale))
                 spread[part] = np.where(unstable[part], 0, distance)
         if spread is not None:
-            least, share = least_distance(values[some := sample(values.size)], spread[some])
+            floored = median_floor(values[some := sample(values.size)], spread[some])
             for part in chunks(values.size):
-                spread[part] = _SLACK * np.fmax(np.maximum(spread[part], least), share * np.abs(values[part]))
+                spread[part] = _SLACK * floored(values[part], spread[part])
         if unstable.mean() > _UNSTABLE:
             unstable[:], self.is_complete = True, False
         if expected.undefined:
