@@ -1,6 +1,5 @@
 """A candidate under construction, and the open choices that the passes meet on the way."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,12 +10,15 @@ from typing import TypeVar
 from hotloop.schedule.action import Action, IllegalError
 from hotloop.schedule.cursor import Cursor
 from hotloop.schedule.space import Candidate
+from hotloop.tree.expr import mentioned
+from hotloop.tree.memo import Answers, content, per_node
 from hotloop.tree.nodes import Assign, Body, Call, Loop, Node, Tree
 from hotloop.tree.signature import signature
 from hotloop.tree.sizes import inside, statement_cost, trips, work
-from hotloop.tree.walk import children
+from hotloop.tree.walk import children, expressions
 
 T = TypeVar("T")
+_COSTS = Answers[float]()
 NEST = " @"
 """In the key of a decision, what comes before the signature of the nest that it is about."""
 
@@ -118,10 +120,11 @@ class Draft:
         """Of the program's work. It is 0 where nothing is left to improve."""
         if self.final and any(isinstance(each, Loop) and each.var in self.final for each in (*around, node)):
             return 0.0
-        runs = (
-            trips(outer, self.values(around[:n])) for n, outer in enumerate(around) if isinstance(outer, Loop)
-        )
-        return min(self.cost(node, around) * math.prod(runs) / self.total, 1.0)
+        values, runs = self.target.sizes, 1
+        for outer in around:
+            if isinstance(outer, Loop):
+                values, runs = inside((outer,), values), runs * trips(outer, values)
+        return min(_cost(node, values) * runs / self.total, 1.0)
 
 
 def _cost(node: Node, values: Mapping[str, int]) -> float:
@@ -130,6 +133,17 @@ def _cost(node: Node, values: Mapping[str, int]) -> float:
         return work(node, values) * (0.5 if node.kind == "MatMul" else 3)
     if isinstance(node, Assign):
         return statement_cost(node.value)
-    inner = inside((node,), values)
-    body = max(sum(_cost(child, inner) for child in children(node)), 1.0)
-    return body * trips(node, values) if isinstance(node, Loop) else body
+
+    def total() -> float:
+        inner = inside((node,), values)
+        body = max(sum(_cost(child, inner) for child in children(node)), 1.0)
+        return body * trips(node, values) if isinstance(node, Loop) else body
+
+    return _COSTS.of((content(node), *map(values.get, _sizes(node))), total)
+
+
+@per_node
+def _sizes(node: Node) -> tuple[str, ...]:
+    """The names whose values its cost depends on."""
+    own = map(mentioned, expressions(node)) if isinstance(node, Loop | Call) else ()
+    return tuple(sorted(set[str]().union(*own, *map(_sizes, children(node)))))

@@ -11,6 +11,7 @@ from hotloop.schedule.action import require
 from hotloop.tree.affine import add, bound, coefficient, constant, may_trap, mul, simplify, sub
 from hotloop.tree.distances import REACH
 from hotloop.tree.expr import Expr, Load, Name, loads, mentioned, op
+from hotloop.tree.memo import per_node
 from hotloop.tree.nodes import Assign, Body, If, Loop, Node, Tree
 from hotloop.tree.polyhedra import Site
 from hotloop.tree.walk import accesses, children, loops, storage, walk, written
@@ -73,6 +74,7 @@ def revisited(loop: Loop) -> set[str]:
     return {load.array for load in found if not any(coefficient(at, loop.var) for at in load.index)}
 
 
+@per_node
 def may_be_time_loop(node: Node) -> bool:
     return (
         isinstance(node, Loop) and bool(grids := grid_arrays(node)) and not revisited(node).isdisjoint(grids)

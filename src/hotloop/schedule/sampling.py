@@ -1,6 +1,7 @@
 """Random legal schedules, for the dataset."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from random import Random
 
@@ -12,17 +13,20 @@ from hotloop.schedule.plan import Planner
 from hotloop.schedule.space import Candidate, Space
 from hotloop.tree.nodes import Body, If, Loop, Node, Tree, While
 
-_THREADS = 4
-"""Assumed, so that the schedules do not depend on the machine."""
+USUAL_THREADS = 4
 _ATTEMPTS = 4
 
 
-def proposals(tree: Tree) -> list[tuple[Action, Node, Body]]:
-    """Every action worth trying, with the node at which it applies and the nodes around that."""
+def proposals(
+    tree: Tree, is_hot: Callable[[Node, Body], bool] = lambda *_: True
+) -> list[tuple[Action, Node, Body]]:
+    """Every action worth trying, with the hot node at which it applies and the nodes around that."""
     found: list[tuple[Action, Node, Body]] = []
 
     def visit(body: Body, around: Body) -> None:
         for position, node in enumerate(body):
+            if not is_hot(node, around):
+                continue
             for kind in actions().values():
                 found.extend(
                     (action, node, around) for action in kind.proposals(node, around, body[position + 1 :])
@@ -48,11 +52,12 @@ def random_step(candidate: Candidate, rng: Random) -> Candidate:
     return candidate
 
 
-def planner_for(space: Space) -> Planner:
+def planner_for(space: Space, threads: int = USUAL_THREADS, vector_bytes: int = 32) -> Planner:
+    """For typical caches, so that the schedules do not depend on the machine's."""
     start = space.root
     with suppress(IllegalError):
         start = space.opened(Simplify())
-    return Planner(start, Target(space.program.sizes(), _THREADS))
+    return Planner(start, Target(space.program.sizes(), threads, vector_bytes=vector_bytes))
 
 
 def sample_schedules(space: Space, count: int, seed: int, planner: Planner | None = None) -> list[Candidate]:

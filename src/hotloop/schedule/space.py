@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import hashlib
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -109,13 +110,22 @@ class Candidate:
                 guard_overlap(sdfg, self.original.copy(), pairs)
         return sdfg
 
+    @cached_property
+    def _outcomes(self) -> dict[Action, Candidate | IllegalError]:
+        return {}
+
     def then(self, action: Action) -> Candidate:
-        try:
-            tree = action.apply(self.tree)
-        except IllegalError as error:
-            raise type(error)(f"{action}: {error}") from None
-        schedule = Schedule(self.schedule.openings, (*self.schedule.actions, action))
-        return Candidate(schedule, self.opened, tree, self.original)
+        """The same action gives the same object, so that schedules share the work on their first steps."""
+        if action not in self._outcomes:
+            try:
+                tree = action.apply(self.tree)
+                schedule = Schedule(self.schedule.openings, (*self.schedule.actions, action))
+                self._outcomes[action] = Candidate(schedule, self.opened, tree, self.original)
+            except IllegalError as error:
+                self._outcomes[action] = type(error)(f"{action}: {error}")
+        if isinstance(outcome := self._outcomes[action], IllegalError):
+            raise copy.copy(outcome)  # The stored one would keep a traceback's frames alive.
+        return outcome
 
 
 class Space:
@@ -123,17 +133,12 @@ class Space:
         self.program, self.opening_seconds = program, opening_seconds
         self.root = Candidate(Schedule(), program.sdfg)
         self._opened: dict[tuple[Opening, ...], Candidate | IllegalError] = {(): self.root}
-        self._steps: dict[tuple[Candidate, Action], Candidate] = {}
 
     def replay(self, schedule: Schedule) -> Candidate:
         candidate = self.opened(*schedule.openings)
         for action in schedule.actions:
-            if (candidate, action) not in self._steps:
-                try:
-                    self._steps[candidate, action] = candidate.then(action)
-                except NothingToDo:
-                    self._steps[candidate, action] = candidate
-            candidate = self._steps[candidate, action]
+            with suppress(NothingToDo):
+                candidate = candidate.then(action)
         return candidate
 
     def opened(self, *openings: Opening) -> Candidate:

@@ -12,6 +12,7 @@ from hotloop.schedule.draft import Decision, Draft
 from hotloop.schedule.plan import Planner
 from hotloop.schedule.sampling import proposals
 from hotloop.schedule.space import Candidate
+from hotloop.tree.nodes import Body, Node
 
 Move = tuple[str, object] | Action
 _ACTION_PRIOR = 0.06
@@ -55,9 +56,11 @@ class Point:
             found |= {(key, option): decision.weight * _NEXT_OPTION**n for n, option in enumerate(others)}
         draft = Draft(self.candidate, self.planner.target, {})
         shares: dict[int, float] = {}
-        for action, node, around in proposals(draft.tree):
-            if id(node) not in shares:
-                shares[id(node)] = draft.share(node, around)
-            if shares[id(node)] > _COLD:
-                found[action] = shares[id(node)] * _ACTION_PRIOR
+
+        def is_hot(node: Node, around: Body) -> bool:
+            shares[id(node)] = draft.share(node, around)
+            return shares[id(node)] > _COLD
+
+        for action, node, _ in proposals(draft.tree, is_hot):
+            found[action] = shares[id(node)] * _ACTION_PRIOR
         return found

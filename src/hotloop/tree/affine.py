@@ -14,6 +14,7 @@ from hotloop.tree.expr import (
     Load,
     Name,
     Op,
+    mentions,
     names,
     op,
     rewrite,
@@ -173,6 +174,12 @@ def evaluate(expr: Expr, values: Mapping[str, int]) -> int | None:
         return expr.value if isinstance(expr.value, int) else None
     if isinstance(expr, Load):
         return None if expr.index else values.get(expr.array)
+    return _evaluated(expr, *map(values.get, mentions(expr)))
+
+
+@lru_cache(maxsize=REMEMBERED, typed=True)
+def _evaluated(expr: Op, *given: int | None) -> int | None:
+    values = {name: value for name, value in zip(mentions(expr), given, strict=True) if value is not None}
     known = [evaluate(arg, values) for arg in expr.args] if expr.op in _INTEGER_OPS else [None]
     try:
         return None if None in known else _INTEGER_OPS[expr.op](*known)

@@ -4,13 +4,23 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from hotloop.tree.affine import coefficient, constant, sub
-from hotloop.tree.expr import Const, mentioned
+from hotloop.tree.expr import Const, mentioned, mentions
+from hotloop.tree.memo import Answers, content
 from hotloop.tree.nodes import Assign, Body, If, Let, Loop, Node, Tree, While
 from hotloop.tree.polyhedra import Instances, Polyhedra, Site, are_disjoint, is_subset, same_element, sites
 from hotloop.tree.walk import children, expressions, loops, needs, spellings, storage, touches, written
 
 Order = Sequence[tuple[Loop, int]]
 """For each loop, whether the first access runs in an earlier (-1), the same (0) or a later (1) iteration."""
+_CONFLICTS, _FRESH = Answers[frozenset[str]](), Answers[bool]()
+
+
+def question(tree: Tree, around: Body, *bodies: Body) -> tuple:
+    """All of the tree that the dependences in these bodies depend on, as a key."""
+    bounds = tuple((n.var, n.start, n.stop, n.step) for n in around if isinstance(n, Loop))
+    names = needs(tree, sum(bodies, ())).union(*(mentions(end) for each in bounds for end in each[1:3]))
+    declarations = frozenset((name, tree.arrays.get(name), tree.symbols.get(name)) for name in names)
+    return bounds, declarations, *(tuple(map(content, body)) for body in bodies)
 
 
 def by_storage(found: Iterable[Site]) -> dict[str, list[Site]]:
@@ -99,10 +109,15 @@ def conflicts(
     tree: Tree, around: Body, first: Body, second: Body, order: Order = (), ignore: Collection[str] = ()
 ) -> set[str]:
     """The arrays and symbols for which `meetings` finds a pair."""
-    settled = set(ignore)
-    for site, _, _ in meetings(tree, around, first, second, order, settled):
-        settled.add(site.storage)
-    return settled - set(ignore)
+
+    def search() -> frozenset[str]:
+        settled = set(ignore)
+        for site, _, _ in meetings(tree, around, first, second, order, settled):
+            settled.add(site.storage)
+        return frozenset(settled - set(ignore))
+
+    signs = tuple((content(loop), sign) for loop, sign in order)
+    return set(_CONFLICTS.of((question(tree, around, first, second), signs, frozenset(ignore)), search))
 
 
 def marked_private(loop: Loop) -> set[str]:
@@ -122,6 +137,10 @@ def starts_fresh(tree: Tree, around: Body, body: Body, name: str) -> bool:
         return True
     # The narrower the scope, the more of what data decides is a mere parameter in it.
     body = body[users[0] : users[-1] + 1]
+    return _FRESH.of((question(tree, around, body), name), lambda: _starts_fresh(tree, around, body, name))
+
+
+def _starts_fresh(tree: Tree, around: Body, body: Body, name: str) -> bool:
     node = body[0]
     if len(body) == 1 and isinstance(node, Loop | While | If):
         branches = (node.body, node.orelse) if isinstance(node, If) else (node.body,)

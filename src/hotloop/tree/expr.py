@@ -151,11 +151,12 @@ def mentioned(expr: Expr) -> set[str]:
     """The arrays, symbols and loop variables in an expression."""
     if isinstance(expr, Name):
         return {expr.id}
-    return set(_mentioned(expr))
+    return set(mentions(expr))
 
 
 @lru_cache(maxsize=REMEMBERED)
-def _mentioned(expr: Expr) -> tuple[str, ...]:
+def mentions(expr: Expr) -> tuple[str, ...]:
+    """As `mentioned`, in the order of their first use."""
     parts = (part for part in subexpressions(expr) if isinstance(part, Name | Load))
     return tuple(dict.fromkeys(part.id if isinstance(part, Name) else part.array for part in parts))
 

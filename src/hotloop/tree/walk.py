@@ -1,12 +1,13 @@
 """Finding, reading and replacing parts of a loop tree."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 
 from hotloop.tree.affine import simplify, with_simple_index
 from hotloop.tree.expr import Expr, Load, Name, loads, name_uses, op, rewrite
+from hotloop.tree.memo import per_node
 from hotloop.tree.nodes import Assign, Body, Call, If, Let, Line, Loop, Node, Tree, While
 from hotloop.tree.routines import Abort
 
@@ -26,7 +27,12 @@ def walk(body: Body, around: Body = ()) -> Iterator[tuple[Node, Body]]:
 
 
 def loops(body: Body) -> list[Loop]:
-    return [node for node, _ in walk(body) if isinstance(node, Loop)]
+    return [loop for node in body if not isinstance(node, Assign) for loop in _loops(node)]
+
+
+@per_node
+def _loops(node: Node) -> list[Loop]:
+    return [node, *loops(node.body)] if isinstance(node, Loop) else loops(children(node))
 
 
 def expressions(node: Node) -> tuple[Expr, ...]:
@@ -44,7 +50,8 @@ def expressions(node: Node) -> tuple[Expr, ...]:
     return (node.condition,)
 
 
-def accesses(node: Node) -> list[tuple[Load, bool]]:
+@per_node
+def accesses(node: Node) -> Sequence[tuple[Load, bool]]:
     """The loads and stores of the node itself, each with whether it is written. Reads come first."""
     if isinstance(node, Assign):
         targets = [node.target]
@@ -61,14 +68,10 @@ def accesses(node: Node) -> list[tuple[Load, bool]]:
 
 
 _Usage = tuple[dict[str, int], dict[str, int]]
-_USAGE: dict[int, tuple[Node, _Usage]] = {}
-"""By identity, since hashing a node walks all of it. Holding the node keeps its id from being reused."""
-_USAGE_LIMIT = 50_000
 
 
+@per_node
 def _node_usage(node: Node) -> _Usage:
-    if known := _USAGE.get(id(node)):
-        return known[1]
     reads, writes = _totals(children(node))
     for load, is_write in accesses(node):
         _count(writes if is_write else reads, (load.array,))
@@ -78,9 +81,6 @@ def _node_usage(node: Node) -> _Usage:
         _count(writes, (node.name,))
     if isinstance(node, Loop):
         _count(reads, (node.var,))
-    if len(_USAGE) > _USAGE_LIMIT:
-        _USAGE.clear()
-    _USAGE[id(node)] = node, (reads, writes)
     return reads, writes
 
 
