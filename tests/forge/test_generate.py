@@ -1,6 +1,7 @@
 """What generated programs look like and do. The importer tests check them against mlir-runner."""
 
 import hashlib
+import itertools
 import re
 from collections import Counter
 
@@ -11,8 +12,11 @@ from hypothesis import strategies as st
 
 from hotloop.forge.builder import build_module
 from hotloop.forge.config import GROUPS, parse_config, read_config
+from hotloop.forge.draft import Draft
 from hotloop.forge.generate import WORKING_SETS, generate, plan_program
-from hotloop.forge.plan import depth, work
+from hotloop.forge.plan import Plan, depth, work
+from hotloop.forge.random_choices import RandomChoices
+from hotloop.forge.temporaries import one_operator_each
 from hotloop.importers.mlir.convert import mlir_to_sdfg
 from hotloop.measure.call import call
 from hotloop.support.errors import HotloopError
@@ -30,7 +34,7 @@ def test_a_seed_gives_the_same_program_everywhere():
     assert len(set(texts)) == 20
     assert generate(parse_config("_gen.seed = 1"), 0) != texts[0]
     # Datasets are regenerated from seeds: a change here must be a deliberate one.
-    assert hashlib.sha256("".join(texts).encode()).hexdigest()[:12] == "e7e6fb99c85a"
+    assert hashlib.sha256("".join(texts).encode()).hexdigest()[:12] == "12e68102dd4b"
 
 
 def test_default_programs_span_the_caches_and_keep_the_limits():
@@ -43,6 +47,40 @@ def test_default_programs_span_the_caches_and_keep_the_limits():
     assert levels["memory"] < 20
     assert {plan.dtype for plan in plans} == {"f32", "f64", "i32", "i64"}
     assert sum(any(b.temporary and len(b.shape) > 1 for b in plan.buffers) for plan in plans) > 100
+
+
+def test_numpy_style_computes_the_same_with_more_nests_and_temporaries(build_sdfgs):
+    plans = [
+        plan_program(
+            parse_config(f"{SMALL}chance.numpy = 0\nchance.timeLoop = 0\nexpression.operators = 4"), 3
+        )
+    ]
+    draft = Draft(RandomChoices(read_config(None), "0"), plans[0].dtype, plans[0].buffers[0].shape, False)
+    draft.fresh = lambda stem, numbers=itertools.count(1000): f"{stem}{next(numbers)}"
+    body = one_operator_each(draft, plans[0].body)
+    plans.append(Plan(plans[0].dtype, (*plans[0].buffers, *draft.scratch), body))
+    assert len(body) == len(plans[0].body) + len(draft.scratch) > len(plans[0].body) + 1
+    rng, arguments = np.random.default_rng(0), [each for each in plans[0].buffers if not each.temporary]
+    dtypes = {"f32": "f4", "f64": "f8", "i32": "i4", "i64": "i8"}
+    inputs = {
+        f"arg{n}": rng.random(each.shape).astype(dtypes[each.dtype]) for n, each in enumerate(arguments)
+    }
+    fused, split = (
+        call(each, inputs) for each in build_sdfgs([mlir_to_sdfg(build_module(p), "p") for p in plans])
+    )
+    assert any((fused[name] != inputs[name]).any() for name in fused)
+    for name in fused:
+        np.testing.assert_allclose(split[name], fused[name], rtol=1e-4, atol=1e-6)
+
+
+def test_only_large_programs_and_products_stretch_the_cap_on_work():
+    def heavy(text):
+        plans = (plan_program(parse_config(f"limit.stretch = 10\n{text}"), seed) for seed in range(30))
+        return [work(plan.body) / 4e7 for plan in plans if work(plan.body) > 4e7]
+
+    assert not heavy("chance.product = 0\nlimit.maxBytes = 8000000")
+    assert 1 < max(heavy("chance.product = 1\nlimit.maxBytes = 8000000")) <= 10
+    assert 1 < max(heavy("chance.product = 0\nlimit.minBytes = 9000000")) <= 10
 
 
 def test_weights_decide_the_ops():
@@ -61,7 +99,8 @@ def test_weights_decide_the_ops():
 )
 def test_lopsided_configs_give_valid_programs_within_their_limits(choices, chance, deepest, seed):
     chances = "".join(
-        f"chance.{name} = {chance}\n" for name in ("triangular", "permuted", "timeLoop", "inPlace")
+        f"chance.{name} = {chance}\n"
+        for name in ("triangular", "permuted", "timeLoop", "inPlace", "product", "window", "gather", "numpy")
     )
     text = "".join(only(*choice) for choice in choices) + chances + f"_gen.regionDepthLimit = {deepest}"
     config = parse_config(text)

@@ -32,12 +32,18 @@ _SETTINGS: dict[str, tuple[float, float, float]] = {
     "chance.permuted": (0.25, 0, 1),
     "chance.timeLoop": (0.2, 0, 1),
     "chance.sweeps": (0.06, 0, 1),
+    "chance.product": (0.1, 0, 1),
     "chance.semiring": (0.25, 0, 1),
+    "chance.window": (0.2, 0, 1),
+    "chance.gather": (0.05, 0, 1),
+    "chance.numpy": (0.25, 0, 1),
+    "chance.longExpressions": (0.08, 0, 1),
     "chance.temporary": (0.8, 0, 1),
     "chance.inPlace": (0.2, 0, 1),
     "limit.minBytes": (2**13, 1, 2**36),
     "limit.maxBytes": (2**26, 2**12, 2**36),
     "limit.work": (40_000_000, 10**5, 10**13),
+    "limit.stretch": (1, 1, 1000),
 }
 
 _WEIGHTS = {key: weight for group in (*GROUPS.values(), _SWITCHES) for key, weight in group.items()}

@@ -43,6 +43,10 @@ class Draft:
         self.choices, self.dtype, self.timed = choices, dtype, timed
         self.math = Arithmetic(choices, dtype)
         self.buffers: list[Buffer] = []
+        self.scratch: list[Buffer] = []
+        """Temporaries inside one statement, which no other reads."""
+        self.effort = 1.0
+        """Scales the number of operators in an expression."""
         self.form = choices.pick("loop")
         """How the current nest spells a loop that could run in parallel."""
         self._numbers = itertools.count()
@@ -62,12 +66,16 @@ class Draft:
         self.buffers.append(Buffer(self.fresh("a"), dtype or self.dtype, tuple(shape), low, high))
         return self.buffers[-1]
 
-    def output(self, shape: Sequence[int], value: Value, whole: bool = True) -> Buffer:
-        """A new buffer for `value`. Unless it is written as a whole, the rest of it is input."""
-        buffer = self.input(shape or (1,))
+    def output(self, shape: Sequence[int], value: Value, whole: bool = True, steers: bool = True) -> Buffer:
+        """A new buffer for `value`. Unless it is written as a whole, the rest of it is input.
+
+        If it `steers` and has the source's rank, it becomes the source.
+        """
+        buffer, source = self.input(shape or (1,)), self.source
         wanted = self.choices.happens("chance.temporary")
         buffer.computed, buffer.temporary = whole, whole and wanted
         self.written(buffer, value, whole)
+        self.source = self.source if steers else source
         return buffer
 
     def written(self, buffer: Buffer, value: Value, whole: bool) -> None:
@@ -138,7 +146,8 @@ class Draft:
         return self.load(self.some(shape), index)
 
     def expression(self, first: Value, space: Space, share: float = 1.0) -> Value:
-        return self.math.expression(self.chained(first, space), lambda: self.operand(space), share)
+        first = self.chained(first, space)
+        return self.math.expression(first, lambda: self.operand(space), share * self.effort)
 
     def ordered(self, space: Space) -> list[Axis]:
         """The loop order: by falling stride, or now and then any other."""

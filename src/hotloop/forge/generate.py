@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from hotloop.forge.builder import build_module
 from hotloop.forge.config import ForgeConfig
 from hotloop.forge.draft import Draft, nested
+from hotloop.forge.gathers import gather
 from hotloop.forge.plan import Block, Plan, depth, work
 from hotloop.forge.pointwise import advance, elementwise, stencil
 from hotloop.forge.random_choices import RandomChoices
 from hotloop.forge.recurrences import recurrence
 from hotloop.forge.reductions import contraction, normalisation, reduction
+from hotloop.forge.temporaries import one_operator_each
 from hotloop.support.errors import HotloopError
 
 NESTS: dict[str, tuple[Callable[[Draft, int], Block], tuple[int, ...]]] = {
@@ -29,6 +31,8 @@ WORKING_SETS = {"l1": (1, 2**15), "l2": (2**15, 2**20), "l3": (2**20, 2**25), "m
 
 MAX_NESTS, MAX_STEPS = 200, 1000
 _ATTEMPTS, _RESIZES = 40, 6
+_LARGE_BYTES = 2**23
+_LONG_EXPRESSIONS = 5
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,9 @@ class _Size:
     timed: bool
     sweeps: bool
     """Its time loop holds only stencils, as tiles across time steps need."""
+    product: bool
+    """It begins with a product of matrices."""
+    work: float
 
 
 def generate(config: ForgeConfig, seed: int) -> str:
@@ -56,16 +63,19 @@ def plan_program(config: ForgeConfig, seed: int) -> Plan:
     timed = choices.happens("chance.timeLoop") or (target < 2**16 and config["chance.timeLoop"] > 0)
     sweeps = choices.happens("chance.sweeps") and min(config["chance.timeLoop"], config["nest.stencil"]) > 0
     timed = (timed or sweeps) and config["_gen.regionDepthLimit"] > 1
+    product = choices.happens("chance.product") and config["nest.contraction"] > 0 and not sweeps
+    stretch = config["limit.stretch"]
+    stretch = choices.log_uniform(1, stretch) if product else stretch if target > _LARGE_BYTES else 1
+    most = config["limit.work"] * stretch
     fallback: Plan | None = None
     for attempt in range(_ATTEMPTS):
         elements = target / 32
         for _ in range(_RESIZES):
-            plan = _draft(
-                RandomChoices(config, f"{seed}/{attempt}"), _Size(elements, timed, sweeps and timed)
-            )
+            size = _Size(elements, timed, sweeps and timed, product, most)
+            plan = _draft(RandomChoices(config, f"{seed}/{attempt}"), size)
             if depth(plan.body) > config["_gen.regionDepthLimit"]:
                 break
-            room = config["limit.work"] / work(plan.body)
+            room = most / work(plan.body)
             if room >= 1 and smallest <= plan.bytes <= largest:
                 # A program that the cap on work holds back may end anywhere in its level.
                 if low <= plan.bytes <= high and (room < 2 or 0.6 < plan.bytes / target < 1.6):
@@ -88,9 +98,9 @@ def _distance(plan: Plan, target: int) -> float:
     return max(plan.bytes / target, target / plan.bytes)
 
 
-def _shape(choices: RandomChoices, elements: float, deepest: int) -> tuple[int, ...]:
+def _shape(choices: RandomChoices, elements: float, ranks: range) -> tuple[int, ...]:
     """Extents in the configured proportions. Short ones stay as drawn; the others are scaled to fit."""
-    rank = choices.weighted({n: choices.config[f"rank.{n}"] for n in range(1, min(deepest, 4) + 1)})
+    rank = choices.weighted({n: choices.config[f"rank.{n}"] for n in ranks})
     drawn = [choices.between(low, 2 * low - 1) for low in (int(choices.pick("extent")) for _ in range(rank))]
     if choices.chance(min(0.3 + choices.config["chance.triangular"], 1)) and rank > 1:
         drawn[-2:] = [max(drawn[-2:])] * 2
@@ -104,21 +114,30 @@ def _shape(choices: RandomChoices, elements: float, deepest: int) -> tuple[int, 
 def _draft(choices: RandomChoices, size: _Size) -> Plan:
     config = choices.config
     deepest = int(config["_gen.regionDepthLimit"]) - size.timed
-    draft = Draft(choices, choices.pick("dtype"), _shape(choices, size.elements, deepest), size.timed)
+    product = size.product and deepest > 2
+    ranks = range(1 + product, min(deepest - product, 4) + 1)
+    draft = Draft(choices, choices.pick("dtype"), _shape(choices, size.elements, ranks), size.timed)
+    as_numpy = choices.happens("chance.numpy")
+    draft.effort = _LONG_EXPRESSIONS if choices.happens("chance.longExpressions") else 1
     state, style, rank = draft.source, draft.form, len(draft.source.shape)
     count = min(
         1 + choices.geometric(config["_gen.geometricProb"]), int(config["_gen.blockLengthLimit"]), MAX_NESTS
     )
-    effort = choices.log_uniform(config["limit.work"] / 60, config["limit.work"] / 2)
+    effort = choices.log_uniform(size.work / 60, size.work / 2)
     body: Block = ()
-    for _ in range(min(count, 2) if size.sweeps else count):
+    for number in range(min(count, 2) if size.sweeps else count):
         draft.form = choices.pick("loop") if choices.chance(0.2) else style
         build, extras = (stencil, (0,)) if size.sweeps else NESTS[choices.pick("nest")]
         depths = [rank + extra for extra in extras if 1 <= rank + extra <= min(5, deepest)]
         # Working on all dimensions is the rule, so that most nests weigh in the run time.
-        body += build(
-            draft, choices.weighted({n: config[f"depth.{n}"] * (4 if n == rank else 1) for n in depths})
-        )
+        loops = choices.weighted({n: config[f"depth.{n}"] * (4 if n == rank else 1) for n in depths})
+        if product and not number:
+            block = contraction(draft, rank + 1)
+        else:
+            block = (
+                gather(draft) if not size.sweeps and choices.happens("chance.gather") else build(draft, loops)
+            )
+        body += one_operator_each(draft, block) if as_numpy else block
     if size.timed:
         draft.form = style
         steps = min(
@@ -129,4 +148,4 @@ def _draft(choices: RandomChoices, size: _Size) -> Plan:
     for buffer in draft.buffers:
         # What nothing reads is a result: as a temporary, the work on it would be dead.
         buffer.temporary = buffer.temporary and not buffer.unread
-    return Plan(draft.dtype, tuple(draft.buffers), body)
+    return Plan(draft.dtype, (*draft.buffers, *draft.scratch), body)

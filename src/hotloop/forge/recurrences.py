@@ -86,16 +86,18 @@ def _sweep(draft: Draft) -> Block:
 
 
 def _solve(draft: Draft) -> Block:
-    """Forward substitution, with the matrix scaled to be diagonally dominant."""
+    """Forward substitution for one right side or many, with the matrix scaled to be diagonally dominant."""
     math, matrix = draft.math, draft.source
     row, column = space = draft.space(matrix.shape)
     entry = draft.load(matrix, point(draft.ordered(space)))
-    side = math.tamed(draft.load(draft.some([row.extent]), point([row])))
+    sides = draft.space([row.extent] * draft.choices.chance(0.5))
+    shape = [axis.extent for axis in (row, *sides)]
+    side = math.tamed(draft.load(draft.some(shape), point([row, *sides])))
     bound = 2.1 * side.magnitude
-    solution = draft.output([row.extent], Value(side.expr, -bound, bound))
-    known = Value(Load(solution.name, point([column])), -bound, bound)
-    outer, inner = draft.ranges(space, space)
+    solution = draft.output(shape, Value(side.expr, -bound, bound))
+    known = Value(Load(solution.name, point([column, *sides])), -bound, bound)
+    *outer, inner = draft.ranges([row, *sides, column], [*space, *sides])
     term = math.apply("mul", entry, known)
     summing, total = fold(draft, [replace(inner, stop=Name(row.var))], row.extent, "add", term)
     value = math.apply("sub", side, math.scaled(total, 0.5 / (row.extent * entry.magnitude)))
-    return nested([outer], (summing, Store(Load(solution.name, point([row])), value.expr)))
+    return nested(outer, (summing, Store(Load(solution.name, point([row, *sides])), value.expr)))

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hotloop.forge.arithmetic import Value
-from hotloop.forge.draft import Draft, Space, nested, point, volume
+from hotloop.forge.draft import Axis, Draft, Space, nested, point, volume
 from hotloop.forge.plan import Block, Fold, Range, Store
+from hotloop.tree.affine import add
 from hotloop.tree.expr import Load, Name, op
 
 LONGEST_F32_SUM = 4096
@@ -79,6 +80,8 @@ def contraction(draft: Draft, depth: int) -> Block:
     """The source times a vector or, with one loop more than it has dimensions, times a matrix."""
     choices, math, source = draft.choices, draft.math, draft.source
     space = draft.space(source.shape)
+    if depth > len(space) > 1 and min(source.shape[:-1]) > 4 and choices.happens("chance.window"):
+        return _convolution(draft, space)
     inner = space[-1] if choices.chance(0.7) else choices.choice(space)
     left = math.tamed(draft.chained(draft.load(source, point(space)), space))
     axes = [inner]
@@ -99,6 +102,25 @@ def contraction(draft: Draft, depth: int) -> Block:
     if len(space) == 1 and not math.integer:
         term = math.apply("add", term, math.number(0.5))
     return accumulate(draft, space, [inner], "add", term)
+
+
+def _convolution(draft: Draft, space: list[Axis]) -> Block:
+    """The last axis holds the channels, and a window moves along the one or two before it."""
+    *rows, channel = space
+    moving = min(
+        len(rows), 2, int(draft.choices.config["_gen.regionDepthLimit"]) - len(space) - 1 - draft.timed
+    )
+    taps = draft.space([3] * moving)
+    window = dict(zip(rows[::-1], taps[::-1], strict=False))
+    index = [
+        add(Name(axis.var), Name(window[axis].var)) if axis in window else Name(axis.var) for axis in space
+    ]
+    rows = [replace(axis, extent=axis.extent - 2 * (axis in window)) for axis in rows]
+    (column,) = draft.space([min(channel.extent, draft.choices.choice((8, 16, 24, 32, 64)))])
+    axes = [*taps, channel, column]
+    weight = draft.load(draft.input([axis.extent for axis in axes]), point(axes))
+    term = draft.math.apply("mul", draft.math.tamed(draft.load(draft.source, index)), weight)
+    return accumulate(draft, [*rows, *axes], axes[:-1], "add", term)
 
 
 def normalisation(draft: Draft, depth: int) -> Block:
