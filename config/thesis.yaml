@@ -16,22 +16,33 @@ generator:
   programs: 1100
   profile: config/npbench_profile.json
   settings:
-    limit.maxBytes: 67108864
+    limit.maxBytes: 134217728
     limit.work: 40000000
+    limit.stretch: 10
+    chance.sweeps: 0.1
+    chance.product: 0.2
+    chance.semiring: 0.35
+    # Most programs stay in the caches, where a measurement is cheap.
+    workingSet.l1: 10
+    workingSet.l2: 52
+    workingSet.l3: 34
+    workingSet.memory: 4
     # Chains of two nests on average, where NPBench has five. A program's time is the sum of its nests', and
     # short programs teach more per second of compiling.
     _gen.geometricProb: 0.5
     _gen.blockLengthLimit: 5
 
 dataset:
-  schedules: 18
+  schedules: 22
+  searched_share: 0.8
+  twice_share: 0.05
   shard_size: 50
   fewer_threads_share: 0.15
   folders: []
 
 measure:
   seconds: 0.01
-  max_seconds: 0.5
+  max_seconds: 0.15
   timeout: 1
 
 model:

@@ -11,6 +11,7 @@ with job(snakemake):
         Path(snakemake.output[0]),
         threads=snakemake.params.threads,
         limits=Limits(timeout_s=snakemake.params.timeout, **snakemake.params.limits),
+        twice=snakemake.params.twice,
     )
     if timed_out:
         note_timeout(snakemake.params)

@@ -17,6 +17,7 @@ with job(snakemake):
         timeout=params.timeout,
         search=visited_schedules,
         searched=params.searched,
+        threads=params.threads,
     )
     if timed_out:
         note_timeout(params)

@@ -83,6 +83,10 @@ def shard_schedules(wildcards):
     return settings["dataset"]["kernel_schedules" if wildcards.shard in plan.judged else "schedules"]
 
 
+def shard_threads(wildcards):
+    return plan.fewer_threads.get(wildcards.shard, plan.threads)
+
+
 def shard_sample_timeout(wildcards):
     return (
         settings["tune"]["timeout"]

@@ -22,6 +22,8 @@ rule sample:
         searched=settings["dataset"]["searched_share"],
         seed=settings["seed"],
         symbols=shard_symbols,
+        threads=shard_threads,
+        vector_bytes=settings["dataset"]["vector_bytes"],
         code=code_of("sample.py"),
     script:
         "../../scripts/sample.py"
@@ -42,6 +44,7 @@ rule build:
         runtime=minutes(5 * ROWS_PER_SHARD),
     params:
         **timeout_params("build", settings["dataset"]["build_timeout"]),
+        vector_bytes=settings["dataset"]["vector_bytes"],
         code=code_of("build.py"),
     script:
         "../../scripts/build.py"
@@ -67,8 +70,10 @@ rule measure:
         runtime=minutes(ROWS_PER_SHARD * settings["measure"]["timeout"]),
     params:
         **timeout_params("measure", shard_call_timeout),
-        threads=lambda wildcards: plan.fewer_threads.get(wildcards.shard, plan.threads),
+        threads=shard_threads,
+        twice=settings["dataset"]["twice_share"],
         limits=without_timeouts(settings["measure"]),
+        vector_bytes=settings["dataset"]["vector_bytes"],
         code=code_of("measure.py"),
     script:
         "../../scripts/measure.py"

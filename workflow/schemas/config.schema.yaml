@@ -46,6 +46,7 @@ properties:
     additionalProperties: false
     properties:
       programs: {type: integer, minimum: 0, maximum: 1000000, default: 40}
+      first: {type: integer, minimum: 0, maximum: 100000000, default: 0}
       fit: {type: boolean, default: true}
       profile: {type: [string, "null"], minLength: 1, default: null}
       file: {type: [string, "null"], minLength: 1, default: null}
@@ -61,6 +62,8 @@ properties:
       schedules: {type: integer, minimum: 1, maximum: 10000, default: 8}
       searched_share: {type: number, minimum: 0, maximum: 1, default: 0.5}
       fewer_threads_share: {type: number, minimum: 0, maximum: 1, default: 0}
+      twice_share: {type: number, minimum: 0, maximum: 1, default: 0}
+      vector_bytes: {enum: [16, 32, null], type: [integer, "null"], default: null}
       shard_size: {type: integer, minimum: 1, default: 10}
       kernel_schedules: {type: integer, minimum: 0, maximum: 10000, default: 0}
       sample_timeout: {type: number, exclusiveMinimum: 0, maximum: 1000000, default: 120}

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hotloop.runtime.compiler import narrowing_flags
 from hotloop.support.compiler import search_paths, version_of
 from hotloop.support.errors import MachineError
 
@@ -59,6 +60,7 @@ def find_toolchain() -> Toolchain:
     setting = functools.partial(dace.Config.get, "compiler")
     flags = (
         *shlex.split(compiler_family.cpu_args() or ""),
+        *narrowing_flags(),
         *compiler.build_type_flags(),
         f"-std=c++{setting('cpp_standard')}",
         "-fPIC",

@@ -1,16 +1,18 @@
 """The third stage: verifies and times a shard. Nothing else should run on the machine meanwhile."""
 
 import json
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from hotloop.dataset.origin import open_program
+from hotloop.dataset.origin import digest, open_program
 from hotloop.dataset.store import Store, conditions
 from hotloop.dataset.table import MEASUREMENTS, SAMPLES, Row, by_program, load_source, read_rows, write_rows
 from hotloop.measure.binary import Binary
 from hotloop.measure.build import build
+from hotloop.measure.calibration import calibrate
 from hotloop.measure.limits import Limits
 from hotloop.measure.machine import describe_machine
 from hotloop.measure.server import Server
@@ -22,28 +24,36 @@ from hotloop.support.results import Failure, Measurement
 
 
 def measure_builds(
-    builds: Path, output: Path, *, threads: int, limits: Limits | None = None, store: Path | None = None
+    builds: Path,
+    output: Path,
+    *,
+    threads: int,
+    limits: Limits | None = None,
+    store: Path | None = None,
+    twice: float = 0.0,
 ) -> bool:
-    """Measures what `store` does not hold yet, and adds each result to it at once. True if any timed out."""
+    """Measures what `store` does not hold yet, and adds each result to it at once. True if any timed out.
+
+    The share `twice` of the programs is measured again after all the others, to tell the noise.
+    """
     rows = read_rows(builds, SAMPLES)
     limits = limits or Limits()
     # A dataset can do without a program that is too slow to time.
     limits = replace(limits, reference_timeout_s=min(limits.reference_timeout_s, 3 * limits.timeout_s))
     with Server(threads) as server:
-        machine = describe_machine(threads)
-        stage = _Stage(server, limits, store or Cache("measurements").folder, conditions(machine, limits))
+        machine, calibration = describe_machine(threads), calibrate(threads)
+        folder, usual = store or Cache("measurements").folder, conditions(machine, limits)
         for group in by_program(rows):
-            if built := [row for row in group if row["status"] == "ok"]:
-                try:
-                    stage.measure(built, group[0]["reference"])
-                except MachineError:  # A killed worker or a deleted binary need not happen twice.
-                    stage.measure(built, group[0]["reference"])
-            for row in group:
-                baseline = row.get("anchor_s") or group[0].get("median_s")
-                row["speedup"] = baseline / row["median_s"] if baseline and row.get("median_s") else None
-    write_rows(
-        ({"repeats": 0, "cut_off": False} | row | asdict(machine) for row in rows), MEASUREMENTS, output
-    )
+            _Stage(server, limits, folder, usual).fill(group)
+        for group in by_program(rows):
+            if int(digest(f"twice {group[0]['program_id']}"), 16) < twice * 16**16:
+                again = [row | {"median_s": None, "anchor_s": None} for row in group]
+                _Stage(server, limits, folder, usual | {"again": True}).fill(again)
+                for row, second in zip(group, again, strict=True):
+                    row["second_speedup"] = second["speedup"]
+    common = asdict(machine) | asdict(calibration)
+    filled = ({"repeats": 0, "cut_off": False, "nest_s": row.get("nests") or None} | row for row in rows)
+    write_rows((row | common for row in filled), MEASUREMENTS, output)
     return any("timeout_s" in row for row in rows)
 
 
@@ -51,8 +61,18 @@ class _Stage:
     def __init__(self, server: Server, limits: Limits, folder: Path, conditions: dict[str, Any]) -> None:
         self._server, self._limits, self._folder, self._conditions = server, limits, folder, conditions
 
-    def measure(self, rows: list[Row], reference_source: str) -> None:
-        """Fills in the rows of one program."""
+    def fill(self, rows: list[Row]) -> None:
+        """The rows of one program."""
+        if built := [row for row in rows if row["status"] == "ok"]:
+            try:
+                self._measure(built, rows[0]["reference"])
+            except MachineError:  # A killed worker or a deleted binary need not happen twice.
+                self._measure(built, rows[0]["reference"])
+        for row in rows:
+            baseline = row.get("anchor_s") or rows[0].get("median_s")
+            row["speedup"] = baseline / row["median_s"] if baseline and row.get("median_s") else None
+
+    def _measure(self, rows: list[Row], reference_source: str) -> None:
         program = _reopen(rows[0])
         if isinstance(program, Failure):
             return _fail(rows, program)
@@ -64,10 +84,10 @@ class _Stage:
         session = Session(program, reference, self._server.threads, self._limits, server=self._server)
         with closing(session):
             try:
-                digest = session.inputs_digest()
+                inputs = session.inputs_digest()
             except HotloopError as error:
                 return _fail(rows, Failure("load_error", str(error)))
-            store = Store(self._folder, self._conditions, reference.key, digest, self._limits.timeout_s)
+            store = Store(self._folder, self._conditions, reference.key, inputs, self._limits.timeout_s)
             built = {binary.key: binary for binary in binaries if isinstance(binary, Binary)}
             if missing := [binary for key, binary in built.items() if key not in store.records]:
                 # The untransformed program always takes part, so that every speedup is from the same moments.
@@ -91,8 +111,12 @@ def _reopen(row: Row) -> Program | Failure:
 
 def _measure(session: Session, binaries: list[Binary], store: Store) -> None:
     slow_reference = False
+    last = [
+        len(each.source.c.nests) - 1 if each.source.c and each.source.c.nests else None for each in binaries
+    ]
+    measurements: Sequence[Measurement]
     try:
-        measurements = session.measure_together(binaries)
+        measurements = session.measure_nests(binaries, last)
     except BadReference as error:
         reason = f"in the untransformed program, {error.failure.reason}"
         measurements = [Measurement("unverifiable", reason)] * len(binaries)

@@ -11,8 +11,9 @@ from hotloop.dataset.origin import digest, open_program
 from hotloop.dataset.retry import run_with_retry
 from hotloop.dataset.table import SAMPLES, Row, dump_source, write_rows
 from hotloop.measure.source import dace_source, generate_source, own_source
+from hotloop.runtime.compiler import vector_bytes
 from hotloop.schedule.plan import Planner
-from hotloop.schedule.sampling import planner_for, sample_schedules
+from hotloop.schedule.sampling import USUAL_THREADS, planner_for, sample_schedules
 from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Candidate, Space
 from hotloop.support.errors import HotloopError, MachineError, refuse_machine_error
@@ -38,6 +39,7 @@ class _Order:
     search: Search | None
     seed: int
     symbols: Mapping[str, int]
+    threads: int
 
 
 def find_programs(folder: Path) -> list[Path]:
@@ -67,17 +69,19 @@ def sample_programs(
     timeout: float = 120.0,
     search: Search | None = None,
     searched: float = 0.5,
+    threads: int = USUAL_THREADS,
 ) -> bool:
     """Gives each program a row for the empty schedule, and up to `schedules` more with distinct code.
 
-    They depend on `seed` and on the program's text, not on its name or shard. `timeout` is per program.
+    They are planned for `threads`, and depend on `seed` and on the program's text, not on its name or shard.
+    `timeout` is per program.
     With a `search`, the share `searched` of them are its own, and the others random.
     True if any program timed out.
     """
     paths = list(dict.fromkeys(map(Path, programs)))
     importlib.import_module("dace.codegen.codegen")  # Once here, instead of once in every fork.
     visits = round(schedules * searched) if search else 0
-    work = partial(_sample, _Order(schedules, visits, search, seed, dict(symbols or {})))
+    work = partial(_sample, _Order(schedules, visits, search, seed, dict(symbols or {}), threads))
     outcomes = run_with_retry(work, paths, max(jobs, 1), timeout)
     write_rows((row for item in zip(paths, outcomes, strict=True) for row in _rows(*item)), SAMPLES, output)
     return any(outcome.timed_out for outcome in outcomes)
@@ -133,7 +137,8 @@ def _sample(order: _Order, path: Path) -> Iterator[Row]:
         yield from _generate(row | {"reference": reference}, space.root, seen)
         row |= {"schedule": None, "baseline": False}
         yield _pending(row, status, "sampling")
-        planner, seed = planner_for(space), int(digest(f"{order.seed} {program_id}")[:8], 16)
+        planner = planner_for(space, order.threads, vector_bytes())
+        seed = int(digest(f"{order.seed} {program_id}")[:8], 16)
         largest = max(_STATEMENTS, _GROWTH * _statements(planner.start))
         visits = order.search(planner, order.visits, seed) if order.search else ()
         for candidate in (each for each in visits if _statements(each) <= largest):

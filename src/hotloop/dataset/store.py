@@ -10,9 +10,9 @@ from typing import Any
 
 from hotloop.codegen.toolchain import find_toolchain
 from hotloop.measure.build import build_key
+from hotloop.measure.environment import thread_settings
 from hotloop.measure.limits import Limits
 from hotloop.measure.machine import Machine
-from hotloop.measure.server import worker_environment
 from hotloop.support.codehash import code_hash
 from hotloop.support.errors import refuse_machine_fault
 from hotloop.support.formats import Format
@@ -24,16 +24,13 @@ _FIELDS = {field.name for field in fields(Measurement)}
 
 def conditions(machine: Machine, limits: Limits) -> dict[str, Any]:
     """All that a measurement depends on, other than the program. One that timed out notes its timeout."""
-    settings = worker_environment(machine.threads)
     return {
         "machine": asdict(machine),
         "toolchain": build_key(find_toolchain()),
         # The programs' code makes up the inputs that a candidate is verified on.
         "code": code_hash("hotloop.dataset.measure"),
         "limits": {name: float(value) for name, value in asdict(limits).items() if "timeout" not in name},
-        "settings": {
-            name: settings[name] for name in settings if name.startswith(("OMP_", "GOMP_", "OPENBLAS_"))
-        },
+        "settings": thread_settings(machine.threads),
     }
 
 

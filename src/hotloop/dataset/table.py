@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from itertools import groupby, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from hotloop.measure.calibration import Calibration
 from hotloop.measure.source import Source
 from hotloop.support.errors import HotloopError
 from hotloop.support.files import atomic
@@ -25,7 +26,13 @@ def _add_generator(table: pa.Table) -> pa.Table:
     return table.append_column("generator", pa.repeat("dace", table.num_rows))
 
 
-FORMAT = Format("a table of a dataset", "Run the stage that writes it again.", (_add_generator,))
+def _add_details(table: pa.Table) -> pa.Table:
+    for name, kind in _DETAILS.items() if "median_s" in table.column_names else ():
+        table = table.append_column(name, pa.nulls(table.num_rows, kind))
+    return table
+
+
+FORMAT = Format("a table of a dataset", "Run the stage that writes it again.", (_add_generator, _add_details))
 _ROWS_AT_ONCE = 50_000
 
 Row = dict[str, Any]
@@ -43,6 +50,11 @@ MACHINE = {
     **dict.fromkeys(["compiler", "flags", "blas", "dace"], _TEXT),
     "threads": _INTEGER,
 }
+_DETAILS = {
+    "nest_s": pa.list_(pa.float32()),
+    "second_speedup": _FLOAT,
+    **{field.name: _INTEGER if field.type is int else _FLOAT for field in fields(Calibration)},
+}
 SAMPLES = pa.schema(_CANDIDATE | {"source": _TEXT, "reference": _TEXT})
 """Of the sample and build stages. The baseline's row also carries the code of the program as given."""
 MEASUREMENTS = pa.schema(
@@ -50,6 +62,7 @@ MEASUREMENTS = pa.schema(
     | dict.fromkeys(["median_s", "min_s", "noise"], _FLOAT)
     | {"repeats": _INTEGER, "cut_off": pa.bool_(), "speedup": _FLOAT, "measured_at": _TEXT}
     | MACHINE
+    | _DETAILS
 )
 DATASET = MEASUREMENTS.append(pa.field("mlir", _TEXT))
 """Of the merge stage. The baseline's row of a generated program carries its text."""
@@ -103,7 +116,8 @@ def _parts(path: Path, schema: pa.Schema, columns: Sequence[str] | None = None) 
                 part = parquet.read_row_groups(groups, wanted, use_threads=False)
                 versions = part["version"].unique().to_pylist() if "version" in present else []
                 # There is one, since a file is written at once. An empty file shows it by its columns.
-                for version in versions or [1] * ("version" in present and "generator" not in present):
+                by_columns = 1 + ("generator" in present) + ("nest_s" in present)
+                for version in versions or [by_columns] * ("version" in present):
                     part = FORMAT.upgrade(part, version, path)
                 if missing := [name for name in columns or schema.names if name not in part.column_names]:
                     raise HotloopError(

@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 
 from hotloop.dispatch.variant import threads
+from hotloop.measure.calibration import CHAINS, PROBES
 from hotloop.measure.race import seconds_of
 from hotloop.runtime.compiler import vector_bytes
 from hotloop.runtime.library import build_library, open_library
@@ -18,33 +19,6 @@ from hotloop.tree.sizes import elements, inside, trips, work
 from hotloop.tree.types import dtype_of
 from hotloop.tree.walk import accesses, storage, walk
 
-_CHAINS = 12
-_PROBES = f"""
-#include <stdint.h>
-typedef double vector __attribute__((vector_size(BYTES)));
-
-double arithmetic(int64_t rounds) {{
-    double total = 0;
-    #pragma omp parallel reduction(+: total)
-    {{
-        vector chains[{_CHAINS}], factor = 1e-9 * rounds - (vector){{0}};
-        for (int n = 0; n < {_CHAINS}; ++n) chains[n] = factor + (double)n;
-        for (int64_t round = 0; round < rounds; ++round)
-            #pragma GCC unroll {_CHAINS}
-            for (int n = 0; n < {_CHAINS}; ++n) chains[n] = chains[n] * factor + factor;
-        for (int n = 0; n < {_CHAINS}; ++n) total += chains[n][0] + chains[n][1];
-    }}
-    return total;
-}}
-
-void stream(double *data, int64_t count, int64_t rounds) {{
-    #pragma omp parallel
-    for (int64_t round = 0; round < rounds; ++round) {{
-        #pragma omp for simd schedule(static) nowait
-        for (int64_t n = 0; n < count; ++n) data[n] = data[n] * 0.5 + 1;
-    }}
-}}
-"""
 _FEWEST_BYTES, _MOST_BYTES = 2**15, 2**29
 _FREE = ("if", "where", "real", "imag", "complex", "neg")
 
@@ -53,7 +27,7 @@ _FREE = ("if", "where", "real", "imag", "complex", "neg")
 def _probes() -> ctypes.CDLL:
     flags = [f"-DBYTES={vector_bytes(widest=True)}", "-ffp-contract=fast"]
     return open_library(
-        build_library(_PROBES, flags + ["-mprefer-vector-width=512"] * (vector_bytes(widest=True) == 64))
+        build_library(PROBES, flags + ["-mprefer-vector-width=512"] * (vector_bytes(widest=True) == 64))
     )
 
 
@@ -66,7 +40,7 @@ def peak_flops() -> float:
     """In float64, on all threads."""
     rounds = 10**6
     seconds = _best_seconds(lambda: _probes().arithmetic(ctypes.c_int64(rounds)))
-    return 2 * _CHAINS * rounds * vector_bytes(widest=True) / 8 * threads() / seconds
+    return 2 * CHAINS * rounds * vector_bytes(widest=True) / 8 * threads() / seconds
 
 
 def bandwidth(footprint: float) -> float:

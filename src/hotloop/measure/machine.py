@@ -28,6 +28,10 @@ def available_cpus() -> int:
     return len(os.sched_getaffinity(0))
 
 
+def first_cpu() -> int:
+    return min(os.sched_getaffinity(0))
+
+
 def describe_machine(threads: int) -> Machine:
     """Raises HotloopError without a compiler."""
     import dace
@@ -35,11 +39,10 @@ def describe_machine(threads: int) -> Machine:
     from hotloop.codegen.toolchain import find_openblas, find_toolchain
 
     toolchain = find_toolchain()
-    cpus = os.sched_getaffinity(0)
-    caches = cache_sizes(min(cpus))
+    caches = cache_sizes(first_cpu())
     return Machine(
         cpu=cpu_name(),
-        cores=len(cpus),
+        cores=available_cpus(),
         l1_bytes=caches.get(1, 0),
         l2_bytes=caches.get(2, 0),
         l3_bytes=caches.get(3, 0),

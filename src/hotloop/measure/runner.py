@@ -81,6 +81,7 @@ class _Loaded:
     timeout_s: float
     precision: int
     uses_blas: bool
+    """Whether it calls a BLAS whose threads are not OpenMP's."""
     changed: list[str]
     """The arguments that have to be restored after it has run."""
 
@@ -138,7 +139,8 @@ class Runner:
         changed = [name for name in self.inputs if not same_bytes(self.buffers[name].flat, self.inputs[name])]
         # Peers reorder arithmetic more freely than we do, and must not lose a comparison for that.
         precision = 32 if is_peer(contender) else 64
-        self._latest = self.loaded[number] = _Loaded(kernel, timeout_s, precision, blas, changed)
+        spins = blas and (isinstance(contender, NumpyReference) or self._blas_has_own_threads())
+        self._latest = self.loaded[number] = _Loaded(kernel, timeout_s, precision, spins, changed)
         self._is_partial = False
         threads, begin = None if job.serial else self._check_threads(), time.monotonic()
         failure = threads or self.check(number)
@@ -204,12 +206,22 @@ class Runner:
         for name in self._latest.changed if self._latest else self.inputs:
             np.copyto(self.buffers[name].flat, self.inputs[name])
 
-    def _check_threads(self) -> Failure | None:
+    def _thread_pools(self) -> list[dict[str, Any]]:
         # Looking for thread pools takes longer than a small kernel's whole measurement.
         libraries = frozenset(_THREADED_LIBRARY.findall(Path("/proc/self/maps").read_bytes()))
         if libraries not in self._pools:
             self._pools[libraries] = ThreadpoolController()
-        for pool in self._pools[libraries].info():
+        return self._pools[libraries].info()
+
+    def _blas_has_own_threads(self) -> bool:
+        """Of the BLAS that binaries link. Those in NumPy's and SciPy's wheels have another prefix."""
+        layers = [
+            pool.get("threading_layer") for pool in self._thread_pools() if pool["prefix"] == "libopenblas"
+        ]
+        return set(layers) != {"openmp"}
+
+    def _check_threads(self) -> Failure | None:
+        for pool in self._thread_pools():
             # A BLAS may be serial or stop at the number of CPUs; it must never take more than its share.
             count = pool["num_threads"]
             if count > self.job.threads or (pool["user_api"] == "openmp" and count < self.job.threads):

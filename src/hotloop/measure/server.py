@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
+from hotloop.measure.environment import worker_environment
 from hotloop.measure.expected import Expected
 from hotloop.measure.limits import Limits
 from hotloop.measure.phases import Phases
@@ -16,19 +17,12 @@ from hotloop.support.errors import KILLED, NO_MEMORY, HotloopError
 from hotloop.support.results import Failure
 from hotloop.support.worker import Lost, Worker
 
-_THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 _GRACE_S = 30.0
 """Workers end their own overlong calls. The parent steps in only if one hangs elsewhere."""
 
 
 class OutOfTime(Exception):
     """The session's deadline came before a step had ended. That says nothing about the program."""
-
-
-def worker_environment(threads: int) -> dict[str, str]:
-    """The user's own settings, such as OMP_PROC_BIND, except for whatever changes the number of threads."""
-    inherited = {name: value for name, value in os.environ.items() if name != "OMP_THREAD_LIMIT"}
-    return inherited | dict.fromkeys(_THREAD_COUNTS, str(threads)) | {"OMP_DYNAMIC": "false"}
 
 
 class Server:

@@ -177,14 +177,14 @@ class Session:
     def measure_nests(
         self,
         binaries: Sequence[Binary],
-        last: Sequence[int],
+        last: Sequence[int | None],
         cutoff_s: float | None = None,
         timeout_s: float | None = None,
         deadline: float = math.inf,
     ) -> list[NestMeasurement]:
         """As `measure_together`, but times each top-level statement up to the binary's `last`.
 
-        It is for hotloop's own C. The checks and `cutoff_s` are for whole calls, and `median_s` is not.
+        Only hotloop's own C can have one. The checks and `cutoff_s` are for whole calls, unlike `median_s`.
         """
         results = self._measure(binaries, last, cutoff_s, timeout_s, deadline)
         return [NestMeasurement(**asdict(each)) for each in results]

@@ -13,6 +13,8 @@ from hotloop.support.compiler import Rejected, run_compiler, search_paths, versi
 from hotloop.support.errors import MachineError
 
 FLAGS = ("-O3", "-march=native", "-fopenmp", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math")
+NARROWER = "HOTLOOP_VECTOR_BYTES"
+"""With 16 or 32 in this variable, code for x86-64 has no wider vectors. The dataset's stages set it."""
 INSTALL = "Install gcc (Debian and Ubuntu: apt-get install g++), or name a compiler in CC."
 
 
@@ -27,7 +29,8 @@ class Compiler:
         return "clang" not in version_of(self.path).lower()
 
     def _command(self, source: Path, *flags: str) -> list[str]:
-        return [self.path, *FLAGS, "-fPIC", "-w", "-pipe", "-x", "c", str(source), "-x", "none", *flags]
+        usual = *FLAGS, *narrowing_flags(), "-fPIC", "-w", "-pipe"
+        return [self.path, *usual, "-x", "c", str(source), "-x", "none", *flags]
 
     def compile(self, text: str, output: Path, seconds: float, *flags: str) -> str:
         """Gives its messages, or raises Rejected. The source is written beside `output`."""
@@ -55,7 +58,7 @@ def find_compiler() -> Compiler:
     wanted = compiler_name()
     if not (path := shutil.which(wanted)) or not (version := version_of(path)):
         raise MachineError(f"No working C compiler '{wanted}' was found. {INSTALL}")
-    return Compiler(path, key(path, version, FLAGS, search_paths(), _cpu()))
+    return Compiler(path, key(path, version, FLAGS, narrowing_flags(), search_paths(), _cpu()))
 
 
 @functools.cache
@@ -69,4 +72,10 @@ def _cpu() -> str:
 def vector_bytes(widest: bool = False) -> int:
     """Unless it is the `widest`, the width that GCC prefers. On Intel's CPUs that is half of AVX-512's."""
     words = _cpu().split()
-    return 64 if "avx512f" in words and (widest or "AuthenticAMD" in words) else 32 if "avx" in words else 16
+    own = 64 if "avx512f" in words and (widest or "AuthenticAMD" in words) else 32 if "avx" in words else 16
+    return min(own, int(os.environ.get(NARROWER) or own))
+
+
+def narrowing_flags() -> tuple[str, ...]:
+    unused = {"16": "avx", "32": "avx512f"}.get(os.environ.get(NARROWER, ""))
+    return (f"-mno-{unused}",) if unused in _cpu().split() else ()

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hotloop.experiment.workflow.locks import announce_job
+from hotloop.runtime.compiler import NARROWER
 from hotloop.support.errors import one_message
 from hotloop.support.worker import collect_seldom
 
@@ -26,6 +27,8 @@ def job(snakemake: Any) -> Iterator[None]:
     os.environ["PATH"] = os.pathsep.join(
         [str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]
     )
+    if narrower := snakemake.params.get("vector_bytes"):
+        os.environ[NARROWER] = str(narrower)
     announce_job()
     collect_seldom()
     with one_message():

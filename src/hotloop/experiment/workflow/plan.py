@@ -187,7 +187,7 @@ def _select(entry: Config, origin: str) -> list[Kernel]:
 
 def _generated_shards(config: Config) -> dict[str, list[int]]:
     """More programs leave the full shards as they were."""
-    first = config["seed"] * _SEEDS_PER_RUN
+    first = config["seed"] * _SEEDS_PER_RUN + config["generator"]["first"]
     seeds = range(first, first + config["generator"]["programs"])
     return _sharded(GENERATED, seeds, config["dataset"]["shard_size"])
 
