@@ -1,7 +1,6 @@
 """What generated programs look like and do. The importer tests check them against mlir-runner."""
 
 import hashlib
-import itertools
 import re
 from collections import Counter
 
@@ -56,7 +55,7 @@ def test_numpy_style_computes_the_same_with_more_nests_and_temporaries(build_sdf
         )
     ]
     draft = Draft(RandomChoices(read_config(None), "0"), plans[0].dtype, plans[0].buffers[0].shape, False)
-    draft.fresh = lambda stem, numbers=itertools.count(1000): f"{stem}{next(numbers)}"
+    draft.space([1] * 1000)  # Uses up the numbers that the plan's names have.
     body = one_operator_each(draft, plans[0].body)
     plans.append(Plan(plans[0].dtype, (*plans[0].buffers, *draft.scratch), body))
     assert len(body) == len(plans[0].body) + len(draft.scratch) > len(plans[0].body) + 1

@@ -156,3 +156,10 @@ def test_the_planner_packs_large_products_and_then_leaves_them_alone(order, size
     candidate = planner.plan({"specialize": False}).candidate
     assert (candidate.schedule.actions[-1].name == "contract") == (size == 512)
     assert_close(interpret(candidate.tree, 3), interpret(tree, 3))
+
+
+def test_a_triangle_may_be_what_keeps_a_divisor_from_zero():
+    update = "c[i, j] = c[i, j] + 9 // (a[i, k] - b[k, j])"
+    text = f"for i in 0:N\n  for j in 0:i\n    for k in 0:N\n      {update}"
+    integers = dict.fromkeys("abc", "int64[N, N]")
+    assert_refused("contract(i, 2, 4, 4, 4, 2, 2)", "could divide by zero", text, **integers)

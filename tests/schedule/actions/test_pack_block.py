@@ -37,3 +37,8 @@ def test_refuses_an_array_that_changes():
 
 def test_refuses_a_loop_without_blocks():
     assert_refused("pack_block(i, a, 0)", "reads no block of a", SOLVERS, **ARRAYS)
+
+
+def test_refuses_an_array_that_a_loop_around_changes():
+    text = "for t in 0:2" + SOLVERS.replace("\n", "\n  ") + "a[0, 0] = y[0]"
+    assert_refused("simd(i, 2); pack_block(i, a, 0)", "a changes", text, **ARRAYS)

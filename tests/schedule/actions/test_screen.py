@@ -26,6 +26,7 @@ def test_skipped_blocks_change_nothing(body, build_sdfgs):
         ("y[i] = x[i]", "every iteration"),
         ("y[i] = x[0] if x[i] > 1 else x[i]", "every iteration changes y"),
         ("if x[i + int64(y[0])] > 1\n    y[0] = -1", "ahead of time"),
+        ("d = x[i]\n  e = 5 if d > 1 else y[0]\n  d = 0\n  y[0] = e", "every iteration"),
     ],
 )
 def test_refusals(body, reason):

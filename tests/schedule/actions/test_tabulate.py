@@ -24,3 +24,7 @@ def test_a_clock_is_looked_up_and_keeps_its_last_value():
 
 def test_a_scalar_that_follows_the_grid_is_no_clock():
     assert_refused("tabulate(n, s)", "follows what the loop computes", STEPS.format("x[0]"))
+
+
+def test_a_clock_that_could_read_out_of_bounds_is_not_run_ahead():
+    assert_refused("tabulate(n, s)", "follows what the loop computes", STEPS.format("y[n + 1]"))
