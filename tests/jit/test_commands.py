@@ -75,6 +75,16 @@ def test_explain_names_fused_lines_and_a_recurrence():
     assert nests[-1].simd == "no: each iteration needs an earlier one's `last`"
 
 
+def test_explain_judges_a_contraction_by_its_hottest_loop():
+    def widest(a, b):
+        return np.minimum(a[:, :, None], b[None]).max(axis=1)
+
+    a = np.random.default_rng(0).integers(-99, 99, (128, 128), dtype=np.int8)
+    found = hotloop.jit(widest).explain(a, a.T.copy())
+    assert "contraction" in str(found)
+    assert max(found.kernels[0].nests, key=lambda nest: nest.seconds).simd == "yes"
+
+
 def test_a_disabled_function_stays_so_and_missing_arguments_are_an_error(monkeypatch):
     monkeypatch.setenv("HOTLOOP_DISABLE_JIT", "1")
     function = hotloop.jit(lambda x: np.exp(x) + 1)

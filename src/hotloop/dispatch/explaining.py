@@ -24,6 +24,7 @@ from hotloop.schedule.action import IllegalError
 from hotloop.schedule.actions.parallelize import isolated
 from hotloop.schedule.draft import Draft, Target
 from hotloop.schedule.nests import is_innermost
+from hotloop.schedule.schedule import Schedule
 from hotloop.tree.dependences import can_be_private, carried
 from hotloop.tree.expr import loads
 from hotloop.tree.nodes import Assign, Body, Call, Let, Loop, Node, Tree, While
@@ -56,7 +57,12 @@ def _kernel(part: Part) -> Kernel:
     imported, variant = part.imported(), part.loaded.variant
     with compiler_lock():
         candidate = replayed(variant.schedule, imported)
-    draft = Draft(candidate, Target(with_estimates(imported, imported.sizes), threads()), {})
+    # Without its steps, since the loops that one of them has finished would count for nothing.
+    draft = Draft(
+        replace(candidate, schedule=Schedule()),
+        Target(with_estimates(imported, imported.sizes), threads()),
+        {},
+    )
     found = list(_nests(draft, draft.tree.body, ()))[:MOST_TIMED]
     totals, scalar = _measured(part, imported, draft.tree, [_name(node) for node, _ in found])
     with compiler_lock():
