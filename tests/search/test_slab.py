@@ -7,6 +7,7 @@ from hotloop.programs.load import load_program
 from hotloop.programs.slab import slab_of
 from hotloop.schedule.space import Space
 from hotloop.search import baseline_trials, checks, tuner
+from hotloop.search.baselines import prepare
 
 N, T = dace.symbol("N"), dace.symbol("T")
 
@@ -50,7 +51,7 @@ def test_an_index_array_keeps_all_rows():
 
 @pytest.mark.slow
 def test_a_search_on_a_slab_returns_the_whole_program(monkeypatch):
-    monkeypatch.setattr(checks, "_WHOLE_S", 0)
+    monkeypatch.setattr(checks, "_SLAB_S", 0)
     monkeypatch.setattr(tuner, "_WHOLE_S", 0)
     symbols = {"N": 20_000, "T": 512}
     result = hotloop.tune(smooth, symbols=symbols, max_candidates=6, budget=120, cache=False, progress=False)
@@ -73,3 +74,16 @@ def test_an_original_that_is_far_behind_is_not_waited_for(monkeypatch):
     )
     assert result.winner == "hotloop" and list(result.gains) == ["auto_optimize"]
     assert any("was not timed" in note for note in result.notes)
+
+
+@pytest.mark.slow
+def test_the_whole_program_always_meets_inputs_that_were_not_timed(monkeypatch):
+    monkeypatch.setattr(checks, "_SLAB_S", 0)
+    space = Space(load_program(smooth, {"N": 20_000, "T": 512}))
+    reference, seeds = prepare(space, original=False, auto_optimize=False).reference, []
+    for has_probes in (True, False):
+        with checks.Checks.open(space, reference, 1) as opened:
+            opened._given = opened._given if has_probes else opened._given[:1]
+            seeds.append(opened._seeds)
+            assert opened.slab
+    assert seeds == [(0,), (0, 1)]

@@ -32,8 +32,8 @@ from hotloop.tree.walk import walk
 
 _QUICK_S, _SLOW_S = 0.02, 0.5
 """A reference that takes longer gets few probes at the sizes at which it is timed, and then only one."""
-_WHOLE_S = 2.0
-"""One that takes longer still gets its fresh set of ordinary inputs on a slab, if the program has one."""
+_SLAB_S = 2.0
+"""If the reference takes longer than this, a slab of the program is looked for."""
 _ATTEMPTS = 3
 """After so many probes without a meaning, the inputs that may be the cause keep their values."""
 _LIMITS, _MARGINS = Limits(seconds=0.02, max_seconds=0.3), (1.3, 1.08, 1.0, 1.0)
@@ -116,16 +116,18 @@ class Checks:
     @cached_property
     def slab(self) -> Program | None:
         """A smaller run of a slow program, if it stays in bounds there and its results mean something."""
-        if self.session.reference_s < _WHOLE_S or self._tree.is_opaque or not self._is_free:
+        if self.session.reference_s < _SLAB_S or self._tree.is_opaque or not self._is_free:
             return None
         cache_bytes = max(cache_sizes(min(os.sched_getaffinity(0))).values(), default=2**25)
         self._smaller = slab_of(self._program, self._tree, cache_bytes)
         self._on_slab = [_Point(self._smaller.symbols, _ORDINARY)] if self._smaller else []
         return self._smaller if any(map(self._case, self._on_slab)) else None
 
-    @property
+    @cached_property
     def _seeds(self) -> tuple[int, ...]:
-        return (0,) if self.slab else (0, 1)
+        """With a slab, a probe stands in for the fresh inputs at the given sizes, if any has a meaning."""
+        whole = (point for point in self._given if point not in self._on_slab)
+        return (0,) if self.slab and any(map(self._case, whole)) else (0, 1)
 
     def on_ordinary_inputs(self, binary: Binary) -> Failure | None:
         return self.session.verify(binary, self._seeds)
