@@ -23,6 +23,7 @@ include: "workflow/rules/generate.smk"
 include: "workflow/rules/dataset.smk"
 include: "workflow/rules/model.smk"
 include: "workflow/rules/tune.smk"
+include: "workflow/rules/study.smk"
 include: "workflow/rules/functions.smk"
 include: "workflow/rules/trace.smk"
 include: "workflow/rules/bench.smk"
@@ -48,6 +49,11 @@ rule model:
     input:
         "results/model/model.npz",
         "results/model/metrics.json",
+
+
+rule study:
+    input:
+        "results/study",
 
 
 rule tune:

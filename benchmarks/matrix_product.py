@@ -6,24 +6,22 @@ hotloop's version is the planner's first schedule, without a search. OpenBLAS's 
 """
 
 import sys
-from dataclasses import asdict
+from dataclasses import replace
 from statistics import median
 
 import dace
 
-from hotloop.costmodel.hardware import Hardware
 from hotloop.measure.build import build
 from hotloop.measure.machine import describe_machine
 from hotloop.measure.session import Session
 from hotloop.measure.source import generate_source
 from hotloop.measure.statistics import speedup
 from hotloop.programs.load import load_program
-from hotloop.runtime.compiler import vector_bytes
-from hotloop.schedule.draft import Target
 from hotloop.schedule.openings import Simplify
 from hotloop.schedule.plan import Planner
 from hotloop.schedule.space import Space
 from hotloop.search.baselines import prepare
+from hotloop.search.tuner import target_on
 
 N = dace.symbol("N")
 THREADS, SECONDS = 2, 10.0
@@ -45,8 +43,7 @@ def library(a: dace.float32[N, N], b: dace.float32[N, N], c: dace.float32[N, N])
 
 def main(size):
     program, machine = load_program(loops, {"N": size}), describe_machine(THREADS)
-    hardware = Hardware.of(asdict(machine))
-    target = Target(program.sizes(), THREADS, False, hardware.l2_bytes, hardware.l3_bytes, vector_bytes())
+    target = replace(target_on(machine, program.sizes()), blas=False)
     plan = Planner(Space(program).opened(Simplify()), target).plan({})
     (ours,) = build([generate_source(plan.candidate.sdfg())], alone=True)
     baselines = prepare(Space(load_program(library, {"N": size})), original=False)

@@ -1,9 +1,16 @@
 from pathlib import Path
 
 from hotloop.costmodel.examples import write_examples
-from hotloop.costmodel.replay import replay_examples
+from hotloop.costmodel.plugins import load_plugins
+from hotloop.costmodel.replay import replay_examples, searched_examples
 from hotloop.dataset.table import read_table
 from hotloop.experiment.workflow.job import job
 
 with job(snakemake):
-    write_examples(replay_examples(read_table(Path(snakemake.input[0]))), Path(snakemake.output[0]))
+    files, details = [Path(path) for path in snakemake.input.measured], snakemake.params.details
+    load_plugins(snakemake.input.plugins)
+    is_shard = files[0].suffix == ".parquet"
+    examples = (
+        replay_examples(read_table(files[0]), details) if is_shard else searched_examples(files, details)
+    )
+    write_examples(examples, Path(snakemake.output[0]))

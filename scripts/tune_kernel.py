@@ -14,6 +14,7 @@ with job(snakemake):
         Path(snakemake.output[0]),
         timeout=options["budget"] + params.timeout,
         model=Path(snakemake.input.model[0]) if snakemake.input.model else None,
+        plugins=tuple(map(Path, snakemake.input.plugins)),
         threads=params.threads,
         seed=params.seed,
         **options,

@@ -31,6 +31,7 @@ def tune(
     inputs: str | Path | Mapping[str, Any] | None = None,
     mode: str = Options.mode,
     model: str | Path | None = None,
+    plugins: Sequence[str | Path] = (),
     beam_width: int = Options.beam_width,
     depth: int = Options.depth,
     max_candidates: int | None = None,
@@ -49,6 +50,7 @@ def tune(
     options = Options(
         mode=mode,
         model=Path(model).expanduser() if model else None,
+        plugins=tuple(map(Path, plugins)),
         beam_width=beam_width,
         depth=depth,
         max_candidates=max_candidates,

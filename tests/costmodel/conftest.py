@@ -71,7 +71,9 @@ def trained(examples):
 
 @pytest.fixture(scope="session")
 def recursive(examples):
-    return train(examples[:28], [], Settings("tiramisu", epochs=80, width=16, learning_rate=0.01))[0]
+    return train(
+        examples[:28], examples[28:32], Settings("tiramisu", epochs=80, width=16, learning_rate=0.01)
+    )[0]
 
 
 @pytest.fixture(params=["trained", "recursive"])

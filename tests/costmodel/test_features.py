@@ -4,11 +4,17 @@ from dataclasses import astuple, replace
 import numpy as np
 import pytest
 
+from hotloop.costmodel import features as features_module
 from hotloop.costmodel.baselines import estimate
-from hotloop.costmodel.features import feature_names, featurise
+from hotloop.costmodel.estimate import CAUSES
+from hotloop.costmodel.features import Featuriser, feature_names, featurise
 from hotloop.costmodel.hardware import Hardware
 from hotloop.costmodel.memory import Memory
 from hotloop.costmodel.position import IRREGULAR, Position
+from hotloop.measure.calibration import Calibration
+from hotloop.programs.suite import open_suite
+from hotloop.schedule.sampling import sample_schedules
+from hotloop.schedule.space import Space
 from hotloop.tree.expr import parse
 from hotloop.tree.nodes import Call, If, Let, Loop, Operand, While
 from tests.tree.notation import tree_of
@@ -49,7 +55,9 @@ def test_strides_follow_tiles_symbols_and_index_arrays(make):
 def l1_misses(make, loops, *loads, size=2048):
     at, memory = inside(*loops, size=size), Memory(make.tree(), {"N": size})
     accesses = [memory.touch(parse(load), False, at) for load in loads]
-    return sum(memory.misses(access, at, [2**15])[0] for access in accesses)
+    return sum(
+        memory.misses(access, at, [2**15], memory.iteration_bytes(memory.program))[0] for access in accesses
+    )
 
 
 def test_misses_know_order_tiles_stencils_and_size(make):
@@ -134,3 +142,48 @@ def test_every_kind_of_node_gives_plain_finite_numbers(make, either):
     tree = make.tree(While(parse("x[0] < 1"), (make.nest("i", Let("m", parse("i")), branch, sparse, empty),)))
     assert all(np.isfinite(table).all() for table in astuple(featurise(tree, {"N": 64}, Hardware(2))))
     assert all(map(math.isfinite, either.predict([tree, make.tree()], {}, Hardware(2))))
+
+
+def test_kept_nests_give_the_features_of_a_fresh_start():
+    program = open_suite(None).load("layer_norm", "S")
+    trees = [each.tree for each in sample_schedules(Space(program), 12, seed=0)]
+    keeping = Featuriser(program.sizes(), Hardware(2))
+    for tree in trees:
+        np.testing.assert_equal(
+            astuple(keeping(tree)), astuple(featurise(tree, program.sizes(), Hardware(2)))
+        )
+
+
+def test_only_a_changed_nest_is_analysed_again(make, monkeypatch):
+    analysed, collect = [], features_module.collect
+    monkeypatch.setattr(
+        features_module, "collect", lambda body, *rest: analysed.append(body) or collect(body, *rest)
+    )
+    first, keeping = make.nest("ij", "A[i, j] = B[i, j]"), Featuriser({"N": 99}, Hardware(2))
+    feature_names(), analysed.clear()
+    seconds = [make.nest(order, "C[i, j] = A[i, j]") for order in ("ij", "ji")]
+    nests = [keeping(make.tree(first, second)).nests.tolist() for second in seconds]
+    assert analysed == [(first,), (seconds[0],), (seconds[1],)]
+    assert nests == [[-1, 0, 0, 1, 1]] * 2
+
+
+@pytest.mark.parametrize(
+    ("slower", "cause"),
+    [
+        ({"vector_gflops": 25}, "arithmetic"),
+        ({"threaded_memory_gbs": 22.5}, "l3"),
+        ({"l2_gbs": 80}, "l1"),
+        ({"fork_ns": 3000}, "threads"),
+    ],
+)
+def test_the_estimate_follows_the_calibration(make, slower, cause):
+    tree = make.tree(make.nest("ij", "A[i, j] = B[i, j] * 2", parallel=True))
+    usual, other = (
+        featurise(tree, {"N": 4000}, Hardware(2, speeds=Calibration(**speeds))).seconds.sum(axis=0)
+        for speeds in ({}, slower)
+    )
+    assert (
+        other[CAUSES.index(cause)] == pytest.approx(2 * usual[CAUSES.index(cause)])
+        and usual[CAUSES.index(cause)]
+    )
+    assert other[CAUSES.index("access")] == usual[CAUSES.index("access")]

@@ -68,7 +68,7 @@ def test_a_saved_model_predicts_the_same(either, tmp_path, examples):
 
 def test_numpy_computes_what_torch_trained(trained, examples):
     network, trees = trained.design.network(trained.weights).eval(), examples[0].features
-    expected = network(network.batch(trees)).mean(0).tolist()
+    expected = network(network.batch(trees)).trees.mean(0).tolist()
     assert trained.predict_features(trees) == pytest.approx(expected, abs=1e-4)
 
 
@@ -130,11 +130,13 @@ def flip_a_byte(path):
         (flip_a_byte, "damaged"),
         (lambda path: torch.save({"weight": torch.ones(2)}, path), "not a hotloop cost model"),
         (lambda path: path.write_bytes(pickle.dumps({})), "not a hotloop cost model"),
-        (lambda path: rewrite(path, {"version": 2}), "newer hotloop"),
+        (lambda path: rewrite(path, {"version": 3}), "newer hotloop"),
         (lambda path: rewrite(path, {"features": {"loops": ["novel"]}}), "newer hotloop"),
+        (lambda path: rewrite(path, {"features": {"loops": ["mine.x"]}}), "`mine` from a plug-in"),
+        (lambda path: rewrite(path, {"architecture": "mine"}), "`mine` from a plug-in"),
         (lambda path: rewrite(path, {"width": 17}), "damaged"),
         (lambda path: rewrite(path, {"width": 10**9}), "damaged"),
-        (lambda path: rewrite(path, factors=np.full((2, 1, 2), np.nan)), "not all finite"),
+        (lambda path: rewrite(path, bias2=np.full((2, 1, 11), np.nan)), "not all finite"),
     ],
 )
 def test_a_bad_file_gets_one_message(saved, damage, message):
@@ -149,7 +151,7 @@ def test_loading_unpickles_nothing(saved, tmp_path):
         def __reduce__(self):
             return (tmp_path / "ran").touch, ()
 
-    rewrite(saved, factors=np.array(Touch(), dtype=object))
+    rewrite(saved, bias2=np.array(Touch(), dtype=object))
     with pytest.raises(HotloopError):
         CostModel.load(saved)
     assert not (tmp_path / "ran").exists()

@@ -69,7 +69,9 @@ def shard(folder, tmp_path_factory):
     shard = tmp_path_factory.mktemp("shard")
     sample_programs(find_programs(folder), shard / "samples", jobs=2, **OPTIONS)
     build_samples(shard / "samples", shard / "builds", jobs=2)
-    measure_builds(shard / "builds", shard / "measured", threads=2, limits=QUICK, store=shard / "store")
+    measure_builds(
+        shard / "builds", shard / "measured", threads=2, limits=QUICK, store=shard / "store", twice=1
+    )
     return shard
 
 
@@ -92,6 +94,9 @@ def test_every_program_has_its_rows(shard):
     for _, rows in table[table["status"] == "ok"].groupby("program_id"):
         assert 1 < len(rows) <= 4 and rows["code"].is_unique and (rows["repeats"] >= 5).all()
         np.testing.assert_allclose(rows["speedup"] * rows["median_s"], rows["median_s"].iloc[0])
+        assert (rows["second_speedup"] > 0).all() and (rows["second_speedup"] != rows["speedup"]).any()
+        assert all(nests is not None and min(nests) > 0 for nests in rows["nest_s"][rows["generator"] == "c"])
+    assert (table["memory_gbs"] > 0).all()
 
 
 def test_a_row_replays_to_the_code_that_was_measured(shard):

@@ -61,16 +61,32 @@ def stored(name):
     return json.loads((V1 / name).read_text())
 
 
+def assert_opens_as(path, columns):
+    table = read_table(path)
+    pd.testing.assert_frame_equal(table[columns.columns], columns)
+    assert table.drop(columns=columns.columns).isna().all(axis=None)
+
+
+def test_version_2_of_a_dataset_opens_whole():
+    assert_opens_as(path := V1.with_name("v2") / "dataset.parquet", pd.read_parquet(path))
+
+
 def test_version_1_opens_whole():
     read = {name: reader(V1 / name) for name, reader in READERS.items()}
     as_stored = pd.read_parquet(V1 / "dataset.parquet")
-    pd.testing.assert_frame_equal(read["dataset.parquet"], as_stored.assign(generator="dace"))
+    assert_opens_as(V1 / "dataset.parquet", as_stored.assign(generator="dace"))
     assert "atomic s[0] = s[0] + (x[i] * 0.5)" in show_tree(read["tree.json"])
     assert len(read["measurements.jsonl"]) == (V1 / "measurements.jsonl").read_text().count('"code"') > 0
     with np.load(V1 / "model.npz") as arrays:
+        weights = dict(read["model.npz"].weights)
+        # The factors of the last two causes have become outputs without weights.
+        factors, unused = 4 * np.tanh(weights["bias2"][..., -2:] / 4), weights["weight2"][..., -2:]
+        weights |= {name: weights[name][..., :-2] for name in ("weight2", "bias2")}
         np.testing.assert_equal(
-            read["model.npz"].weights, {key: arrays[key] for key in arrays if key != "header"}
+            weights, {key: arrays[key] for key in arrays if key not in ("header", "factors")}
         )
+        np.testing.assert_allclose(factors, arrays["factors"], atol=1e-6)
+        assert not unused.any()
     assert "_gen." in read["profile.json"]
     assert list(map(str, read["tuned/schedule.json"].steps)) == stored("tuned/schedule.json")["actions"]
     assert read["tuned/result.json"] == stored("tuned/result.json")

@@ -9,9 +9,12 @@ from hotloop.schedule.draft import Target
 from hotloop.schedule.plan import Planner
 from hotloop.schedule.space import Space
 from hotloop.search.beam import Beam
+from hotloop.search.guided import Guided
 from hotloop.search.options import Options
 from hotloop.search.predictor import Predictor
 from hotloop.search.visits import visited_schedules
+from hotloop.support.results import Measurement
+from hotloop.tree.walk import loops
 
 
 @pytest.fixture(scope="module")
@@ -58,3 +61,20 @@ def test_the_datasets_visits_start_at_the_first_plan_and_follow_the_seed(kernel)
     )
     assert first == again != other and len(set(first)) == 10
     assert first[0] == other[0] == str(planner.plan({}).candidate.schedule)
+
+
+def test_measurements_turn_a_hybrid_search_away_from_what_the_model_overrates(kernel):
+    def threaded_picks(penalty):
+        sizes, picks = {"N": 2000}, []
+        predictor = Predictor(CostModel.load(), sizes, Hardware(2))
+        planner = Planner(Space(load_program(kernel, sizes)).root, Target(sizes, 2))
+        search = Guided(Beam(planner, Options(), predictor), predictor)
+        for _ in range(8):
+            for trial in (batch := search.propose(3)):
+                picks.append(any(loop.parallel for loop in loops(trial.candidate.tree.body)))
+                trial.note(Measurement("ok", median_s=trial.predicted_s * penalty ** picks[-1]))
+            search.learn(batch)
+        assert picks[0] and len(picks) == 24
+        return sum(picks[12:])
+
+    assert threaded_picks(penalty=20) <= 4 < 8 <= threaded_picks(penalty=1)

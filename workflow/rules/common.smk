@@ -8,6 +8,7 @@ from hotloop.experiment.workflow.generation import file_settings
 from hotloop.experiment.workflow.home import reference_tables, stored_file, tables_for, workflow_folder
 from hotloop.experiment.workflow.locks import claim_folder
 from hotloop.experiment.workflow.manifest import NAME as MANIFEST, read_runs, write_manifest
+from hotloop.experiment.workflow.models import OWN
 from hotloop.experiment.workflow.quiet import hold_interrupts, quiet_scheduler
 from hotloop.experiment.workflow.sources import hashed, undated
 from hotloop.experiment.workflow.timeouts import timeout_params, unwatched, without_timeouts
@@ -30,6 +31,9 @@ wildcard_constraints:
     suite=r"[\w.-]+",
     kernel=r"[^/]+",
     run=r"[^/]+",
+    variant=r"[\w.-]+",
+    search=r"measure|hybrid|hybrid-short",
+    repeat=r"\d+",
 
 
 onstart:
@@ -122,6 +126,34 @@ def profiled_shards():
     return plan.shards[:: max(len(plan.shards) * settings["dataset"]["shard_size"] // 200, 1)]
 
 
+def plugin_files():
+    return [str(Path(file).expanduser()) for file in settings["model"]["plugins"]]
+
+
+def learnt_features():
+    shards = [*plan.shards, *["searches"] * bool(plan.searches)]
+    return expand("results/model/features/{shard}.parquet", shard=shards)
+
+
+def judged_features():
+    return expand("results/model/features/{shard}.parquet", shard=plan.judged)
+
+
+def variant_folders():
+    """By name, one for each seed."""
+    return {
+        name: [f"results/model/variants/{name}/{seed}" for seed in range(variant["seeds"])]
+        for name, variant in plan.variants.items()
+    } | {OWN: ["results/model"]}
+
+
+def starting_model(wildcards):
+    if not isinstance(start := plan.variants[wildcards.variant]["fine_tune"], str):
+        return []
+    folders = variant_folders()[start]
+    return [f"{folders[int(wildcards.repeat) % len(folders)]}/model.npz"]
+
+
 def stored_profile(wildcards):
     return [plan.profile] if settings["generator"]["fit"] and plan.profile else []
 
@@ -173,10 +205,23 @@ def mode_of(wildcards):
     return wildcards.get("mode", settings["tune"]["mode"])
 
 
-def model_for(wildcards):
+def tuning_model():
     """Without one, the tuner takes the shipped model if it needs any."""
-    trained = settings["tune"]["model"] == "trained" and mode_of(wildcards) in ("hybrid", "model")
-    return ["results/model/model.npz"] if trained else []
+    return ["results/model/model.npz"] if settings["tune"]["model"] == "trained" else []
+
+
+def tuning_plugins():
+    return plugin_files() if tuning_model() else []
+
+
+def model_for(wildcards):
+    return tuning_model() if mode_of(wildcards) in ("hybrid", "model") else []
+
+
+def searches_table():
+    if stored := settings["study"]["stored"]:
+        return [str(stored_file(stored))]
+    return ["results/searches.csv"] if settings["study"]["seeds"] else []
 
 
 def searches(wildcards):

@@ -2,6 +2,7 @@ rule tune_kernel:
     input:
         sources=undated(kernel_files),
         model=model_for,
+        plugins=tuning_plugins(),
     output:
         directory("results/tune/{suite}/{kernel}"),
     log:

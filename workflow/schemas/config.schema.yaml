@@ -69,6 +69,7 @@ properties:
       sample_timeout: {type: number, exclusiveMinimum: 0, maximum: 1000000, default: 120}
       build_timeout: {type: number, exclusiveMinimum: 0, maximum: 1000000, default: 120}
       stored: {type: [string, "null"], minLength: 1, default: null}
+      searches: {type: array, items: {type: string, minLength: 1}, default: []}
       folders:
         type: array
         default: []
@@ -96,7 +97,7 @@ properties:
     type: object
     additionalProperties: false
     properties:
-      architecture: {enum: [additive, tiramisu], type: string, default: additive}
+      architecture: {type: string, default: additive}
       fine_tune: {type: boolean, default: true}
       epochs: {type: integer, minimum: 1, default: 60}
       width: {type: integer, minimum: 1, maximum: 1024, default: 32}
@@ -104,8 +105,34 @@ properties:
       ranking_weight: {type: number, minimum: 0, maximum: 1000, default: 0}
       learning_rate: {type: number, exclusiveMinimum: 0, maximum: 1, default: 0.004}
       dropout: {type: number, minimum: 0, exclusiveMaximum: 1, default: 0.1}
-      validation_share: {type: number, minimum: 0, exclusiveMaximum: 1, default: 0.15}
+      validation_share: {type: number, exclusiveMinimum: 0, exclusiveMaximum: 1, default: 0.15}
       test_share: {type: number, minimum: 0, exclusiveMaximum: 1, default: 0.15}
+      without: {type: array, items: {type: string}, default: []}
+      programs: {type: [integer, "null"], minimum: 1, default: null}
+      machine: {type: string, default: ""}
+      plugins: {type: array, items: {type: string, minLength: 1}, default: []}
+      seeds: {type: integer, minimum: 1, maximum: 100, default: 1}
+      variants:
+        type: array
+        default: []
+        items:
+          type: object
+          additionalProperties: false
+          required: [name]
+          properties:
+            name: *name
+            architecture: {type: [string, "null"], default: null}
+            fine_tune: {type: [boolean, string, "null"], default: null}
+            epochs: {type: [integer, "null"], minimum: 1, default: null}
+            width: {type: [integer, "null"], minimum: 1, maximum: 1024, default: null}
+            members: {type: [integer, "null"], minimum: 1, maximum: 16, default: null}
+            ranking_weight: {type: [number, "null"], minimum: 0, maximum: 1000, default: null}
+            learning_rate: {type: [number, "null"], exclusiveMinimum: 0, maximum: 1, default: null}
+            dropout: {type: [number, "null"], minimum: 0, exclusiveMaximum: 1, default: null}
+            without: {type: [array, "null"], items: {type: string}, default: null}
+            programs: {type: [integer, "null"], minimum: 1, default: null}
+            machine: {type: [string, "null"], default: null}
+            seeds: {type: [integer, "null"], minimum: 1, maximum: 100, default: null}
 
   tune:
     type: object
@@ -134,6 +161,16 @@ properties:
         items: {enum: [hybrid, model, measure, random], type: string}
         uniqueItems: true
         default: []
+
+  study:
+    type: object
+    additionalProperties: false
+    properties:
+      seeds: {type: integer, minimum: 0, maximum: 100, default: 0}
+      budget: {type: number, exclusiveMinimum: 0, maximum: 1000000, default: 60}
+      short_budget: {type: number, exclusiveMinimum: 0, maximum: 1000000, default: 15}
+      model_seconds: {type: number, exclusiveMinimum: 0, maximum: 60, default: 2}
+      stored: {type: [string, "null"], minLength: 1, default: null}
 
   trace:
     type: object

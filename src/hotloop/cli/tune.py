@@ -28,6 +28,9 @@ def tune(
     model: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A cost model to use instead of the shipped one.")
     ] = None,
+    plugin: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE.py", help="Features or a network that the model needs.")
+    ] = None,
     beam_width: Annotated[int, typer.Option(metavar="N", help="Schedules kept.")] = Options.beam_width,
     depth: Annotated[int, typer.Option(metavar="N", help="Moves from the first schedule.")] = Options.depth,
     max_candidates: Annotated[int | None, typer.Option(metavar="N", help="Stop after this many.")] = None,
@@ -48,6 +51,7 @@ def tune(
         inputs=inputs,
         mode=mode,
         model=model,
+        plugins=plugin or (),
         beam_width=beam_width,
         depth=depth,
         max_candidates=max_candidates,

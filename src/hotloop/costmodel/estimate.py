@@ -1,17 +1,22 @@
-"""A first estimate of the time in a loop's own statements, by cause, from round figures for a current CPU."""
+"""A first estimate of the time in a loop's own statements, by cause, from round figures for a current CPU.
+
+The figures are scaled by how the machine's calibration differs from that CPU's.
+"""
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
+from hotloop.costmodel.hardware import Hardware
 from hotloop.costmodel.iteration import SLOW, Iteration
 from hotloop.costmodel.memory import itemsize
 from hotloop.costmodel.statements import Region, Statement
+from hotloop.measure.calibration import Calibration
 from hotloop.tree.affine import constant
 from hotloop.tree.nodes import Call, Loop
 
 CAUSES = ("arithmetic", "access", "latency", "l1", "l2", "l3", "control", "threads", "atomic", "call", "heap")
-LEARNT = CAUSES.index("call")
-"""Generated programs have none of the causes from here on, so the network gives each just one factor."""
+OF_STATEMENTS = CAUSES[: CAUSES.index("call")]
 
 # All in nanoseconds.
 _CYCLE = 0.33
@@ -29,20 +34,21 @@ _FORK_AND_JOIN, _LONE_FORK, _CHUNK = 2000.0, 400.0, 60.0
 _ATOMIC = 20.0
 _ALLOCATION, _ALLOCATED_BYTE = 50.0, 0.03
 _LIBRARY_CALL = 150.0
-VECTOR_BYTES = 32
-_BLOCK_BYTES = 2 * VECTOR_BYTES
+_BLOCK_BYTES = 64
+_MOST_SCALING = 8.0
 
 
-def lanes(region: Region, iteration: Iteration) -> float:
+def lanes(region: Region, iteration: Iteration, hardware: Hardware) -> float:
     """Iterations per instruction if the loop is vectorised, with the remainder that runs one by one."""
-    trips, width = region.inside.levels[-1].trips, max(VECTOR_BYTES // iteration.itemsize, 1)
+    trips, width = region.inside.levels[-1].trips, max(hardware.speeds.vector_bytes // iteration.itemsize, 1)
     return trips / (trips // width + trips % width / 1.5) if trips >= width else 1.0
 
 
-def is_in_registers(region: Region) -> bool:
+def is_in_registers(region: Region, hardware: Hardware) -> bool:
     """Whether it is a few whole vectors of a block that stays in registers, with no loop left of it."""
     stores = [access for each in region.statements for access in each.accesses if access.written]
-    is_block = bool(stores) and all(access.itemsize < access.array_bytes <= _BLOCK_BYTES for access in stores)
+    most = max(_BLOCK_BYTES, 2 * hardware.speeds.vector_bytes)
+    is_block = bool(stores) and all(access.itemsize < access.array_bytes <= most for access in stores)
     return (
         isinstance(region.node, Loop)
         and not region.regions
@@ -52,10 +58,10 @@ def is_in_registers(region: Region) -> bool:
 
 
 def nanoseconds(
-    region: Region, iteration: Iteration, width: float, misses: Sequence[float], threads: int
+    region: Region, iteration: Iteration, width: float, misses: Sequence[float], hardware: Hardware
 ) -> dict[str, float]:
     """Over the whole program. `misses` are the lines per iteration that each of the three caches lacks."""
-    at, node = region.inside, region.node
+    at, node, threads = region.inside, region.node, hardware.threads
     sharing = at.sharing(threads)
     runs = at.runs / sharing
     arithmetic = sum(_OPERATION[kind] * count for kind, count in iteration.operations.items())
@@ -66,7 +72,7 @@ def nanoseconds(
         for (written, how), count in iteration.stride_counts.items()
         if how != "fixed" or region.regions
     )
-    if in_registers := is_in_registers(region):
+    if in_registers := is_in_registers(region, hardware):
         access /= 4
     chain = max(iteration.chains.recurrence, iteration.chains.reduction / width)
     times = {
@@ -77,7 +83,7 @@ def nanoseconds(
             cause: runs * cost * lines
             for cause, cost, lines in zip(CAUSES[3:6], _MISSES, misses, strict=True)
         },
-        "control": _PROGRAM_CALL,
+        "control": _LOOP_START if region.statements else _PROGRAM_CALL,
         "atomic": _ATOMIC * sum(each.at.runs for each in region.statements if each.atomic),
         "call": sum(
             each.at.runs / sharing * _call(each, 1 if sharing > 1 else threads)
@@ -97,7 +103,27 @@ def nanoseconds(
             )
         elif is_parallel(region) and threads == 1 and not _in_parallel(region.parent):
             times["threads"] = level.entries * _LONE_FORK
-    return times
+    factors = _scaling(hardware, sharing > 1)
+    return {cause: time * factors.get(cause, 1) for cause, time in times.items()}
+
+
+@lru_cache(64)
+def _scaling(hardware: Hardware, is_threaded: bool) -> dict[str, float]:
+    """By cause, how many times longer it takes on this machine."""
+    here, usual = hardware.speeds, Calibration()
+    instruction = (usual.vector_gflops / usual.vector_bytes) / (here.vector_gflops / here.vector_bytes)
+    shared = (usual.threaded_memory_gbs / 2) / (here.threaded_memory_gbs / hardware.threads)
+    factors = {
+        **dict.fromkeys(("arithmetic", "control"), instruction),
+        "access": (usual.l1_gbs / usual.vector_bytes) / (here.l1_gbs / here.vector_bytes),
+        "latency": here.add_ns / usual.add_ns,
+        "l1": usual.l2_gbs / here.l2_gbs,
+        "l2": usual.l3_gbs / here.l3_gbs,
+        "l3": shared if is_threaded else usual.memory_gbs / here.memory_gbs,
+        "threads": here.fork_ns / usual.fork_ns if hardware.threads > 1 else 1.0,
+        "call": usual.vector_gflops / here.vector_gflops,
+    }
+    return {cause: min(max(factor, 1 / _MOST_SCALING), _MOST_SCALING) for cause, factor in factors.items()}
 
 
 def is_parallel(region: Region) -> bool:

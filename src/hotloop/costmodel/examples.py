@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,8 @@ from hotloop.support.errors import HotloopError
 from hotloop.support.files import atomic
 
 _TABLES = [item.name for item in fields(Features)]
-_COLUMNS = ["names", "program", "hardware", "schedule", "time", *_TABLES]
+_PLAIN = ["program", "cpu", "schedules", "second_speedups"]
+_COLUMNS = ["names", *_PLAIN, "times", "hardware", "shares", *_TABLES]
 
 
 @dataclass(frozen=True)
@@ -28,26 +29,38 @@ class Example:
     schedules: list[str]
     features: list[Features]
     seconds: list[float]
+    cpu: str = ""
+    nests: list[np.ndarray] = field(default_factory=list)
+    """If known, the share of each top-level statement in each schedule's time."""
+    second_speedups: list[float] = field(default_factory=list)
+    """From a second measurement, if there was one."""
+
+    @property
+    def machine(self) -> str:
+        threads, width = self.hardware.threads, self.hardware.speeds.vector_bytes
+        return f"{self.cpu or 'a CPU'}, {threads} thread{'s' * (threads > 1)}, {8 * width}-bit vectors"
 
 
 def _columns() -> dict[str, list[str]]:
     return feature_names() | {"seconds": list(CAUSES)}
 
 
-def _packed(features: Features) -> list[bytes]:
-    return [getattr(features, table).tobytes() for table in _TABLES]
-
-
 def write_examples(examples: Iterable[Example], path: Path) -> None:
-    """Of two CPU types that look alike to the model, the first counts: their times must not be compared."""
+    """A row for each. Of a program's examples on machines of one description, the first counts."""
     names = json.dumps(_columns())
-    distinct: dict[tuple[str, Hardware], Example] = {}
+    distinct: dict[tuple[str, str], Example] = {}
     for example in examples:
-        distinct.setdefault((example.program, example.hardware), example)
+        distinct.setdefault((example.program, example.machine), example)
     rows = [
-        (names, each.program, json.dumps(asdict(each.hardware)), schedule, seconds, *_packed(features))
+        (
+            names,
+            *(getattr(each, name) for name in _PLAIN),
+            each.seconds,
+            json.dumps(asdict(each.hardware)),
+            [shares.astype("f4").tobytes() for shares in each.nests],
+            *([getattr(features, table).tobytes() for features in each.features] for table in _TABLES),
+        )
         for each in distinct.values()
-        for schedule, seconds, features in zip(each.schedules, each.seconds, each.features, strict=True)
     ]
     with atomic(path) as scratch:
         pd.DataFrame(rows, columns=_COLUMNS).to_parquet(scratch, compression="zstd", index=False)
@@ -61,14 +74,14 @@ def read_examples(paths: Sequence[Path], scratch: Path | None = None) -> Spool[E
     examples: Spool[Example] = Spool(scratch)
     places: dict[tuple[str, str], int] = {}
     for path in paths:
-        for key, example in _examples_in(path):
-            if key not in places:
+        for example in _examples_in(path):
+            if (key := (example.program, example.machine)) not in places:
                 places[key] = len(examples)
                 examples.append(example)
     return examples.select(places[key] for key in sorted(places))
 
 
-def _examples_in(path: Path) -> Iterator[tuple[tuple[str, str], Example]]:
+def _examples_in(path: Path) -> Iterator[Example]:
     columns, remedy = _columns(), "Delete it and run the workflow again."
 
     def array(table: str, data: bytes) -> np.ndarray:
@@ -84,10 +97,18 @@ def _examples_in(path: Path) -> Iterator[tuple[tuple[str, str], Example]]:
         raise HotloopError(f"{path}: not a file of features. {remedy}") from None
     if (table["names"] != json.dumps(columns)).any():
         raise HotloopError(f"{path}: written by another hotloop release. {remedy}")
-    for (program, hardware), rows in table.groupby(["program", "hardware"]):
-        features = [Features(*map(array, _TABLES, row)) for row in rows[_TABLES].itertuples(index=False)]
-        machine = Hardware(**json.loads(hardware))
-        yield (
-            (program, hardware),
-            Example(program, machine, list(rows["schedule"]), features, list(rows["time"])),
+    for row in table.to_dict("records"):
+        machine = json.loads(row["hardware"])
+        yield Example(
+            row["program"],
+            Hardware.of(machine | machine["speeds"]),
+            list(row["schedules"]),
+            [
+                Features(*map(array, _TABLES, own))
+                for own in zip(*(row[name] for name in _TABLES), strict=True)
+            ],
+            list(row["times"]),
+            row["cpu"],
+            [np.frombuffer(shares, "f4") for shares in row["shares"]],
+            list(row["second_speedups"]),
         )

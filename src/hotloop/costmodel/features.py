@@ -1,320 +1,198 @@
 """A loop tree as tables of numbers: a row for each loop, and on request for each statement and access.
 
-The features describe what the transformed program does and never name the action that made it so. A new
-action therefore needs no change here. A model stores the names of the features that it takes, so one can be
-added at any time. A name never changes its meaning.
+The trees of one search have most of their top-level nests in common, so a nest's rows are kept.
 """
 
-import math
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
 from hotloop.codegen.gcc_workarounds import masks_wrongly
 from hotloop.costmodel import estimate
-from hotloop.costmodel.details import access_features, size, statement_features
+from hotloop.costmodel.details import access_features, statement_features
 from hotloop.costmodel.hardware import Hardware
-from hotloop.costmodel.iteration import PATTERNS, Iteration, analyse, pattern, vectorises
-from hotloop.costmodel.memory import LINE, Access, Memory
-from hotloop.costmodel.statements import OPERATIONS, Region, Statement, collect
+from hotloop.costmodel.memory import LINE, Memory
+from hotloop.costmodel.plugins import FEATURES
+from hotloop.costmodel.position import Position
+from hotloop.costmodel.rows import Rows, Surroundings, between_threads
+from hotloop.costmodel.statements import Region, Statement, collect
+from hotloop.support.errors import HotloopError
 from hotloop.tree.affine import sub
-from hotloop.tree.expr import ONE, ZERO, Load, mentioned
-from hotloop.tree.nodes import STACK_BYTES, Array, Assign, Call, Loop, Tree, While
+from hotloop.tree.dependences import question
+from hotloop.tree.expr import ONE, ZERO, Load
+from hotloop.tree.memo import Answers
+from hotloop.tree.nodes import Array, Assign, Body, Let, Loop, Tree
 from hotloop.tree.pruning import prune
 from hotloop.tree.walk import written
 
-_CAPACITIES = {
-    "half_l1": ("l1_bytes", 0.5), "l1": ("l1_bytes", 1), "half_l2": ("l2_bytes", 0.5), "l2": ("l2_bytes", 1),
-    "4_l2": ("l2_bytes", 4), "quarter_l3": ("l3_bytes", 0.25), "l3": ("l3_bytes", 0.6),
-}  # fmt: skip
-"""Caches are not ideal, and the last one is shared, so misses are counted at sizes around the real ones."""
-_PAGE = 4096
+_KEPT_NESTS = 2000
 
 
 @dataclass(frozen=True)
 class Features:
-    """Loops are in program order, after a first row for the program itself."""
+    """Loops are in program order, after a first row for the program itself.
+
+    Statements outside all loops, such as a library call, have a row too.
+    """
 
     loops: np.ndarray
     seconds: np.ndarray
     """The estimate for each loop's own statements, by `estimate.CAUSES`."""
     parents: np.ndarray
     """The row of the loop around each loop; -1 for the program."""
+    nests: np.ndarray
+    """The position of each row's top-level statement; -1 for the program."""
     statements: np.ndarray
     statement_loops: np.ndarray
     accesses: np.ndarray
     access_statements: np.ndarray
 
 
+class _Nest:
+    """What one top-level statement tells by itself."""
+
+    def __init__(
+        self, tree: Tree, body: Body, start: Position, symbols: Mapping[str, int], threads: int
+    ) -> None:
+        self.memory = Memory(tree, symbols)
+        self.root = collect(body, self.memory, threads, start)
+        self.regions = list(self.root.walk())[not self.root.statements :]
+        self.branches_kept = masks_wrongly(body)
+        self.forks = any(level.parallel for region in self.regions for level in region.inside.levels)
+        maps = (
+            region.node for region in self.regions if isinstance(region.node, Loop) and region.node.parallel
+        )
+        self.private = {name for loop in maps for name in loop.private}
+        self.splits: dict[str, set[float | None]] = defaultdict(set)
+        """For each array, the values of `between_threads`."""
+        for each in (each for region in self.regions for each in region.statements):
+            for access in each.accesses:
+                self.splits[access.array].add(between_threads(access, each))
+        self._tables: dict[Surroundings, tuple[np.ndarray, np.ndarray]] = {}
+
+    def tables(self, hardware: Hardware, around: Surroundings) -> tuple[np.ndarray, np.ndarray]:
+        around = replace(around, handed_over=around.handed_over.intersection(self.splits))
+        if around not in self._tables:
+            self._tables[around] = _tables(Rows(self.memory, hardware, around), self.regions)
+        return self._tables[around]
+
+
+class Featuriser:
+    """For the schedules of one program, at given sizes on one machine."""
+
+    def __init__(self, symbols: Mapping[str, int], hardware: Hardware) -> None:
+        self.symbols, self.hardware = symbols, hardware
+        self._known = Answers[_Nest](_KEPT_NESTS)
+
+    def __call__(self, tree: Tree, details: bool = True) -> Features:
+        """Without `details` there are no rows for statements and accesses."""
+        changed = written(tree.body)
+        nests = self._nests(tree, {name: n for name, n in self.symbols.items() if name not in changed})
+        lines: dict[str, float] = defaultdict(float)
+        splits: dict[str, set[float | None]] = defaultdict(set)
+        for nest in nests:
+            for name, count in nest.memory.program.iteration_lines.items():
+                lines[name] = max(lines[name], count)
+            for name, own in nest.splits.items():
+                splits[name] |= own
+        # What one thread wrote moves between the cores' caches. That includes the caller's inputs.
+        given = {name: {None} for name, array in tree.arrays.items() if array.role == "argument"}
+        moving = frozenset(name for name in changed if len(splits[name].union(given.get(name, ()))) > 1)
+        forks, kept = any(nest.forks for nest in nests), any(nest.branches_kept for nest in nests)
+        around = Surroundings(LINE * sum(lines.values()), forks, kept, moving)
+
+        memory, root = Memory(tree, self.symbols), Region(None, Position.start(self.symbols))
+        tables = [_tables(Rows(memory, self.hardware, around), [root])]
+        tables += (nest.tables(self.hardware, around) for nest in nests if nest.regions)
+        loops, seconds = map(np.concatenate, zip(*tables, strict=True))
+        shared = set(lines).difference(*(nest.private for nest in nests))
+        seconds[0, estimate.CAUSES.index("heap")] = 1e-9 * _allocations(memory, sorted(shared))
+        return Features(loops, seconds, *_structure(nests, details))
+
+    def _nests(self, tree: Tree, fixed: Mapping[str, int]) -> list[_Nest]:
+        at, lets, found = Position.start(self.symbols), tuple[Let, ...](), []
+        settings = tree.specialized, tree.vector_math, tuple(fixed)
+        for node in tree.body:
+
+            def analysed(body: Body = (node,), at: Position = at) -> _Nest:
+                return _Nest(tree, prune(body, fixed), at, self.symbols, self.hardware.threads)
+
+            found.append(self._known.of((question(tree, (), (node,)), lets, settings), analysed))
+            if isinstance(node, Let):
+                at, lets = at.after(node), (*lets, node)
+        return found
+
+
 def featurise(tree: Tree, symbols: Mapping[str, int], hardware: Hardware, details: bool = True) -> Features:
-    """Without `details` there are no rows for statements and accesses."""
-    program = _Program(tree, symbols, hardware)
-    numbers = {region: number for number, region in enumerate(program.regions)}
-    rows, seconds = zip(*map(program.describe, program.regions), strict=True)
-    statements = [
-        (each, numbers[region]) for region in program.regions if details for each in region.statements
-    ]
+    return Featuriser(symbols, hardware)(tree, details)
+
+
+def _tables(rows: Rows, regions: Sequence[Region]) -> tuple[np.ndarray, np.ndarray]:
+    described = list(map(rows.describe, regions))
+    for name in FEATURES:
+        if any(list(groups[name]) != feature_groups()[name] for groups, _ in described):
+            raise HotloopError(f"The features `{name}` have to give the same names for every loop.")
+    loops = [[value for group in groups.values() for value in group.values()] for groups, _ in described]
+    seconds = [[1e-9 * min(own.get(cause, 0), 1e30) for cause in estimate.CAUSES] for _, own in described]
+    return np.array(loops, "f4"), np.array(seconds, "f4")
+
+
+def _allocations(memory: Memory, names: Collection[str]) -> float:
+    """A temporary is allocated in every call, unless its size is constant."""
+    arrays, constants = memory.tree.arrays, set(dict(memory.tree.specialized))
+    return sum(
+        estimate.allocation(memory.layout(name)[1])
+        for name in names
+        if name in arrays and arrays[name].role == "temporary" and not arrays[name].layout <= constants
+    )
+
+
+def _structure(nests: Sequence[_Nest], details: bool) -> list[np.ndarray]:
+    """The fields of `Features` from `parents` on."""
+    parents, positions, statements = [-1], [-1], list[tuple[Statement, int]]()
+    for position, nest in enumerate(nests):
+        rows = {region: row for row, region in enumerate(nest.regions, len(parents))}
+        parents += (rows.get(region.parent or nest.root, 0) * (region is not nest.root) for region in rows)
+        positions += [position] * len(rows)
+        statements += ((each, row) for region, row in rows.items() if details for each in region.statements)
     accesses = [
         (access_features(access, each.at), number)
         for number, (each, _) in enumerate(statements)
         for access in each.accesses
         if access.array_bytes > access.itemsize
     ]
-    return Features(
-        _table(rows),
-        np.array(
-            [[1e-9 * min(own.get(cause, 0), 1e30) for cause in estimate.CAUSES] for own in seconds], "f4"
-        ),
-        np.array([numbers[region.parent] if region.parent else -1 for region in program.regions], "i4"),
-        _table([statement_features(each) for each, _ in statements]),
-        np.array([number for _, number in statements], "i4"),
-        _table([row for row, _ in accesses]),
+    return [
+        np.array(parents, "i4"),
+        np.array(positions, "i4"),
+        np.array([list(statement_features(each).values()) for each, _ in statements], "f4"),
+        np.array([row for _, row in statements], "i4"),
+        np.array([list(row.values()) for row, _ in accesses], "f4"),
         np.array([number for _, number in accesses], "i4"),
-    )
+    ]
+
+
+def feature_groups() -> dict[str, list[str]]:
+    """The columns of the loops' table, by group."""
+    return _names(tuple(FEATURES.values()))[0]
+
+
+def feature_names(without: Collection[str] = ()) -> dict[str, list[str]]:
+    """The columns of each table, except for those of some groups."""
+    groups, others = _names(tuple(FEATURES.values()))
+    return {"loops": [name for group in groups if group not in without for name in groups[group]]} | others
 
 
 @cache
-def feature_names() -> dict[str, list[str]]:
-    """The columns of each table."""
+def _names(plugins: tuple) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
     element = Load("a", (ZERO,))
     tree = Tree("names", {"a": Array("float64", (sub(3, 1),), "argument")}, {}, (Assign(element, ONE),))
-    program = _Program(tree, {}, Hardware(1))
-    (statement,) = program.regions[0].statements
-    return {
-        "loops": list(program.describe(program.regions[0])[0]),
+    nest = _Nest(tree, tree.body, Position.start({}), {}, 1)
+    groups, _ = Rows(nest.memory, Hardware(1), Surroundings(0, False, False, frozenset())).describe(nest.root)
+    (statement,) = nest.root.statements
+    return {name: list(group) for name, group in groups.items()}, {
         "statements": list(statement_features(statement)),
         "accesses": list(access_features(statement.accesses[0], statement.at)),
-    }
-
-
-def _table(rows: "list[dict[str, float]] | tuple[dict[str, float], ...]") -> np.ndarray:
-    return np.array([list(row.values()) for row in rows], "f4")
-
-
-class _Program:
-    def __init__(self, tree: Tree, symbols: Mapping[str, int], hardware: Hardware) -> None:
-        self.tree, self.hardware = tree, hardware
-        self.memory, self.written = Memory(tree, symbols), written(tree.body)
-        body = prune(tree.body, {name: value for name, value in symbols.items() if name not in self.written})
-        self.regions = list(collect(body, self.memory, hardware.threads).walk())
-        self.variables = {region.node.var for region in self.regions if isinstance(region.node, Loop)}
-        self.constants = set(dict(tree.specialized))
-        self.capacities = sorted(
-            (getattr(hardware, cache) * n, name) for name, (cache, n) in _CAPACITIES.items()
-        )
-        self.branches_kept = masks_wrongly(tree.body)
-        self.forks = any(region.inside.levels[-1].parallel for region in self.regions[1:])
-        maps = [
-            region.node for region in self.regions if isinstance(region.node, Loop) and region.node.parallel
-        ]
-        self.private = {name for loop in maps for name in loop.private}
-        self.splits: dict[str, set[float | None]] = defaultdict(set)
-        """For each array, the values of `_between_threads`."""
-        for each in (each for region in self.regions for each in region.statements):
-            for access in each.accesses:
-                self.splits[access.array].add(_between_threads(access, each))
-
-    def describe(self, region: Region) -> tuple[dict[str, float], dict[str, float]]:
-        """The features of a loop, and the nanoseconds of its own statements."""
-        iteration, vector_math = analyse(region), self.tree.vector_math
-        vectorised = vectorises(region, iteration, vector_math)
-        width = estimate.lanes(region, iteration) if vectorised else 1.0
-        traffic = self._traffic(region, iteration)
-        misses = [traffic[f"misses_{cache}"] for cache in ("l1", "l2", "l3")]
-        times = estimate.nanoseconds(region, iteration, width, misses, self.hardware.threads)
-        times["heap"] = self._heap(region)
-        total = sum(times.get(cause, 0) for cause in estimate.CAUSES[: estimate.LEARNT])
-        runs = region.inside.runs / region.inside.sharing(self.hardware.threads)
-        features = {
-            **self._loop(region),
-            **self._threads(region),
-            **_work(region, iteration),
-            **{name: size(LINE * lines) for name, lines in traffic.items()},
-            **{f"share_{cause}": times.get(cause, 0) / total for cause in estimate.CAUSES[: estimate.LEARNT]},
-            "vectorised": vectorised,
-            "lanes": math.log2(width),
-            "vector_math": vector_math,
-            "branches_kept": self.branches_kept,
-            "iteration_time": size(20 * total / runs),
-            "time": size(total),
-        }
-        return features, times
-
-    def _is_fixed(self, region: Region | None) -> bool:
-        """Whether the compiler knows its trip count."""
-        loop = region and region.node
-        return isinstance(loop, Loop) and mentioned(sub(loop.stop, loop.start)) <= self.constants
-
-    def _loop(self, region: Region) -> dict[str, float]:
-        node, levels = region.node, region.inside.levels
-        trips = [1.0, 1.0, 1.0, *(level.trips for level in levels)]
-        footprints = [self.memory.iteration_bytes(level) for level in (self.memory.program, *levels)]
-        footprints = footprints[:1] * 2 + footprints
-        parent = region.parent
-        return {
-            "program": node is None,
-            "while": isinstance(node, While),
-            "depth": size(len(levels)),
-            "innermost": not region.regions,
-            "inner_loops": size(len(region.regions)),
-            "siblings": size(len(parent.regions) - 1) if parent else 0,
-            "outer_statements": size(len(parent.statements)) if parent else 0,
-            "step": size(node.step) if isinstance(node, Loop) else 0,
-            "downwards": isinstance(node, Loop) and node.step < 0,
-            "simd": isinstance(node, Loop) and node.simd,
-            "aligned": isinstance(node, Loop) and node.stores == "aligned",
-            "streaming": isinstance(node, Loop) and node.stores == "streaming",
-            "skewed": isinstance(node, Loop) and len(self.variables & mentioned(node.start)) > 1,
-            "in_registers": estimate.is_in_registers(region),
-            "fixed": self._is_fixed(region),
-            "unrolled": self._is_fixed(region) and trips[-1] <= 16,
-            "outer_fixed": self._is_fixed(parent),
-            "outer_unrolled": self._is_fixed(parent) and trips[-2] <= 16,
-            "entries": size(levels[-1].entries) if levels else 0,
-            **{f"trips_{n}": size(trips[-1 - n]) for n in range(3)},
-            **{f"inverse_trips_{n}": 1 / max(trips[-1 - n], 1) for n in range(2)},
-            **{f"multiple_of_{n}": trips[-1] % n == 0 for n in (2, 4, 8)},
-            "spread": levels[-1].spread if levels else 1,
-            "run_over_l1": size(16 * footprints[-2] / self.hardware.l1_bytes),
-            "outer_run_over_l2": size(16 * footprints[-3] / self.hardware.l2_bytes),
-            "program_over_l2": size(16 * footprints[0] / self.hardware.l2_bytes),
-            "program_over_l3": size(64 * footprints[0] / self.hardware.l3_bytes),
-        }
-
-    def _threads(self, region: Region) -> dict[str, float]:
-        at = region.inside
-        depth = next((n for n, level in enumerate(at.levels) if level.parallel), None)
-        shared = at.levels[depth:] if depth is not None else ()
-        return {
-            "threads": math.log2(self.hardware.threads),
-            "sharing": math.log2(at.sharing(self.hardware.threads)),
-            "map": estimate.is_parallel(region),
-            "threaded": bool(shared),
-            "forks": len(shared) == 1,
-            "loops_below_fork": size(len(shared)),
-            "fork_count": size(shared[0].entries) if shared else 0,
-            "fork_trips": size(shared[0].trips) if shared else 0,
-            "runs_per_fork": size(at.runs / shared[0].entries) if shared else 0,
-            "chunk": size(shared[0].chunk) if shared else 0,
-            "uneven": max((level.spread for level in shared[1:]), default=1)
-            if shared and not shared[0].chunk
-            else 1,
-            "program_forks": self.forks,
-        }
-
-    def _traffic(self, region: Region, iteration: Iteration) -> dict[str, float]:
-        """Cache lines per iteration."""
-        names = [name for _, name in self.capacities]
-        lines = dict.fromkeys((f"misses_{name}" for name in _CAPACITIES), 0.0)
-        kinds = ("written", "scattered", "paged")
-        lines |= {f"{kind}_misses_{cache}": 0.0 for kind in kinds for cache in ("l1", "l2", "l3")}
-        lines |= dict.fromkeys(("conflicting", "handed_over", "falsely_shared", "shared", "on_stack"), 0.0)
-        calls = [
-            (access, each)
-            for each in region.statements
-            if isinstance(each.node, Call)
-            for access in each.accesses
-        ]
-        for access, each in (*iteration.accesses, *calls):
-            share, stride = each.at.runs / region.inside.runs, abs(access.inner_stride) * access.itemsize
-            counts = self.memory.misses(access, each.at, [capacity for capacity, _ in self.capacities])
-            misses = dict(zip(names, counts, strict=True))
-            for name in names:
-                lines[f"misses_{name}"] += share * misses[name]
-            for kind, applies in zip(kinds, (access.written, stride >= LINE, stride >= _PAGE), strict=True):
-                for cache_name in ("l1", "l2", "l3") if applies else ():
-                    lines[f"{kind}_misses_{cache_name}"] += share * misses[cache_name]
-            between, fresh = (
-                _between_threads(access, each),
-                _lines_per_fork(access, each) / region.inside.runs,
-            )
-            lines["conflicting"] += (
-                0 < stride < math.inf and stride % 512 == 0
-            )  # They fall on few cache sets.
-            lines["falsely_shared"] += access.written and between is not None and between < 4 * LINE
-            lines["shared"] += fresh * (between == 0)
-            lines["on_stack"] += access.array_bytes <= STACK_BYTES and not self._is_argument(access.array)
-            # What one thread wrote moves between the cores' caches. That includes the caller's inputs.
-            moves = (
-                len(self.splits[access.array] | ({None} if self._is_argument(access.array) else set())) > 1
-            )
-            lines["handed_over"] += fresh * (moves and access.array in self.written)
-        return lines
-
-    def _is_argument(self, name: str) -> bool:
-        return name in self.tree.arrays and self.tree.arrays[name].role == "argument"
-
-    def _heap(self, region: Region) -> float:
-        """A temporary is allocated in every call or parallel iteration, unless its size is constant."""
-        if isinstance(region.node, Loop) and region.node.parallel:
-            own = [self.tree.arrays[name] for name in region.node.private if name in self.tree.arrays]
-            count = sum(bool(array.shape) and not array.layout <= self.constants for array in own)
-            return (
-                count
-                * estimate.allocation(0)
-                * region.inside.runs
-                / region.inside.sharing(self.hardware.threads)
-            )
-        return sum(
-            estimate.allocation(self.memory.layout(name)[1])
-            for name in (self.memory.program.iteration_lines if region.node is None else ())
-            if name in self.tree.arrays and name not in self.private
-            if self.tree.arrays[name].role == "temporary"
-            and not self.tree.arrays[name].layout <= self.constants
-        )
-
-
-def _between_threads(access: Access, statement: Statement) -> float | None:
-    """The bytes between the elements that two threads have at one moment; None outside parallel loops."""
-    for level, stride in zip(statement.at.levels, access.strides, strict=True):
-        if level.parallel:
-            return abs(stride) * (level.chunk or math.ceil(level.trips / 2))
-    return None
-
-
-def _lines_per_fork(access: Access, statement: Statement) -> float:
-    """The distinct lines of each parallel region, or of the outermost loop, summed over the program."""
-    levels = statement.at.levels
-    depth = next((n for n, level in enumerate(levels) if level.parallel), 0)
-    return access.new_lines[depth] * (levels[depth].entries if levels else 1)
-
-
-def _work(region: Region, iteration: Iteration) -> dict[str, float]:
-    accesses = [access for access, _ in iteration.accesses]
-    outer = [(access.written, pattern(access, -2)) for access in accesses]
-    return {
-        **{kind: 3 * size(iteration.operations[kind]) for kind in OPERATIONS},
-        "operations": 2 * size(sum(iteration.operations.values())),
-        "hoisted": 2 * size(iteration.hoisted),
-        "statements": 2 * size(len(region.statements)),
-        "guarded": 2 * size(sum(each.guarded for each in region.statements)),
-        "guarded_stores": 2
-        * size(sum(each.guarded and access.written for access, each in iteration.accesses)),
-        "data_branches": 3 * size(iteration.data_branches),
-        "index_branches": 3 * size(iteration.index_branches),
-        "atomics": 3 * size(sum(each.atomic for each in region.statements)),
-        "itemsize": iteration.itemsize / 8,
-        "integer": iteration.integer,
-        "mixed_types": len(iteration.dtypes) > 1,
-        **{
-            f"{verb}_{how}": 3 * size(iteration.stride_counts[writes, how])
-            for writes, verb in ((False, "reads"), (True, "writes"))
-            for how in PATTERNS
-        },
-        **{
-            f"outer_{verb}_{how}": 3 * size(outer.count((writes, how)))
-            for writes, verb in ((False, "reads"), (True, "writes"))
-            for how in ("fixed", "next", "near", "far")
-        },
-        "arrays": 3 * size(len({access.array for access in accesses})),
-        "streams": 3 * size(len({(access.array, access.address // (4 * LINE)) for access in accesses})),
-        "tangled": 2 * size(iteration.tangled),
-        **{
-            f"{where}{name}": 2 * size(getattr(chains, name))
-            for where, chains in (("", iteration.chains), ("outer_", iteration.outer_chains))
-            for name in ("reduction", "recurrence", "accumulators", "distance")
-        },
     }

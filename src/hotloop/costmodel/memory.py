@@ -70,7 +70,7 @@ def _part(offset: float, dimensions: list[tuple[float, float]]) -> int:
 
 
 class Memory:
-    """Takes a program's accesses in order. Misses can be asked for once it has seen them all."""
+    """Takes a nest's accesses in order. Misses can be asked for once it has seen them all."""
 
     def __init__(self, tree: Tree, symbols: Mapping[str, int]) -> None:
         self.tree, self.symbols = tree, symbols
@@ -135,13 +135,18 @@ class Memory:
             self._footprints[level] = LINE * sum(level.iteration_lines.values())
         return self._footprints[level]
 
-    def misses(self, access: Access, at: Position, capacities: Sequence[float]) -> list[float]:
-        """Lines fetched per execution into a cache of each capacity, from small to large."""
+    def misses(
+        self, access: Access, at: Position, capacities: Sequence[float], footprint: float
+    ) -> list[float]:
+        """Lines fetched per execution into a cache of each capacity, from small to large.
+
+        `footprint` is in bytes, and that of the whole program.
+        """
         result = [0.0] * len(capacities)
         if access.array_bytes == access.itemsize:
             return result
         for index, capacity in enumerate(capacities):
-            if self.iteration_bytes(self.program) <= capacity:
+            if footprint <= capacity:
                 break
             # Lines are reused across the iterations of the outermost loop whose body fits.
             result[index] = access.new_lines[-1]

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hotloop.costmodel import additive
-from hotloop.costmodel.features import Features, feature_names, featurise
+from hotloop.costmodel.features import Features, Featuriser, feature_names
 from hotloop.costmodel.hardware import Hardware, Ranges
+from hotloop.costmodel.plugins import ARCHITECTURES, NETWORKS
 from hotloop.support.errors import HotloopError
 from hotloop.support.files import atomic
 from hotloop.support.formats import Format
@@ -23,7 +24,11 @@ if TYPE_CHECKING:
     from hotloop.costmodel.network import Network
 
 KIND = "hotloop cost model"
-FORMAT = Format("a hotloop cost model", "Train the model again.")
+FORMAT = Format(
+    "a hotloop cost model",
+    "Train the model again.",
+    (lambda weights: additive.without_factors(weights) if "factors" in weights else weights,),
+)
 SHIPPED = Path(__file__).with_name("shipped.npz")
 MAX_BYTES = 256 * 2**20
 MAX_WIDTH, MAX_MEMBERS = 1024, 16
@@ -59,10 +64,10 @@ class Design:
     def network(self, weights: Mapping[str, np.ndarray] | None = None, dropout: float = 0.0) -> "Network":
         import torch
 
-        from hotloop.costmodel.network import ARCHITECTURES
+        from hotloop.costmodel.network import architecture
 
         with torch.random.fork_rng(devices=[], enabled=weights is not None):
-            network = ARCHITECTURES[self.architecture](self.columns, self.width, self.members, dropout)
+            network = architecture(self.architecture)(self.columns, self.width, self.members, dropout)
         if weights is not None:
             network.load_state_dict({name: torch.from_numpy(value) for name, value in weights.items()})
         return network
@@ -76,8 +81,21 @@ class CostModel:
 
     def predict(self, trees: Sequence[Tree], symbols: Mapping[str, int], hardware: Hardware) -> list[float]:
         """The natural logarithm of each tree's run time in seconds."""
-        details = self.design.architecture != "additive"
-        return self.predict_features([featurise(tree, symbols, hardware, details) for tree in trees])
+        featurise = Featuriser(symbols, hardware)
+        return self.predict_features([featurise(tree, self.needs_details) for tree in trees])
+
+    @property
+    def needs_details(self) -> bool:
+        return self.design.architecture != "additive" and self._network.needs_details
+
+    def shares(self, tree: Features) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of the loops that count, and the share of each in the tree's time."""
+        loops = additive.Loops.of([tree])
+        if self.design.architecture == "additive":
+            times = additive.loop_seconds(self.weights, self._columns, loops).mean(axis=0)
+        else:
+            times = loops.seconds.sum(axis=1)
+        return loops.features, times / times.sum()
 
     def predict_features(self, trees: Sequence[Features]) -> list[float]:
         batches = (
@@ -93,7 +111,7 @@ class CostModel:
         from hotloop.costmodel.network import one_thread
 
         with torch.inference_mode(), one_thread():
-            return self._network(self._network.batch(trees)).mean(0).tolist()
+            return self._network(self._network.batch(trees)).trees.mean(0).tolist()
 
     @cached_property
     def _columns(self) -> list[int]:
@@ -115,6 +133,15 @@ class CostModel:
             np.savez(file, **arrays)
 
     @classmethod
+    def untrained(cls) -> "CostModel":
+        """It gives the plain estimate."""
+        design = Design("additive", 1, 1)
+        shapes = additive.shapes(len(design.features["loops"]), 1, 1)
+        return cls(
+            design, {name: np.full(shape, name == "scale", "f4") for name, shape in shapes.items()}, {}
+        )
+
+    @classmethod
     def load(cls, path: Path | str = SHIPPED) -> "CostModel":
         path = Path(path)
         try:
@@ -124,9 +151,10 @@ class CostModel:
                         f"{path}: larger than a model's limit of {MAX_BYTES >> 20} MiB. {_REMEDY}"
                     )
             with np.load(path, allow_pickle=False) as arrays:
-                header = FORMAT.current(json.loads(str(arrays["header"])), path)
-                design = _design(header, path)
+                header = json.loads(str(arrays["header"]))
                 weights = {name: arrays[name].astype("f4") for name in arrays.files if name != "header"}
+            weights = FORMAT.upgrade(weights, header.get("version"), path)
+            design = _design(header, path)
             ranges = {name: [int(low), int(high)] for name, (low, high) in header["trained_on"].items()}
             if design.architecture != "additive":
                 design.network(weights)
@@ -150,7 +178,21 @@ class CostModel:
 def _design(header: dict[str, Any], path: Path) -> Design:
     if header["format"] != KIND:
         raise ValueError(header)
-    if any(set(names) - set(feature_names().get(table, ())) for table, names in header["features"].items()):
+    known = feature_names()
+    unknown = [
+        name
+        for table, names in header["features"].items()
+        for name in names
+        if name not in known.get(table, ())
+    ]
+    lacking = [name.partition(".")[0] for name in unknown if "." in name]
+    if header["architecture"] not in (*ARCHITECTURES, *NETWORKS):
+        lacking.append(header["architecture"])
+    if lacking:
+        raise HotloopError(
+            f"{path}: it needs `{lacking[0][:60]}` from a plug-in. Give that file with --plugin."
+        )
+    if unknown:
         raise HotloopError(f"{path}: written by a newer hotloop. Upgrade hotloop, or train the model again.")
     design = Design(*(header[name] for name in Design.__dataclass_fields__))
     if not (0 < design.width <= MAX_WIDTH and 0 < design.members <= MAX_MEMBERS):

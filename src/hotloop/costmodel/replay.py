@@ -1,23 +1,28 @@
 """From measured rows to training examples. Schedules are replayed, so new features need no new timing."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from hotloop.costmodel.examples import Example
-from hotloop.costmodel.features import featurise
+from hotloop.costmodel.features import Featuriser
 from hotloop.costmodel.hardware import Hardware
 from hotloop.dataset.origin import program_of
+from hotloop.dataset.searches import SEARCH, read_search
 from hotloop.dataset.table import MACHINE
 from hotloop.schedule.action import IllegalError
 from hotloop.schedule.schedule import Schedule
-from hotloop.schedule.space import Space
+from hotloop.schedule.space import Candidate, Space
+from hotloop.support.errors import HotloopError
+from hotloop.tree.signature import signature
 
 _log = logging.getLogger(__name__)
 
 
-def replay_examples(measurements: pd.DataFrame) -> Iterator[Example]:
+def replay_examples(measurements: pd.DataFrame, details: bool = True) -> Iterator[Example]:
     """One example for each program and machine on which its untransformed row was measured."""
     verified = measurements[(measurements["status"] == "ok") & (measurements["median_s"] > 0)]
     for (program_id, *_), rows in verified.groupby(["program_id", *MACHINE]):
@@ -27,11 +32,8 @@ def replay_examples(measurements: pd.DataFrame) -> Iterator[Example]:
             _log.warning("%s is left out: its untransformed row failed", first["path"])
             continue
         program, hardware = program_of(first), Hardware.of(first)
-        space, sizes, example = (
-            Space(program),
-            program.sizes(),
-            Example(str(program_id), hardware, [], [], []),
-        )
+        space, featurise = Space(program), Featuriser(program.sizes(), hardware)
+        example = Example(str(program_id), hardware, [], [], [], first["cpu"])
         for row in rows.itertuples():
             try:
                 tree = space.replay(Schedule.parse(row.schedule)).tree
@@ -39,7 +41,33 @@ def replay_examples(measurements: pd.DataFrame) -> Iterator[Example]:
                 _log.warning("a row of %s is left out: %s", row.path, error)
                 continue
             example.schedules.append(row.schedule)
-            example.features.append(featurise(tree, sizes, hardware))
+            example.features.append(featurise(tree, details))
             # Speedups are from the same moments as the baseline, where the rows' own times need not be.
             example.seconds.append(first["median_s"] / row.speedup)
+            nests = np.array(() if row.nest_s is None or len(row.nest_s) != len(tree.body) else row.nest_s)
+            example.nests.append(nests / nests.sum() if len(nests) else nests)
+            example.second_speedups.append(row.second_speedup)
         yield example
+
+
+def searched_examples(files: Iterable[Path], details: bool = True) -> Iterator[Example]:
+    """One from each search's `measurements.json`. Its first schedule stands for the untransformed one."""
+    for path in files:
+        search = read_search(path)
+        hardware, start = Hardware.of(search.machine), Candidate(Schedule(), None, search.tree)
+        featurise = Featuriser(search.sizes, hardware)
+        try:
+            trees = [start.after(Schedule.parse(text).actions).tree for text in search.seconds]
+        except HotloopError as error:
+            raise SEARCH.damaged(path, error) from None
+        if len(trees) > 1:
+            features = [featurise(tree, details) for tree in trees]
+            name = signature(search.tree, search.tree.body, (), search.sizes)
+            yield Example(
+                name,
+                hardware,
+                list(search.seconds),
+                features,
+                list(search.seconds.values()),
+                search.machine["cpu"],
+            )

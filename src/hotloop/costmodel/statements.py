@@ -63,7 +63,7 @@ class Region:
             yield from inner.walk()
 
 
-def collect(body: Body, memory: Memory, threads: int) -> Region:
+def collect(body: Body, memory: Memory, threads: int, start: Position) -> Region:
     def visit(body: Body, at: Position, region: Region, guarded: bool) -> None:
         for node in body:
             if isinstance(node, Loop | While):
@@ -83,7 +83,7 @@ def collect(body: Body, memory: Memory, threads: int) -> Region:
             elif isinstance(node, Let):
                 at = at.after(node)
 
-    root = Region(None, Position.start(memory.symbols))
+    root = Region(None, start)
     visit(body, root.inside, root, False)
     return root
 

@@ -1,17 +1,20 @@
 """Fits a network to measured times, from scratch or from a trained model."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
 
+from hotloop.costmodel.additive import Loops
 from hotloop.costmodel.examples import Example
+from hotloop.costmodel.features import feature_names
 from hotloop.costmodel.hardware import ranges_of
 from hotloop.costmodel.network import Network, one_thread, weights_of
 from hotloop.costmodel.predict import CostModel, Design
@@ -22,6 +25,7 @@ _ROWS_PER_BATCH = 128
 # Search needs the differences between one program's schedules. Absolute times matter less, but they
 # teach which nest of a program is the hot one.
 _ABSOLUTE_WEIGHT = 0.5
+_NEST_WEIGHT = 0.5
 _WEIGHT_DECAY = 0.1
 _FINE_TUNING = 0.05
 """The share of the learning rate with which a trained model goes on."""
@@ -38,6 +42,8 @@ class Settings:
     learning_rate: float = 0.004
     dropout: float = 0.1
     ranking_weight: float = 0.0
+    without: Collection[str] = ()
+    """Groups of features."""
     seed: int = 0
 
 
@@ -47,6 +53,18 @@ class _Lesson:
     log_seconds: Tensor
     pairs: Tensor
     """Every two rows of one program."""
+    nests: "_Nests | None"
+
+
+class _Nests(NamedTuple):
+    """The top-level statements whose own times were measured."""
+
+    loops: Tensor
+    owners: Tensor
+    """The nest of each of those loops."""
+    trees: Tensor
+    shares: Tensor
+    """Of each nest in its tree's time."""
 
 
 def train(
@@ -56,7 +74,7 @@ def train(
     start: CostModel | None = None,
     scratch: Path | None = None,
 ) -> tuple[CostModel, pd.DataFrame]:
-    """The model of the epoch with the least validation loss (the last, without validation), and the curve.
+    """The model of the epoch with the least validation loss, and the curve.
 
     One batch is in memory at a time. The others wait in the folder `scratch`.
     """
@@ -65,8 +83,13 @@ def train(
             "No training program has a verified measurement. Raise generator.programs in the config, "
             "or look for the cause in the dataset's status and reason columns."
         )
-    members = settings.members if settings.architecture == "additive" else 1
-    design = start.design if start else Design(settings.architecture, settings.width, members)
+    if not validation:
+        raise HotloopError(
+            "No program is left to choose the epoch. Raise generator.programs or model.validation_share."
+        )
+    members = 1 if settings.architecture == "tiramisu" else settings.members
+    design = Design(settings.architecture, settings.width, members, feature_names(settings.without))
+    design = start.design if start else design
     with one_thread(), torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
         network = design.network(start.weights if start else None, settings.dropout)
@@ -83,23 +106,25 @@ def train(
             total, rows = 0.0, 0
             for index in torch.randperm(len(lessons)).tolist():
                 lesson = lessons[index]
-                loss = _loss(predicted := network(lesson.batch), lesson)
+                predicted, loops = network(lesson.batch)
+                loss = _loss(predicted, lesson)
                 total += loss.item() * len(lesson.log_seconds)
                 rows += len(lesson.log_seconds)
                 if settings.ranking_weight:
                     loss = loss + settings.ranking_weight * _ranking_loss(predicted, lesson)
+                if lesson.nests:
+                    loss = loss + _NEST_WEIGHT * _nest_loss(predicted, loops, lesson.nests)
                 optimiser.zero_grad()
                 loss.backward()
                 torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
                 optimiser.step()
                 schedule.step()
             curve.append((epoch, total / rows, _mean_loss(network, checks)))
-            if not checks or curve[epoch][2] < curve[best_epoch][2]:
+            if curve[epoch][2] < curve[best_epoch][2]:
                 best_epoch, best = epoch, weights_of(network)
     table = pd.DataFrame(curve, columns=["epoch", "training_loss", "validation_loss"])
-    ranges = ranges_of(
-        (example.hardware for example in training if best_epoch), start.trained_on if start else {}
-    )
+    # Also where no epoch did better, since that says that the start suits these machines.
+    ranges = ranges_of((example.hardware for example in training), start.trained_on if start else {})
     return CostModel(design, best, ranges), table.assign(chosen=table["epoch"] == best_epoch)
 
 
@@ -117,11 +142,33 @@ def _lessons(network: Network, examples: Sequence[Example]) -> Iterator[_Lesson]
 
 def _lesson(network: Network, group: list[Example]) -> _Lesson:
     programs = torch.tensor([number for number, example in enumerate(group) for _ in example.seconds])
+    batch = network.batch([features for example in group for features in example.features])
+    shares = [own for example in group for own in example.nests or [np.zeros(0)] * len(example.seconds)]
     return _Lesson(
-        network.batch([features for example in group for features in example.features]),
+        batch,
         torch.tensor([math.log(seconds) for example in group for seconds in example.seconds]),
         (programs[:, None] == programs).triu(1).nonzero().T,
+        _nests(batch, shares) if isinstance(batch, Loops) else None,
     )
+
+
+def _nests(loops: Loops, shares: Sequence[np.ndarray]) -> _Nests | None:
+    counts = np.array([len(own) for own in shares])
+    rows = np.flatnonzero((loops.nests >= 0) & (counts[loops.owners] > 1))
+    if not len(rows):
+        return None
+    places = (np.cumsum(counts) - counts)[loops.owners[rows]] + loops.nests[rows]
+    known, first, owners = np.unique(places, return_index=True, return_inverse=True)
+    measured = np.concatenate(shares)[known].clip(1e-6).astype("f4")
+    return _Nests(*map(torch.from_numpy, (rows, owners, loops.owners[rows][first], measured)))
+
+
+def _nest_loss(trees: Tensor, loops: Tensor, nests: _Nests) -> Tensor:
+    """On the share of each nest in its tree's time. It tells which nest an error belongs to."""
+    times = loops.new_zeros(len(loops), len(nests.shares)).index_add(1, nests.owners, loops[:, nests.loops])
+    predicted = times.log() - trees[:, nests.trees]
+    errors = smooth_l1_loss(predicted, nests.shares.log().expand_as(predicted), beta=0.1, reduction="none")
+    return (errors * nests.shares).sum() / trees.numel()
 
 
 def _differences(values: Tensor, lesson: _Lesson) -> Tensor:
@@ -151,6 +198,6 @@ def _mean_loss(network: Network, lessons: Iterable[_Lesson]) -> float:
     total, rows = 0.0, 0
     with torch.no_grad():
         for lesson in lessons:
-            total += _loss(network(lesson.batch).mean(0), lesson).item() * len(lesson.log_seconds)
+            total += _loss(network(lesson.batch).trees.mean(0), lesson).item() * len(lesson.log_seconds)
             rows += len(lesson.log_seconds)
     return total / rows if rows else math.nan

@@ -1,7 +1,6 @@
 """The schedule of a first call, for which there is no time to measure."""
 
 import math
-import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,9 +8,9 @@ from hotloop.costmodel.hardware import Hardware
 from hotloop.costmodel.predict import CostModel
 from hotloop.dispatch.variant import threads
 from hotloop.importers.python.function import Imported
-from hotloop.measure.machine import cache_sizes
+from hotloop.measure.machine import cache_sizes, first_cpu
 from hotloop.runtime.compiler import vector_bytes
-from hotloop.schedule.action import IllegalError, NothingToDo
+from hotloop.schedule.action import IllegalError
 from hotloop.schedule.actions.specialize import Specialize
 from hotloop.schedule.draft import Draft, Target
 from hotloop.schedule.plan import Planner
@@ -41,11 +40,7 @@ def unscheduled(imported: Imported) -> Candidate:
 
 def replayed(schedule: str, imported: Imported) -> Candidate:
     """Raises IllegalError."""
-    candidate = unscheduled(imported)
-    for action in Schedule.parse(schedule).actions:
-        with suppress(NothingToDo):
-            candidate = candidate.then(action)
-    return candidate
+    return unscheduled(imported).after(Schedule.parse(schedule).actions)
 
 
 def with_estimates(imported: Imported, sizes: dict[str, int]) -> dict[str, int]:
@@ -74,8 +69,10 @@ def is_mostly_blas(candidate: Candidate, target: Target) -> bool:
 
 
 def _hardware(count: int) -> Hardware:
-    caches = cache_sizes(min(os.sched_getaffinity(0)))
-    return Hardware(count, **{f"l{level}_bytes": size for level, size in caches.items() if level <= 3})
+    """With typical speeds, since a first call has no time for a calibration."""
+    caches = cache_sizes(first_cpu())
+    sizes = {f"l{level}_bytes": size for level, size in caches.items()}
+    return Hardware.of(sizes | {"threads": count, "vector_bytes": vector_bytes(widest=True)})
 
 
 def target_for(sizes: dict[str, int], count: int) -> Target:

@@ -7,6 +7,7 @@ from functools import partial
 from statistics import median
 from typing import Any
 
+from hotloop.costmodel.plugins import load_plugins
 from hotloop.dispatch.admission import admit
 from hotloop.dispatch.building import built
 from hotloop.dispatch.checking import KernelFailed
@@ -22,6 +23,7 @@ from hotloop.runtime.launch import fingerprint
 from hotloop.schedule.plan import Planner
 from hotloop.search.beam import Beam
 from hotloop.search.budget import Budget, duration
+from hotloop.search.guided import Guided
 from hotloop.search.options import Options
 from hotloop.search.trial import Trial
 from hotloop.support.compiler import Rejected
@@ -100,6 +102,7 @@ class _Kernel(Entrant):
 def tune(dispatcher: Dispatcher, args: tuple, kwargs: dict[str, Any], options: Options) -> Tuning:
     if options.mode not in ("hybrid", "measure"):
         raise HotloopError(f"A plain function has no mode `{options.mode}`. Choose hybrid or measure.")
+    load_plugins(options.plugins)
     clock = Budget(options.budget)
     kernels = [_Kernel(part, part.loaded) for part in parts(dispatcher, args, kwargs) if part.loaded.kernel]
     Race(kernels).run(1)
@@ -117,6 +120,7 @@ def _search(first: _Kernel, options: Options, clock: Budget) -> Tuned:
     target = target_for(with_estimates(imported, imported.sizes), options.threads)
     model = predictor(dict(target.sizes), target.threads, options.model) if options.mode == "hybrid" else None
     beam = Beam(Planner(unscheduled(imported), target), options, model)
+    strategy = Guided(beam, model) if model else beam
     kernels: dict[Trial, _Kernel] = {}
     leader, leader_s, wave_s = first, first.seconds, 0.0
     while not kernels or clock.left > wave_s + _FINISH * clock.budget + 20 * leader_s:
@@ -124,7 +128,7 @@ def _search(first: _Kernel, options: Options, clock: Budget) -> Tuned:
             break
         begin = clock.elapsed
         with compiler_lock():
-            batch = beam.propose(2 * options.threads if kernels else 1)
+            batch = strategy.propose(2 * options.threads if kernels else 1)
         new = {
             trial: _Kernel(part, each)
             for trial, each in zip(batch, _build(imported, batch), strict=True)
@@ -140,7 +144,7 @@ def _search(first: _Kernel, options: Options, clock: Budget) -> Tuned:
             trial.status, trial.times = "ok" if kernel.turns else "crashed", [kernel.seconds]
             trial.scores = [kernel.seconds / leader.seconds * leader_s]
         kernels |= new
-        beam.learn(batch)
+        strategy.learn(batch)
         if new and (best := min(new, key=lambda trial: trial.seconds)).seconds < leader_s:
             leader, leader_s = new[best], best.seconds
         wave_s = clock.elapsed - begin

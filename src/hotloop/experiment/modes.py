@@ -5,7 +5,7 @@ led at a few moments are built again, and race against the baseline.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from statistics import median
 from typing import Any
@@ -41,16 +41,16 @@ def _until(result: Mapping[str, Any], moment: float) -> list[dict[str, Any]]:
     return [each for each in result["candidates"] if each["elapsed_s"] <= end]
 
 
-def race_leaders(program: Program, results: Mapping[str, Mapping[str, Any]], threads: int) -> pd.DataFrame:
-    """A row for each mode and moment. `results` are the contents of each mode's result.json."""
-    space = Space(program, AUTO_OPTIMIZE_SECONDS)
+def race_schedules(
+    space: Space, texts: Iterable[str | None], threads: int
+) -> tuple[dict[str | None, float], float, float]:
+    """The seconds of each schedule that builds and is right, of the baseline, and of the original."""
     baselines = prepare(space)
-    leaders = {(mode, moment): leader(results[mode], moment) for mode in results for moment in MOMENTS}
-    schedules = [text for text in dict.fromkeys(leaders.values()) if text is not None]
+    schedules = [text for text in dict.fromkeys(texts) if text is not None]
     sources = run_tasks([partial(_source, space, text) for text in schedules], BUILD_SECONDS)
     built = build_all([values[0] for values in sources], timeout=BUILD_SECONDS, alone=True)
     binaries = {text: each for text, each in zip(schedules, built, strict=True) if isinstance(each, Binary)}
-    with Session(program, baselines.reference, threads) as session:
+    with Session(space.program, baselines.reference, threads) as session:
 
         def first_right(*rivals: Binary | Failure | None) -> Binary:
             return next(
@@ -62,16 +62,25 @@ def race_leaders(program: Program, results: Mapping[str, Mapping[str, Any]], thr
         contenders = {each.key: each for each in (baseline, original, *binaries.values())}
         samples = session.race(contenders, _SECONDS_EACH * len(contenders))
     times = {key: math.nan if isinstance(own, Failure) else median(own) for key, own in samples.items()}
+    return (
+        {text: times[each.key] for text, each in binaries.items()},
+        times[baseline.key],
+        times[original.key],
+    )
 
-    def gain(binary: Binary | None) -> float:
-        return times[baseline.key] / times[binary.key] if binary else math.nan
 
+def race_leaders(program: Program, results: Mapping[str, Mapping[str, Any]], threads: int) -> pd.DataFrame:
+    """A row for each mode and moment. `results` are the contents of each mode's result.json."""
+    leaders = {(mode, moment): leader(results[mode], moment) for mode in results for moment in MOMENTS}
+    times, baseline_s, original_s = race_schedules(
+        Space(program, AUTO_OPTIMIZE_SECONDS), leaders.values(), threads
+    )
     rows = []
     for (mode, moment), text in leaders.items():
         seen = _until(results[mode], moment)
         # A search that timed no baseline has only the original to begin with.
-        start = baseline if results[mode]["baseline"] else original
-        speedup = gain(start if text is None else binaries.get(text))
+        start_s = baseline_s if results[mode]["baseline"] else original_s
+        speedup = baseline_s / (start_s if text is None else times.get(text, math.nan))
         rows.append(
             {
                 "mode": mode,
@@ -79,7 +88,7 @@ def race_leaders(program: Program, results: Mapping[str, Mapping[str, Any]], thr
                 "candidates": len(seen),
                 "built": sum(each["status"] != "predicted" for each in seen),
                 "speedup": speedup,
-                "counted_speedup": gain(original) if math.isnan(speedup) else speedup,
+                "counted_speedup": baseline_s / original_s if math.isnan(speedup) else speedup,
             }
         )
     return pd.DataFrame(rows)

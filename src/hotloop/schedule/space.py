@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import hashlib
 import warnings
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -127,6 +128,14 @@ class Candidate:
             raise copy.copy(outcome)  # The stored one would keep a traceback's frames alive.
         return outcome
 
+    def after(self, actions: Iterable[Action]) -> Candidate:
+        """For a stored schedule, in which a step that changes nothing is no error."""
+        candidate = self
+        for action in actions:
+            with suppress(NothingToDo):
+                candidate = candidate.then(action)
+        return candidate
+
 
 class Space:
     def __init__(self, program: Program, opening_seconds: float = 60.0) -> None:
@@ -135,11 +144,7 @@ class Space:
         self._opened: dict[tuple[Opening, ...], Candidate | IllegalError] = {(): self.root}
 
     def replay(self, schedule: Schedule) -> Candidate:
-        candidate = self.opened(*schedule.openings)
-        for action in schedule.actions:
-            with suppress(NothingToDo):
-                candidate = candidate.then(action)
-        return candidate
+        return self.opened(*schedule.openings).after(schedule.actions)
 
     def opened(self, *openings: Opening) -> Candidate:
         """The program after DaCe's passes. Raises IllegalError if they fail or may have made a race."""

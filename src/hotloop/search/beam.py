@@ -1,7 +1,6 @@
 """Beam search: the best few points propose moves, and the most promising of these are judged in batches."""
 
 import math
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,10 +19,6 @@ _GAIN = 1.03
 """Smaller differences are taken for noise."""
 _DOUBT = 1.04
 """What a move must be predicted to gain."""
-_SHORTLIST = 3
-"""In hybrid mode the model sees this many candidates for each one that is built."""
-_SHORTLIST_S = 0.06
-"""Unless planning them takes longer than this, by when building would have told more."""
 
 
 @dataclass(eq=False)
@@ -55,41 +50,39 @@ class Beam:
         self._waiting: list[_Node] = []
         self._batch: list[_Node] = []
         self._seen: set[str] = set()
-        self._gains: dict[Move, list[float]] = defaultdict(list)
+        self._outcomes: dict[Move, list[_Node]] = defaultdict(list)
 
     def propose(self, count: int) -> list[Trial]:
         """Up to `count` new trials; none once the search is exhausted."""
         if not self._seen:
             first = Point.first(self.planner)
             self._seen.add(first.candidate.fingerprint)
-            self._root = _Node(first, self._trial(first), promise=math.inf)
+            self._root = _Node(first, Trial(first.candidate), promise=math.inf)
             self._waiting = [self._root]
             with suppress(IllegalError):
                 self._enqueue(self._root, self.hints, math.inf)
             self.hinted = len(self._waiting) > 1
         beam = self._beam()
         self._waiting = [node for node in self._waiting if node.parent in beam or node.promise == math.inf]
-        wanted = count * (_SHORTLIST if self.predictor and self.options.mode == "hybrid" else 1)
-        patience = time.monotonic() + _SHORTLIST_S * count
         for parent, moves, promise in self._options(beam):
-            if (
-                len(self._waiting) >= (wanted if time.monotonic() < patience else count)
-                and promise < math.inf
-            ):
+            if len(self._waiting) >= count and promise < math.inf:
                 break
             parent.tried.update(moves if len(moves) == 1 else ())
             with suppress(IllegalError):
                 self._enqueue(parent, moves, promise)
         self._waiting.sort(key=lambda node: -node.promise)
         self._batch, self._waiting = self._waiting[:count], self._waiting[count:]
-        return [node.trial for node in self._batch]
+        trials = [node.trial for node in self._batch]
+        if self.predictor:
+            self.predictor.predict(trials)
+        return trials
 
     def learn(self, judged: list[Trial]) -> None:
         self._batch = [node for node in self._batch if node.trial in judged]
         self._judged += self._batch
         for node in self._batch:
-            if len(node.moves) == 1 and not math.isnan(node.gain):
-                self._gains[node.moves[0]].append(node.gain)
+            if len(node.moves) == 1:
+                self._outcomes[node.moves[0]].append(node)
 
     def point_of(self, trial: Trial) -> Point | None:
         return next((node.point for node in self._judged if node.trial is trial), None)
@@ -115,7 +108,7 @@ class Beam:
 
     def _experience(self, move: Move) -> float:
         """What a move did at other points says what it will do here."""
-        if not (gains := self._gains.get(move)):
+        if not (gains := [node.gain for node in self._outcomes.get(move, ()) if not math.isnan(node.gain)]):
             return 1.0
         return 8.0 if gains[-1] > _GAIN else (0.25 if gains[-1] > 0.85 else 0.03) ** len(gains)
 
@@ -124,13 +117,6 @@ class Beam:
         if point.candidate.fingerprint in self._seen:
             return
         self._seen.add(point.candidate.fingerprint)
-        trial = self._trial(point)
-        if trial.predicted_s and parent.trial.predicted_s:
-            # Bounded, so that a poor model delays a good move without burying it.
-            promise *= min(max(parent.trial.predicted_s / trial.predicted_s, 0.5), 2.0) ** 2
-        self._waiting.append(_Node(point, trial, parent, moves, promise))
-
-    def _trial(self, point: Point) -> Trial:
-        trial = self.predictor.trials([point.candidate])[0] if self.predictor else Trial(point.candidate)
-        trial.doubt = _DOUBT**point.depth
-        return trial
+        self._waiting.append(
+            _Node(point, Trial(point.candidate, doubt=_DOUBT**point.depth), parent, moves, promise)
+        )

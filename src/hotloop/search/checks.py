@@ -1,6 +1,5 @@
 """What a program has to pass before it is called verified."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from functools import cache, cached_property, partial
 from hotloop.measure.binary import Binary
 from hotloop.measure.case import Case
 from hotloop.measure.limits import Limits
-from hotloop.measure.machine import cache_sizes
+from hotloop.measure.machine import cache_sizes, first_cpu
 from hotloop.measure.phases import Phases
 from hotloop.measure.server import Server
 from hotloop.measure.session import KEPT_BYTES, Session
@@ -118,7 +117,7 @@ class Checks:
         """A smaller run of a slow program, if it stays in bounds there and its results mean something."""
         if self.session.reference_s < _SLAB_S or self._tree.is_opaque or not self._is_free:
             return None
-        cache_bytes = max(cache_sizes(min(os.sched_getaffinity(0))).values(), default=2**25)
+        cache_bytes = max(cache_sizes(first_cpu()).values(), default=2**25)
         self._smaller = slab_of(self._program, self._tree, cache_bytes)
         self._on_slab = [_Point(self._smaller.symbols, _ORDINARY)] if self._smaller else []
         return self._smaller if any(map(self._case, self._on_slab)) else None

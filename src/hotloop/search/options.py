@@ -16,6 +16,7 @@ MAX_THREADS = 4096
 class Options:
     mode: str = "hybrid"
     model: Path | None = None
+    plugins: tuple[Path, ...] = ()
     beam_width: int = 3
     depth: int = 8
     max_candidates: int | None = None

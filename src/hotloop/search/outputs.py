@@ -62,6 +62,6 @@ def check_writable(folder: Path) -> None:
         raise HotloopError(f"{existing}: not a folder. Name a folder for the results.")
     if not os.access(existing, os.W_OK | os.X_OK):
         raise HotloopError(f"{existing}: no permission to write. Name a folder that you can write to.")
-    for name in ("tuned.sdfg", "schedule.json", "result.json"):
+    for name in ("tuned.sdfg", "schedule.json", "result.json", "measurements.json"):
         if os.path.isdir(folder / name):
             raise HotloopError(f"{folder / name}: a folder is in the way. Move it, or name another folder.")

@@ -69,6 +69,7 @@ class TuneResult:
     """The text of `kernel.c` and `kernel.h`, if there are such."""
     phases: Mapping[str, float] = field(default_factory=dict, repr=False)
     """Where the seconds went."""
+    measurements_json: str = field(default="", repr=False)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs the tuned program, as `hotloop.load` would give it."""
@@ -118,7 +119,7 @@ class TuneResult:
         return "\n".join(lines + [f"Note: {note}" for note in self.notes])
 
     def save(self, folder: str | Path) -> None:
-        """Writes `tuned.sdfg`, `schedule.json`, `result.json` and the kernel: all of them, or none."""
+        """Writes `tuned.sdfg`, the JSON files and the kernel: all of them, or none."""
         from hotloop.schedule.schedule import Schedule
 
         record = {
@@ -130,6 +131,7 @@ class TuneResult:
         del record["captured"], record["kernel_files"]
         files = {
             "tuned.sdfg": record.pop("sdfg_json"),
+            "measurements.json": record.pop("measurements_json"),
             "schedule.json": Schedule.parse(self.schedule).to_json(self.program),
             "result.json": json.dumps(record, indent=1, default=str) + "\n",
         }

@@ -34,7 +34,7 @@ def on_slab(rounds: Rounds, slab: Program | None) -> Iterator[bool]:
     rounds.bench = whole
     timed = [trial for trial in rounds.best if trial not in timed_whole]
     for trial in timed:
-        trial.binary = None
+        trial.binary, trial.is_whole = None, False
     # The slab may favour other schedules than the whole, so its times only choose which are timed again.
     _build(best := [trial for trial in timed[:_TIMED_AGAIN] if trial.seconds < leader.seconds])
     whole.time_afresh([trial for trial in best if trial.binary])

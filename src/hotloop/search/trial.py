@@ -27,6 +27,10 @@ class Trial:
     predicted_s: float | None = None
     doubt: float = 1.0
     """Scales a prediction. The more moves the model has chosen, the more of their gain is its error."""
+    correction: float = 1.0
+    """Scales it too, by how the model has erred on the schedules that were measured."""
+    is_whole: bool = True
+    """Whether its times are from the whole program, and not from a slab."""
     elapsed_s: float = 0.0
     binary: Binary | None = None
 
@@ -44,7 +48,8 @@ class Trial:
         """What it is ranked by: measured if it was built, else predicted; infinite for a failure."""
         if self.status == "ok" and self.times:
             return median(self.scores)
-        return (self.predicted_s or math.inf) * self.doubt if self.status in ("ok", "predicted") else math.inf
+        expected = (self.predicted_s or math.inf) * self.doubt * self.correction
+        return expected if self.status in ("ok", "predicted") else math.inf
 
     def note(self, outcome: Failure | Measurement, anchor: "Trial | None" = None) -> None:
         self.status, self.reason = outcome.status, outcome.reason

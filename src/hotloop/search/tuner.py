@@ -1,12 +1,16 @@
 """One whole search: baselines, rounds of candidates, the finish, and the record."""
 
 import math
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 from hotloop.costmodel.hardware import Hardware
+from hotloop.costmodel.plugins import load_plugins
 from hotloop.costmodel.predict import SHIPPED, CostModel
+from hotloop.dataset.searches import Search
+from hotloop.measure.calibration import calibrate
 from hotloop.measure.machine import Machine, describe_machine
 from hotloop.measure.phases import Phases
 from hotloop.measure.server import Server
@@ -14,6 +18,7 @@ from hotloop.programs.program import Program
 from hotloop.runtime.compiler import vector_bytes
 from hotloop.schedule.draft import Target
 from hotloop.schedule.plan import Planner
+from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Space
 from hotloop.search.baseline_trials import BaselineTrials
 from hotloop.search.baselines import header_in_background, prepare
@@ -23,6 +28,7 @@ from hotloop.search.checks import Checks
 from hotloop.search.database import Database
 from hotloop.search.evaluators import Bench
 from hotloop.search.finish import Finish, Outcome
+from hotloop.search.guided import Guided
 from hotloop.search.options import Options
 from hotloop.search.outputs import check_writable, foreign_kernel
 from hotloop.search.predictor import Predictor
@@ -64,6 +70,7 @@ def _tune(
     with header_in_background():
         with phases("load"):
             machine = describe_machine(options.threads)
+            load_plugins(options.plugins)
             model = CostModel.load(options.model or SHIPPED) if options.mode in ("hybrid", "model") else None
             program = load()
         clock.say(f"loaded {program.name}; building the baselines")
@@ -75,9 +82,9 @@ def _tune(
                 auto_seconds=max(10.0, options.budget / 2),
             )
     race_s = min(options.budget / 30, 3.0)
-    hardware = Hardware.of(asdict(machine))
-    caches = hardware.l2_bytes, hardware.l3_bytes
-    target = Target(program.sizes(), options.threads, machine.blas != "none", *caches, vector_bytes())
+    with phases("load"):
+        described = asdict(machine) | asdict(calibrate(options.threads))
+    hardware, target = Hardware.of(described), target_on(machine, program.sizes())
     predictor = Predictor(model, target.sizes, hardware) if model else None
     rivals = BaselineTrials(space, baselines.start, [*program.notes, *baselines.notes])
     if model and (unknown := hardware.outside(model.trained_on)):
@@ -113,7 +120,8 @@ def _tune(
                 f"Set-up took {clock.elapsed:.1f} s, and verification is never cut, so the budget of "
                 f"{clock.budget:g} s left time for the first schedule only. Give a larger --budget."
             )
-        strategy = RandomSearch(space, options.seed) if options.mode == "random" else beam
+        strategy: Strategy = Guided(beam, predictor) if predictor and bench else beam
+        strategy = RandomSearch(space, options.seed) if options.mode == "random" else strategy
         if slab := checks.slab if bench and options.mode != "random" else None:
             _search_on_slab(rounds, strategy, slab, rivals)
         else:
@@ -130,7 +138,25 @@ def _tune(
     if zeros:
         rivals.notes.append(f"All of {', '.join(zeros)} is zero on these inputs, so the check says little.")
     rivals.notes += outcome.notes
-    return _result(outcome, text, rivals, rounds, options, machine)
+    result = _result(outcome, text, rivals, rounds, options, machine)
+    return replace(result, measurements_json=_measured(rounds, planner, described).to_json())
+
+
+def target_on(machine: Machine, sizes: Mapping[str, int]) -> Target:
+    hardware = Hardware.of(asdict(machine))
+    return Target(
+        sizes, machine.threads, machine.blas != "none", hardware.l2_bytes, hardware.l3_bytes, vector_bytes()
+    )
+
+
+def _measured(rounds: Rounds, planner: Planner, machine: Mapping[str, Any]) -> Search:
+    openings = planner.start.schedule.openings
+    seconds = {
+        str(Schedule((), trial.schedule.actions)): trial.seconds
+        for trial in rounds.trials
+        if trial.status == "ok" and trial.times and trial.is_whole and trial.schedule.openings == openings
+    }
+    return Search(planner.start.tree, planner.target.sizes, machine, seconds)
 
 
 def _search_on_slab(rounds: Rounds, strategy: Strategy, slab: Program, rivals: BaselineTrials) -> None:

@@ -49,9 +49,12 @@ def _number(*parts: Any) -> int:
 class Answers(dict[Any, T]):
     """A table that starts anew when it is full."""
 
+    def __init__(self, limit: int = _LIMIT) -> None:
+        self.limit = limit
+
     def of(self, key: Any, compute: Callable[[], T]) -> T:
         if (found := self.get(key)) is None:
-            if len(self) > _LIMIT:
+            if len(self) > self.limit:
                 self.clear()
             found = self[key] = compute()
         return found

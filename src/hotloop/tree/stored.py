@@ -21,12 +21,20 @@ _CLASSES = {kind.__name__: kind for kind in (Tree, Array, Operand, Line, *get_ar
 
 
 def save(tree: Tree, path: str | Path) -> None:
-    FORMAT.write(Path(path), {"tree": _data(tree)})
+    FORMAT.write(Path(path), to_document(tree))
 
 
 def load(path: str | Path) -> Tree:
     """Raises HotloopError unless the file holds a tree that the verifier accepts."""
-    document = FORMAT.current(FORMAT.parse(read_text(Path(path)), path), path)
+    return from_document(FORMAT.parse(read_text(Path(path)), path), path)
+
+
+def to_document(tree: Tree) -> dict[str, Any]:
+    return FORMAT.stamp({"tree": _data(tree)})
+
+
+def from_document(document: Any, path: str | Path) -> Tree:
+    document = FORMAT.current(document, path)
     try:
         verify(tree := _value(document["tree"]))
     except Exception as error:  # A field of the wrong kind can fail anywhere in the verifier.

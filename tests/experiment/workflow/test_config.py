@@ -107,7 +107,7 @@ def test_numbers_may_come_as_text(schema):
     assert config["model"]["learning_rate"] == 0.001
     assert (
         repr(config["generator"])
-        == "{'programs': 100, 'fit': False, 'profile': None, 'file': '7', 'settings': {}}"
+        == "{'programs': 100, 'first': 0, 'fit': False, 'profile': None, 'file': '7', 'settings': {}}"
     )
 
 

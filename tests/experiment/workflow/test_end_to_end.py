@@ -87,7 +87,11 @@ def test_a_run_that_is_killed_in_each_stage_ends_in_the_report(study, every_lane
         "program_000000": "ok", "program_000001": "ok", "double": "ok", "cut off": "load_error",
     }  # fmt: skip
     metrics = json.loads((study.results / "model" / "metrics.json").read_text())
-    assert metrics["splits"]["train"]["rows"] == (dataset["status"] == "ok").sum() > 3
+    assert (
+        sum(metrics["splits"][name]["rows"] for name in ("train", "validation"))
+        == (dataset["status"] == "ok").sum()
+        > 3
+    )
     assert metrics["fine_tuned"] and metrics["splits"]["kernels"]["programs"] == 1
     assert {"none", "search", "random"} == set(dataset["sampler"])
     CostModel.load(study.results / "model" / "model.npz")

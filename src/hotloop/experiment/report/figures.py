@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from hotloop.experiment.report import plots
+from hotloop.experiment.report import plots, searches, variants
 from hotloop.experiment.report.table import (
     CONTENDERS,
     KERNEL,
@@ -72,6 +72,21 @@ def draw(rows: pd.DataFrame, stem: Path, source: str = "") -> None:
         table, ordered = by_kernel(rows), rows.sort_values(KERNEL, kind="stable")
         plots.save(plots.speedups, ordered.assign(label=ordered["kernel"]), pdf, source)
         plots.save(plots.ranking, rows, svg, source)
+    elif "judged_machine" in rows:
+        table = variants.for_reading(rows)
+        plots.save(plots.sheet, table, pdf, source)
+        figures_of = {
+            variants.ablation: variants.ablated(rows),
+            variants.learning_curve: variants.by_size(rows),
+        }
+        for plot, own in figures_of.items():
+            for suffix in ("pdf", "svg") if len(own) > 1 else ():
+                plots.save(plot, own, Path(f"{stem}_{plot.__name__}.{suffix}"), source)
+    elif "ranking_s" in rows and rows["median_ms"].notna().any():
+        table = searches.compare_searches(rows)
+        for path in (pdf, svg):
+            plots.save(searches.ratios, table, path, source)
+        draw(searches.search_costs(rows), Path(f"{stem}_costs"), source)
     elif "mode" in rows:
         table = mean_by_mode(rows).groupby("mode", sort=False).last().reset_index()
         for path in (pdf, svg):

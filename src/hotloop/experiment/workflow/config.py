@@ -54,7 +54,8 @@ def _typed(value: Any, schema: Mapping[str, Any] | bool) -> Any:
         return {key: _typed(part, known.get(key, others)) for key, part in value.items()}
     if isinstance(value, list):
         return [_typed(item, schema.get("items", False)) for item in value]
-    if isinstance(value, str) and ("string" not in schema["type"] or value == "null"):
+    is_flag = "boolean" in schema["type"] and str(value).lower() in ("true", "false")
+    if isinstance(value, str) and ("string" not in schema["type"] or value == "null" or is_flag):
         with contextlib.suppress(ValueError, RecursionError):
             return json.loads(value.lower())
     return value

@@ -18,6 +18,7 @@ from hotloop.experiment.workflow.config import Config
 from hotloop.experiment.workflow.generation import fit_generator, generator_text
 from hotloop.experiment.workflow.home import stored_file
 from hotloop.experiment.workflow.kernels import Kernel
+from hotloop.experiment.workflow.models import plan_variants, search_files
 from hotloop.experiment.workflow.traces import Traces, plan_traces
 from hotloop.measure.machine import available_cpus
 from hotloop.programs.functions import function_files
@@ -69,6 +70,10 @@ class Plan:
     """By label."""
     functions: dict[tuple[str, str], Path]
     """The files of the plain suites, by suite and name."""
+    variants: dict[str, Config]
+    """The settings of each model to train, by name."""
+    searches: list[str]
+    """The files of earlier searches that the models learn from."""
 
     @property
     def shards(self) -> list[str]:
@@ -116,6 +121,8 @@ def make_plan(config: Config, origin: str, cpus: int | None = None) -> Plan:
             if suite["tune"]
             for file in _files(suite, origin)
         },
+        plan_variants(config["model"], origin),
+        search_files(config["dataset"]["searches"], [each.name for _, own in suites for each in own], origin),
     )
     for key, chosen in (("profile", plan.profiled), ("tune", plan.tuned)):
         if not chosen:

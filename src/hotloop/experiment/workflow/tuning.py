@@ -1,6 +1,7 @@
 """The stages that tune a kernel and compare the result. Each says whether it ran into its timeout."""
 
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -33,7 +34,14 @@ def tune_kernel(kernel: Kernel, folder: Path, timeout: float, **options: Any) ->
 
     if failure := isolated(work, timeout):
         _log.error("%s: %s: %s", kernel.name, failure.status, failure.reason)
-        for name in ("tuned.sdfg", "schedule.json", "result.json", "kernel.c", "kernel.h"):
+        for name in (
+            "tuned.sdfg",
+            "schedule.json",
+            "result.json",
+            "measurements.json",
+            "kernel.c",
+            "kernel.h",
+        ):
             (folder / name).unlink(missing_ok=True)
         FAILURE.write(folder / "failure.json", asdict(failure))
     return timed_out(failure)
@@ -77,23 +85,56 @@ def compare_modes(
     """Writes the rows of `race_leaders`, or none if the race itself fails."""
 
     def work() -> Any:
-        from hotloop.experiment.modes import failed_search, race_leaders
+        from hotloop.experiment.modes import race_leaders
 
-        files = {mode: folder / "result.json" for mode, folder in folders.items()}
-        results = {
-            mode: FORMAT.read_whole(file) if file.exists() else failed_search(budget)
-            for mode, file in files.items()
-        }
-        return race_leaders(kernel.load(), results, threads)
+        return race_leaders(
+            kernel.load(), {mode: _result(folders[mode], budget) for mode in folders}, threads
+        )
 
-    rows = isolated(work, timeout)
-    late = timed_out(rows)
+    return _write_race(kernel, isolated(work, timeout), output)
 
+
+def compare_searches(
+    kernel: Kernel,
+    folders: Mapping[tuple[str, int], Path],
+    output: Path,
+    *,
+    model: Path | None,
+    plugins: Sequence[str],
+    seconds: float,
+    threads: int,
+    timeout: float,
+) -> bool:
+    """Writes the rows of `race_searches`, or one without a time if the race itself fails."""
+
+    def work() -> Any:
+        from hotloop.costmodel.plugins import load_plugins
+        from hotloop.costmodel.predict import SHIPPED, CostModel
+        from hotloop.experiment.searches import race_searches
+
+        load_plugins(plugins)
+        results = {search: _result(folder, 0) for search, folder in folders.items()}
+        return race_searches(kernel.load(), results, CostModel.load(model or SHIPPED), seconds, threads)
+
+    failed = {"search": "all", "seed": 0, "failed": True} | dict.fromkeys(
+        ("median_ms", "ranking_s"), math.nan
+    )
+    return _write_race(kernel, isolated(work, timeout), output, failed)
+
+
+def _result(folder: Path, budget: float) -> dict[str, Any]:
+    from hotloop.experiment.modes import failed_search
+
+    return FORMAT.read_whole(file) if (file := folder / "result.json").exists() else failed_search(budget)
+
+
+def _write_race(kernel: Kernel, rows: Any, output: Path, *if_failed: Mapping[str, Any]) -> bool:
     import pandas as pd
 
+    late = timed_out(rows)
     if isinstance(rows, Failure):
         _log.error("%s: %s: %s", kernel.name, rows.status, rows.reason)
-        rows = pd.DataFrame()
+        rows = pd.DataFrame(if_failed)
     with atomic(output) as scratch:
         rows.assign(suite=kernel.suite, kernel=kernel.name).to_parquet(scratch)
     return late

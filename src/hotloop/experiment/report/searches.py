@@ -1,0 +1,65 @@
+"""The searches of a study, compared over all kernels and seeds."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from hotloop.experiment.report.plots import GREY, ORANGE, svg
+from hotloop.experiment.report.table import KERNEL
+
+BEST = "best of all"
+_PAIRS = [
+    ("hybrid-short", "measure"),
+    ("hybrid", "measure"),
+    ("measure", "first"),
+    ("model", BEST),
+    ("model", "first"),
+    ("model", "estimate"),
+]
+_RESAMPLES = 2000
+
+
+def compare_searches(rows: pd.DataFrame) -> pd.DataFrame:
+    """Ratios of speed. An interval draws the kernels, and the seeds of each search on each of them."""
+    rows = rows.dropna(subset="median_ms")
+    logs = np.log(rows.pivot(index=KERNEL, columns=["search", "seed"], values="median_ms"))
+    times = {name: logs[name].to_numpy() for name in rows["search"].unique()}
+    times[BEST] = logs.min(axis=1).to_numpy()[:, None]
+    rng, lines = np.random.default_rng(0), []
+    kernels = rng.integers(len(logs), size=(_RESAMPLES, len(logs), 1))
+
+    def drawn(own: np.ndarray) -> np.ndarray:
+        seeds = rng.integers(own.shape[1], size=(_RESAMPLES, *own.shape))
+        return own[kernels, seeds].mean(axis=(1, 2))
+
+    for name, other in _PAIRS:
+        gains = times[other].mean(axis=1) - times[name].mean(axis=1)
+        ends = np.quantile(drawn(times[other]) - drawn(times[name]), [0.025, 0.975])
+        lines.append((name, other, len(gains), *np.exp([gains.mean(), *ends, np.median(gains)])))
+    return pd.DataFrame(lines, columns=["search", "against", "kernels", "speed", "low", "high", "median"])
+
+
+def search_costs(rows: pd.DataFrame) -> pd.DataFrame:
+    """Medians over kernels and seeds."""
+    rates = {"planned_per_s": rows["seconds"], "ranked_per_s": rows["ranking_s"]}
+    rows = rows.assign(
+        **{name: (rows["candidates"] / own).where(rows["ranking_s"].notna()) for name, own in rates.items()}
+    )
+    groups = rows.groupby("search", sort=False)
+    return (
+        groups[["seconds", "candidates", *rates]].median().assign(failed=groups["failed"].sum()).reset_index()
+    )
+
+
+@svg
+def ratios(table: pd.DataFrame) -> Figure:
+    figure = Figure(figsize=(6.4, 0.9 + 0.35 * len(table)))
+    axes, errors = (
+        figure.subplots(),
+        [(table["speed"] - table["low"]).clip(0), (table["high"] - table["speed"]).clip(0)],
+    )
+    axes.axvline(1, color=GREY, linewidth=1)
+    axes.errorbar(table["speed"], range(len(table)), xerr=errors, fmt="o", color=ORANGE)
+    axes.set(xlabel="ratio of speeds, geometric mean with 95% interval", ylim=(len(table) - 0.5, -0.5))
+    axes.set_yticks(range(len(table)), table["search"] + " against " + table["against"])
+    return figure

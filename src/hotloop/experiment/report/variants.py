@@ -1,0 +1,127 @@
+"""One table that compares all variants of the cost model, and its figures."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator, PercentFormatter, ScalarFormatter
+
+from hotloop.costmodel import evaluate
+from hotloop.costmodel.metrics import METRICS, by_program, with_intervals
+from hotloop.experiment.report.plots import BLUE, GREY, ORANGE, svg
+from hotloop.experiment.workflow.models import OWN
+
+ALL = "all"
+_BASELINES = [name for name in evaluate.PREDICTORS if name != "model"]
+_SETTINGS = ["architecture", "without", "fine_tune", "machine"]
+_HEADINGS = {
+    "mape": "MAPE",
+    "spearman": "Spearman",
+    "near_spearman": "Spearman within 2x",
+    "ndcg_at_1": "nDCG@1",
+}
+
+
+def compare_variants(
+    variants: Mapping[str, Mapping[str, Any]], folders: Mapping[str, Sequence[Path]]
+) -> pd.DataFrame:
+    """A row for each predictor, split and machine. `folders` has one for each seed of a variant."""
+    rows: list[dict[str, Any]] = []
+    for name, settings in variants.items():
+        seeds = [pd.read_parquet(folder / "predictions.parquet") for folder in folders[name]]
+        trained = evaluate.METRICS.read_whole(folders[name][0] / "metrics.json")["splits"]["train"]
+        described = {key: settings[key] for key in _SETTINGS} | {"without": " ".join(settings["without"])}
+        described |= {"programs": trained["programs"], "is_subset": bool(settings["programs"])}
+        rows += ({"variant": name, **described, **scores} for scores in _scores(seeds, "model"))
+    own = pd.read_parquet(folders[OWN][0] / "predictions.parquet")
+    for name in (name for name in (*_BASELINES, evaluate.TWICE) if name in own):
+        rows += ({"variant": name, **scores} for scores in _scores([own.dropna(subset=name)], name))
+    columns = [
+        "variant",
+        *_SETTINGS,
+        "programs",
+        "is_subset",
+        "seeds",
+        "judged_on",
+        "judged_machine",
+        "judged",
+    ]
+    columns += [name + end for name in METRICS for end in ("", "_low", "_high")]
+    return pd.DataFrame(rows, columns=columns).astype({"programs": "Int64"})
+
+
+def _scores(seeds: Sequence[pd.DataFrame], column: str) -> Iterator[dict[str, Any]]:
+    for split in (name for name in seeds[0]["split"].unique() if name != "validation"):
+        tables = [by_program(rows[rows["split"] == split], column) for rows in seeds]
+        machines = sorted(tables[0]["machine"].unique())
+        for machine in [ALL, *machines * (len(machines) > 1)]:
+            own = [table[(table["machine"] == machine) | (machine == ALL)] for table in tables]
+            place = {"judged_on": split, "judged_machine": machine, "judged": len(own[0])}
+            yield {"seeds": len(seeds), **place, **with_intervals(own)}
+
+
+def for_reading(rows: pd.DataFrame) -> pd.DataFrame:
+    """With each interval in its metric's cell."""
+
+    def cells(name: str) -> list[str]:
+        form = "{:.1%} ({:.1%} to {:.1%})" if name == "mape" else "{:.3f} ({:.3f} to {:.3f})"
+        values = rows[[name, f"{name}_low", f"{name}_high"]].to_numpy()
+        return ["" if pd.isna(own[0]) else form.format(*own) for own in values]
+
+    labels = rows[["variant", "judged_on", "judged_machine"]].rename(
+        columns=lambda name: name.replace("_", " ")
+    )
+    return labels.assign(**{_HEADINGS[name]: cells(name) for name in METRICS})
+
+
+def _general(rows: pd.DataFrame) -> pd.DataFrame:
+    """The test metrics of the variants that were trained from scratch on all machines."""
+    rows = rows[(rows["judged_on"] == "test") & (rows["judged_machine"] == ALL) & rows["programs"].notna()]
+    return rows[(rows["machine"].fillna("") == "") & (rows["fine_tune"].astype(str) == "False")]
+
+
+def ablated(rows: pd.DataFrame) -> pd.DataFrame:
+    rows = _general(rows)
+    return rows[rows["is_subset"].astype(str) == "False"]
+
+
+def by_size(rows: pd.DataFrame) -> pd.DataFrame:
+    """The variants that saw fewer programs, and the first that is like them and saw all."""
+    rows, alike = _general(rows).fillna({"without": ""}), ["architecture", "without"]
+    fewer = rows[rows["is_subset"].astype(str) == "True"]
+    whole = ablated(rows).merge(fewer[alike].drop_duplicates())
+    whole = whole.sort_values("seeds", ascending=False, kind="stable").drop_duplicates(alike)
+    return pd.concat([fewer, whole]).sort_values("programs")
+
+
+def _errors(rows: pd.DataFrame, name: str) -> list[pd.Series]:
+    return [(rows[name] - rows[f"{name}_low"]).clip(0), (rows[f"{name}_high"] - rows[name]).clip(0)]
+
+
+@svg
+def ablation(rows: pd.DataFrame) -> Figure:
+    figure = Figure(figsize=(8, 0.9 + 0.3 * len(rows)))
+    for axes, name in zip(figure.subplots(1, 2, sharey=True), ("mape", "spearman"), strict=True):
+        axes.errorbar(
+            rows[name], range(len(rows)), xerr=_errors(rows, name), fmt="o", color=BLUE, ecolor=GREY
+        )
+        axes.set(xlabel=_HEADINGS[name], ylim=(len(rows) - 0.5, -0.5))
+        axes.set_yticks(range(len(rows)), rows["variant"])
+    figure.axes[0].xaxis.set_major_formatter(PercentFormatter(1))
+    return figure
+
+
+@svg
+def learning_curve(rows: pd.DataFrame) -> Figure:
+    figure = Figure(figsize=(8, 3))
+    for axes, name in zip(figure.subplots(1, 2), ("mape", "spearman"), strict=True):
+        for _, own in rows.groupby(["architecture", "without"]):
+            sizes = own["programs"].astype(int)
+            axes.errorbar(sizes, own[name], yerr=_errors(own, name), fmt="o-", color=ORANGE, ecolor=GREY)
+        axes.set(xscale="log", xlabel="training programs", ylabel=_HEADINGS[name])
+        axes.set_xticks(rows["programs"].astype(int).unique())
+        axes.xaxis.set(major_formatter=ScalarFormatter(), minor_locator=NullLocator())
+    figure.axes[0].yaxis.set_major_formatter(PercentFormatter(1))
+    return figure

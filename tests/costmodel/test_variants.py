@@ -1,0 +1,134 @@
+"""The stages of the `study` target, on the made-up machine."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from hotloop.costmodel import plugins
+from hotloop.costmodel.examples import Example, write_examples
+from hotloop.costmodel.features import featurise
+from hotloop.costmodel.hardware import Hardware
+from hotloop.costmodel.predict import CostModel
+from hotloop.costmodel.train import Settings, train
+from hotloop.experiment.report.figures import draw
+from hotloop.experiment.report.table import read_csv, write_csv
+from hotloop.experiment.report.variants import compare_variants
+from hotloop.experiment.workflow.config import complete
+from hotloop.experiment.workflow.models import plan_variants, train_model
+from hotloop.support.errors import HotloopError
+
+ROOT = Path(__file__).parents[2]
+PLUGIN = ROOT / "examples/cost_model/plugin.py"
+
+
+@pytest.fixture(autouse=True)
+def no_plugins_stay():
+    yield
+    for table in (plugins.FEATURES, plugins.NETWORKS, plugins._files):
+        table.clear()
+
+
+def planned(**model):
+    config = complete({"model": model}, ROOT / "workflow/schemas/config.schema.yaml", "my.yaml")
+    return plan_variants(config["model"], "my.yaml")
+
+
+def test_variants_share_their_test_programs_and_one_table(examples, tmp_path):
+    slower = [
+        replace(each, cpu="other", seconds=[each.seconds[0], *(3 * s for s in each.seconds[1:])])
+        for each in examples
+    ]
+    write_examples(examples + slower, tmp_path / "features")
+    variants = planned(
+        fine_tune=False, epochs=25, width=8, learning_rate=0.03, test_share=0.3,
+        variants=[
+            {"name": "blind", "without": ["threads", "estimate"], "seeds": 2, "epochs": 1},
+            {"name": "few", "programs": 5, "epochs": 1},
+            {"name": "here", "machine": "a CPU"},
+            {"name": "moved", "machine": "other", "fine_tune": "here", "learning_rate": 0.3},
+        ],
+    )  # fmt: skip
+    folders = {name: [tmp_path / f"{name}{n}" for n in range(own["seeds"])] for name, own in variants.items()}
+    for name, settings in variants.items():
+        for seed, folder in enumerate(folders[name]):
+            folder.mkdir()
+            start = [tmp_path / "here0/model.npz"] * (name == "moved")
+            train_model(
+                settings,
+                seed,
+                {"dataset": [tmp_path / "features"], "kernels": [], "start": start},
+                folder,
+                name == "model",
+            )
+    write_csv(compare_variants(variants, folders), tmp_path / "variants.csv")
+    rows = read_csv(tmp_path / "variants.csv")
+
+    overall = rows[rows["judged_machine"] == "all"].set_index("variant")
+    assert list(overall.index) == [*variants, "shipped", "boosted", "linear", "estimate", "random"]
+    assert overall["judged"].nunique() == 1 and (overall["programs"]["few"], overall["seeds"]["blind"]) == (
+        5,
+        2,
+    )
+    assert (overall["mape_low"] <= overall["mape"]).all() and (overall["mape"] <= overall["mape_high"]).all()
+    there = rows[rows["judged_machine"].str.startswith("other")].set_index("variant")["mape"]
+    assert there["moved"] < there["here"] / 2
+    blind = [CostModel.load(folder / "model.npz") for folder in folders["blind"]]
+    assert "threaded" not in blind[0].design.features["loops"]
+    assert (blind[0].weights["weight0"] != blind[1].weights["weight0"]).any()
+    assert json.loads((tmp_path / "moved0/metrics.json").read_text())["fine_tuned"]
+
+    draw(rows, tmp_path / "drawn")
+    assert all(
+        (tmp_path / f"drawn{end}.pdf").read_bytes()[:4] == b"%PDF"
+        for end in ("", "_ablation", "_learning_curve")
+    )
+    assert f"{overall['spearman']['few']:.3f}" in (tmp_path / "drawn.tex").read_text()
+
+
+@pytest.mark.parametrize(
+    ("variant", "message"),
+    [
+        ({"name": "model"}, "already taken"),
+        ({"name": "a", "without": ["cache"]}, "group of features `cache`. Choose from: loop"),
+        ({"name": "a", "without": list(plugins.GROUPS)}, "no features left"),
+        ({"name": "a", "architecture": "deep"}, "architecture `deep`"),
+        ({"name": "a", "fine_tune": "a"}, "no earlier variant"),
+        ({"name": "a", "test_share": 0.5}, "unknown key"),
+    ],
+)
+def test_a_bad_variant_is_refused_before_anything_runs(variant, message):
+    with pytest.raises(HotloopError, match=f"my.yaml.*{message}"):
+        planned(variants=[variant])
+
+
+def test_the_example_plugin_trains_and_its_model_needs_it(make, tmp_path):
+    assert not planned(plugins=[str(PLUGIN)])["model"]["fine_tune"]
+    trees = [make.tree(make.nest(order, "A[i, j] = B[i, j]")) for order in ("ij", "ji")]
+    features = [featurise(tree, {"N": 600}, Hardware(2)) for tree in trees]
+    assert [each.loops[-1, -1] for each in features] == [0, 1]
+    example = Example("p", Hardware(2), ["", "swapped"], features, [1e-3, 5e-4])
+    model, _ = train([example], [example], Settings("shallow", epochs=150, learning_rate=0.03))
+    model.save(tmp_path / "model.npz")
+    first, second = CostModel.load(tmp_path / "model.npz").predict(trees, {"N": 600}, Hardware(2))
+    assert first - second == pytest.approx(0.69, abs=0.1)
+    plugins.FEATURES.clear()
+    with pytest.raises(HotloopError, match="`pages` from a plug-in"):
+        CostModel.load(tmp_path / "model.npz")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x = 1", "defines FEATURES"),
+        ("FEATURES = {'caches': print}", "`caches` is taken"),
+        ("FEATURES = {'mine': lambda region, hardware: 1 / 0}", "`mine` raised ZeroDivisionError"),
+        ("FEATURES = {'mine': lambda region, hardware: {str(len(region.regions)): 1}}", "the same names"),
+    ],
+)
+def test_a_bad_plugin_gets_one_message(make, tmp_path, text, message):
+    (tmp_path / "mine.py").write_text(text)
+    with pytest.raises(HotloopError, match=message):
+        plugins.load_plugins([tmp_path / "mine.py"])
+        featurise(make.tree(make.nest("ij", "A[i, j] = 0")), {"N": 9}, Hardware(1))
