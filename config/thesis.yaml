@@ -13,7 +13,7 @@ suites:
   #   preset: S
 
 generator:
-  programs: 1100
+  programs: 1200
   profile: config/npbench_profile.json
   settings:
     limit.maxBytes: 134217728
@@ -47,10 +47,9 @@ measure:
 
 model:
   fine_tune: false
-  epochs: 50
+  epochs: 40
   width: 64
   members: 4
-  ranking_weight: 1
   learning_rate: 0.004
 
 tune:

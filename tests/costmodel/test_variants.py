@@ -40,6 +40,7 @@ def test_variants_share_their_test_programs_and_one_table(examples, tmp_path):
         replace(each, cpu="other", seconds=[each.seconds[0], *(3 * s for s in each.seconds[1:])])
         for each in examples
     ]
+    slower[0] = replace(slower[0], second_speedups=[1, 2, 3, 4])
     write_examples(examples + slower, tmp_path / "features")
     variants = planned(
         fine_tune=False, epochs=25, width=8, learning_rate=0.03, test_share=0.3,
@@ -65,7 +66,8 @@ def test_variants_share_their_test_programs_and_one_table(examples, tmp_path):
     write_csv(compare_variants(variants, folders), tmp_path / "variants.csv")
     rows = read_csv(tmp_path / "variants.csv")
 
-    overall = rows[rows["judged_machine"] == "all"].set_index("variant")
+    assert list(rows.loc[rows["judged_on"] == "twice", "variant"]) == ["twice"]
+    overall = rows.query("judged_machine == 'all' and judged_on == 'test'").set_index("variant")
     assert list(overall.index) == [*variants, "shipped", "boosted", "linear", "estimate", "random"]
     assert overall["judged"].nunique() == 1 and (overall["programs"]["few"], overall["seeds"]["blind"]) == (
         5,

@@ -12,9 +12,9 @@ import numpy as np
 
 from hotloop.costmodel.additive import one_blas_thread
 
-_OFFSET, _SIMILAR, _EQUAL, _NOISE = 1.0, 0.3, 0.12, 0.06
+_OFFSET, _SIMILAR, _EQUAL, _NOISE = 1.0, 0.3, 0.2, 0.06
 """Standard deviations in log seconds: of all loops, of similar ones, of equal ones, and of a schedule."""
-_REACH = 2.0
+_REACH = 4.0
 """The distance in features within which loops are similar."""
 _LEAST_SHARE = 0.01
 

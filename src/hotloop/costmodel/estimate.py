@@ -4,7 +4,7 @@ The figures are scaled by how the machine's calibration differs from that CPU's.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from hotloop.costmodel.hardware import Hardware
@@ -13,7 +13,7 @@ from hotloop.costmodel.memory import itemsize
 from hotloop.costmodel.statements import Region, Statement
 from hotloop.measure.calibration import Calibration
 from hotloop.tree.affine import constant
-from hotloop.tree.nodes import Call, Loop
+from hotloop.tree.nodes import Call, Loop, Tree
 
 CAUSES = ("arithmetic", "access", "latency", "l1", "l2", "l3", "control", "threads", "atomic", "call", "heap")
 OF_STATEMENTS = CAUSES[: CAUSES.index("call")]
@@ -32,7 +32,7 @@ _PROGRAM_CALL = 40.0
 _LOOP_START, _LOOP_STEP = 1.0, 0.3
 _FORK_AND_JOIN, _LONE_FORK, _CHUNK = 2000.0, 400.0, 60.0
 _ATOMIC = 20.0
-_ALLOCATION, _ALLOCATED_BYTE = 50.0, 0.03
+_ALLOCATION = 50.0
 _LIBRARY_CALL = 150.0
 _BLOCK_BYTES = 64
 _MOST_SCALING = 8.0
@@ -134,8 +134,12 @@ def _in_parallel(region: Region | None) -> bool:
     return region is not None and (is_parallel(region) or _in_parallel(region.parent))
 
 
-def allocation(size: int) -> float:
-    return _ALLOCATION + _ALLOCATED_BYTE * size
+def allocations(tree: Tree, names: Iterable[str]) -> float:
+    """Of the temporaries among these, unless their size is constant. Their memory is reused, and so warm."""
+    arrays, constants = (tree.arrays[name] for name in names if name in tree.arrays), dict(tree.specialized)
+    return _ALLOCATION * sum(
+        each.role == "temporary" and not each.layout <= set(constants) for each in arrays
+    )
 
 
 def _call(statement: Statement, threads: int) -> float:

@@ -5,11 +5,13 @@ The trees of one search have most of their top-level nests in common, so a nest'
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
+from hotloop.codegen.c.calls import Lowering
 from hotloop.codegen.gcc_workarounds import masks_wrongly
 from hotloop.costmodel import estimate
 from hotloop.costmodel.details import access_features, statement_features
@@ -22,11 +24,11 @@ from hotloop.costmodel.statements import Region, Statement, collect
 from hotloop.support.errors import HotloopError
 from hotloop.tree.affine import sub
 from hotloop.tree.dependences import question
-from hotloop.tree.expr import ONE, ZERO, Load
+from hotloop.tree.expr import ONE, ZERO, Load, UnsupportedError
 from hotloop.tree.memo import Answers
-from hotloop.tree.nodes import Array, Assign, Body, Let, Loop, Tree
+from hotloop.tree.nodes import Array, Assign, Body, Call, Let, Loop, Tree
 from hotloop.tree.pruning import prune
-from hotloop.tree.walk import written
+from hotloop.tree.walk import walk, written
 
 _KEPT_NESTS = 2000
 
@@ -57,6 +59,10 @@ class _Nest:
     def __init__(
         self, tree: Tree, body: Body, start: Position, symbols: Mapping[str, int], threads: int
     ) -> None:
+        if any(isinstance(node, Call) for node, _ in walk(body)):
+            with suppress(UnsupportedError):  # Most calls become loops in the C that is measured.
+                body = (lowering := Lowering(tree, overlapping=False)).body(body)
+                tree = lowering.tree
         self.memory = Memory(tree, symbols)
         self.root = collect(body, self.memory, threads, start)
         self.regions = list(self.root.walk())[not self.root.statements :]
@@ -109,7 +115,7 @@ class Featuriser:
         tables += (nest.tables(self.hardware, around) for nest in nests if nest.regions)
         loops, seconds = map(np.concatenate, zip(*tables, strict=True))
         shared = set(lines).difference(*(nest.private for nest in nests))
-        seconds[0, estimate.CAUSES.index("heap")] = 1e-9 * _allocations(memory, sorted(shared))
+        seconds[0, estimate.CAUSES.index("heap")] = 1e-9 * estimate.allocations(tree, shared)
         return Features(loops, seconds, *_structure(nests, details))
 
     def _nests(self, tree: Tree, fixed: Mapping[str, int]) -> list[_Nest]:
@@ -138,16 +144,6 @@ def _tables(rows: Rows, regions: Sequence[Region]) -> tuple[np.ndarray, np.ndarr
     loops = [[value for group in groups.values() for value in group.values()] for groups, _ in described]
     seconds = [[1e-9 * min(own.get(cause, 0), 1e30) for cause in estimate.CAUSES] for _, own in described]
     return np.array(loops, "f4"), np.array(seconds, "f4")
-
-
-def _allocations(memory: Memory, names: Collection[str]) -> float:
-    """A temporary is allocated in every call, unless its size is constant."""
-    arrays, constants = memory.tree.arrays, set(dict(memory.tree.specialized))
-    return sum(
-        estimate.allocation(memory.layout(name)[1])
-        for name in names
-        if name in arrays and arrays[name].role == "temporary" and not arrays[name].layout <= constants
-    )
 
 
 def _structure(nests: Sequence[_Nest], details: bool) -> list[np.ndarray]:

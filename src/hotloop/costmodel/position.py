@@ -85,7 +85,9 @@ class Position:
         """By how much threads divide the time spent here."""
         for level in self.levels:
             if level.parallel:
-                return max(level.trips / math.ceil(level.trips / threads), 1.0)
+                chunk = level.chunk or 1
+                most = min(chunk * math.ceil(math.ceil(level.trips / chunk) / threads), level.trips)
+                return max(level.trips / most, 1.0)
         return 1.0
 
     def after(self, let: Let) -> "Position":

@@ -16,7 +16,7 @@ from hotloop.costmodel.memory import LINE, Access, Memory, itemsize
 from hotloop.costmodel.plugins import FEATURES, own_features
 from hotloop.costmodel.statements import OPERATIONS, Region, Statement
 from hotloop.tree.affine import sub
-from hotloop.tree.expr import mentioned
+from hotloop.tree.expr import Expr, Op, mentioned, subexpressions
 from hotloop.tree.nodes import STACK_BYTES, Call, Loop, While
 
 _CAPACITIES = {
@@ -62,7 +62,7 @@ class Rows:
             "loop": self._loop(region),
             "threads": self._threads(region),
             "work": _work(region, iteration),
-            "accesses": _accesses(iteration),
+            "accesses": _accesses(iteration) | self._vectors(region, iteration),
             "chains": _chains(iteration),
             "caches": {name: size(LINE * lines) for name, lines in traffic.items()}
             | self._footprints(region),
@@ -112,6 +112,11 @@ class Rows:
             **{f"trips_{n}": size(trips[-1 - n]) for n in range(3)},
             **{f"inverse_trips_{n}": 1 / max(trips[-1 - n], 1) for n in range(2)},
             **{f"multiple_of_{n}": trips[-1] % n == 0 for n in (2, 4, 8)},
+            "bounds": 2 * size(_operators(node.start) + _operators(node.stop))
+            if isinstance(node, Loop)
+            else 0,
+            "outer_step": size(parent.node.step) if parent and isinstance(parent.node, Loop) else 0,
+            "loops_below": size(sum(1 for _ in region.walk()) - 1),
             "spread": levels[-1].spread if levels else 1,
         }
 
@@ -144,6 +149,7 @@ class Rows:
             "uneven": max((level.spread for level in shared[1:]), default=1)
             if shared and not shared[0].chunk
             else 1,
+            "imbalance": self.hardware.threads / at.sharing(self.hardware.threads) if shared else 1,
             "program_forks": self.around.forks,
         }
 
@@ -186,17 +192,40 @@ class Rows:
         return name in self.tree.arrays and self.tree.arrays[name].role == "argument"
 
     def _heap(self, region: Region) -> float:
-        """A private temporary is allocated in every iteration, unless its size is constant."""
-        if isinstance(region.node, Loop) and region.node.parallel:
-            own = [self.tree.arrays[name] for name in region.node.private if name in self.tree.arrays]
-            count = sum(bool(array.shape) and not array.layout <= self.constants for array in own)
-            return (
-                count
-                * estimate.allocation(0)
-                * region.inside.runs
-                / region.inside.sharing(self.hardware.threads)
-            )
-        return 0.0
+        if not (isinstance(region.node, Loop) and region.node.parallel):
+            return 0.0
+        runs = region.inside.runs / region.inside.sharing(self.hardware.threads)
+        return runs * estimate.allocations(self.tree, region.node.private)
+
+    def _vectors(self, region: Region, iteration: Iteration) -> dict[str, float]:
+        """How well the loop would fill vectors, whether or not it is vectorised."""
+        vector_bytes, levels = self.hardware.speeds.vector_bytes, region.inside.levels
+        lanes, trips = max(vector_bytes // iteration.itemsize, 1), levels[-1].trips if levels else 1
+        step = abs(region.node.step) if isinstance(region.node, Loop) else 1
+        accesses = [access for access, _ in iteration.accesses]
+        dense = [access for access in accesses if abs(access.inner_stride) == step]
+        near = [abs(access.inner_stride) for access in accesses if pattern(access) == "near"]
+        askew = [
+            access
+            for access in dense
+            if any(part % vector_bytes for part in access.strides[:-1] if abs(part) < math.inf)
+        ]
+        return {
+            "whole_vectors": 2 * size(trips // lanes),
+            "remainder": trips % lanes / max(trips, 1),
+            "dense": len(dense) / max(len(accesses), 1),
+            "near_stride": 2 * size(max(near, default=0)),
+            "near_power_of_2": bool(near) and all(math.log2(stride).is_integer() for stride in near),
+            "askew_reads": 3 * size(sum(not access.written for access in askew)),
+            "askew_writes": 3 * size(sum(access.written for access in askew)),
+            "gathered_bytes": size(
+                max((a.array_bytes for a in accesses if pattern(a) == "irregular"), default=0)
+            ),
+        }
+
+
+def _operators(expr: Expr) -> int:
+    return sum(isinstance(part, Op) for part in subexpressions(expr))
 
 
 def between_threads(access: Access, statement: Statement) -> float | None:

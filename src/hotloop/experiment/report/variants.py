@@ -37,7 +37,7 @@ def compare_variants(
         rows += ({"variant": name, **described, **scores} for scores in _scores(seeds, "model"))
     own = pd.read_parquet(folders[OWN][0] / "predictions.parquet")
     for name in (name for name in (*_BASELINES, evaluate.TWICE) if name in own):
-        rows += ({"variant": name, **scores} for scores in _scores([own.dropna(subset=name)], name))
+        rows += ({"variant": name, **scores} for scores in _scores([own], name))
     columns = [
         "variant",
         *_SETTINGS,
@@ -53,6 +53,7 @@ def compare_variants(
 
 
 def _scores(seeds: Sequence[pd.DataFrame], column: str) -> Iterator[dict[str, Any]]:
+    seeds = [rows.dropna(subset=column) for rows in seeds]
     for split in (name for name in seeds[0]["split"].unique() if name != "validation"):
         tables = [by_program(rows[rows["split"] == split], column) for rows in seeds]
         machines = sorted(tables[0]["machine"].unique())

@@ -1,0 +1,14 @@
+# Laid over thesis.yaml and reference.yaml, this repeats the published study of the cost model:
+# `snakemake --cores all study --configfile config/thesis.yaml config/reference.yaml config/study.yaml`
+model:
+  variants:
+    - {name: one_member, members: 1}
+    - {name: no_work, members: 1, without: [work]}
+    - {name: no_accesses, members: 1, without: [accesses]}
+    - {name: no_caches, members: 1, without: [caches]}
+    - {name: no_threads, members: 1, without: [threads]}
+    - {name: 100_programs, members: 1, programs: 100}
+    - {name: 200_programs, members: 1, programs: 200}
+    - {name: 400_programs, members: 1, programs: 400}
+    - {name: from_1_thread, members: 1, machine: 1 thread}
+    - {name: moved_to_2_threads, fine_tune: from_1_thread, machine: 2 threads, programs: 170}
