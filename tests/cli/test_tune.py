@@ -44,7 +44,8 @@ def test_tune_writes_its_files_and_apply_repeats_it(hotloop, tmp_path):
     assert "is verified and takes" in done.stdout and "/ 60 s]" in done.stderr
     assert json.loads((tmp_path / "out" / "result.json").read_text())["symbols"] == {"M": 64, "N": 100}
     assert sorted(path.name for path in tmp_path.rglob("*")) == [
-        "kernel.c", "kernel.h", "my kernel.py", "out", "result.json", "schedule.json", "tuned.sdfg",
+        "kernel.c", "kernel.h", "measurements.json", "my kernel.py", "out", "result.json", "schedule.json",
+        "tuned.sdfg",
     ]  # fmt: skip
 
     sizes = ["--symbols", "M=3", "N=5"]

@@ -1,6 +1,7 @@
 """The stages of the `study` target, on the made-up machine."""
 
 import json
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -41,6 +42,7 @@ def test_variants_share_their_test_programs_and_one_table(examples, tmp_path):
         for each in examples
     ]
     slower[0] = replace(slower[0], second_speedups=[1, 2, 3, 4])
+    slower[1] = replace(slower[1], second_speedups=[math.nan] * 4)
     write_examples(examples + slower, tmp_path / "features")
     variants = planned(
         fine_tune=False, epochs=25, width=8, learning_rate=0.03, test_share=0.3,

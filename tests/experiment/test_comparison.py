@@ -80,8 +80,9 @@ def test_docc_compiles_the_numpy_version(tmp_path):
 
 
 @pytest.mark.slow
-def test_of_a_suites_numba_versions_only_a_right_one_counts(tmp_path):
+def test_of_a_suites_numba_versions_only_a_right_one_counts(tmp_path, monkeypatch):
     needs("numba")
+    monkeypatch.setattr("hotloop.experiment.comparison.BUSY", float("inf"))  # Other tests may run beside it.
     ways = {}
     for name, factor in {"wrong": 3.0, "right": 2.0}.items():
         body = f"for i in range(40):\n        for j in range(40):\n            b[i, j] += {factor} * a[i, j]"

@@ -14,7 +14,11 @@ BATCH = max(30, PROGRAMS // 200)
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    "first", [pytest.param(n, marks=[pytest.mark.slow] * (n > 0)) for n in range(0, PROGRAMS, BATCH)]
+    "first",
+    [
+        pytest.param(n, marks=[pytest.mark.slow] * (n > 0) + [pytest.mark.release] * (n >= 4 * BATCH))
+        for n in range(0, PROGRAMS, BATCH)
+    ],
 )
 def test_a_kernel_gives_what_numpy_gives(first):
     compared = 0

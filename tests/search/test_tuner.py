@@ -51,6 +51,7 @@ def test_the_record_holds_the_evidence(tuned):
     assert sorted(path.name for path in folder.iterdir()) == [
         "kernel.c",
         "kernel.h",
+        "measurements.json",
         "result.json",
         "schedule.json",
         "tuned.sdfg",

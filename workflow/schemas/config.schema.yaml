@@ -109,7 +109,7 @@ properties:
       test_share: {type: number, minimum: 0, exclusiveMaximum: 1, default: 0.15}
       without: {type: array, items: {type: string}, default: []}
       programs: {type: [integer, "null"], minimum: 1, default: null}
-      machine: {type: string, default: ""}
+      machine: {type: [string, "null"], default: null}
       plugins: {type: array, items: {type: string, minLength: 1}, default: []}
       seeds: {type: integer, minimum: 1, maximum: 100, default: 1}
       variants:

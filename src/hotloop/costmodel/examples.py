@@ -110,5 +110,5 @@ def _examples_in(path: Path) -> Iterator[Example]:
             list(row["times"]),
             row["cpu"],
             [np.frombuffer(shares, "f4") for shares in row["shares"]],
-            list(row["second_speedups"]),
+            np.array(row["second_speedups"], float).tolist(),  # Parquet gives None for NaN.
         )

@@ -39,7 +39,10 @@ def needs(module, extra):
         pytest.skip(f"needs the extra `{extra}`; see docs/install.md")
 
 
-@pytest.mark.parametrize(("function", "backends"), [("eager", "iree-cpu"), ("graph", "tensorflow,iree-cpu")])
+@pytest.mark.parametrize(
+    ("function", "backends"),
+    [pytest.param("eager", "iree-cpu", marks=pytest.mark.release), ("graph", "tensorflow,iree-cpu")],
+)
 def test_tensorflow(tmp_path, function, backends):
     needs("tensorflow", "tensorflow")
     (tmp_path / "m.py").write_text(TENSORFLOW)

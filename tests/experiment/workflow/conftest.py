@@ -117,7 +117,8 @@ def every_lane(study, write_suite):
             "kernel_schedules": 2,
             "folders": [{"name": "mine", "path": "my programs"}],
         },
-        "model": {"epochs": 2, "validation_share": 0.5, "test_share": 0},
+        # This share puts one of the two generated programs on each side.
+        "model": {"epochs": 2, "validation_share": 0.7, "test_share": 0},
         "trace": {"models": ["my model.py:build"], "steps": 1, "repeats": 1, "updates": 10},
         "bench": {
             "models": ["my model.py:build"],

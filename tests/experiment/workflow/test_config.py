@@ -164,7 +164,15 @@ def test_the_reference_gives_every_key_with_its_default(root, schema):
     def check(node):
         for key, part in node["properties"].items():
             inner = part.get("items", part)
-            if "properties" in inner:
+            if key == "variants":  # Their keys are those of the model, whose values they inherit.
+                assert set(node["properties"]) - set(inner["properties"]) == {
+                    key,
+                    "plugins",
+                    "validation_share",
+                    "test_share",
+                }
+                assert f"| `{key}` | [] |" in reference
+            elif "properties" in inner:
                 assert f"`{key}`" in reference
                 check(inner)
             else:

@@ -67,7 +67,7 @@ def test_the_thesis_model_sees_kernels_only_through_their_profile(study, root):
         "train",
     }
     assert {rule for rule, _ in planned} == stages | {"model"}
-    assert sum(rule == "measure" for rule, _ in planned) == 22
+    assert sum(rule == "measure" for rule, _ in planned) == 24
 
 
 @pytest.mark.parametrize("absolute", [True, False])

@@ -18,7 +18,7 @@ from hotloop.costmodel.predict import CostModel
 
 pytestmark = pytest.mark.slow
 
-WITH_WORKERS = {"sample", "build", "measure", "tune_kernel", "compare", "capture_trace", "bench_model"}
+WITH_WORKERS = {"sample", "measure", "tune_kernel", "capture_trace", "bench_model"}
 
 
 def marked(mark):

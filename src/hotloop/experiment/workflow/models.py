@@ -106,7 +106,7 @@ def _split(examples: Sequence[Any], settings: Mapping[str, Any]) -> dict[str, li
     splits: dict[str, list[tuple[float, int]]] = {"train": [], "validation": [], "test": []}
     for number, example in enumerate(examples):
         split = split_of(example.program, settings["validation_share"], settings["test_share"])
-        if split == "test" or settings["machine"] in example.machine:
+        if split == "test" or (settings["machine"] or "") in example.machine:
             splits[split].append((position_of(f"order {example.program}"), number))
     if not splits["train"] and settings["machine"]:
         known = "; ".join(sorted({example.machine for example in examples}))
