@@ -18,6 +18,7 @@ from hotloop.bench.networks import bundled
 from hotloop.bench.record import Record
 from hotloop.bench.table import read_table as read_bench
 from hotloop.costmodel.predict import CostModel
+from hotloop.dataset.searches import read_search
 from hotloop.dataset.store import read_records
 from hotloop.dataset.table import read_table
 from hotloop.experiment.report.accelerate import render
@@ -39,6 +40,7 @@ SCHEMA = workflow_folder() / "workflow" / "schemas" / "config.schema.yaml"
 READERS = {
     "dataset.parquet": read_table,
     "measurements.jsonl": read_records,
+    "measurements.json": read_search,
     "model.npz": CostModel.load,
     "profile.json": fit_generator,
     "tuned/schedule.json": Schedule.read,
@@ -71,6 +73,12 @@ def test_version_2_of_a_dataset_opens_whole():
     assert_opens_as(path := V1.with_name("v2") / "dataset.parquet", pd.read_parquet(path))
 
 
+def test_version_2_of_a_model_is_version_1_migrated():
+    old, new = (CostModel.load(V1.with_name(version) / "model.npz") for version in ("v1", "v2"))
+    np.testing.assert_equal(new.weights, old.weights)
+    assert new.design == old.design
+
+
 def test_version_1_opens_whole():
     read = {name: reader(V1 / name) for name, reader in READERS.items()}
     as_stored = pd.read_parquet(V1 / "dataset.parquet")
@@ -87,6 +95,8 @@ def test_version_1_opens_whole():
         )
         np.testing.assert_allclose(factors, arrays["factors"], atol=1e-6)
         assert not unused.any()
+    assert read["measurements.json"].seconds == stored("measurements.json")["seconds"]
+    assert read["measurements.json"].tree == read["tree.json"]
     assert "_gen." in read["profile.json"]
     assert list(map(str, read["tuned/schedule.json"].steps)) == stored("tuned/schedule.json")["actions"]
     assert read["tuned/result.json"] == stored("tuned/result.json")
