@@ -83,7 +83,7 @@ def test_the_whole_program_always_meets_inputs_that_were_not_timed(monkeypatch):
     reference, seeds = prepare(space, original=False, auto_optimize=False).reference, []
     for has_probes in (True, False):
         with checks.Checks.open(space, reference, 1) as opened:
-            opened._given = opened._given if has_probes else opened._given[:1]
+            opened._given = opened._given if has_probes else opened._given[-1:]
             seeds.append(opened._seeds)
             assert opened.slab
     assert seeds == [(0,), (0, 1)]

@@ -182,7 +182,8 @@ class Checks:
         probes = self._probes.all() if self.session.reference_s < _QUICK_S else self._probes.few()
         probes = probes[:1] if self._is_slow else probes
         on_slab = self._on_slab if self.slab else []
-        return [*on_slab, *(_Point(self._program.symbols, probe) for probe in probes if probe.draws)]
+        # The slab comes last, since it would evict the large case that `_seeds` has just made.
+        return [*(_Point(self._program.symbols, probe) for probe in probes if probe.draws), *on_slab]
 
     @cached_property
     def _others(self) -> list[_Point]:
