@@ -14,7 +14,7 @@ from hotloop.costmodel.hardware import Hardware
 from hotloop.costmodel.predict import CostModel
 from hotloop.costmodel.train import Settings, train
 from hotloop.experiment.report.figures import draw
-from hotloop.experiment.report.table import read_csv, write_csv
+from hotloop.experiment.report.table import read_csv, write_versioned
 from hotloop.experiment.report.variants import compare_variants
 from hotloop.experiment.workflow.config import complete
 from hotloop.experiment.workflow.models import plan_variants, train_model
@@ -65,8 +65,9 @@ def test_variants_share_their_test_programs_and_one_table(examples, tmp_path):
                 folder,
                 name == "model",
             )
-    write_csv(compare_variants(variants, folders), tmp_path / "variants.csv")
+    write_versioned(compare_variants(variants, folders), tmp_path / "variants.csv")
     rows = read_csv(tmp_path / "variants.csv")
+    assert rows.columns[0] == "version"
 
     assert list(rows.loc[rows["judged_on"] == "twice", "variant"]) == ["twice"]
     overall = rows.query("judged_machine == 'all' and judged_on == 'test'").set_index("variant")

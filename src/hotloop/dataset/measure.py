@@ -43,12 +43,13 @@ def measure_builds(
     with Server(threads) as server:
         machine, calibration = describe_machine(threads), calibrate(threads)
         folder, usual = store or Cache("measurements").folder, conditions(machine, limits)
+        stage, repeat = (_Stage(server, limits, folder, own) for own in (usual, usual | {"again": True}))
         for group in by_program(rows):
-            _Stage(server, limits, folder, usual).fill(group)
+            stage.fill(group)
         for group in by_program(rows):
             if int(digest(f"twice {group[0]['program_id']}"), 16) < twice * 16**16:
                 again = [row | {"median_s": None, "anchor_s": None} for row in group]
-                _Stage(server, limits, folder, usual | {"again": True}).fill(again)
+                repeat.fill(again)
                 for row, second in zip(group, again, strict=True):
                     row["second_speedup"] = second["speedup"]
     common = asdict(machine) | asdict(calibration)

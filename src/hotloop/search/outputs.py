@@ -9,6 +9,7 @@ from pathlib import Path
 from hotloop.support.errors import HotloopError
 from hotloop.support.files import atomic
 
+RESULT_FILES = ("tuned.sdfg", "schedule.json", "result.json", "measurements.json")
 KERNEL_FILES: tuple[str, ...] = ("kernel.c", "kernel.h")
 
 
@@ -62,6 +63,6 @@ def check_writable(folder: Path) -> None:
         raise HotloopError(f"{existing}: not a folder. Name a folder for the results.")
     if not os.access(existing, os.W_OK | os.X_OK):
         raise HotloopError(f"{existing}: no permission to write. Name a folder that you can write to.")
-    for name in ("tuned.sdfg", "schedule.json", "result.json", "measurements.json"):
+    for name in RESULT_FILES:
         if os.path.isdir(folder / name):
             raise HotloopError(f"{folder / name}: a folder is in the way. Move it, or name another folder.")

@@ -126,3 +126,7 @@ def write_csv(rows: pd.DataFrame, path: Path) -> None:
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
 
     write_text(path, rows.map(text).to_csv(index=False, float_format="%.9g", lineterminator="\n"))
+
+
+def write_versioned(rows: pd.DataFrame, path: Path) -> None:
+    write_csv(rows.assign(version=FORMAT.version)[["version", *rows.columns]], path)

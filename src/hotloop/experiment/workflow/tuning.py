@@ -11,6 +11,7 @@ from hotloop.experiment.workflow.isolate import isolated
 from hotloop.experiment.workflow.kernels import Kernel, timed_out
 from hotloop.search.budget import Budget
 from hotloop.search.options import Options
+from hotloop.search.outputs import KERNEL_FILES, RESULT_FILES
 from hotloop.search.result import FORMAT
 from hotloop.support.errors import refuse_machine_fault
 from hotloop.support.files import atomic
@@ -34,14 +35,7 @@ def tune_kernel(kernel: Kernel, folder: Path, timeout: float, **options: Any) ->
 
     if failure := isolated(work, timeout):
         _log.error("%s: %s: %s", kernel.name, failure.status, failure.reason)
-        for name in (
-            "tuned.sdfg",
-            "schedule.json",
-            "result.json",
-            "measurements.json",
-            "kernel.c",
-            "kernel.h",
-        ):
+        for name in (*RESULT_FILES, *KERNEL_FILES):
             (folder / name).unlink(missing_ok=True)
         FAILURE.write(folder / "failure.json", asdict(failure))
     return timed_out(failure)
