@@ -124,10 +124,12 @@ def test_a_damaged_header_is_built_again(sources, tmp_path, monkeypatch):
     header = Path(shutil.copy(whole, Cache("headers").folder))
     compiled = Path(shutil.copy(whole.with_suffix(".h.gch"), header.parent))
     assert precompile_header() == header
-    with compiled.open("r+b") as file:  # After it was checked, and at the same size.
-        file.seek(2000)
-        file.write(bytes(compiled.stat().st_size // 2))
-    assert list(map(result, build(sources("r[0] = 72;")))) == [72]
+    # g++ reports the first as a lack of memory, and crashes on the second.
+    for start in (200_000, 2_000_000):
+        with compiled.open("r+b") as file:  # After it was checked, and at the same size.
+            file.seek(start)
+            file.write(bytes(compiled.stat().st_size // 2))
+        assert list(map(result, build(sources(f"r[0] = {start};")))) == [start]
     os.truncate(compiled, 10**6)
     assert list(map(result, build(sources("r[0] = 73;")))) == [73]
     assert compiled.stat().st_size > 10**7

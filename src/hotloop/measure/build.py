@@ -147,13 +147,17 @@ class _Builder:
             seconds = min(self.timeout, self.deadline - time.monotonic())
             if batch[0].c:
                 return self.c.build(batch, library, seconds)
-            failure, log = self._compile(
-                _unit(batch), library, seconds, batch[0].environments, batch[0].flags
-            )
-            if failure and failure.status == "build_error" and not self.works:
-                if self.header and not HEADERS.find(f"{self.header.name}.gch", recheck=True):
-                    self.header = precompile_header(self.toolchain)
+            try:
+                failure, log = self._compile(
+                    _unit(batch), library, seconds, batch[0].environments, batch[0].flags
+                )
+            except MachineError:
+                if self._mend_header():
                     return compile_batch(library)
+                raise
+            if failure and self._mend_header():
+                return compile_batch(library)
+            if failure and failure.status == "build_error" and not self.works:
                 self._require_working_compiler(library)
             if failure:
                 raise Rejected(failure, log)
@@ -168,6 +172,13 @@ class _Builder:
         suspects = [source for source in batch if source.key in log] or batch
         others = [source for source in batch if source not in suspects]
         return {}, [[source] for source in suspects] + ([others] if others else [])
+
+    def _mend_header(self) -> bool:
+        """Whether it was damaged, which the compiler may report as a crash, a hang or a lack of memory."""
+        if self.works or not self.header or HEADERS.find(f"{self.header.name}.gch", recheck=True):
+            return False
+        self.header = precompile_header(self.toolchain)
+        return True
 
     def _require_working_compiler(self, library: Path) -> None:
         """No source is to blame where an empty one fails too, as without a linker."""
