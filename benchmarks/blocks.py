@@ -12,11 +12,12 @@ import torch
 from torch.nn import functional
 
 from hotloop.accelerate.measure import largest_error
-from hotloop.experiment.report.table import FORMAT, write_csv
+from hotloop.experiment.report.table import FORMAT
 from hotloop.measure.machine import cpu_name
 from hotloop.measure.memory import keep_heap
 from hotloop.measure.race import race_functions
 from hotloop.measure.statistics import paired_speedup
+from hotloop.pages.spreadsheets import write_csv
 
 
 def rms_norm_residual(x, residual, weight):

@@ -13,7 +13,8 @@ from pathlib import Path
 import pandas as pd
 
 from hotloop.accelerate.run import RESULT, read_result
-from hotloop.experiment.report.table import FORMAT, write_csv
+from hotloop.experiment.report.table import FORMAT
+from hotloop.pages.spreadsheets import write_csv
 
 PUBLISHED = ("hub:microsoft/resnet-18", "hub:sentence-transformers/all-MiniLM-L6-v2")
 STEPS = {

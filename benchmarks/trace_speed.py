@@ -14,8 +14,9 @@ from statistics import median
 
 import pandas as pd
 
-from hotloop.experiment.report.table import FORMAT, write_csv
+from hotloop.experiment.report.table import FORMAT
 from hotloop.measure.machine import cpu_name
+from hotloop.pages.spreadsheets import write_csv
 
 RECORD = """
 import sys, torch, hotloop

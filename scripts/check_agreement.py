@@ -1,8 +1,8 @@
 from pathlib import Path
 
 from hotloop.experiment.report.agreement import agreement
-from hotloop.experiment.report.table import write_csv
 from hotloop.experiment.workflow.job import job
+from hotloop.pages.spreadsheets import write_csv
 from hotloop.support.errors import HotloopError
 
 with job(snakemake):

@@ -1,8 +1,9 @@
 from pathlib import Path
 
 from hotloop.experiment.report.plots import search_time
-from hotloop.experiment.report.table import read_modes, write_csv
+from hotloop.experiment.report.table import read_modes
 from hotloop.experiment.workflow.job import job
+from hotloop.pages.spreadsheets import write_csv
 from hotloop.support.files import write_text
 
 with job(snakemake):

@@ -33,6 +33,9 @@ import pathlib
 assert pathlib.Path("recorded/kineto.0.json").read_text().count('"name": "ProfilerStep#') == 3
 assert "aten::linear" in pathlib.Path("recorded/host.0.json").read_text()
 """,
+    r"hotloop\.analyze\(": """
+assert "is the heaviest operator" in printed.getvalue() and list(tables["by_rank"]["rank"]) == [0]
+""",
     r"hotloop\.training_step\(": """
 optimiser = torch.optim.SGD(model.parameters(), lr=0.1)
 for images, labels in batches:
@@ -164,7 +167,28 @@ def validated(ran):
     assert ran.numbers("valid, with # nodes on # rank") == [sum(len(t.nodes) for t in traces), len(traces)]
 
 
-@checks("hotloop trace analyze ")
+@checks("hotloop trace report ")
+def reported(ran):
+    page = ran.output.read_text()
+    assert ran.numbers("#%")[0] >= 2 and "1. " in ran.printed
+    assert "Modules" in page and "all_reduce" in page and "<svg" in page
+
+
+@checks("hotloop trace diff ")
+def compared_with_its_et(ran):
+    old, new = (ran.numbers(f"{side} +2 +1 +#")[0] for side in ("old", "new"))
+    assert old == pytest.approx(new, rel=0.01) and "the noise is unknown" in ran.printed
+
+
+@checks("hotloop trace analyze .*--csv")
+def tabulated(ran):
+    assert (
+        ran.numbers("Ranks: # of #") == [1, 2] and "backward" in ran.printed and "aten::" not in ran.printed
+    )
+    assert "aten::linear" in (ran.folder / ran.after("--csv") / "operators.csv").read_text()
+
+
+@checks("hotloop trace analyze (?!.*--csv)")
 def analysed(ran):
     assert ran.numbers("Ranks: # of #. Steps: #") == [2, 2, 1] and ran.numbers("path takes # ms")[0] > 0
     assert "all_reduce" in ran.printed and "aten::" in ran.printed

@@ -8,8 +8,8 @@ from pathlib import Path
 import hotloop
 
 LAYERS = """
-    support runtime tree codegen importers programs schedule measure forge dataset costmodel search dispatch
-    trace bench accelerate experiment api __init__ cli
+    support pages runtime tree codegen importers programs schedule measure forge dataset costmodel search
+    dispatch trace bench accelerate experiment api __init__ cli
 """.split()  # noqa: SIM905
 """A package may import only those before it."""
 

@@ -19,7 +19,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
 EXAMPLES = [
     ["README.md", "docs/jit.md", "docs/tuning.md"],
-    ["docs/traces.md"],
+    ["docs/traces.md", "docs/analysis.md"],
     ["docs/compile.md"],
     ["docs/accelerate.md"],
     ["docs/generator.md", "docs/mlir.md", "docs/workflow.md", "docs/cluster.md"],
@@ -51,7 +51,7 @@ func.func @matmul(%a: tensor<?x?xf32>) -> tensor<?x?xf32> {
   %c = linalg.matmul ins(%a, %a : tensor<?x?xf32>, tensor<?x?xf32>) outs(%a : tensor<?x?xf32>) -> tensor<?x?xf32>
   return %c : tensor<?x?xf32>
 }
-"""  # noqa: E501
+"""
 KERNEL = """
 import os
 import dace

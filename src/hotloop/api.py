@@ -1,6 +1,7 @@
 """The public functions. DaCe and torch are imported only once one of them is called."""
 
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
@@ -17,6 +18,8 @@ from hotloop.support.errors import HotloopError
 from hotloop.support.progress import Progress
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from hotloop.bench.frontends.pytorch.training import TrainingStep
     from hotloop.bench.inline import CompiledModel
     from hotloop.dispatch.tuning import Tuning
@@ -109,14 +112,37 @@ def load(path: str | Path) -> Callable[..., Any]:
     return saved.load(path)
 
 
-def capture(folder: str | Path) -> AbstractContextManager["Capture"]:
+def capture(folder: str | Path, *, memory: bool = False) -> AbstractContextManager["Capture"]:
     """Records the PyTorch code in a `with` block, as host.RANK.json and kineto.RANK.json in `folder`.
 
     Wrap each step in `with recording.step():`, where `recording` is what the block gives.
+    With `memory` it records every allocation too.
     """
     from hotloop.trace import capture as recorder
 
-    return recorder.capture(Path(folder).expanduser())
+    return recorder.capture(Path(folder).expanduser(), memory)
+
+
+def analyze(
+    path: str | Path,
+    *,
+    steps: Collection[int] = (),
+    ranks: Collection[int] = (),
+    gflops: float | None = None,
+    memory: float | None = None,
+) -> dict[str, "pd.DataFrame"]:
+    """The tables of `hotloop trace analyze`, by name, for a profiler's file, an ET, or a folder of either.
+
+    `gflops` and `memory` are the roofline's peaks, in GFLOP/s and GB/s.
+    """
+    from hotloop.trace.analyse.rates import Roof
+    from hotloop.trace.analyse.summary import analysis_of
+    from hotloop.trace.load import doubts, load_run, only_steps
+
+    roof, traces = Roof(gflops, memory), load_run(path := Path(path).expanduser())
+    for text in doubts(path, traces):
+        warnings.warn(text, stacklevel=2)
+    return analysis_of(only_steps(traces, steps), ranks, roof).frames()
 
 
 def benchmark(

@@ -14,7 +14,8 @@ from hotloop.accelerate.run import read_result
 from hotloop.bench.networks.copies import copy_of
 from hotloop.bench.networks.load import forget_network, load_network
 from hotloop.support.errors import HotloopError
-from hotloop.trace.convert.files import Sources, convert_rank
+from hotloop.trace.convert.files import convert_rank
+from hotloop.trace.convert.recordings import Sources
 from hotloop.trace.et.folder import read_traces
 from hotloop.trace.simulate.estimate import WhatIf, estimate
 from hotloop.trace.validate import validate
@@ -27,7 +28,7 @@ def recorded(folder, step, host=True, device=True):
             with recording.step():
                 step()
     sources = Sources(folder / "host.0.json" if host else None, folder / "kineto.0.json" if device else None)
-    convert_rank(sources, folder / "trace.0.et", 0)
+    convert_rank([sources], folder / "trace.0.et", 0)
     return read_traces(folder / "trace.0.et")
 
 

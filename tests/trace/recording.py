@@ -55,6 +55,7 @@ class Recording:
             if op["thread"] == thread and op["start"] <= start and end <= op["end"] > start
         ]
         own = {"id": number, "name": name, "start": start, "end": end, "thread": thread, "schema": schema}
+        own["sequence"] = args.get("Sequence number", -1)
         self.ops.append(
             own | {"parent": around[-1]["id"] if around else 1, "inputs": inputs, "outputs": outputs}
         )
@@ -96,7 +97,12 @@ class Recording:
         return self.call("cudaLaunchKernel", launch, launch + 1, thread).work(name, start, end, stream)
 
     def node(self, op):
-        attrs = {"rf_id": op["id"], "tid": op["thread"], "seq_id": -1, "op_schema": op["schema"]}
+        attrs = {
+            "rf_id": op["id"],
+            "tid": op["thread"],
+            "seq_id": op.get("sequence", -1),
+            "op_schema": op["schema"],
+        }
         node, sides = (
             {"id": op["id"], "name": op["name"]},
             {side: fields(op[side]) for side in ("inputs", "outputs")},

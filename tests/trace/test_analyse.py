@@ -6,7 +6,8 @@ import networkx
 import pytest
 
 from hotloop.trace.analyse import views
-from hotloop.trace.analyse.summary import analyse, difference
+from hotloop.trace.analyse.difference import difference
+from hotloop.trace.analyse.summary import analyse
 from hotloop.trace.et.folder import read_traces, write_traces
 from hotloop.trace.obfuscate import obfuscate
 from hotloop.trace.simulate.estimate import WhatIf, estimate
@@ -52,7 +53,9 @@ def test_the_figures_of_a_small_run(tmp_path):
 
 
 def test_the_difference_names_what_changed(tmp_path):
-    (change,) = difference(two_ranks(tmp_path), two_ranks(tmp_path, 150))["changes"]
+    changes = difference(two_ranks(tmp_path), two_ranks(tmp_path, 150))["changes"]
+    (change,) = (row for row in changes if row["of"] == "operator")
+    assert changes[0] == change and change["verdict"] == "unknown"
     assert (change["name"], change["change_ms"]) == ("aten::mm", pytest.approx(-0.25))
 
 
@@ -98,6 +101,6 @@ def test_an_obfuscated_run_tells_nothing_and_performs_the_same(gloo, tmp_path):
         if word in data
     ] == []
     assert not any(problem.fatal for problem in validate(stripped))
-    for what_if in (WhatIf(bandwidth=0.01, ranks=8), WhatIf(speeds={"*": 3})):
+    for what_if in (WhatIf(bandwidth=0.01, ranks=8, parallelism="data"), WhatIf(speeds={"*": 3})):
         assert estimate(stripped, what_if) == estimate(gloo, what_if)
     assert analyse(stripped)["by_rank"] == analyse(gloo)["by_rank"]

@@ -15,11 +15,12 @@ from hotloop.trace.convert.rank import convert
 from hotloop.trace.et.folder import read_traces
 from hotloop.trace.et.graph import COMMUNICATION, Kind, Type
 from hotloop.trace.et.operators import operators
+from hotloop.trace.et.steps import count_steps
 from hotloop.trace.obfuscate import obfuscate
 from hotloop.trace.pytorch.link import link_files
 from hotloop.trace.replay.plan import make_plans
 from hotloop.trace.simulate import astra
-from hotloop.trace.simulate.estimate import WhatIf, count_steps, estimate
+from hotloop.trace.simulate.estimate import WhatIf, estimate
 from hotloop.trace.simulate.network import Network
 from hotloop.trace.validate import validate
 from tests.trace.recording import Recording, T, collective, compute, message, run_of
@@ -45,10 +46,10 @@ def path(summary):
 @pytest.mark.parametrize(
     ("sized", "what_if", "milliseconds"),
     [
-        (False, WhatIf(ranks=8), (3, 3)),
+        (False, WhatIf(ranks=8, parallelism="data"), (3, 3)),
         (False, WhatIf(bandwidth=100, latency=0), (3, 3)),
         (True, WhatIf(bandwidth=2), (4, 3.5)),
-        (True, WhatIf(bandwidth=2, latency=0, ranks=4), (4, 3.75)),
+        (True, WhatIf(bandwidth=2, latency=0, ranks=4, parallelism="data"), (4, 3.75)),
     ],
 )
 def test_a_transfer_of_unknown_size_keeps_its_time(sized, what_if, milliseconds):
@@ -65,7 +66,11 @@ def test_it_keeps_it_for_astra_sim_too(tmp_path):
     )
     astra.export(run, network := Network(10, 1000), tmp_path)
     first, second = read_traces(tmp_path)[0].nodes
-    assert (first.attrs["comm_type"], first.duration, network.micros(second, 2)) == (Kind.BROADCAST, 3000, 21)
+    assert (first.attrs["comm_type"], first.duration, network.micros(second, range(2))) == (
+        Kind.BROADCAST,
+        3000,
+        21,
+    )
 
 
 @pytest.mark.parametrize(
@@ -281,7 +286,12 @@ def test_speed_reaches_the_transfers_that_it_names(tmp_path, pattern, millisecon
 
 def test_more_ranks_reach_every_group_of_all_ranks_or_it_is_said():
     nodes = [collective(0, 1000, size=10**6, pg_name="5")]
-    assert estimate(run_of(nodes, nodes, groups={"5": [0, 1]}), WhatIf(ranks=4))["what_if_ms"] == 1.5
+    assert (
+        estimate(run_of(nodes, nodes, groups={"5": [0, 1]}), WhatIf(ranks=4, parallelism="data"))[
+            "what_if_ms"
+        ]
+        == 1.5
+    )
     assert "change nothing" in estimate(run_of([compute(0, 5)]), WhatIf(bandwidth=1))["notes"][0]
 
 

@@ -110,11 +110,15 @@ def test_the_size_limit_holds_unpacked(tmp_path, monkeypatch, pack):
 
 
 @pytest.mark.parametrize("rank", [0, 1, 2])
-def test_a_missing_rank_is_named(tmp_path, rank):
+def test_any_rank_may_be_missing(tmp_path, rank):
     write_traces(run_of(*[[compute(0, 1)]] * 3), 3, tmp_path)
     assert len(read_traces(tmp_path)) == len(read_traces(tmp_path / "trace")) == 3
     (tmp_path / f"trace.{rank}.et").unlink()
-    with pytest.raises(HotloopError, match=f"rank {rank} is missing"):
+    assert [(each.rank, each.world_size) for each in read_traces(tmp_path)] == [
+        (n, 3) for n in range(3) if n != rank
+    ]
+    write_trace(Trace([compute(0, 1)], rank, 4), tmp_path / f"trace.{rank}.et")
+    with pytest.raises(HotloopError, match="is from a run of 3 ranks"):
         read_traces(tmp_path)
 
 

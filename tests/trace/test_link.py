@@ -7,8 +7,9 @@ from random import Random
 import pytest
 
 from hotloop.support.errors import HotloopError
-from hotloop.trace.convert.files import Sources, convert_folder, convert_rank
+from hotloop.trace.convert.files import convert_folder, convert_rank
 from hotloop.trace.convert.rank import convert
+from hotloop.trace.convert.recordings import Sources
 from hotloop.trace.et.file import read_trace
 from hotloop.trace.pytorch.align import align
 from hotloop.trace.pytorch.link import link_files
@@ -85,10 +86,10 @@ def test_alignment_survives_gaps_and_finds_its_place_in_a_longer_trace(seed):
 )
 def test_files_as_people_save_them_give_the_same_et(tmp_path, save):
     files = steps().save(tmp_path / "été 1")
-    convert_rank(Sources(*files), tmp_path / "clean.et")
+    convert_rank([Sources(*files)], tmp_path / "clean.et")
     for path in files:
         path.write_bytes(save(path.read_bytes()))
-    convert_rank(Sources(*files), tmp_path / "saved.et")
+    convert_rank([Sources(*files)], tmp_path / "saved.et")
     assert (tmp_path / "saved.et").read_bytes() == (tmp_path / "clean.et").read_bytes()
 
 
@@ -131,8 +132,8 @@ def test_swapped_files_are_recognised(tmp_path):
             link_files(*files)
 
 
-@pytest.mark.parametrize(("gone", "rank"), [("host.1", 1), ("kineto.0", 0), ("*.2", 2)])
-def test_a_missing_rank_is_named(tmp_path, gone, rank):
+@pytest.mark.parametrize(("gone", "rank"), [("host.1", 1), ("kineto.0", 0)])
+def test_half_of_a_ranks_pair_is_named(tmp_path, gone, rank):
     for each in range(3):
         steps(rank=each, world=3).save(tmp_path)
     for path in tmp_path.glob(f"{gone}.json"):
@@ -160,7 +161,7 @@ def test_our_linked_file_loses_nothing(tmp_path):
 def test_a_linked_file_without_our_part_converts_too(tmp_path):
     write_linked(link_files(*steps().save(tmp_path)), path := tmp_path / "linked.json")
     edit(path, lambda document: document.pop("hotloop"))
-    convert_rank(Sources(linked=path), tmp_path / "t.et")
+    convert_rank([Sources(linked=path)], tmp_path / "t.et")
     trace = read_trace(tmp_path / "t.et")
     assert (named(trace, "kernel").duration, named(trace, "kernel").ctrl_deps) == (10, [0])
     assert sum(node.duration for node in trace.nodes if node.on_host) == 5969

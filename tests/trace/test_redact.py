@@ -5,7 +5,8 @@ import torch
 from torch.nn import functional
 
 import hotloop
-from hotloop.trace.convert.files import Sources, convert_rank, link_rank
+from hotloop.trace.convert.files import convert_rank, link_rank
+from hotloop.trace.convert.recordings import Sources
 from hotloop.trace.et.file import read_trace
 from hotloop.trace.et.operators import operators
 from hotloop.trace.et.values import parse, tensors
@@ -67,7 +68,7 @@ def folders(tmp_path_factory):
             "device": Sources(device=device),
             "linked": Sources(linked=folder / "linked.json"),
         }.items():
-            convert_rank(sources, folder / f"{name}.et")
+            convert_rank([sources], folder / f"{name}.et")
     return found
 
 
@@ -106,7 +107,7 @@ def test_usual_settings_and_the_parts_of_a_tensor_stay(tmp_path):
     with hotloop.capture(tmp_path):
         functional.layer_norm(x, [12]).pow(2).masked_fill(x > 0, -torch.inf)
         x.chunk(2, 1), x[:, :4], x[:, 4:8], x[:, 8:]
-    convert_rank(Sources(tmp_path / "host.0.json"), tmp_path / "t.et")
+    convert_rank([Sources(tmp_path / "host.0.json")], tmp_path / "t.et")
     found = [
         (parse(o.node.inputs.values), parse(o.node.outputs.values))
         for o in operators(read_trace(tmp_path / "t.et"))

@@ -30,7 +30,7 @@ def skewed():
         (WhatIf(speeds={"a": 4}), 4),
         (WhatIf(speeds={"*": 2, "b": 1}), 5),
         (WhatIf(bandwidth=0.5, latency=100_000), 8.2),
-        (WhatIf(bandwidth=1, latency=0, ranks=4), 7.5),
+        (WhatIf(bandwidth=1, latency=0, ranks=4, parallelism="data"), 7.5),
         (WhatIf(ranks=2), 7),
     ],
 )
@@ -51,7 +51,7 @@ def test_the_network_is_fitted_to_the_trace():
 
 
 def test_transfers_of_one_size_are_put_down_to_bandwidth():
-    result = estimate(skewed(), WhatIf(ranks=4))
+    result = estimate(skewed(), WhatIf(ranks=4, parallelism="data"))
     assert (result["network"], result["what_if_ms"]) == ({"bandwidth": 1, "latency": 0}, 7.5)
 
 

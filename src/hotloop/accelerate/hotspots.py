@@ -10,9 +10,9 @@ from hotloop.accelerate.rebuild import chains
 from hotloop.support.errors import HotloopError
 from hotloop.trace.et.graph import Node, Trace
 from hotloop.trace.et.operators import operators
+from hotloop.trace.et.steps import count_steps
 from hotloop.trace.et.values import parse, storages
 from hotloop.trace.simulate import schedule
-from hotloop.trace.simulate.estimate import count_steps
 
 _LEAST_SHARE = 0.001
 """Of the operators' time: a spot that could save less is left out."""

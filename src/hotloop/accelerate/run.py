@@ -92,7 +92,8 @@ def _save(result: dict[str, Any], page: str, scratch: Path, folder: Path) -> Non
 
 def _record(model: str, scratch: Path, options: Options) -> None:
     from hotloop.bench.networks.capture import Job, capture_model
-    from hotloop.trace.convert.files import convert_rank, find_ranks
+    from hotloop.trace.convert.files import convert_rank
+    from hotloop.trace.convert.recordings import find_ranks
 
     capture_model(
         Job(model, scratch / "capture", inference=options.inference, on_cpu=True), 1, options.threads
@@ -159,7 +160,7 @@ def _project(traces: list[Trace], scratch: Path, options: Options, say: Say) -> 
             saving = spot.saving(rows[-1]["eager_ms"] / 1000, rows[-1]["speedup"])
             speedups[spot], rows[-1]["saving_ms"] = spot.seconds / (spot.seconds - saving), saving * 1000
     after = projected(traces, speedups)
-    write_traces(after, after[-1].rank + 1, scratch / "projected")
+    write_traces(after, [each.rank for each in after], scratch / "projected")
     return {
         "spots": rows,
         "traced_ms": before["estimated_ms"],

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from hotloop.cli.trace.common import note
 from hotloop.support.errors import one_message
-from hotloop.trace.convert.files import Converted, Sources, convert_rank, link_rank
+from hotloop.trace.convert.files import Converted, convert_rank, link_rank
+from hotloop.trace.convert.recordings import Sources
 from hotloop.trace.convert.text import workload_traces
 from hotloop.trace.et.file import read_trace
 from hotloop.trace.et.folder import write_traces
@@ -72,7 +73,7 @@ def converter() -> None:
             write_traces(traces, given.ranks, given.output.parent, given.output.name)
             print(f"Wrote {given.output}.0.et to {given.output}.{given.ranks - 1}.et.")
             return
-        _say(convert_rank(Sources(linked=given.input), given.output), given.output)
+        _say(convert_rank([Sources(linked=given.input)], given.output), given.output)
         if given.simulate:
             step_ms = estimate([read_trace(given.output)], WhatIf())["estimated_ms"]
             print(f"Estimate from the critical path: a step takes {step_ms:.4g} ms.")

@@ -4,20 +4,25 @@ import os
 import re
 import shutil
 import tempfile
+import threading
+import warnings
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 from torch.profiler import ExecutionTraceObserver, ProfilerActivity, profile, record_function
 
 from hotloop.support.errors import HotloopError
 from hotloop.support.files import staged, writing
 from hotloop.trace.convert.collectives import GROUP_LABEL
-from hotloop.trace.et.graph import STEP
+from hotloop.trace.et.graph import MODULE, STEP
 
 _UNSAFE = re.compile(r'["\\\x00-\x1f]')
 _LAST_KEY = re.compile(rb'"(finish_ts|traceName)"[^{}]*}\s*$')
@@ -34,7 +39,7 @@ class Capture:
 
 
 @contextmanager
-def capture(folder: Path) -> Iterator[Capture]:
+def capture(folder: Path, memory: bool = False) -> Iterator[Capture]:
     if torch.autograd._profiler_enabled():
         raise HotloopError(
             f"{folder}: a profiler is running already. End it before `hotloop.capture` begins."
@@ -46,8 +51,13 @@ def capture(folder: Path) -> Iterator[Capture]:
     with tempfile.TemporaryDirectory() as scratch:
         observer = ExecutionTraceObserver().register_callback(f"{scratch}/host.json")
         try:
-            profiler = profile(activities=activities, record_shapes=True, execution_trace_observer=observer)
-            with _safe_labels(), _named_groups(), profiler:
+            profiler = profile(
+                activities=activities,
+                record_shapes=True,
+                profile_memory=memory,
+                execution_trace_observer=observer,
+            )
+            with _safe_labels(), _named_groups(), _named_modules(), profiler:
                 profiler.add_metadata_json("intra_op_threads", str(torch.get_num_threads()))
                 rank = _rank()
                 yield Capture()
@@ -103,6 +113,40 @@ def _safe_labels() -> Iterator[None]:
         yield
     finally:
         record_function.__enter__ = enter  # type: ignore[method-assign]
+
+
+@contextmanager
+def _named_modules() -> Iterator[None]:
+    """Labels each call of a module with its path. The profiler's own way traces all Python, which is slow."""
+    names, roots, calls = dict[int, str](), Counter[str](), threading.local()
+
+    def enter(module: torch.nn.Module, _: Any) -> None:
+        if torch.compiler.is_compiling():
+            return
+        if id(module) not in names:
+            roots[kind := type(module).__name__] += 1
+            paths = module.named_modules(prefix=kind if roots[kind] == 1 else f"{kind}#{roots[kind]}")
+            # The model inside a wrapper is named when it is called.
+            own = islice(paths, 1 if isinstance(module, torch.nn.parallel.DistributedDataParallel) else None)
+            names.update({id(each): path for path, each in own if id(each) not in names})
+        label = record_function(MODULE + names[id(module)]).__enter__()
+        vars(calls).setdefault("open", []).append((module, label))
+
+    def leave(module: torch.nn.Module, *_: Any) -> None:
+        if (
+            not torch.compiler.is_compiling()
+            and (opened := vars(calls).get("open"))
+            and opened[-1][0] is module
+        ):
+            opened.pop()[1].__exit__(None, None, None)
+
+    with (
+        register_module_forward_pre_hook(enter),
+        register_module_forward_hook(leave, always_call=True),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "Using `torch.compile.module.` when there are global hooks")
+        yield
 
 
 @contextmanager

@@ -9,8 +9,9 @@ import pytest
 
 from hotloop.experiment.report.agreement import agreement
 from hotloop.experiment.report.figures import REFERENCE, by_kernel, draw, draw_reference
-from hotloop.experiment.report.table import read_csv, write_csv
+from hotloop.experiment.report.table import read_csv
 from hotloop.experiment.workflow.home import reference_tables
+from hotloop.pages.spreadsheets import write_csv
 from hotloop.support.errors import HotloopError
 
 TABLES = {path.stem: path for path in map(Path, reference_tables())}

@@ -1,4 +1,3 @@
-# ruff: noqa: E501
 from tests.schedule.checks import assert_becomes, assert_refused, assert_same
 
 

@@ -137,7 +137,7 @@ class _Rank:
                     attrs | ({"comm_root": group[0]} if kind == Kind.BROADCAST else {}),
                     after,
                 )
-            node.duration, self.last["transfer"] = max(self.network.micros(node, len(group)), 1), node.id
+            node.duration, self.last["transfer"] = max(self.network.micros(node, group), 1), node.id
             added.append(node.id)
         self.made.append(set(added) or {node for dep in op.deps for node in self.made[dep]})
 

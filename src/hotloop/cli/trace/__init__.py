@@ -14,6 +14,7 @@ for command in (
     make.export,
     inspect.validate,
     inspect.analyze,
+    inspect.report,
     inspect.hotspots,
     inspect.diff,
     inspect.view,

@@ -1,5 +1,7 @@
 """The arguments and the outputs that the trace commands share."""
 
+import atexit
+import gc
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,6 +17,15 @@ if TYPE_CHECKING:
     from hotloop.trace.et.graph import Trace
 
 Run = Annotated[Path, typer.Argument(metavar="ET", help="An .et file, a folder of ranks, or their prefix.")]
+AnyRun = Annotated[
+    Path, typer.Argument(metavar="TRACE", help="A profiler's JSON file, an .et file, or a folder of either.")
+]
+Steps = Annotated[
+    list[int] | None, typer.Option("--step", metavar="N", help="Only this step; may be repeated.")
+]
+Shown = Annotated[
+    list[int] | None, typer.Option("--rank", metavar="N", help="Only this rank; may be repeated.")
+]
 Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="For the new files.")]
 Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Also write all figures there.")]
 Top = Annotated[int, typer.Option(min=1, metavar="N", help="Rows of each table.")]
@@ -30,6 +41,7 @@ Device = Annotated[Path | None, typer.Option(metavar="FILE", help="The profiler'
 
 
 def read(path: Path) -> "list[Trace]":
+    """ETs alone, for commands that check or rewrite them."""
     from hotloop.trace.convert.rank import uncollected
     from hotloop.trace.et.folder import read_traces
 
@@ -37,13 +49,16 @@ def read(path: Path) -> "list[Trace]":
         return read_traces(path)
 
 
-def read_checked(path: Path) -> "list[Trace]":
-    """For commands that give figures, which a fault in the graph would make wrong."""
-    from hotloop.trace.validate import validate
+def read_checked(path: Path, steps: list[int] | None = None) -> "list[Trace]":
+    """Any run, for commands that give figures, which a fault in the graph would make wrong."""
+    from hotloop.trace.load import doubts, load_run, only_steps
 
-    traces = read(path)
-    note(f"The figures may be wrong. {problem}" for problem in validate(traces) if problem.fatal)
-    return traces
+    # The command keeps what it makes until it ends, so looking for garbage would only take time.
+    gc.disable()
+    atexit.register(gc.freeze)
+    traces = load_run(path)
+    note(doubts(path, traces))
+    return only_steps(traces, steps or ())
 
 
 def spare(output: Path | None, inputs: Iterable[Path | str | None]) -> None:
@@ -57,6 +72,10 @@ def spare(output: Path | None, inputs: Iterable[Path | str | None]) -> None:
             raise HotloopError(
                 f"{output}: is or holds an input, which could be overwritten. Name another output."
             )
+
+
+def spare_run(output: Path | None, traces: "list[Trace]") -> None:
+    spare(output, (file for trace in traces for file in (trace.origin, *trace.files)))
 
 
 def note(notes: Iterable[str]) -> None:

@@ -59,7 +59,8 @@ def convert(
     ] = None,
 ) -> None:
     """Link and convert one rank, every rank in a folder, or a Text workload."""
-    from hotloop.trace.convert.files import Sources, convert_folder, convert_rank
+    from hotloop.trace.convert.files import convert_folder, convert_rank
+    from hotloop.trace.convert.recordings import Sources
 
     if sum(map(bool, (source, host or device, text))) != 1:
         raise HotloopError("Give one of these: a folder or linked file, --host and --device, or --text.")
@@ -75,9 +76,9 @@ def convert(
             )
         results = convert_folder(folder, output, jobs)
         note(each for result in results for each in result.notes)
-        print("\n".join(f"Rank {rank}: {result.summary}" for rank, result in enumerate(results)))
+        print("\n".join(f"Rank {result.rank}: {result.summary}" for result in results))
     else:
-        result = convert_rank(Sources(host, device, source), output)
+        result = convert_rank([Sources(host, device, source)], output)
         note(result.notes)
         print(result.summary)
     print(f"Wrote {output}.")
@@ -131,7 +132,7 @@ def obfuscate(
     if trace.is_file() and not output.is_dir():
         write_trace(stripped[0], output)
     else:
-        write_traces(stripped, stripped[-1].rank + 1, output)
+        write_traces(stripped, [each.rank for each in stripped], output)
     print(f"Wrote {output}.")
 
 

@@ -3,12 +3,27 @@
 import math
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from hotloop.cli.trace.common import Json, Run, Threads, Timeout, Top, note, read, read_checked, save, spare
+from hotloop.cli.trace.common import (
+    AnyRun,
+    Json,
+    Run,
+    Threads,
+    Timeout,
+    Top,
+    note,
+    read,
+    read_checked,
+    save,
+    spare_run,
+)
 from hotloop.support.errors import HotloopError
+
+if TYPE_CHECKING:
+    from hotloop.trace.simulate.estimate import WhatIf
 
 
 def replay(
@@ -31,7 +46,7 @@ def replay(
         raise HotloopError(f"--range {range}: not FIRST:LAST. Write it as in --range 100:250.")
     ids = (int(found[1] or 0), int(found[2] or 2**64)) if range else None
     traces = read(trace)
-    spare(json, (each.origin for each in traces))
+    spare_run(json, traces)
     save(
         result := run.replay(traces, step=step, ids=ids, repeats=repeats, threads=threads, timeout=timeout),
         json,
@@ -53,7 +68,7 @@ def replay(
 
 
 def simulate(
-    trace: Run,
+    trace: AnyRun,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="DIR", help="Gets ASTRA-sim's input files.")
     ] = None,
@@ -62,6 +77,21 @@ def simulate(
     ] = None,
     bandwidth: Annotated[float | None, typer.Option(metavar="GB/S", help="Of a link.")] = None,
     latency: Annotated[float | None, typer.Option(metavar="NS", help="Of a link.")] = None,
+    node_size: Annotated[
+        int | None,
+        typer.Option(min=1, max=10**7, metavar="N", help="Ranks in a node. The links above then join nodes."),
+    ] = None,
+    node_bandwidth: Annotated[
+        float | None, typer.Option(metavar="GB/S", help="Of a link within a node.")
+    ] = None,
+    node_latency: Annotated[float | None, typer.Option(metavar="NS", help="Of a link within a node.")] = None,
+    network_factor: Annotated[
+        float, typer.Option(metavar="FACTOR", help="Estimate with a network so many times as fast.")
+    ] = 1.0,
+    parallelism: Annotated[
+        str | None,
+        typer.Option(metavar="KIND", help="What --ranks grows: data, sharded, tensor or pipeline."),
+    ] = None,
     ranks: Annotated[
         int | None, typer.Option(min=1, max=10**7, metavar="N", help="Estimate for so many.")
     ] = None,
@@ -75,7 +105,7 @@ def simulate(
     json: Json = None,
 ) -> None:
     """Estimate the step time on other hardware; export for ASTRA-sim, and run it."""
-    from hotloop.cli.trace.tables import as_recorded, figure
+    from hotloop.cli.trace.tables import as_recorded, figure, table
     from hotloop.trace.simulate import run
     from hotloop.trace.simulate.estimate import WhatIf
 
@@ -86,11 +116,14 @@ def simulate(
             "--ranks and --speed change only the estimate, so leave out -o. `hotloop "
             "trace synth` makes more ranks."
         )
-    if not (1e-6 <= (1 if bandwidth is None else bandwidth) <= 1e9 and 0 <= (latency or 0) <= 1e12):
-        raise HotloopError("--bandwidth must be from 1e-6 to 1e9 GB/s, and --latency from 0 to 1e12 ns.")
-    what_if, traces = WhatIf(bandwidth, latency, ranks, dict(map(_speed, speed or ()))), read_checked(trace)
+    speeds, inner = dict(map(_speed, speed or ())), (node_size, node_bandwidth, node_latency)
+    what_if = WhatIf(
+        bandwidth, latency, ranks, speeds, parallelism and parallelism.lower(), network_factor, *inner
+    )
+    _check(what_if)
+    traces = read_checked(trace)
     for each in (output, json):
-        spare(each, (own.origin for own in traces))
+        spare_run(each, traces)
     save(result := run.simulate(traces, what_if, output, astra_sim, timeout), json)
     note(result["notes"])
     own = result["estimate"]
@@ -99,26 +132,54 @@ def simulate(
     )
     if own["what_if_ms"] is not None:
         print(f"Estimate with the changes: {figure(own['what_if_ms'])} ms.")
+    if scaling := own["scaling"]:
+        batch = (
+            f"{figure(scaling['batch_factor'])} times as large"
+            if scaling["batch_factor"] != 1
+            else "the same"
+        )
+        print(f"It scales {scaling['parallelism']} parallelism, so the whole batch is {batch}.")
+        sides = [{"ranks": "recorded", **scaling["before"]}, {"ranks": f"{ranks:,}", **scaling["after"]}]
+        print(table("Per step and rank", sides))
     if network := own["network"]:
         rest = "fitted to the trace" if own["network_fitted"] else "a default"
         print(
-            f"It assumes a ring of {figure(network['bandwidth'])} GB/s and {figure(network['latency'])} ns"
-            + (
-                "."
-                if bandwidth is not None and latency is not None
-                else f"; what you did not give is {rest}."
-            )
+            f"It assumes {_links(network)}"
+            f"{'' if what_if.gives_all_links else f'; what you did not give is {rest}'}."
         )
     if output:
-        links = (
-            f"{figure(result['exported']['bandwidth'])} GB/s and {figure(result['exported']['latency'])} ns"
-        )
-        print(f"Wrote ASTRA-sim's input to {output}, for a ring of {links}.")
+        print(f"Wrote ASTRA-sim's input to {output}, for {_links(result['exported'])}.")
     if result["astra_sim"]:
         print(
             f"ASTRA-sim finished all {len(traces)} ranks: a step takes "
             f"{figure(result['astra_sim']['simulated_ms'])} ms."
         )
+
+
+def _check(what_if: "WhatIf") -> None:
+    from hotloop.trace.simulate.parallelism import KINDS
+
+    bandwidths, latencies = (
+        (what_if.bandwidth, what_if.node_bandwidth),
+        (what_if.latency, what_if.node_latency),
+    )
+    if not all(1e-6 <= each <= 1e9 for each in (*bandwidths, what_if.network_factor) if each is not None):
+        raise HotloopError("A bandwidth in GB/s, and --network-factor, must be from 1e-6 to 1e9.")
+    if not all(0 <= (each or 0) <= 1e12 for each in latencies):
+        raise HotloopError("A latency must be from 0 to 1e12 ns.")
+    if not what_if.node_size and (what_if.node_bandwidth, what_if.node_latency) != (None, None):
+        raise HotloopError("Links within a node need the number of its ranks. Give --node-size.")
+    if what_if.parallelism not in (None, *KINDS) or (what_if.parallelism and not what_if.ranks):
+        raise HotloopError(f"--parallelism goes with --ranks, and is one of: {', '.join(KINDS)}.")
+
+
+def _links(network: dict[str, Any]) -> str:
+    from hotloop.trace.analyse.cells import figure
+
+    own = f"a ring of {figure(network['bandwidth'])} GB/s and {figure(network['latency'])} ns"
+    if "within" not in network:
+        return own
+    return f"{_links(network['within'])} within nodes of {network['node_size']}, and {own} between them"
 
 
 def _speed(word: str) -> tuple[str, float]:

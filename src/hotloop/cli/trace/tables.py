@@ -1,21 +1,11 @@
 """Rows of figures as text for a terminal."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from hotloop.trace.analyse.cells import cell, figure
 from hotloop.trace.analyse.views import printable
-
-
-def figure(value: Any) -> str:
-    if value is None:
-        return "-"
-    if isinstance(value, str):
-        return printable(value if len(value) <= 60 else f"{value[:57]}...")
-    return f"{value:,.0f}" if abs(value) >= 100 or abs(value - round(value)) < 1e-6 else f"{value:.3g}"
-
-
-def _cell(column: str, value: Any) -> str:
-    return "unknown" if value is None and column.endswith(("bytes", "flops")) else figure(value)
 
 
 def table(title: str, rows: Sequence[Mapping[str, Any]], top: int | None = None) -> str:
@@ -25,7 +15,7 @@ def table(title: str, rows: Sequence[Mapping[str, Any]], top: int | None = None)
     shown, names = rows[:top], list(rows[0])
     cells = [
         [name.replace("_", " ") for name in names],
-        *([_cell(name, row[name]) for name in names] for row in shown),
+        *([cell(row, name) for name in names] for row in shown),
     ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     sides = ["<" if isinstance(rows[0][name], str) else ">" for name in names]
@@ -35,6 +25,17 @@ def table(title: str, rows: Sequence[Mapping[str, Any]], top: int | None = None)
     ]
     more = f" ({len(shown)} of {len(rows):,})" if len(shown) < len(rows) else ""
     return "\n".join(["", f"{title}{more}", *(f"  {line}".rstrip() for line in lines), ""])
+
+
+def findings(rows: Sequence[Mapping[str, Any]]) -> str:
+    lines = ["", "Findings, with estimated savings"] if rows else []
+    for number, row in enumerate(rows, 1):
+        saving = f"{figure(row['saving_ms'])} ms ({row['saving_percent']:.0f}%)"
+        text = f"{row['title']}. {row['evidence']} A step would be {saving} shorter if {row['condition']}."
+        lines += textwrap.wrap(
+            printable(text), 110, initial_indent=f"  {number}. ", subsequent_indent=" " * 5
+        )
+    return "".join(f"{line}\n" for line in lines)
 
 
 def as_recorded(figures: Mapping[str, Any]) -> str:

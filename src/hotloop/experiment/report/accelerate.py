@@ -5,14 +5,16 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from hotloop.experiment.report.plots import BLUE, GREY, ORANGE, svg
-from hotloop.experiment.report.templating import template
+from hotloop.pages.plotting import BLUE, GREY, ORANGE, svg
+from hotloop.pages.templating import template
 
 _MAX_BARS = 12
 
 
 def render(result: Mapping[str, Any]) -> str:
-    return template("accelerated.html.j2").render(accelerated=[(result, savings(result))])
+    return template("hotloop.experiment.report", "accelerated.html.j2").render(
+        accelerated=[(result, savings(result))]
+    )
 
 
 @svg

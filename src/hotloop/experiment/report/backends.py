@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from hotloop.experiment.report.plots import BLUE, GREY, svg
+from hotloop.pages.plotting import BLUE, GREY, svg
 
 Rows = Sequence[Mapping[str, Any]]
 _PANELS = {"median_ms": "One call, ms", "compile_s": "Compiling, s", "peak_mb": "Peak memory, MB"}

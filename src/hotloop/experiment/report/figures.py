@@ -14,7 +14,7 @@ from hotloop.experiment.report.table import (
     read_csv,
     write_csv,
 )
-from hotloop.experiment.report.templating import figures
+from hotloop.pages.templating import figures
 from hotloop.support.files import write_text
 
 REFERENCE = "Reference results of the hotloop project, not measured in this run"

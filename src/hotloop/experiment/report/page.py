@@ -12,9 +12,9 @@ from hotloop.experiment.report.accelerate import savings
 from hotloop.experiment.report.backends import by_model, costs
 from hotloop.experiment.report.run import Run
 from hotloop.experiment.report.table import CONTENDERS, KERNEL, mean_by_mode, mean_speedup, where_it_ran
-from hotloop.experiment.report.templating import template
 from hotloop.experiment.report.traces import where_time_goes
 from hotloop.measure.schedstat import BUSY
+from hotloop.pages.templating import template
 
 _MACHINE = [
     "cpu",
@@ -38,7 +38,7 @@ def render(run: Run) -> str:
     machines = _machines(run)
     contenders = {name: label for name, label in CONTENDERS.items() if name in set(rows["contender"])}
     peers = [name for name in PEERS if name in contenders]
-    return template("report.html.j2").render(
+    return template("hotloop.experiment.report", "report.html.j2").render(
         run=run,
         contenders=contenders,
         kernels=_kernels(run, rows),

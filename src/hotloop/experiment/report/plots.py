@@ -1,13 +1,10 @@
 """The report's figures, as SVG to put inline, or as files."""
 
-import functools
 import inspect
-import io
 import math
-import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, ParamSpec
+from typing import Any
 
 import matplotlib
 import pandas as pd
@@ -19,11 +16,9 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from matplotlib.transforms import Bbox
 
 from hotloop.experiment.report.table import CONTENDERS, mean_by_mode
+from hotloop.pages.plotting import BLUE, GREEN, GREY, INK, OCHRE, ORANGE, PURPLE, STYLE, svg
 from hotloop.support.files import atomic
 
-P = ParamSpec("P")
-INK, GREY, BLUE, GREEN, ORANGE = "#1f2733", "#8a93a0", "#2f6fb3", "#2a9d78", "#d9480f"
-PURPLE, OCHRE = "#8a5cc2", "#b58900"
 _MODES = {"hybrid": ORANGE, "measure": BLUE, "model": GREEN, "random": GREY}
 _LOOKS = {
     "original": (GREY, "s"),
@@ -34,35 +29,11 @@ _LOOKS = {
     "hotloop": (ORANGE, "o"),
 }
 _MAX_POINTS = 2000
-_STYLE: dict[Any, Any] = {
-    "svg.fonttype": "none", "text.parse_math": False, "font.size": 9, "text.color": INK,
-    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"], "figure.constrained_layout.use": True,
-    "axes.edgecolor": "#c9ced6", "axes.labelcolor": INK, "axes.spines.top": False, "axes.spines.right": False,
-    "axes.grid": True, "axes.axisbelow": True, "axes.titlesize": 9.5, "axes.titlelocation": "left",
-    "grid.color": "#eceef1", "xtick.color": "#5b6573", "ytick.color": "#5b6573", "legend.frameon": False,
-}  # fmt: skip
-
-
-def svg(draw: Callable[P, Figure]) -> Callable[P, Markup]:
-    @functools.wraps(draw)
-    def wrapper(*args: P.args, **kwargs: P.kwargs) -> Markup:
-        text = io.StringIO()
-        style: dict[Any, Any] = {**_STYLE, "svg.hashsalt": draw.__name__}
-        with matplotlib.rc_context(style), warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", "Glyph .* missing"
-            )  # The browser draws the text, in its own fonts.
-            blank = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-            draw(*args, **kwargs).savefig(text, format="svg", metadata=blank, transparent=True)
-        # matplotlib has escaped the labels.
-        return Markup("<svg" + text.getvalue().partition("<svg")[2])
-
-    return wrapper
 
 
 def save(plot: Callable[[pd.DataFrame], Markup], rows: pd.DataFrame, path: Path, source: str = "") -> None:
     """One of the plots below as PDF or SVG, without a date. `source` is printed under it."""
-    style: dict[Any, Any] = {**_STYLE, "pdf.fonttype": 42, "svg.hashsalt": plot.__name__}
+    style: dict[Any, Any] = {**STYLE, "pdf.fonttype": 42, "svg.hashsalt": plot.__name__}
     date = "CreationDate" if path.suffix == ".pdf" else "Date"
     with matplotlib.rc_context(style), atomic(path) as scratch:
         figure = inspect.unwrap(plot)(rows)

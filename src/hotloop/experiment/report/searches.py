@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from hotloop.experiment.report.plots import GREY, ORANGE, svg
 from hotloop.experiment.report.table import KERNEL
+from hotloop.pages.plotting import GREY, ORANGE, svg
 
 BEST = "best of all"
 _PAIRS = [

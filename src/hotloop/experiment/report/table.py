@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from hotloop.experiment.peers import PEERS
+from hotloop.pages.spreadsheets import write_csv
 from hotloop.support.errors import HotloopError
-from hotloop.support.files import read_text, write_text
+from hotloop.support.files import read_text
 from hotloop.support.formats import Format
 from hotloop.support.results import Failure
 
@@ -118,14 +119,6 @@ def read_csv(path: Path) -> pd.DataFrame:
             f"{path}: cut off, or no table of hotloop's ({error}). Restore the file."
         ) from None
     return FORMAT.upgrade(rows, newest, path)
-
-
-def write_csv(rows: pd.DataFrame, path: Path) -> None:
-    def text(cell: object) -> object:
-        # A spreadsheet would run such a cell as a formula.
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
-
-    write_text(path, rows.map(text).to_csv(index=False, float_format="%.9g", lineterminator="\n"))
 
 
 def write_versioned(rows: pd.DataFrame, path: Path) -> None:

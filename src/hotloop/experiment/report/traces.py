@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from hotloop.experiment.report.plots import BLUE, GREEN, GREY, ORANGE, svg
+from hotloop.pages.plotting import BLUE, GREEN, GREY, ORANGE, svg
 from hotloop.support.files import read_text
 
 _OPERATORS, _RANKS = 8, 16

@@ -10,8 +10,8 @@ from matplotlib.ticker import NullLocator, PercentFormatter, ScalarFormatter
 
 from hotloop.costmodel import evaluate
 from hotloop.costmodel.metrics import METRICS, by_program, with_intervals
-from hotloop.experiment.report.plots import BLUE, GREY, ORANGE, svg
 from hotloop.experiment.workflow.models import OWN
+from hotloop.pages.plotting import BLUE, GREY, ORANGE, svg
 
 ALL = "all"
 _BASELINES = [name for name in evaluate.PREDICTORS if name != "model"]

@@ -6,7 +6,7 @@ from pathlib import Path
 from hotloop.bench.networks.load import check_name, file_of, label_of
 from hotloop.experiment.workflow.config import Config
 from hotloop.support.errors import HotloopError
-from hotloop.trace.convert.files import find_ranks
+from hotloop.trace.convert.recordings import json_files
 from hotloop.trace.simulate.astra import find_program
 
 
@@ -32,7 +32,7 @@ def plan_traces(settings: Config, origin: str) -> Traces:
     for entry in settings["folders"]:
         if not (folder := Path(entry["path"]).expanduser()).is_dir():
             raise HotloopError(f"{folder}: no such folder. Correct trace.folders in {origin}.")
-        enter(entry["name"], [file for rank in find_ranks(folder) for file in rank])
+        enter(entry["name"], [*json_files(folder)])
     if settings["astra_sim"]:
         find_program(settings["astra_sim"])
     return plan

@@ -4,37 +4,41 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from hotloop.trace.analyse.placing import Placed, placed
-from hotloop.trace.et.graph import COMMUNICATION, EARLIER, Trace, Type
-from hotloop.trace.et.matching import meetings
+import numpy as np
+import pandas as pd
+
+from hotloop.trace.analyse.run import DEVICE, HOST, NETWORK, Run
+from hotloop.trace.et.graph import EARLIER, Type
 
 Span = tuple[float, float]
 Row = dict[str, Any]
 
 
-def covered(spans: Iterable[Span]) -> float:
-    total, reached = 0.0, float("-inf")
-    for start, end in sorted(spans):
-        total, reached = total + max(end - max(start, reached), 0), max(reached, end)
-    return total
+def covered(spans: Iterable[Span] | np.ndarray) -> float:
+    """The time in at least one of them."""
+    table = np.array(spans if isinstance(spans, np.ndarray) else list(spans), float).reshape(-1, 2)
+    starts, ends = table[np.argsort(table[:, 0])].T
+    reached = np.maximum.accumulate(np.append(-np.inf, ends))[:-1]
+    return float((ends - np.maximum(starts, reached)).clip(0).sum())
 
 
 class Timing:
     """A transfer's own time is that of the rank that came last. On the others, waiting comes before it."""
 
-    def __init__(self, traces: list[Trace]) -> None:
-        self._placed = {trace.rank: own for trace, own in zip(traces, placed(traces), strict=True)}
-        self._ends = {(rank, each.node.id): each.end for rank, own in self._placed.items() for each in own}
-        self._meetings = meetings(traces)
+    def __init__(self, run: Run) -> None:
+        self._steps, self._shown = run.steps, [trace.rank for trace in run.shown]
+        self._nodes, self._meetings = run.nodes, run.meetings
+        transfers = run.all_nodes[run.all_nodes["on"] == NETWORK]
+        self._ends = dict(zip(map(run.places.__getitem__, transfers.index), transfers["end"], strict=True))
 
-    def communication(self, steps: int) -> list[Row]:
+    def communication(self) -> pd.DataFrame:
         """By kind and group, as the mean of the ranks. Transfers of unknown size have rows of their own."""
-        share = 1 / (steps * len(self._placed))
+        share = 1 / (self._steps * len(self._shown))
         found: dict[tuple[str, str, bool], dict[int, list[tuple[int, Span, Span]]]] = {}
         for meeting in self._meetings:
             micros, sized = meeting.micros, any(node.is_sized for node in meeting.nodes.values())
             largest = max(node.size for node in meeting.nodes.values())
-            for rank, node in meeting.nodes.items():
+            for rank, node in (each for each in meeting.nodes.items() if each[0] in self._shown):
                 end, own = self._ends[rank, node.id], found.setdefault((node.transfer, node.group, sized), {})
                 size = node.size if node.size or node.transfer == "all_to_all" else largest
                 own.setdefault(rank, []).append((size, (end - micros, end), (end - node.duration, end)))
@@ -53,9 +57,10 @@ class Timing:
                     "waiting_ms": (whole - moving) * share / 1000,
                 }
             )
-        return sorted(rows, key=lambda row: -(row["bytes"] or 0))
+        rows.sort(key=lambda row: -(row["bytes"] or 0))
+        return pd.DataFrame(rows, columns=["kind", "group", "calls", "bytes", "transfer_ms", "waiting_ms"])
 
-    def by_rank(self, steps: int) -> list[Row]:
+    def by_rank(self) -> pd.DataFrame:
         """A straggler shows in how long the others' collectives last, so this needs no common clock."""
         last: Counter[int] = Counter()
         waits: dict[int, dict[int, list[Span]]] = defaultdict(lambda: defaultdict(list))
@@ -66,8 +71,8 @@ class Timing:
                 for rank, node in (each for each in meeting.nodes.items() if each[0] != straggler):
                     end = self._ends[rank, node.id]
                     waits[straggler][rank].append((end - node.duration, end - micros))
-        unit = 1000 * steps
-        return [
+        unit = 1000 * self._steps
+        return pd.DataFrame(
             {
                 "rank": rank,
                 **{name: micros / unit for name, micros in _overlap(own).items()},
@@ -76,27 +81,24 @@ class Timing:
                 / max(len(waits[rank]), 1)
                 / unit,
             }
-            for rank, own in self._placed.items()
-        ]
+            for rank, own in self._nodes.groupby("rank")
+        )
 
 
-def _overlap(nodes: list[Placed]) -> dict[str, float]:
+def _overlap(nodes: pd.DataFrame) -> dict[str, float]:
     """Computation is the device's where there is one, and else the host's operators."""
-    transfers = [
-        (each.end - each.node.duration, each.end) for each in nodes if each.node.type in COMMUNICATION
-    ]
-    computed = [each for each in nodes if each.node.type == Type.COMPUTE and not each.node.is_stall]
-    chosen = [each for each in computed if not each.node.on_host] or [
-        each for each in computed if each.node.attrs.get("role") not in ("scope", "gap")
-    ]
-    work = [(each.start, each.end) for each in chosen]
-    earlier = [(each.start, each.end) for each in nodes if each.node.attrs.get("role") == EARLIER]
-    compute, communicate, either = covered(work), covered(transfers), covered(work + transfers)
-    spans = [(each.start, each.end) for each in nodes] + transfers
-    whole = max(end for _, end in spans) - min(start for start, _ in spans)
+    on, role = nodes["on"], nodes["role"]
+    is_transfer, is_earlier = on == NETWORK, role == EARLIER
+    is_work = on == DEVICE if (on == DEVICE).any() else (on == HOST) & ~role.isin(["scope", "gap"])
+    spans = np.stack(
+        [nodes["start"].mask(is_transfer, nodes["end"] - nodes["duration"]), nodes["end"]], axis=1
+    )
+    compute, communicate, either = (
+        covered(spans[each]) for each in (is_work, is_transfer, is_work | is_transfer)
+    )
     return {
         "compute_only_ms": either - communicate,
         "overlapped_ms": compute + communicate - either,
         "communication_only_ms": either - compute,
-        "idle_ms": whole - covered(work + transfers + earlier),
+        "idle_ms": spans.max() - spans.min() - covered(spans[is_work | is_transfer | is_earlier]),
     }

@@ -1,6 +1,7 @@
 """Which operators do work that their nodes' FLOPs and bytes leave out."""
 
 import re
+from functools import lru_cache
 
 from hotloop.trace.convert.costs import has_formula, is_product
 from hotloop.trace.et.graph import Node
@@ -28,6 +29,8 @@ def is_uncounted(operator: Operator) -> bool:
     nodes = operator.nodes
     if not any("num_ops" in node.attrs for node in nodes):
         return not all(map(_is_accounted_for, nodes))
+    if not any(_may_be_heavy(node.name) for node in nodes if node.on_host or node is nodes[0]):
+        return False
     lines: dict[int, list[Node]] = {}
     for node in nodes:
         lines[node.id] = [node, *(lines[node.ctrl_deps[0]] if lines else ())]
@@ -44,6 +47,19 @@ def is_uncounted(operator: Operator) -> bool:
         for line in lines.values()
         if line[0].id not in with_product and counted.isdisjoint(each.id for each in line)
     )
+
+
+@lru_cache(maxsize=4096)
+def _may_be_heavy(name: str) -> bool:
+    """Most operators have no such op, and are judged quickly."""
+    return (
+        is_product(name) or bool(_HEAVY.fullmatch(name)) or ("::" in name and not name.startswith("aten::"))
+    )
+
+
+@lru_cache(maxsize=4096)
+def _is_free(name: str) -> bool:
+    return bool(_FREE.fullmatch(name))
 
 
 def _could_own(op: Node, kernel: Node) -> bool:
@@ -63,4 +79,4 @@ def _is_accounted_for(node: Node) -> bool:
     if role in ("copy", "memset"):
         return "tensor_size" in node.attrs
     is_label = role == "inner" and "::" not in node.name
-    return role == "gap" or is_label or bool(_FREE.fullmatch(node.name))
+    return role == "gap" or is_label or _is_free(node.name)

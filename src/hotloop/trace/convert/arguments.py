@@ -29,13 +29,15 @@ def kineto_inputs(op: Op) -> Arguments:
     """The shapes that the profiler records by itself, with types in the host trace's spelling."""
     if not (op.event and op.event.args.shapes and op.event.args.types):
         return NO_ARGUMENTS
-    return Arguments("", _text(bytes(op.event.args.shapes)), _types(bytes(op.event.args.types)))
+    return _shapes_and_types(bytes(op.event.args.shapes), bytes(op.event.args.types))
 
 
-@lru_cache(maxsize=1024)
-def _types(raw: bytes) -> str:
-    names = value if isinstance(value := msgspec.json.decode(raw), list) else []
-    return repr([f"Tensor({name})" if dtype_of(str(name))[0] else name for name in names])
+@lru_cache(maxsize=16384)
+def _shapes_and_types(shapes: bytes, types: bytes) -> Arguments:
+    names = value if isinstance(value := msgspec.json.decode(types), list) else []
+    return Arguments(
+        "", _text(shapes), repr([f"Tensor({name})" if dtype_of(str(name))[0] else name for name in names])
+    )
 
 
 def attributes(op: Op, timed: bool) -> dict[str, Any]:
@@ -58,4 +60,6 @@ def attributes(op: Op, timed: bool) -> dict[str, Any]:
         if role == "operator" and host.inputs.strides and host.outputs.strides:
             attrs["input_strides"] = _text(bytes(host.inputs.strides))
             attrs["output_strides"] = _text(bytes(host.outputs.strides))
+    elif op.event and 0 <= op.event.args.sequence < 2**63:
+        attrs["seq_id"] = op.event.args.sequence
     return attrs

@@ -15,7 +15,7 @@ from hotloop.trace.et.groups import numbered
 from hotloop.trace.et.values import dtype_of, storages, tensors
 from hotloop.trace.pytorch.concrete import concrete_inputs
 from hotloop.trace.pytorch.kineto import Event
-from hotloop.trace.pytorch.timeline import Op, Timeline, is_operator
+from hotloop.trace.pytorch.timeline import TICK, Op, Timeline, is_operator
 
 GROUP_LABEL = "## process_group:use "
 """`hotloop.capture` records this label, with the group's name and ` ##`, inside each c10d op."""
@@ -218,10 +218,15 @@ def pair_spans(timeline: Timeline, launches: list[Launch]) -> None:
 
 def _finished(launch: Launch, span: Op, ops: list[Op], following: int) -> float:
     """gloo wakes the waiting thread before it closes the span, so a use of the result is proof too."""
+    # The result of a functional collective is wrapped and viewed before it is there.
+    is_lazy = launch.op and any(each.name.startswith("_c10d_functional") for each in launch.op.ancestors())
     for index in range(following, len(ops)):
         if (op := ops[index]).start >= span.end:
             break
-        if op.start > span.start and (launch.blocking or storages(op.values()) & launch.writes):
+        if is_lazy and not launch.blocking:
+            if op.name.endswith("wait_tensor") and storages(op.values()) & launch.writes:
+                return max(min(span.end, op.end - 2 * TICK), span.start)
+        elif op.start > span.start and (launch.blocking or storages(op.values()) & launch.writes):
             return op.start
     return span.end
 

@@ -29,6 +29,7 @@ _PER_ELEMENT = {
 }
 _FACTORS = {name: factor for factor, names in _PER_ELEMENT.items() for name in names.split()}
 _CONVOLUTIONS = ("convolution", "_convolution", "convolution_backward")
+_OPERANDS = {"mm": 2, "bmm": 2, "mv": 2, "dot": 2, "addmm": 3, "baddbmm": 3, "addbmm": 3, "addmv": 3}
 _GATHERS = ("embedding", "index", "index_select", "gather")
 
 
@@ -107,6 +108,8 @@ def _cost(stem: str, name: str, given: tuple[str, ...], returned: tuple[str, ...
         return None
     if name.endswith("_") and not any(outputs):
         outputs = inputs[:1]
+    if stem in _OPERANDS:
+        inputs = inputs[: _OPERANDS[stem]]  # A further tensor is the `out` argument.
     try:
         if not (any(outputs) or returned[1]):
             outputs = inferred(stem, inputs, parse(given[0]))

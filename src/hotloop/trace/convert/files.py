@@ -1,6 +1,5 @@
 """Converting files: those of one rank, or a folder of ranks in parallel."""
 
-import re
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing import get_context
@@ -9,29 +8,22 @@ from typing import NamedTuple
 
 from hotloop.measure.machine import available_cpus
 from hotloop.support.errors import HotloopError
+from hotloop.trace.convert.cycles import joined
 from hotloop.trace.convert.rank import convert, describe, uncollected
+from hotloop.trace.convert.recordings import Sources, find_ranks, rank_in_name
 from hotloop.trace.et.file import write_trace
-from hotloop.trace.et.folder import PREFIX, require_ranks, staged_run
+from hotloop.trace.et.folder import PREFIX, require_one_run, staged_run
+from hotloop.trace.et.graph import Trace
 from hotloop.trace.pytorch.link import link_files
 from hotloop.trace.pytorch.linked import read_linked, write_linked
-
-_NAME = re.compile(r"(?P<kind>[a-z_]+?)[._-]?(?:rank[._-]?)?(?P<rank>\d{1,5})\.json(?:\.gz)?", re.IGNORECASE)
-_KINDS = {
-    "host": ("host", "host_trace", "et", "pytorch_et", "chakra_host_trace", "execution_trace"),
-    "device": ("kineto", "kineto_trace", "device", "device_trace", "chakra_device_trace"),
-}
-
-
-class Sources(NamedTuple):
-    host: Path | None = None
-    device: Path | None = None
-    linked: Path | None = None
 
 
 class Converted(NamedTuple):
     summary: str
     notes: list[str]
     world_size: int
+    rank: int
+    origin: str
 
 
 def link_rank(host: Path, device: Path, output: Path, rank: int | None = None) -> Converted:
@@ -42,7 +34,7 @@ def link_rank(host: Path, device: Path, output: Path, rank: int | None = None) -
         if (info := linked.kineto.file.distributedInfo).rank is None:
             info.rank = rank
         write_linked(linked, output)
-    return Converted(linked.summary, linked.notes, info.world_size)
+    return Converted(linked.summary, linked.notes, info.world_size, info.rank or 0, linked.origin)
 
 
 def _require_apart(output: Path, sources: Sources) -> None:
@@ -50,59 +42,44 @@ def _require_apart(output: Path, sources: Sources) -> None:
         raise HotloopError(f"{output}: is an input and the output. Name another output.")
 
 
-def convert_rank(sources: Sources, output: Path, rank: int | None = None) -> Converted:
-    _require_apart(output, sources)
+def convert_cycles(cycles: list[Sources], rank: int | None, rounded: bool = True) -> tuple[str, Trace]:
+    """How the files were linked, and their trace. What they say of their rank counts for more than `rank`."""
+    summaries, traces = [], []
+    for sources in cycles:
+        linked = read_linked(sources.linked) if sources.linked else link_files(sources.host, sources.device)
+        said = linked.kineto.file.distributedInfo.rank if linked.kineto else None
+        own = next((each for each in (said, rank) if each is not None), rank_in_name(Path(linked.origin)))
+        summaries.append(linked.summary)
+        traces.append(convert(linked, own, rounded))
+    return " ".join(dict.fromkeys(summaries)), joined(traces)
+
+
+def convert_rank(cycles: list[Sources], output: Path, rank: int | None = None) -> Converted:
+    for sources in cycles:
+        _require_apart(output, sources)
     if output.exists() and output.name.lower().removesuffix(".gz").endswith(".json"):
         raise HotloopError(f"{output}: exists, and an ET is no JSON. Name an output that ends in .et.")
     with uncollected():
-        linked = read_linked(sources.linked) if sources.linked else link_files(sources.host, sources.device)
-        own = linked.kineto.file.distributedInfo.rank if linked.kineto else None
-        if linked.kineto and None not in (own, rank) and own != rank:
-            raise HotloopError(
-                f"{linked.kineto.origin}: is the trace of rank {own}, not {rank}. Check its name."
-            )
-        if rank is None and own is None:
-            found = _NAME.fullmatch(Path(linked.origin).name)
-            rank = int(found["rank"]) if found and _kind(found) and len(found["rank"]) < 5 else None
-        trace = convert(linked, rank)
+        summary, trace = convert_cycles(cycles, rank)
         write_trace(trace, output)
-        return Converted(f"{linked.summary} {describe(trace)}", trace.notes, trace.world_size)
-
-
-def _kind(found: re.Match[str]) -> str | None:
-    return next((kind for kind, names in _KINDS.items() if found["kind"].lower() in names), None)
-
-
-def find_ranks(folder: Path) -> list[Sources]:
-    files: dict[str, dict[int, Path]] = {kind: {} for kind in _KINDS}
-    for file in sorted(folder.iterdir()):
-        if not ((found := _NAME.fullmatch(file.name)) and (kind := _kind(found))):
-            continue
-        if (first := files[kind].setdefault(int(found["rank"]), file)) != file:
-            raise HotloopError(f"{file}: is a second {kind} trace, beside {first.name}. Remove one.")
-    if not (ranks := {*files["host"], *files["device"]}):
-        raise HotloopError(
-            f"{folder}: holds no file named like host.0.json or kineto.0.json. Rename "
-            "them, or use --host and --device."
+        return Converted(
+            f"{summary} {describe(trace)}", trace.notes, trace.world_size, trace.rank, trace.origin
         )
-    for kind, own in files.items():
-        if own:
-            require_ranks(folder, own, max(ranks) + 1, f"{kind} trace")
-    return [Sources(files["host"].get(rank), files["device"].get(rank)) for rank in sorted(ranks)]
 
 
 def convert_folder(folder: Path, output: Path, jobs: int | None = None) -> list[Converted]:
-    """Writes trace.RANK.et for each rank, or nothing."""
-    ranks = find_ranks(folder)
+    """Writes trace.RANK.et for each rank that it holds, or nothing."""
+    with uncollected():
+        ranks = find_ranks(folder)
     workers = min(jobs or available_cpus(), len(ranks))
-    with staged_run(output, len(ranks)) as scratch:
+    with staged_run(output, ranks) as scratch:
         pool = ProcessPoolExecutor(workers, get_context("fork"))
         try:
-            outputs = [scratch / f"{PREFIX}.{rank}.et" for rank in range(len(ranks))]
-            results = list(pool.map(convert_rank, ranks, outputs, range(len(ranks))))
+            outputs = [scratch / f"{PREFIX}.{rank}.et" for rank in ranks]
+            results = list(pool.map(convert_rank, ranks.values(), outputs, ranks))
         except BrokenProcessPool:
             raise HotloopError(f"{folder}: a worker was killed, likely for memory. Try --jobs 1.") from None
         finally:
             pool.shutdown(cancel_futures=True)
-        require_ranks(folder, range(len(ranks)), max(each.world_size for each in results), "trace")
+        require_one_run(results)
     return results

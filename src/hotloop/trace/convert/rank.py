@@ -1,6 +1,7 @@
 """One rank's linked traces as an ET."""
 
 import gc
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,7 +11,7 @@ import msgspec
 from hotloop.support.errors import HotloopError
 from hotloop.trace.convert.collectives import assumed
 from hotloop.trace.convert.sweep import Sweep
-from hotloop.trace.et import groups
+from hotloop.trace.et import groups, memory
 from hotloop.trace.et.graph import COMMUNICATION, MAX_RANKS, SCHEMA, WORLD, Trace
 from hotloop.trace.et.values import parse
 from hotloop.trace.pytorch.kineto import Kineto
@@ -31,8 +32,8 @@ def uncollected() -> Iterator[None]:
             gc.enable()
 
 
-def convert(linked: Linked, rank: int | None = None) -> Trace:
-    """`rank` is needed only where the Kineto trace does not give it."""
+def convert(linked: Linked, rank: int | None = None, rounded: bool = True) -> Trace:
+    """`rank` is needed only where the Kineto trace does not give it. A file needs `rounded` times."""
     redact(linked)
     host, kineto = linked.host, linked.kineto
     info = kineto.file.distributedInfo if kineto else None
@@ -47,19 +48,42 @@ def convert(linked: Linked, rank: int | None = None) -> Trace:
     try:
         timeline = Timeline(linked)
         sweep = Sweep(timeline, kineto, rank, named | {WORLD: list(range(world))})
-        nodes = sweep.run()
+        nodes = sweep.run(rounded)
     except (RecursionError, msgspec.DecodeError, UnicodeDecodeError) as error:
         raise HotloopError(
             f"{linked.origin}: an op's arguments cannot be read ({error}). Record it again."
         ) from None
+    for op in timeline.ops:
+        op.operator = None  # Without this cycle the ops are freed at once.
     metadata: dict[str, Any] = msgspec.structs.asdict(host.header) if host else {"schema": SCHEMA}
     if kineto:
         metadata["epoch_micros"] = kineto.file.baseTimeNanoseconds // 1000 + round(
             timeline.zero + sweep.first
         )
         metadata["intra_op_threads"] = kineto.file.intra_op_threads
+        if devices := kineto.file.deviceProperties:
+            metadata["device_name"] = devices[0].name
+        metadata |= memory.stored(list(_memory(kineto, timeline.zero + sweep.first)))
     notes = [*linked.notes, *timeline.notes, *assumed(list(sweep.transfers), named)]
-    return Trace(nodes, rank, world, named, notes, metadata, linked.origin)
+    return Trace(
+        nodes,
+        rank,
+        world,
+        named,
+        notes,
+        metadata,
+        linked.origin,
+        [each.origin for each in (host, kineto) if each],
+    )
+
+
+def _memory(kineto: Kineto, zero: float) -> Iterator[memory.Sample]:
+    """Older profilers give only the changes, so their totals count from the start of the trace."""
+    totals: dict[int, int] = defaultdict(int)
+    for event in kineto.memory:
+        device, said = max(event.args.memory, memory.HOST), event.args.allocated
+        totals[device] = totals[device] + event.args.change if said is None else said
+        yield memory.Sample(round(event.ts - zero), device, totals[device], event.args.reserved)
 
 
 def _groups_of_transfers(kineto: Kineto) -> dict[str, list[int]]:

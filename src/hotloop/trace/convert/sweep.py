@@ -71,7 +71,7 @@ class Sweep:
         self._batched: dict[Thread, list[Launch]] = defaultdict(list)
         self._workers: dict[Hashable, tuple[Node, float]] = {}
 
-    def run(self) -> list[Node]:
+    def run(self, rounded: bool) -> list[Node]:
         self._add_earlier()
         for _, _, action, subject in sorted(self._happenings(), key=itemgetter(0, 1)):
             action(subject)
@@ -80,7 +80,12 @@ class Sweep:
             thread.finish()
         for each in self._costs.values():
             each.node.attrs["num_ops"], each.node.attrs["tensor_size"] = each.cost
-        self._round()
+        self.first = min((node.start for node in self.graph.nodes), default=0.0)
+        if rounded or not self.timed:
+            self._round()
+        else:
+            for node in self.graph.nodes:
+                node.start -= self.first
         return self.graph.nodes
 
     def _add_earlier(self) -> None:
@@ -210,8 +215,14 @@ class Sweep:
                 costed.node = nodes[0]
             elif not costed and (size := _number(event.args.bytes)) > 0:
                 attrs["tensor_size"] = size
+            if attrs["role"] != "kernel" and (size := _number(event.args.bytes)) > 0:
+                attrs["copy_size"] = size
+        launched = {"queued_nanos": _nanos(start - call.start), "launch_nanos": _nanos(call.end - call.start)}
         for node in nodes:
-            node.duration, node.attrs = event.dur, node.attrs | _place(event)
+            node.duration, node.attrs = (
+                event.dur,
+                node.attrs | _place(event) | (launched if call.name else {}),
+            )
         work = Work(nodes, start + event.dur, call.correlation)
         self.streams.add(event, work, call, writes, bool(launches))
         return work
@@ -288,19 +299,19 @@ class Sweep:
         thread, end = self._threads[launch.op.thread], max(launch.end, launch.op.end)
         thread.unwind(end + TICK)
         current = thread.current
-        idle = not thread.in_operator or bool(current and current.name.endswith("wait_tensor"))
+        is_waiting = bool(current and current.name.endswith("wait_tensor"))
         needed = any(
             storages(op.values()) & launch.writes for op in thread.ops[thread.begun : thread.begun + 2]
         )
         at_once = launch.blocking is None and thread.now <= launch.op.end + TICK
-        if launch.blocking or (idle and (at_once or needed or end - thread.now > _LONG_PAUSE)):
+        is_idle = not thread.in_operator and (at_once or needed or end - thread.now > _LONG_PAUSE)
+        if launch.blocking or is_waiting or is_idle:
             thread.wait(end, [self.transfers[launch]])
 
     def _round(self) -> None:
         """To whole microseconds, carrying each lane's error on so that short nodes keep their sum."""
         carried: dict[Any, float] = defaultdict(float)
         ends: dict[Any, tuple[float, float]] = {}
-        self.first = first = min((node.start for node in self.graph.nodes), default=0.0)
         for node in self.graph.nodes:
             if not self.timed:
                 node.start = node.duration = 0
@@ -308,7 +319,7 @@ class Sweep:
             lane = node.attrs.get("tid"), node.attrs.get("stream", 0), node.type
             exact = node.duration + carried[lane]
             start, end = node.start, node.start + node.duration
-            node.start, node.duration = round(start - first), max(round(exact), 0)
+            node.start, node.duration = round(start - self.first), max(round(exact), 0)
             carried[lane] = exact - node.duration
             if not node.on_host:  # Rounding must not make neighbours on a stream overlap.
                 if lane in ends and ends[lane][0] <= start + TICK:
@@ -345,6 +356,10 @@ def _has_sparse_input(op: Op) -> bool:
 
 def _place(event: Event) -> dict[str, int]:
     return {"stream": _number(event.args.stream), "device": _number(event.args.device)}
+
+
+def _nanos(micros: float) -> int:
+    return _number(round(1000 * micros))
 
 
 def _number(value: int | str) -> int:

@@ -1,5 +1,6 @@
 """Chakra's Text workloads: a table of layers with their times and collectives, and a kind of parallelism."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,7 +8,8 @@ from typing import NamedTuple
 
 from hotloop.support.errors import HotloopError
 from hotloop.support.files import read_text
-from hotloop.trace.et.graph import Kind, Node, Trace, Type
+from hotloop.trace.et.graph import WORLD, Kind, Node, Trace, Type
+from hotloop.trace.simulate.parallelism import DATA, STORED
 
 MAX_BYTES, MAX_NODES = 2**24, 10**7
 _KINDS = {
@@ -152,4 +154,6 @@ def workload_traces(path: Path, ranks: int, passes: int) -> Iterator[Trace]:
             f"{path}: no layer has a weight-gradient collective, so there is no node. Give one."
         )
     metadata = {"schema": "1.0.2-chakra.1.0.0", "input_file": workload.text}
+    if workload.parallelism in ("DATA", "MICRO"):
+        metadata[STORED] = json.dumps({WORLD: DATA})
     return (Trace(builder.nodes, rank, ranks, metadata=metadata) for rank in range(ranks))

@@ -29,7 +29,9 @@ FORMAT = Format("an ET", "Convert the trace again.")
 """Of the attributes that hotloop adds to Chakra's."""
 MAX_BYTES = 2**31
 _REMEDY = "Convert the trace again."
-_NUMBERS = {name for name, field in FIELDS.items() if "int" in field} | {"step", "span_micros", "comm_root"}
+_NUMBERS = {name for name, field in FIELDS.items() if "int" in field} | {
+    "step", "span_micros", "comm_root", "queued_nanos", "launch_nanos", "copy_size", "seq_id",
+}  # fmt: skip
 
 
 class _Ours(msgspec.Struct):

@@ -1,9 +1,10 @@
 """The ranks of one run: files named PREFIX.RANK.et."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Protocol
 
 from hotloop.support.errors import HotloopError
 from hotloop.support.files import staged
@@ -15,7 +16,7 @@ _RANKED = re.compile(r"(?!\.)(.*)\.(\d+)\.et(?:\.gz)?", re.DOTALL | re.IGNORECAS
 
 
 def read_traces(path: Path) -> list[Trace]:
-    """Of one file, of all ranks in a folder, or of those with the prefix `path`."""
+    """Of one file, of the ranks in a folder, or of those with the prefix `path`."""
     if path.is_file():
         return [read_trace(path, _rank_if_plausible(path))]
     folder, prefix = (path, None) if path.is_dir() else (path.parent, path.name)
@@ -29,15 +30,34 @@ def read_traces(path: Path) -> list[Trace]:
             f"{path}: holds several runs ({', '.join(sorted(runs))}). Name one, as in {path / min(runs)}."
         )
     files = runs[min(runs) if prefix is None else prefix]
-    require_ranks(path, files, max(files) + 1, "ET")
     traces = [read_trace(file, rank) for rank, file in sorted(files.items())]
-    require_ranks(path, files, max(trace.world_size for trace in traces), "ET")
-    if other := [trace for trace in traces if trace.world_size not in (0, len(traces))]:
-        raise HotloopError(
-            f"{other[0].origin}: is from a run of {other[0].world_size} ranks, and lies among {len(traces)} "
-            "files. Keep each run in a folder of its own."
-        )
+    require_one_run(traces)
     return traces
+
+
+def holds_ets(folder: Path) -> bool:
+    return bool(_runs(folder))
+
+
+class _Member(Protocol):
+    @property
+    def rank(self) -> int: ...
+    @property
+    def world_size(self) -> int: ...
+    @property
+    def origin(self) -> str: ...
+
+
+def require_one_run(ranks: Sequence[_Member]) -> None:
+    """Any of its ranks may be missing."""
+    largest = max(ranks, key=lambda each: max(each.world_size, each.rank + 1))
+    size = max(largest.world_size, largest.rank + 1)
+    if other := next((each for each in ranks if each.world_size not in (0, size)), None):
+        raise HotloopError(
+            f"{other.origin}: is from a run of {other.world_size} ranks, and {Path(largest.origin).name} "
+            "from "
+            f"one of at least {size}. Keep each run in a folder of its own."
+        )
 
 
 def _rank_if_plausible(path: Path) -> int | None:
@@ -53,27 +73,21 @@ def _runs(folder: Path) -> dict[str, dict[int, Path]]:
     return runs
 
 
-def require_ranks(folder: Path, ranks: Iterable[int], count: int, what: str) -> None:
-    present = set(ranks)
-    if (missing := next((rank for rank in range(count) if rank not in present), None)) is not None:
-        raise HotloopError(
-            f"{folder}: the {what} of rank {missing} is missing (the run has at least {count} ranks). "
-            "Add it, or name the files of one rank."
-        )
-
-
 @contextmanager
-def staged_run(folder: Path, ranks: int, prefix: str = PREFIX) -> Iterator[Path]:
-    """As `staged`, unless the new ranks would mix with those of an earlier, larger run."""
-    if extra := [file for rank, file in _runs(folder).get(prefix, {}).items() if rank >= ranks]:
+def staged_run(folder: Path, ranks: Container[int], prefix: str = PREFIX) -> Iterator[Path]:
+    """As `staged`, unless the new ranks would mix with those of an earlier run."""
+    if extra := [file for rank, file in _runs(folder).get(prefix, {}).items() if rank not in ranks]:
         raise HotloopError(
-            f"{extra[0]}: is left from a run with more ranks. Remove it, or name another folder."
+            f"{extra[0]}: is left from a run with more ranks, or other ones. Remove it, or name another "
+            "folder."
         )
     with staged(folder) as scratch:
         yield scratch
 
 
-def write_traces(traces: Iterable[Trace], ranks: int, folder: Path, prefix: str = PREFIX) -> None:
-    with staged_run(folder, ranks, prefix) as scratch:
+def write_traces(
+    traces: Iterable[Trace], ranks: int | Container[int], folder: Path, prefix: str = PREFIX
+) -> None:
+    with staged_run(folder, range(ranks) if isinstance(ranks, int) else ranks, prefix) as scratch:
         for trace in traces:
             write_trace(trace, scratch / f"{prefix}.{trace.rank}.et")

@@ -1,5 +1,6 @@
 """One rank's trace in memory."""
 
+import re
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -35,6 +36,8 @@ COMMUNICATION = frozenset({Type.SEND, Type.RECV, Type.COLLECTIVE})
 WORLD = "0"
 """The group of all ranks."""
 STEP = "ProfilerStep#"
+MODULE = "nn.Module: "
+"""How the name of the scope around a module's call begins."""
 SCHEMA = "1.1.1-chakra.0.0.4"
 """For traces that have no host trace's own."""
 MAX_RANKS = 65536
@@ -43,7 +46,13 @@ UNKNOWN = "unknown"
 EARLIER, WAIT = "earlier", "wait"
 """The roles of time on a device that is no work of this trace: it finishes what was launched before the trace
 began, or it is late for a reason that was not recorded."""
+_BACKWARD = re.compile(r"\w+Backward\d*")
 _KIND_NAMES = {kind.value: kind.name.lower() for kind in Kind}
+
+
+def is_autograd(name: str) -> bool:
+    """Whether a scope is a node of the backward pass. Older releases record only its own name."""
+    return name.startswith(("autograd::engine::", "torch::autograd::")) or bool(_BACKWARD.fullmatch(name))
 
 
 class Arguments(NamedTuple):
@@ -128,6 +137,8 @@ class Trace:
     metadata: dict[str, Any] = field(default_factory=dict)
     origin: str = "the trace"
     """Its file, for messages."""
+    files: list[str] = field(default_factory=list)
+    """All that it was converted from."""
     misread: dict[str, str] = field(default_factory=dict)
     """The attributes that its file holds as another type than simulators read, with that type."""
 

@@ -109,7 +109,15 @@ def _shapes(value: Any) -> Iterator[tuple[int, ...]]:
 
 def describe_shapes(arguments: Arguments) -> str:
     """As in `32x64, 64x8`."""
+    return _described(arguments.shapes, arguments.types)
+
+
+@lru_cache(maxsize=4096)
+def _described(shapes: str, types: str) -> str:
     found = [
-        "x".join(map(str, each.shape)) or "scalar" for own in shaped(arguments) for each in own if each.dtype
+        "x".join(map(str, each.shape)) or "scalar"
+        for own in _shaped(shapes, types)
+        for each in own
+        if each.dtype
     ]
     return ", ".join(found if len(found) <= 6 else [*found[:5], f"and {len(found) - 5} more"])

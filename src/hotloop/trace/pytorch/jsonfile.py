@@ -9,11 +9,16 @@ import msgspec
 
 from hotloop.support.errors import HotloopError
 from hotloop.support.files import decode_text, read_bytes
+from hotloop.trace.pytorch.mend import mended
 
 T = TypeVar("T")
 MAX_BYTES = 2**31
 ABSENT = msgspec.Raw()
 _REMEDY = "Record it again, and let the profiler stop before the process ends."
+
+
+class NoSuchKind(HotloopError):
+    """The file is valid JSON of another kind."""
 
 
 def read_json(path: Path, kind: type[T], what: str) -> T:
@@ -23,9 +28,12 @@ def read_json(path: Path, kind: type[T], what: str) -> T:
     if json.detect_encoding(data) != "utf-8":
         data = decode_text(data, path).encode()
     try:
-        return msgspec.json.decode(data, type=kind)
+        try:
+            return msgspec.json.decode(data, type=kind)
+        except msgspec.DecodeError:
+            return msgspec.json.decode(data := mended(data), type=kind)
     except msgspec.ValidationError as error:
-        raise HotloopError(f"{path}: is no {what}: {error}. Check the path.") from None
+        raise NoSuchKind(f"{path}: is no {what}: {error}. Check the path.") from None
     except msgspec.DecodeError as error:
         raise HotloopError(f"{path}: {_fault(data, str(error))}") from None
     except UnicodeDecodeError:
@@ -46,6 +54,6 @@ def _fault(data: bytes, message: str) -> str:
     near = data[max(start, offset - 40) : offset + 20].split(b"\n")[0].decode(errors="replace").strip()
     return (
         f"invalid JSON at line {line}, column {offset - start + 1}: {found[1]}, near {near!r}. Correct it. "
-        "PyTorch writes such files when a record_function label has a quote, "
+        "PyTorch writes such host traces when a record_function label has a quote, "
         "which `hotloop.capture` prevents."
     )

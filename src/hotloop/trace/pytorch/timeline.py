@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from hotloop.trace.et.graph import STEP
+from hotloop.trace.et.graph import MODULE, STEP
 from hotloop.trace.pytorch.host import HostOp
 from hotloop.trace.pytorch.kineto import Event, Kineto
 from hotloop.trace.pytorch.link import ENOUGH, GLOO, Linked
@@ -125,6 +125,13 @@ class Timeline:
             )
             ops = [each for op in ops for each in (op, *unmatched.get(op, ()))]
             ops.sort(key=lambda op: op.start)
+        if kineto.modules and ops and not any(op.name.startswith(MODULE) for op in ops):
+            last = max(op.end for op in ops)
+            calls = (
+                e for e in sorted(kineto.modules, key=lambda e: -e.dur) if e.end > zero and e.ts < zero + last
+            )
+            modules = [Op(e.name, e.ts - zero, e.end - zero, (e.pid, e.tid), None, e) for e in calls]
+            ops = sorted([*modules, *ops], key=lambda op: op.start)
         return ops
 
     def _add_calls(self, kineto: Kineto) -> None:
@@ -209,7 +216,8 @@ def _find_operators(ops: list[Op]) -> None:
     scopes = wrappers_and_fakes(ops)
     for op in ops:
         op.operator = op.parent.operator if op.parent else None
-        if op.operator is None and is_operator(op.name) and op not in scopes:
+        is_label = op.event and op.event.cat == "user_annotation" and not op.name.startswith("triton_")
+        if op.operator is None and is_operator(op.name) and op not in scopes and not is_label:
             op.operator = op
 
 

@@ -16,7 +16,7 @@ from hotloop.trace.et.folder import PREFIX, staged_run
 from hotloop.trace.et.graph import UNKNOWN, WORLD, Kind, Node, Trace, Type, members, world_size
 from hotloop.trace.et.matching import meetings
 from hotloop.trace.et.messages import FIELDS
-from hotloop.trace.simulate.estimate import count_steps
+from hotloop.trace.et.steps import count_steps
 from hotloop.trace.simulate.network import Network
 from hotloop.trace.validate import validate
 
@@ -36,12 +36,11 @@ _STAND_INS = {
     "reduce_scatter_block": Kind.REDUCE_SCATTER,
 }
 _COLLECTIVES = ("all-reduce", "all-gather", "reduce-scatter", "all-to-all")
-_SYSTEM = {
+_SYSTEM: dict[str, Any] = {
     "scheduling-policy": "LIFO",
     "endpoint-delay": 10,
     "active-chunks-per-dimension": 1,
     "preferred-dataset-splits": 4,
-    **{f"{name}-implementation": ["ring"] for name in _COLLECTIVES},
     "collective-optimization": "localBWAware",
     "local-mem-bw": 1600,
     "boost-mode": 0,
@@ -72,22 +71,40 @@ def export(traces: list[Trace], network: Network, folder: Path) -> list[str]:
         raise HotloopError(
             f"{origin}: does not list the ranks of group {min(unknown)}. Convert it with hotloop."
         )
+    levels = _levels(network, len(traces), origin)
+    system = _SYSTEM | {f"{name}-implementation": ["ring"] * len(levels) for name in _COLLECTIVES}
     files = {
         "groups.json": json.dumps({name: groups[name] for name in sorted(used - {WORLD})}),
-        "system.json": json.dumps(_SYSTEM, indent=2),
+        "system.json": json.dumps(system, indent=2),
         "memory.json": json.dumps({"memory-type": "NO_MEMORY_EXPANSION"}),
-        "network.yml": f"topology: [Ring]\nnpus_count: [{len(traces)}]\n"
-        f"bandwidth: [{network.bandwidth:f}]  # GB/s\nlatency: [{network.latency:f}]  # ns",
+        "network.yml": f"topology: [{', '.join(['Ring'] * len(levels))}]\n"
+        f"npus_count: [{', '.join(str(count) for count, _ in levels)}]\n"
+        f"bandwidth: [{', '.join(f'{links.bandwidth:f}' for _, links in levels)}]  # GB/s\n"
+        f"latency: [{', '.join(f'{links.latency:f}' for _, links in levels)}]  # ns",
         "run.sh": "#!/bin/sh\n# Usage: sh run.sh PATH_OF_ASTRA_SIM\n"
         'program=$(realpath "$1") && cd "$(dirname "$0")" &&\n'
         f'    exec "$program" {shlex.join(ARGUMENTS)}',
     }
-    with staged_run(folder, len(traces)) as scratch:
+    with staged_run(folder, range(len(traces))) as scratch:
         for trace in traces:
             write_trace(trace, scratch / f"{PREFIX}.{trace.rank}.et")
         for name, text in files.items():
             write_text(scratch / name, text + "\n")
     return sorted(changes)
+
+
+def _levels(network: Network, ranks: int, origin: str) -> list[tuple[int, Network]]:
+    """The size of each ring, from the inside out. ASTRA-sim takes no ring of one."""
+    if network.within is None or network.node_size == 1:
+        return [(ranks, network)]
+    if ranks <= network.node_size:
+        return [(ranks, network.within)]
+    if ranks % network.node_size:
+        raise HotloopError(
+            f"{origin}: its {ranks} ranks do not fill nodes of {network.node_size}, as ASTRA-sim needs. "
+            "Give another --node-size."
+        )
+    return [(network.node_size, network.within), (ranks // network.node_size, network)]
 
 
 def _mended(

@@ -1,17 +1,20 @@
 """An estimate of a run's time from its critical path, as recorded or with other hardware."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from fnmatch import fnmatchcase
-from statistics import median
+from statistics import mean
 from typing import Any
 
 from hotloop.support.errors import HotloopError
-from hotloop.trace.et.graph import COMMUNICATION, STEP, Node, Trace, Type, world_size
+from hotloop.trace.et.graph import COMMUNICATION, WORLD, Node, Trace, Type, world_size
 from hotloop.trace.et.matching import Meeting, meetings
 from hotloop.trace.et.operators import operators
+from hotloop.trace.et.steps import count_steps, recorded
 from hotloop.trace.simulate import schedule
 from hotloop.trace.simulate.network import Network, fitted
+from hotloop.trace.simulate.parallelism import DATA, SHARDED
+from hotloop.trace.simulate.scaling import Scaling, scaled
 
 
 @dataclass(frozen=True)
@@ -21,42 +24,27 @@ class WhatIf:
     ranks: int | None = None
     speeds: dict[str, float] = field(default_factory=dict)
     """By a pattern for operators and transfers: how many times as fast they get. The last match counts."""
+    parallelism: str | None = None
+    """The kind that gets the new ranks."""
+    network_factor: float = 1.0
+    node_size: int | None = None
+    node_bandwidth: float | None = None
+    node_latency: float | None = None
+    """These three describe the links within a node. The others then lie between nodes."""
 
     def network(self, base: Network) -> Network:
-        given = {name: getattr(self, name) for name in ("bandwidth", "latency")}
-        return replace(base, **{name: value for name, value in given.items() if value is not None})
+        def given(prefix: str) -> dict[str, Any]:
+            values = {name: getattr(self, prefix + name) for name in ("bandwidth", "latency")}
+            return {name: value for name, value in values.items() if value is not None}
 
+        outer = replace(base, **given(""))
+        inner = replace(base, **given("node_")) if self.node_size else None
+        return replace(outer, node_size=self.node_size or 0, within=inner).faster(self.network_factor)
 
-def recorded(traces: list[Trace]) -> dict[str, Any]:
-    """A step's recorded time: the median of the ranks, and their range, as they may have begun apart."""
-    timed = [trace.nodes for trace in traces if any(node.start for node in trace.nodes)]
-    spans = [max(n.start + n.duration for n in nodes) - min(n.start for n in nodes) for nodes in timed]
-    each = [micros / count_steps(traces) / 1000 for micros in spans]
-    return {
-        "recorded_ms": median(each) if each else None,
-        "recorded_range_ms": [min(each), max(each)] if each else None,
-    }
-
-
-def count_steps(traces: list[Trace]) -> int:
-    """A synthetic or obfuscated trace says how many it stands for. One without any is one step."""
-    if isinstance(said := traces[0].metadata.get("steps"), int) and said > 0:
-        return said
-    counts = {count for trace in traces if (count := _steps_of(trace.nodes))}
-    if len(counts) > 1:
-        raise HotloopError(
-            f"The ranks recorded between {min(counts)} and {max(counts)} steps, so no figure per step would "
-            "be right. Record the same steps on every rank, or give the files of ranks that agree."
-        )
-    return max(counts, default=1)
-
-
-def _steps_of(nodes: list[Node]) -> int:
-    steps = [n for n, node in enumerate(nodes) if node.on_host and node.name.startswith(STEP)]
-    # The profiler begins a step at each `step()`, so a loop that ends before it does leaves an empty one.
-    if steps and all(node.attrs.get("role") in ("scope", "gap") for node in nodes[steps[-1] :]):
-        steps.pop()
-    return len(steps)
+    @property
+    def gives_all_links(self) -> bool:
+        inner = (self.node_bandwidth, self.node_latency) if self.node_size else ()
+        return None not in (self.bandwidth, self.latency, *inner)
 
 
 def estimate(traces: list[Trace], what_if: WhatIf) -> dict[str, Any]:
@@ -65,58 +53,77 @@ def estimate(traces: list[Trace], what_if: WhatIf) -> dict[str, Any]:
     own = fitted(found)
     base = own or Network()
     network, factors = what_if.network(base), _factors(traces, what_if.speeds)
-
-    world, both = world_size(traces), None not in (what_if.bandwidth, what_if.latency)
+    grows = what_if.ranks not in (None, world_size(traces)) and found
+    scaling = scaled(traces, what_if.ranks or 1, what_if.parallelism, steps) if grows else None
 
     def before(meeting: Meeting) -> float:
         node = meeting.known
-        return meeting.micros if own or meeting.micros or not node else base.micros(node, len(meeting.ranks))
-
-    def grows(meeting: Meeting) -> bool:
-        return meeting.first.type == Type.COLLECTIVE and len(meeting.ranks) == world
+        return meeting.micros if own or meeting.micros or not node else base.micros(node, meeting.ranks)
 
     def on_network(meeting: Meeting) -> float:
         if (node := meeting.known) is None:
-            return meeting.micros
-        ranks = len(meeting.ranks)
-        modelled = network.micros(node, what_if.ranks if what_if.ranks and grows(meeting) else ranks)
-        if both or not (own or meeting.micros):
+            return meeting.micros / what_if.network_factor
+        modelled = network.micros(*_changed(meeting, node, scaling))
+        if what_if.gives_all_links or not (own or meeting.micros):
             return modelled
         # Scaling keeps what the fit does not explain, so that asking for no change gives none.
-        fit = base.micros(node, ranks)
-        return meeting.micros * modelled / fit if fit else meeting.micros + modelled
+        fit = base.micros(node, meeting.ranks)
+        return meeting.micros * modelled / fit if fit else meeting.micros / what_if.network_factor + modelled
 
     def after(meeting: Meeting) -> float:
         speed = max(factors.get((rank, node.id), 0.0) for rank, node in meeting.nodes.items())
         return on_network(meeting) / (speed or 1.0)
 
     def compute(rank: int, node: Node) -> float:
-        return node.duration / factors.get((rank, node.id), 1.0)
+        return (
+            node.duration
+            / factors.get((rank, node.id), 1.0)
+            / (scaling.speeds.get(node, 1) if scaling else 1)
+        )
 
-    unchanged = schedule.run(traces, transfer=before).complete(traces).micros
-    changed = None if what_if == WhatIf() else schedule.run(traces, compute, after).micros
-    known, rewired = [each for each in found if each.known], replace(what_if, speeds={}) != WhatIf()
+    unchanged = schedule.run(traces, transfer=before, found=found).complete(traces).micros
+    changed = None if what_if == WhatIf() else schedule.run(traces, compute, after, found).micros
+    if changed and scaling and (pipeline := scaling.pipeline):
+        hop, stages = (
+            mean(after(each) for each in found if each.first.type != Type.COLLECTIVE),
+            len(pipeline.stages),
+        )
+        changed *= pipeline.micros(round(stages * scaling.factor), hop) / (pipeline.micros(stages, hop) or 1)
+    known = [each for each in found if each.known]
+    rewired = replace(what_if, speeds={}, network_factor=1.0) != WhatIf()
     modelled = any(rewired or not (own or each.micros) for each in known)
     notes = []
     if rewired and len(known) < len(found):
         notes.append(
             f"{len(found) - len(known):,} transfers of unknown size or kind keep their recorded time."
         )
-    if rewired and not found:
+    if (rewired or what_if.network_factor != 1) and not found:
         notes.append("The trace has no transfer, so the network and the number of ranks change nothing.")
-    elif what_if.ranks and not any(map(grows, found)):
-        notes.append("No collective spans all ranks, so their number changes nothing.")
     return {
         "kind": "estimate",
         "steps": steps,
-        **recorded(traces),
+        **recorded(traces, steps),
         "estimated_ms": unchanged / steps / 1000,
         "what_if": asdict(what_if),
         "what_if_ms": None if changed is None else changed / steps / 1000,
-        "network": asdict(network) if modelled else None,
+        "scaling": scaling and _described(scaling),
+        "network": network.described() if modelled else None,
         "network_fitted": own is not None,
         "notes": notes,
     }
+
+
+def _changed(meeting: Meeting, node: Node, scaling: Scaling | None) -> tuple[Node, Sequence[int]]:
+    if scaling is None:
+        return node, meeting.ranks
+    is_collective = node.type == Type.COLLECTIVE
+    ranks = scaling.groups.get(node.group, scaling.groups[WORLD]) if is_collective else meeting.ranks
+    return scaling.transfers[node], ranks
+
+
+def _described(scaling: Scaling) -> dict[str, Any]:
+    batch = scaling.factor if scaling.kind in (DATA, SHARDED) else 1.0
+    return {"parallelism": scaling.kind, "batch_factor": batch, **scaling.figures}
 
 
 def _factors(traces: list[Trace], speeds: dict[str, float]) -> dict[schedule.Place, float]:

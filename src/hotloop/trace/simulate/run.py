@@ -1,6 +1,5 @@
 """The estimate, ASTRA-sim's folder and its result, as far as they are asked for."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +19,16 @@ def simulate(
         astra.find_program(program)
     own, network = estimate(traces, what_if), what_if.network(Network())
     notes = [note for trace in traces for note in trace.notes] + own["notes"]
-    if own["network"] and own["network_fitted"] and None in (what_if.bandwidth, what_if.latency):
-        notes.append("A network fitted to a few transfers is rough. Give both --bandwidth and --latency.")
+    if own["network"] and own["network_fitted"] and not what_if.gives_all_links:
+        notes.append(
+            "A network fitted to a few transfers is rough. Give the bandwidth and latency of each link."
+        )
     if folder:
         notes += astra.export(traces, network, folder)
     return {
         "version": FORMAT.version,
         "estimate": own,
-        "exported": asdict(network) if folder else None,
+        "exported": network.described() if folder else None,
         "astra_sim": astra.simulate(program, folder, traces, timeout) if program and folder else None,
         "notes": list(dict.fromkeys(notes)),
     }

@@ -17,6 +17,7 @@ class Schedule:
     nodes: dict[Place, Node]
     starts: dict[Place, float] = field(default_factory=dict)
     ends: dict[Place, float] = field(default_factory=dict)
+    """In an order in which the nodes can run."""
     causes: dict[Place, Place] = field(default_factory=dict)
     """The last to end of what a node waited for."""
     stuck: list[Place] = field(default_factory=list)
@@ -46,45 +47,53 @@ def run(
     traces: list[Trace],
     compute: Callable[[int, Node], float] = lambda _, node: node.duration,
     transfer: Callable[[Meeting], float] = lambda meeting: meeting.micros,
+    found: list[Meeting] | None = None,
 ) -> Schedule:
     """Start times are not read. A collective starts with its last rank, and a receive not before its send."""
+    found = meetings(traces) if found is None else found
     schedule = Schedule({(trace.rank, node.id): node for trace in traces for node in trace.nodes})
-    nodes, starts, ends = schedule.nodes, schedule.starts, schedule.ends
-    meeting_of = {(rank, node.id): each for each in meetings(traces) for rank, node in each.nodes.items()}
-    blocked, dependants = {}, defaultdict(list)
-    for place, node in nodes.items():
-        deps = [(place[0], dep) for dep in node.deps if dep != node.id and (place[0], dep) in nodes]
-        blocked[place] = len(deps)
-        for dep in deps:
-            dependants[dep].append(place)
-    ready = [place for place, count in blocked.items() if not count]
-    earliest: dict[Place, float] = {}
-    arrived: dict[Meeting, list[Place]] = defaultdict(list)
+    places, nodes = list(schedule.nodes), list(schedule.nodes.values())
+    numbers: dict[int, dict[int, int]] = defaultdict(dict)
+    for number, (rank, own) in enumerate(places):
+        numbers[rank][own] = number
+    meeting_of = {numbers[rank][node.id]: each for each in found for rank, node in each.nodes.items()}
+    blocked = [0] * len(nodes)
+    dependants: list[list[int]] = [[] for _ in nodes]
+    for number, ((rank, _), node) in enumerate(zip(places, nodes, strict=True)):
+        for dep in map(numbers[rank].get, (*node.data_deps, *node.ctrl_deps)):
+            if dep is not None and dep != number:
+                blocked[number] += 1
+                dependants[dep].append(number)
+    ready = [number for number, count in enumerate(blocked) if not count]
+    earliest, causes = [0.0] * len(nodes), [-1] * len(nodes)
+    arrived: dict[Meeting, list[int]] = defaultdict(list)
+    starts, ends = schedule.starts, schedule.ends
 
-    def start(place: Place, micros: float, with_: Place) -> None:
-        starts[place] = earliest.get(with_, 0.0)
-        ends[place] = end = starts[place] + micros
-        if with_ in schedule.causes:
-            schedule.causes[place] = schedule.causes[with_]
-        for each in dependants[place]:
-            if end >= earliest.get(each, 0.0):
-                earliest[each], schedule.causes[each] = end, place
+    def start(number: int, micros: float, with_: int) -> None:
+        starts[place := places[number]] = earliest[with_]
+        ends[place] = end = earliest[with_] + micros
+        if causes[with_] >= 0:
+            schedule.causes[place] = places[causes[with_]]
+        for each in dependants[number]:
+            if end >= earliest[each]:
+                earliest[each], causes[each] = end, number
             blocked[each] -= 1
             if not blocked[each]:
                 ready.append(each)
 
     while ready:
-        place = ready.pop()
-        if (meeting := meeting_of.get(place)) is None:
-            start(place, compute(place[0], nodes[place]), place)
+        number = ready.pop()
+        if (meeting := meeting_of.get(number)) is None:
+            start(number, compute(places[number][0], nodes[number]), number)
             continue
         present = arrived[meeting]
-        present.append(place)
-        if nodes[place].type == Type.SEND:
-            start(place, transfer(meeting), place)
+        present.append(number)
+        if nodes[number].type == Type.SEND:
+            start(number, transfer(meeting), number)
         if len(present) == len(meeting.nodes):
-            last, micros = max(present, key=lambda each: earliest.get(each, 0.0)), transfer(meeting)
-            for each in (each for each in present if each not in ends):
+            last, micros = max(present, key=earliest.__getitem__), transfer(meeting)
+            for each in (each for each in present if places[each] not in ends):
                 start(each, micros, last)
-    schedule.stuck = sorted(place for present in arrived.values() for place in present if place not in ends)
+    waiting = (places[number] for present in arrived.values() for number in present)
+    schedule.stuck = sorted(place for place in waiting if place not in ends)
     return schedule

@@ -138,7 +138,6 @@ def _nodes(token: Token, trace: Trace) -> Iterator[tuple[str, Type, dict[str, An
             trace.groups[attrs["pg_name"]] = list(range(rank - rank % size, rank - rank % size + size))
         if token.transfer != UNKNOWN:
             attrs["comm_type"] = Kind[token.transfer.upper()].value
-        probe = Node(0, "", Type.COLLECTIVE, attrs=attrs)
-        before, after = (traffic(probe, each)[1] for each in (token.ranks, size))
+        before, after = (traffic(token.transfer, token.bytes, each)[1] for each in (token.ranks, size))
         scale = after / before if before and token.transfer != UNKNOWN else 1.0
         yield token.transfer, Type.COLLECTIVE, attrs, scale

@@ -1,5 +1,6 @@
 """Fitting the model to a run, and sampling one with any number of ranks."""
 
+import json
 from collections import Counter
 from typing import Any
 
@@ -8,8 +9,9 @@ import torch
 from hotloop.costmodel.network import one_thread
 from hotloop.support.errors import HotloopError
 from hotloop.support.formats import Format
-from hotloop.trace.et.graph import SCHEMA, Trace
-from hotloop.trace.simulate.estimate import count_steps
+from hotloop.trace.et.graph import SCHEMA, WORLD, Trace
+from hotloop.trace.et.steps import count_steps
+from hotloop.trace.simulate.parallelism import DATA, STORED, recognise
 from hotloop.trace.synth import network
 from hotloop.trace.synth.events import Token, events, to_trace
 from hotloop.trace.synth.fidelity import fidelity
@@ -66,6 +68,8 @@ def synthesise(
             f"{origin}: has only transfers, and one rank has nobody to send to. Ask for more ranks."
         )
     metadata = {"schema": SCHEMA, "seed": seed, "steps": count_steps(source)}
+    if set(recognise(source).kinds.values()) == {DATA}:
+        metadata[STORED] = json.dumps({name: DATA for trace in made for name in (WORLD, *trace.groups)})
     for trace in made:
         trace.notes, trace.metadata = ["The trace is synthetic."], dict(metadata)
     report = {"version": FORMAT.version, "seed": seed, "tokens": len(numbers), "bits_per_event": bits}

@@ -1,13 +1,13 @@
-"""The report's templates, in which all text is escaped."""
+"""The reports' templates, in which all text is escaped."""
 
 import math
 
 import jinja2
 
 
-def template(name: str) -> jinja2.Template:
+def template(package: str, name: str) -> jinja2.Template:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("hotloop.experiment.report"),
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(each) for each in (package, "hotloop.pages")]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -1,0 +1,1 @@
+"""A trace's analysis as one HTML page."""
