@@ -40,8 +40,8 @@ _MOST_SCALING = 8.0
 
 def lanes(region: Region, iteration: Iteration, hardware: Hardware) -> float:
     """Iterations per instruction if the loop is vectorised, with the remainder that runs one by one."""
-    level, width = region.inside.levels[-1], max(hardware.speeds.vector_bytes // iteration.itemsize, 1)
-    return level.trips / level.mean(lambda trips: trips // width + trips % width / (1 + (trips >= width) / 2))
+    trips, width = region.inside.levels[-1].trips, max(hardware.speeds.vector_bytes // iteration.itemsize, 1)
+    return trips / (trips // width + trips % width / 1.5) if trips >= width else 1.0
 
 
 def is_in_registers(region: Region, hardware: Hardware) -> bool:

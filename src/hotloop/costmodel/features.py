@@ -12,8 +12,7 @@ from functools import cache
 import numpy as np
 
 from hotloop.codegen.c.calls import Lowering
-from hotloop.codegen.gcc_workarounds import avoided
-from hotloop.codegen.simd import as_built
+from hotloop.codegen.gcc_workarounds import masks_wrongly
 from hotloop.costmodel import estimate
 from hotloop.costmodel.details import access_features, statement_features
 from hotloop.costmodel.hardware import Hardware
@@ -27,9 +26,9 @@ from hotloop.tree.affine import sub
 from hotloop.tree.dependences import question
 from hotloop.tree.expr import ONE, ZERO, Load, UnsupportedError
 from hotloop.tree.memo import Answers
-from hotloop.tree.nodes import Array, Assign, Body, Call, Let, Loop, Node, Tree
+from hotloop.tree.nodes import Array, Assign, Body, Call, Let, Loop, Tree
 from hotloop.tree.pruning import prune
-from hotloop.tree.walk import transform, walk, written
+from hotloop.tree.walk import walk, written
 
 _KEPT_NESTS = 2000
 
@@ -58,17 +57,16 @@ class _Nest:
     """What one top-level statement tells by itself."""
 
     def __init__(
-        self, tree: Tree, body: Body, start: Position, symbols: Mapping[str, int], hardware: Hardware
+        self, tree: Tree, body: Body, start: Position, symbols: Mapping[str, int], threads: int
     ) -> None:
         if any(isinstance(node, Call) for node, _ in walk(body)):
             with suppress(UnsupportedError):  # Most calls become loops in the C that is measured.
                 body = (lowering := Lowering(tree, overlapping=False)).body(body)
                 tree = lowering.tree
-        body = as_built(replace(tree, body=body), hardware.speeds.vector_bytes)
-        self.avoided = avoided(transform(body, _without_vectors), tree)
         self.memory = Memory(tree, symbols)
-        self.root = collect(body, self.memory, hardware.threads, start)
+        self.root = collect(body, self.memory, threads, start)
         self.regions = list(self.root.walk())[not self.root.statements :]
+        self.branches_kept = masks_wrongly(body)
         self.forks = any(level.parallel for region in self.regions for level in region.inside.levels)
         maps = (
             region.node for region in self.regions if isinstance(region.node, Loop) and region.node.parallel
@@ -84,12 +82,8 @@ class _Nest:
     def tables(self, hardware: Hardware, around: Surroundings) -> tuple[np.ndarray, np.ndarray]:
         around = replace(around, handed_over=around.handed_over.intersection(self.splits))
         if around not in self._tables:
-            self._tables[around] = _tables(Rows(self.memory, hardware, around, self.avoided), self.regions)
+            self._tables[around] = _tables(Rows(self.memory, hardware, around), self.regions)
         return self._tables[around]
-
-
-def _without_vectors(node: Node) -> Body:
-    return () if isinstance(node, Loop) and node.simd else (node,)
 
 
 class Featuriser:
@@ -113,7 +107,8 @@ class Featuriser:
         # What one thread wrote moves between the cores' caches. That includes the caller's inputs.
         given = {name: {None} for name, array in tree.arrays.items() if array.role == "argument"}
         moving = frozenset(name for name in changed if len(splits[name].union(given.get(name, ()))) > 1)
-        around = Surroundings(LINE * sum(lines.values()), any(nest.forks for nest in nests), moving)
+        forks, kept = any(nest.forks for nest in nests), any(nest.branches_kept for nest in nests)
+        around = Surroundings(LINE * sum(lines.values()), forks, kept, moving)
 
         memory, root = Memory(tree, self.symbols), Region(None, Position.start(self.symbols))
         tables = [_tables(Rows(memory, self.hardware, around), [root])]
@@ -129,7 +124,7 @@ class Featuriser:
         for node in tree.body:
 
             def analysed(body: Body = (node,), at: Position = at) -> _Nest:
-                return _Nest(tree, prune(body, fixed), at, self.symbols, self.hardware)
+                return _Nest(tree, prune(body, fixed), at, self.symbols, self.hardware.threads)
 
             found.append(self._known.of((question(tree, (), (node,)), lets, settings), analysed))
             if isinstance(node, Let):
@@ -190,8 +185,8 @@ def feature_names(without: Collection[str] = ()) -> dict[str, list[str]]:
 def _names(plugins: tuple) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
     element = Load("a", (ZERO,))
     tree = Tree("names", {"a": Array("float64", (sub(3, 1),), "argument")}, {}, (Assign(element, ONE),))
-    nest = _Nest(tree, tree.body, Position.start({}), {}, Hardware(1))
-    groups, _ = Rows(nest.memory, Hardware(1), Surroundings(0, False, frozenset())).describe(nest.root)
+    nest = _Nest(tree, tree.body, Position.start({}), {}, 1)
+    groups, _ = Rows(nest.memory, Hardware(1), Surroundings(0, False, False, frozenset())).describe(nest.root)
     (statement,) = nest.root.statements
     return {name: list(group) for name, group in groups.items()}, {
         "statements": list(statement_features(statement)),

@@ -1,7 +1,6 @@
 """What one iteration of a loop does, once the compiler has merged and hoisted what it can."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from hotloop.costmodel.chains import Chains, find_chains
@@ -92,15 +91,13 @@ def analyse(region: Region) -> Iteration:
     return result
 
 
-def vectorises(region: Region, iteration: Iteration, vector_math: bool, avoided: Collection[str]) -> bool:
+def vectorises(region: Region, iteration: Iteration, vector_math: bool) -> bool:
     chains, counts = iteration.chains, iteration.stride_counts
     if isinstance(region.node, Loop) and region.node.simd:
         return True
     return (
         isinstance(region.node, Loop)
         and not region.regions
-        and "tree-loop-vectorize" not in avoided
-        and not ("tree-loop-if-convert" in avoided and iteration.data_branches)
         and not any(each.atomic or isinstance(each.node, Call) for each in region.statements)
         and chains.distance >= 4
         and (iteration.integer or not chains.reduction)  # g++ does not reorder float sums.

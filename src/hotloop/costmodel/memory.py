@@ -105,7 +105,9 @@ class Memory:
             address += value * step
             slopes = combine(slopes, moves, step)
         strides = tuple(slopes.get(level, 0.0) for level in range(depth))
-        block = tuple((slopes.get(depth + axis, 0.0), extent(n, at.typical)) for axis, n in enumerate(shape))
+        block = tuple(
+            (slopes.get(depth + axis, 0.0), extent(n, at.samples[0])) for axis, n in enumerate(shape)
+        )
 
         limit = max(array_bytes / LINE, 1.0)
         dimensions = sorted((abs(stride), float(length)) for stride, length in block if stride)

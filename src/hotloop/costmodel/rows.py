@@ -6,20 +6,14 @@ added at any time. A name never changes its meaning.
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Collection
 from dataclasses import dataclass
-from functools import partial
 
 from hotloop.costmodel import estimate
 from hotloop.costmodel.details import size
-from hotloop.costmodel.gcc_loops import hints
 from hotloop.costmodel.hardware import Hardware
 from hotloop.costmodel.iteration import PATTERNS, Iteration, analyse, pattern, vectorises
 from hotloop.costmodel.memory import LINE, Access, Memory, itemsize
 from hotloop.costmodel.plugins import FEATURES, own_features
-from hotloop.costmodel.position import Level
-from hotloop.costmodel.samples import Values
 from hotloop.costmodel.statements import OPERATIONS, Region, Statement
 from hotloop.tree.affine import sub
 from hotloop.tree.expr import Expr, Op, mentioned, subexpressions
@@ -40,16 +34,13 @@ class Surroundings:
     footprint: float
     """The bytes that the program touches."""
     forks: bool
+    branches_kept: bool
     handed_over: frozenset[str]
     """The nest's arrays that one thread writes and another uses."""
 
 
 class Rows:
-    def __init__(
-        self, memory: Memory, hardware: Hardware, around: Surroundings, avoided: Collection[str] = ()
-    ) -> None:
-        """GCC builds these loops without its `avoided` passes."""
-        self.avoided = avoided
+    def __init__(self, memory: Memory, hardware: Hardware, around: Surroundings) -> None:
         self.tree, self.memory, self.hardware, self.around = memory.tree, memory, hardware, around
         self.constants = set(dict(self.tree.specialized))
         self.capacities = sorted(
@@ -59,7 +50,7 @@ class Rows:
     def describe(self, region: Region) -> tuple[dict[str, dict[str, float]], dict[str, float]]:
         """The features of a loop by group, and the nanoseconds of its own statements."""
         iteration, vector_math, hardware = analyse(region), self.tree.vector_math, self.hardware
-        vectorised = vectorises(region, iteration, vector_math, self.avoided)
+        vectorised = vectorises(region, iteration, vector_math)
         width = estimate.lanes(region, iteration, hardware) if vectorised else 1.0
         traffic = self._traffic(region, iteration)
         misses = [traffic[f"misses_{cache}"] for cache in ("l1", "l2", "l3")]
@@ -76,15 +67,13 @@ class Rows:
             "caches": {name: size(LINE * lines) for name, lines in traffic.items()}
             | self._footprints(region),
             "calls": _calls(region),
-            "compiler": hints(region, iteration),
             "estimate": {
                 **{f"share_{cause}": time / total for cause, time in own.items()},
                 "vectorised": vectorised,
                 "lanes": math.log2(width),
                 "vector_bytes": math.log2(hardware.speeds.vector_bytes),
                 "vector_math": vector_math,
-                "branches_kept": "tree-loop-if-convert" in self.avoided,
-                "kept_scalar": "tree-loop-vectorize" in self.avoided,
+                "branches_kept": self.around.branches_kept,
                 "iteration_time": size(20 * total / runs),
                 "time": size(total),
             },
@@ -99,7 +88,7 @@ class Rows:
     def _loop(self, region: Region) -> dict[str, float]:
         node, levels = region.node, region.inside.levels
         trips = [1.0, 1.0, 1.0, *(level.trips for level in levels)]
-        parent, own = region.parent, levels[-1] if levels else Level(1, 1)
+        parent = region.parent
         return {
             "program": node is None,
             "while": isinstance(node, While),
@@ -122,9 +111,7 @@ class Rows:
             "entries": size(levels[-1].entries) if levels else 0,
             **{f"trips_{n}": size(trips[-1 - n]) for n in range(3)},
             **{f"inverse_trips_{n}": 1 / max(trips[-1 - n], 1) for n in range(2)},
-            **{f"multiple_of_{n}": own.mean(partial(_is_multiple, n)) for n in (2, 4, 8)},
-            "varying_trips": own.mean(lambda count: abs(count - own.trips)) / own.trips,
-            "entered": own.entries / parent.inside.runs if parent else 1,
+            **{f"multiple_of_{n}": trips[-1] % n == 0 for n in (2, 4, 8)},
             "bounds": 2 * size(_operators(node.start) + _operators(node.stop))
             if isinstance(node, Loop)
             else 0,
@@ -163,7 +150,6 @@ class Rows:
             if shared and not shared[0].chunk
             else 1,
             "imbalance": self.hardware.threads / at.sharing(self.hardware.threads) if shared else 1,
-            "busiest": math.log2(at.busiest(self.hardware.threads)),
             "program_forks": self.around.forks,
         }
 
@@ -226,39 +212,16 @@ class Rows:
         ]
         return {
             "whole_vectors": 2 * size(trips // lanes),
-            "remainder": levels[-1].mean(lambda count: count % lanes) / trips if levels else 1,
+            "remainder": trips % lanes / max(trips, 1),
             "dense": len(dense) / max(len(accesses), 1),
             "near_stride": 2 * size(max(near, default=0)),
             "near_power_of_2": bool(near) and all(math.log2(stride).is_integer() for stride in near),
             "askew_reads": 3 * size(sum(not access.written for access in askew)),
             "askew_writes": 3 * size(sum(access.written for access in askew)),
-            "filled_reads": _filled([access for access in accesses if not access.written]),
-            "filled_writes": _filled([access for access in accesses if access.written]),
             "gathered_bytes": size(
                 max((a.array_bytes for a in accesses if pattern(a) == "irregular"), default=0)
             ),
         }
-
-
-def _filled(accesses: list[Access]) -> float:
-    """The share of those that move which, with their neighbours in the same iteration, leave no gaps."""
-    moving = [each for each in accesses if 0 < abs(each.inner_stride) < math.inf]
-    groups = defaultdict(list)
-    for each in moving:
-        groups[each.array, each.strides].append(each.address / each.itemsize)
-    filled = (
-        sum(
-            abs(other - each.address / each.itemsize) < abs(each.inner_stride)
-            for other in groups[each.array, each.strides]
-        )
-        >= abs(each.inner_stride)
-        for each in moving
-    )
-    return sum(filled) / len(moving) if moving else 1.0
-
-
-def _is_multiple(factor: int, counts: Values) -> Values:
-    return counts % factor == 0
 
 
 def _operators(expr: Expr) -> int:

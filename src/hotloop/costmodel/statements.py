@@ -77,8 +77,9 @@ def collect(body: Body, memory: Memory, threads: int, start: Position) -> Region
                 continue
             region.statements.append(replace(describe(node, at, memory), guarded=guarded))
             if isinstance(node, If):
-                for branch, inside in zip((node.body, node.orelse), at.branches(node.condition), strict=True):
-                    visit(branch, inside, region, True)
+                chance = at.chance(node.condition) or 0.5
+                for branch, share in ((node.body, chance), (node.orelse, 1 - chance)):
+                    visit(branch, replace(at, runs=at.runs * share), region, True)
             elif isinstance(node, Let):
                 at = at.after(node)
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Container, Iterable, Iterator,
 from dataclasses import replace
 from itertools import count
 
-from hotloop.tree.affine import bound, simplify, with_simple_index
+from hotloop.tree.affine import simplify, with_simple_index
 from hotloop.tree.expr import Expr, Load, Name, loads, name_uses, op, rewrite
 from hotloop.tree.memo import per_node
-from hotloop.tree.nodes import Array, Assign, Body, Call, If, Let, Line, Loop, Node, Tree, While
+from hotloop.tree.nodes import Assign, Body, Call, If, Let, Line, Loop, Node, Tree, While
 from hotloop.tree.routines import Abort
 
 
@@ -245,15 +245,6 @@ def map_expressions(body: Body, change: Callable[[Expr], Expr]) -> Body:
 def bind(body: Body, values: Mapping[str, Expr]) -> Body:
     """`body` with symbols or loop variables replaced by expressions."""
     return map_expressions(body, lambda part: values.get(part.id, part) if isinstance(part, Name) else part)
-
-
-def at_sizes(array: Array, values: Mapping[str, Expr]) -> Array:
-    if array.layout.isdisjoint(values):
-        return array
-    shape, strides = (
-        tuple(simplify(bound(n, values)) for n in part or ()) for part in (array.shape, array.strides)
-    )
-    return replace(array, shape=shape, strides=strides or None)
 
 
 def storage(tree: Tree, name: str) -> str:

@@ -14,11 +14,12 @@ from hotloop.codegen.c.style import PLAIN, Style
 from hotloop.codegen.simd import vectorized
 from hotloop.runtime.compiler import vector_bytes
 from hotloop.support.cache import key
+from hotloop.tree.affine import bound, simplify
 from hotloop.tree.expr import Const, Expr, UnsupportedError
-from hotloop.tree.nodes import Call, Loop, Tree, While
+from hotloop.tree.nodes import Array, Call, Loop, Tree, While
 from hotloop.tree.pruning import prune
 from hotloop.tree.routines import Outside
-from hotloop.tree.walk import at_sizes, bind, needs, shape_names, walk, written
+from hotloop.tree.walk import bind, needs, shape_names, walk, written
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def write_version(
     lowering = Lowering(tree, overlapping)
     groups = [lowering.body((node,)) for node in tree.body]
     values: dict[str, Expr] = {name: Const(value) for name, value in (sizes or {}).items()}
-    tree = replace(tree, arrays={name: at_sizes(array, values) for name, array in lowering.arrays.items()})
+    tree = replace(tree, arrays={name: _at(array, values) for name, array in lowering.arrays.items()})
     groups = [prune(bind(group, values) if values else group, {}) for group in groups]
     if not overlapping:
         tree, pieces = vectorized(replace(tree, body=sum(groups, ())), vector_bytes(style.widest))
@@ -102,6 +103,15 @@ def write_version(
             writer.line(style.after(position))
     writer.line("return 0;")
     return Version("\n".join(frame.lines), frame.helpers, tuple(frame.callees), tuple(nests))
+
+
+def _at(array: Array, values: Mapping[str, Expr]) -> Array:
+    if array.layout.isdisjoint(values):
+        return array
+    shape, strides = (
+        tuple(simplify(bound(n, values)) for n in part or ()) for part in (array.shape, array.strides)
+    )
+    return replace(array, shape=shape, strides=strides or None)
 
 
 def reachable(functions: Sequence[Function]) -> list[Function]:

@@ -6,10 +6,9 @@ also gets those of these that have no vector form.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 
-from hotloop.codegen.simd.alignment import can_peel, peeled
+from hotloop.codegen.simd.alignment import peeled
 from hotloop.codegen.simd.lanes import Lanes, gathered
 from hotloop.codegen.simd.macros import Macros
 from hotloop.codegen.simd.values import Arithmetic
@@ -18,7 +17,6 @@ from hotloop.tree.dependences import can_be_private
 from hotloop.tree.dtypes import component, itemsize, kind
 from hotloop.tree.expr import (
     ZERO,
-    Const,
     Expr,
     Load,
     Op,
@@ -33,7 +31,7 @@ from hotloop.tree.routines import Vectors
 from hotloop.tree.sizes import statement_cost
 from hotloop.tree.speculation import is_harmless, sure_loads
 from hotloop.tree.types import dtype_of
-from hotloop.tree.walk import Namer, at_sizes, bind, declared, map_bodies, storage, written
+from hotloop.tree.walk import Namer, declared, map_bodies, storage, written
 
 _SMALLEST_BYTES, _MOST_VECTORS = 16, 16
 
@@ -69,26 +67,6 @@ def vectorized(tree: Tree, vector_bytes: int) -> tuple[Tree, list[Body]]:
 
     groups = [visit(piece, (), []) for piece in pieces]
     return replace(tree, body=sum(groups, ())), groups
-
-
-def as_built(tree: Tree, vector_bytes: int) -> Body:
-    """The body at its specialised sizes. Its loops have just the marks that `vectorized` acts on."""
-    values: dict[str, Expr] = {name: Const(value) for name, value in tree.specialized}
-    arrays = {name: at_sizes(array, values) for name, array in tree.arrays.items()}
-    tree = replace(tree, arrays=arrays, body=bind(tree.body, values) if values else tree.body)
-
-    def mark(node: Node, around: Body) -> Node:
-        if isinstance(node, Loop) and can_peel(tree, node):
-            return replace(node, simd=False)
-        if isinstance(node, Loop):
-            with suppress(UnsupportedError):
-                _call(tree, node, around, vector_bytes, lambda _: Load("shared"))
-                return replace(node, simd=True, stores="")
-        inner = map_bodies(node, lambda body: tuple(mark(each, (*around, node)) for each in body))
-        is_marked = isinstance(inner, Loop) and (inner.simd or inner.stores)
-        return replace(inner, simd=False, stores="") if isinstance(inner, Loop) and is_marked else inner
-
-    return tuple(mark(node, ()) for node in tree.body)
 
 
 def _call(tree: Tree, loop: Loop, around: Body, vector_bytes: int, staged: Callable[[Expr], Load]) -> Call:

@@ -21,7 +21,7 @@ def peeled(tree: Tree, vector_bytes: int) -> tuple[Tree, list[Body]]:
     def change(node: Node, private: list[str]) -> Body:
         if not isinstance(node, Loop):
             return (map_bodies(node, lambda body: visit(body, private)),)
-        if not can_peel(tree, node):
+        if not _can_peel(tree, node):
             body = visit(node.body, own := list[str]())
             return (replace(node, body=body, private=(*node.private, *own), stores=""),)
         lead, middle = Load(fresh("lead")), Name(fresh("aligned"))
@@ -36,7 +36,7 @@ def peeled(tree: Tree, vector_bytes: int) -> tuple[Tree, list[Body]]:
     return replace(tree, body=sum(groups, ()), arrays=arrays, symbols=symbols), groups
 
 
-def can_peel(tree: Tree, loop: Loop) -> bool:
+def _can_peel(tree: Tree, loop: Loop) -> bool:
     """Later actions may have changed a loop since it was marked."""
     if not loop.stores or loop.step != 1 or loop.parallel or not (target := first_store(loop)):
         return False
