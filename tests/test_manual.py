@@ -51,7 +51,7 @@ func.func @matmul(%a: tensor<?x?xf32>) -> tensor<?x?xf32> {
   %c = linalg.matmul ins(%a, %a : tensor<?x?xf32>, tensor<?x?xf32>) outs(%a : tensor<?x?xf32>) -> tensor<?x?xf32>
   return %c : tensor<?x?xf32>
 }
-"""
+"""  # noqa: E501
 KERNEL = """
 import os
 import dace

@@ -1,3 +1,4 @@
+# ruff: noqa: E501
 from tests.schedule.checks import assert_becomes, assert_refused, assert_same
 
 

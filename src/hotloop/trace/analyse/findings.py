@@ -140,7 +140,7 @@ def _loader(case: _Case) -> Iterator[_Cause]:
             else f"The run waits for its data, in {name}",
             "each batch were ready in time",
             f"The host spends {_ms(ranks.iloc[0])} per step there{where}."
-            + " It loads in the training process itself; `num_workers` above 0 would load ahead." * is_alone,
+            + " It loads in the training process itself; num_workers above 0 would load ahead." * is_alone,
             case.durations * ~chosen.to_numpy(),
         )
 

@@ -17,6 +17,7 @@ from hotloop.trace.analyse.run import Run, rows_of
 from hotloop.trace.convert.rank import uncollected
 from hotloop.trace.et.graph import Trace, world_size
 from hotloop.trace.et.steps import recorded
+from hotloop.trace.pytorch.link import NO_HOST
 from hotloop.trace.simulate.parallelism import recognise
 from hotloop.trace.simulate.pipeline import Pipeline
 
@@ -104,7 +105,7 @@ def analysis_of(traces: list[Trace], ranks: Collection[int] = (), roof: rates.Ro
         "pipeline": pd.DataFrame(pipeline.rows(step_micros) if pipeline else []),
         "memory": rates.memory_peaks(run, timeline),
     }
-    notes = [note for trace in traces for note in trace.notes]
+    notes = [note for trace in traces for note in trace.notes if note != NO_HOST]  # No table needs one.
     if len(traces) < world_size(traces) and run.meetings:
         notes.append(
             f"{len(traces)} of {world_size(traces)} ranks are here, so waiting for the others counts as "

@@ -15,6 +15,9 @@ from hotloop.trace.pytorch.kineto import Event, Kineto, read_kineto
 
 ENOUGH = 0.9
 GLOO = "gloo:"
+NO_HOST = (
+    "There is no host trace, so argument values, outputs and tensor flow are missing, and replay cannot work."
+)
 Pairs = dict[Event, HostOp]
 
 
@@ -37,11 +40,7 @@ def link_files(host: Path | None, device: Path | None) -> Linked:
 
 def link(host: Host | None, kineto: Kineto | None) -> Linked:
     if host is None:
-        note = (
-            "There is no host trace, so argument values, outputs and tensor flow are "
-            "missing, and replay cannot work."
-        )
-        return Linked(None, kineto, {}, "Read the Kineto trace alone.", [note])
+        return Linked(None, kineto, {}, "Read the Kineto trace alone.", [NO_HOST])
     if not (ops := [op for op in host.ops if not op.is_marker]):
         raise HotloopError(
             f"{host.origin}: records no op. Start the observer before the work that it should see."

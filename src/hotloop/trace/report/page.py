@@ -9,7 +9,7 @@ from hotloop.trace.analyse.summary import TITLES, Analysis
 from hotloop.trace.analyse.views import printable
 from hotloop.trace.report import plots
 
-_ROWS = 25
+_ROWS = 15
 
 
 def render(analysis: Analysis, name: str) -> str:
