@@ -47,15 +47,15 @@ def test_each_lane_runs_from_a_wheel(from_wheel, tmp_path):
     where = run(environment / "bin/python", "-c", "import hotloop; print(hotloop.__file__)", **outside)
     assert Path(where.strip()).is_relative_to(from_wheel)
     for command in (
-        "run reference_figures",
+        "run -n reference_figures",
         "run -n --profile slurm",
         "tune kernel.py:double --max-candidates 1 -o tuned",
         "trace capture model.py:build --ranks 1 --steps 1 -o recorded",
-        "trace convert recorded -o et",
+        "trace report recorded",
         "bench model.py:build --backends iree-cpu --no-search-flags --threads 1 --seconds 0.05 -o compared",
     ):
         run(environment / "bin/hotloop", *command.split(), **outside)
-    for made in ("results/reference_figures/npbench.pdf", "tuned/tuned.sdfg", "compared/results.csv"):
+    for made in ("tuned/tuned.sdfg", "compared/results.csv", "report.html"):
         assert (tmp_path / made).is_file()
 
 

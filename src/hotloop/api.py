@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
+from numbers import Integral
 from pathlib import Path
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
@@ -139,6 +140,10 @@ def analyze(
     from hotloop.trace.analyse.summary import analysis_of
     from hotloop.trace.load import doubts, load_run, only_steps
 
+    if not all(
+        isinstance(own, Collection) and all(isinstance(n, Integral) for n in own) for own in (steps, ranks)
+    ):
+        raise HotloopError("`steps` and `ranks` take lists of whole numbers, as in ranks=[0].")
     roof, traces = Roof(gflops, memory), load_run(path := Path(path).expanduser())
     for text in doubts(path, traces):
         warnings.warn(text, stacklevel=2)

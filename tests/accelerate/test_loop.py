@@ -76,7 +76,7 @@ def test_an_optimisers_steps_are_one_spot(tmp_path):
 @pytest.mark.parametrize(
     ("files", "cause"),
     [
-        ({"host": False}, "no shapes and tensors"),
+        ({"host": False}, "which tensors its operators share"),
         ({"device": False}, "no times"),
         ({}, "nothing is worth tuning"),
     ],

@@ -4,6 +4,7 @@ import json
 import math
 from dataclasses import dataclass
 
+from hotloop.trace.analyse.summary import analysis_of
 from hotloop.trace.convert.rank import convert
 from hotloop.trace.et.graph import Kind, Node, Trace, Type
 from hotloop.trace.pytorch.link import link_files
@@ -133,6 +134,10 @@ class Recording:
 
     def converted(self, folder):
         return convert(link_files(*self.save(folder)))
+
+
+def analyse(traces):
+    return analysis_of(traces).document()
 
 
 def named(trace, name):

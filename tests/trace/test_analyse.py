@@ -7,12 +7,11 @@ import pytest
 
 from hotloop.trace.analyse import views
 from hotloop.trace.analyse.difference import difference
-from hotloop.trace.analyse.summary import analyse
 from hotloop.trace.et.folder import read_traces, write_traces
 from hotloop.trace.obfuscate import obfuscate
 from hotloop.trace.simulate.estimate import WhatIf, estimate
 from hotloop.trace.validate import validate
-from tests.trace.recording import Recording, T, compute, run_of
+from tests.trace.recording import Recording, T, analyse, compute, run_of
 
 ODD = 'a "b" \\N <c>&amp; é\n\x07'
 

@@ -4,15 +4,18 @@ import random
 
 import numpy as np
 import pytest
+import torch
+from torch.utils.checkpoint import checkpoint
 
 import hotloop
 from hotloop.support.errors import HotloopError
 from hotloop.trace.analyse.difference import difference
 from hotloop.trace.analyse.run import Run
-from hotloop.trace.analyse.summary import analyse
+from hotloop.trace.et.context import contexts
+from hotloop.trace.load import load_run
 from hotloop.trace.simulate import schedule
 from tests.trace.loops import kineto_only, loaded, training
-from tests.trace.recording import Recording, T
+from tests.trace.recording import Recording, T, analyse
 
 
 def column(rows, key, value):
@@ -177,3 +180,50 @@ def test_an_older_traces_backward_pass_is_no_work_of_the_main_thread(tmp_path):
     assert phases.set_index("phase")["host_ms"].to_dict() == pytest.approx(
         {"forward": 2, "backward": 2.98, "other": 0}, abs=0.021
     )
+
+
+def test_the_time_after_a_scopes_last_op_is_its_own(tmp_path):
+    own = Recording()
+    for step, (start, end) in enumerate([(0, 4000), (4000, 8000), (8000, 22_000), (22_000, 26_000)]):
+        own.op(f"ProfilerStep#{step}", start, end).op("load batch", start, start + 3000)
+        own.op("aten::zeros", start, start + 100).op("aten::mm", start + 3000, start + 4000)
+    tables = hotloop.analyze(kineto_only(own, tmp_path / "any.name"))
+    assert tables["findings"][["kind", "saving_ms"]].values.tolist()[:2] == [["data", 3], ["slow step", 2.5]]
+    assert list(tables["by_step"]["other_ms"]) == [0, 0, 10, 0]
+
+
+def test_a_wait_is_no_work_where_gloo_closes_its_span_late(tmp_path):
+    own = Recording(0, 2).op("label", 0, 50_000).op("c10d::allreduce_", 0, 100)
+    own.op("gloo:all_reduce", 100, 51_000, thread=2).op("aten::add_", 50_050, 52_000)
+    tables = hotloop.analyze(kineto_only(own, tmp_path / "t.json"))
+    assert tables["phases"][["host_ms", "transfer_ms"]].sum().tolist() == pytest.approx([2.1, 49.9], abs=0.01)
+
+
+def test_a_thread_that_only_calls_the_runtime_is_idle_between_its_calls(tmp_path):
+    own = Recording().op("aten::mm", 0, 30_000).kernel("first", 10, 20, 30, thread=3)
+    tables = hotloop.analyze(
+        kineto_only(own.kernel("second", 25_000, 25_010, 25_020, thread=3), tmp_path / "t.json")
+    )
+    assert tables["phases"]["host_ms"].sum() == 30
+
+
+@pytest.mark.parametrize("reentrant", [True, False])
+def test_a_checkpoints_backward_pass_reaches_its_modules(tmp_path, reentrant):
+    class Model(torch.nn.Sequential):
+        def forward(self, x):
+            return checkpoint(super().forward, x, use_reentrant=reentrant)
+
+    model = Model(torch.nn.Linear(4, 8), torch.nn.Tanh(), torch.nn.Linear(8, 2), torch.nn.Tanh())
+    with hotloop.capture(tmp_path):
+        model(torch.ones(3, 4, requires_grad=True)).sum().backward()
+    products = [
+        each for each in contexts(load_run(tmp_path)[0]) if each.node.name in ("aten::mm", "aten::addmm")
+    ]
+    found = [(each.phase, each.is_recomputed, each.scopes[-1][-7:]) for each in products]
+    passes = [("forward", False, "02"), ("backward", True, "02"), ("backward", False, "2200")]
+    assert found == [(phase, again, f"Model.{n}") for phase, again, layers in passes for n in layers]
+
+
+def test_the_findings_are_those_of_the_whole_run(tmp_path):
+    loaded(training(forward=lambda rank, step: 3000 + 2500 * rank), tmp_path)
+    assert hotloop.analyze(tmp_path, ranks=[0])["findings"].equals(hotloop.analyze(tmp_path)["findings"])

@@ -34,7 +34,7 @@ def test_every_moment_of_a_thread_is_in_one_node(tmp_path):
         ("aten::addmm", 120, 160, [1], [1]),
         ("[between operators]", 300, 100, [2], [0]),
         ("aten::relu", 400, 50, [3], [0]),
-        ("[between operators]", 450, 50, [4], []),
+        ("[between operators]", 450, 50, [4], [0]),
     ]
     assert trace.nodes[0].attrs["step"] == 3
 

@@ -9,7 +9,6 @@ import torch
 import hotloop
 from hotloop.cli.trace.tables import table
 from hotloop.support.errors import HotloopError
-from hotloop.trace.analyse.summary import analyse
 from hotloop.trace.convert.kernels import collective_named, is_nccl
 from hotloop.trace.convert.rank import convert
 from hotloop.trace.et.folder import read_traces
@@ -23,7 +22,7 @@ from hotloop.trace.simulate import astra
 from hotloop.trace.simulate.estimate import WhatIf, estimate
 from hotloop.trace.simulate.network import Network
 from hotloop.trace.validate import validate
-from tests.trace.recording import Recording, T, collective, compute, message, run_of
+from tests.trace.recording import Recording, T, analyse, collective, compute, message, run_of
 
 
 def alone(recording, folder):
@@ -383,3 +382,11 @@ def test_ranks_with_different_numbers_of_steps_get_no_figure_per_step(tmp_path):
     assert count_steps([steps(2), steps(2)]) == 2
     with pytest.raises(HotloopError, match="between 2 and 3 steps"):
         count_steps([steps(2), steps(3)])
+
+
+def test_a_reduce_scatter_gets_its_own_span_although_storages_are_used_again(tmp_path):
+    recording = Recording(0, 2)
+    for start, given, copy in ((0, 1, 2), (5000, 3, 1)):
+        recording.op("c10d::_reduce_scatter_base_", start, start + 10, [T(9, (2,)), T(given)])
+        recording.op("gloo:all_reduce", start + 10, start + 310, [T(copy)], thread=2)
+    assert [node.duration for node in transfers(recording.converted(tmp_path))] == [300, 300]

@@ -99,7 +99,7 @@ def test_files_as_people_save_them_give_the_same_et(tmp_path, save):
     [
         (lambda data: data[: len(data) // 2], r"cut off at line \d+"),
         (
-            lambda data: data.replace(b"aten::op2", b'a "label"', 1),
+            lambda data: data.replace(b'"aten::op2"', b"label", 1),
             r"invalid JSON at line \d+, column \d+.*label",
         ),
         (lambda data: b"", "empty"),

@@ -4,7 +4,6 @@ from collections import Counter
 
 import pytest
 
-from hotloop.trace.analyse.summary import analyse
 from hotloop.trace.convert.files import convert_folder
 from hotloop.trace.convert.rank import convert
 from hotloop.trace.et.file import read_trace
@@ -13,6 +12,7 @@ from hotloop.trace.et.graph import COMMUNICATION
 from hotloop.trace.pytorch.link import link_files
 from hotloop.trace.simulate import schedule
 from hotloop.trace.validate import validate
+from tests.trace.recording import analyse
 
 
 def pair(folder, host="host.0"):

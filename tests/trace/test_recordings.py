@@ -20,6 +20,7 @@ def test_ranks_come_from_inside_files_of_any_name(tmp_path):
     data = kineto_only(recordings[1], tmp_path / "x").read_bytes()
     (tmp_path / "node7_123.1700.pt.trace.json.gz").write_bytes(gzip.compress(data))
     (tmp_path / "config.json").write_text("[1]")
+    (tmp_path / "notes.json").touch()
     (tmp_path / "analysis.json").write_text('{"version": 1, "nodes": 5}')
     assert [result.rank for result in convert_folder(tmp_path, tmp_path / "et")] == [1, 3]
     for source in (tmp_path, tmp_path / "et"):

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from hotloop.support.errors import HotloopError
-from hotloop.trace.analyse.summary import analyse
 from hotloop.trace.et.graph import Kind
 from hotloop.trace.load import load_run
 from hotloop.trace.obfuscate import obfuscate
@@ -15,7 +14,7 @@ from hotloop.trace.simulate import astra
 from hotloop.trace.simulate.estimate import WhatIf, estimate
 from hotloop.trace.simulate.network import Network
 from tests.trace.loops import loaded, training
-from tests.trace.recording import collective, compute, message, run_of
+from tests.trace.recording import analyse, collective, compute, message, run_of
 
 RUNS = Path(__file__).parents[2] / "benchmarks" / "trace_runs.py"
 
@@ -40,7 +39,7 @@ def test_data_parallelism_keeps_each_ranks_work(tmp_path, what_if, transfer_ms):
 @pytest.mark.parametrize("kind", [Kind.ALL_TO_ALL, Kind.ALL_REDUCE, Kind.ALL_GATHER])
 def test_what_is_not_recognised_is_refused(kind):
     nodes = [compute(0, 100), collective(1, 100, 0, kind=kind)]
-    with pytest.raises(HotloopError, match="group 0 fit none of"):
+    with pytest.raises(HotloopError, match=f"group 0 .{kind.name.lower()}. fit none of"):
         estimate(run_of(nodes, nodes), WhatIf(ranks=4))
 
 
@@ -64,7 +63,11 @@ def test_a_longer_pipeline_is_as_a_real_one():
     assert result["what_if_ms"] == pytest.approx(
         estimate(forward_only(*[500] * 4), WhatIf(**free))["what_if_ms"]
     )
-    assert result["what_if_ms"] == pytest.approx(3.5) and result["scaling"]["after"]["flops"] == 2000
+    assert result["what_if_ms"] == pytest.approx(3.5) and result["scaling"]["after"] == {
+        "flops": 2000,
+        "bytes": 0,
+        "transfer_bytes": 6000,
+    }
 
 
 def test_a_pipelines_stages_and_its_heavy_one():
@@ -108,3 +111,18 @@ def test_real_sharded_and_tensor_parallel_runs_predict_those_on_more_ranks(tmp_p
         assert more["parallelism"] == fewer["parallelism"] == kind
         assert more["after"] == pytest.approx(fewer["before"], rel=0.01) != more["before"]
         assert fewer["after"] == pytest.approx(more["before"], rel=0.01)
+
+
+def test_a_small_metric_does_not_hide_data_parallelism(tmp_path):
+    run = loaded(training(steps=1), tmp_path)
+    for trace in run:
+        trace.nodes.append(collective(len(trace.nodes), 10, size=400, kind=Kind.ALL_GATHER))
+    assert estimate(run, WhatIf(ranks=4))["scaling"]["parallelism"] == "data"
+
+
+def test_transfers_that_may_be_a_subgroups_are_not_recognised(tmp_path):
+    recordings = training(ranks=4, steps=1)
+    for each in recordings:
+        each.groups = [{"pg_name": "1", "ranks": [0, 1]}, {"pg_name": "2", "ranks": [2, 3]}]
+    with pytest.raises(HotloopError, match="do not name their group"):
+        estimate(loaded(recordings, tmp_path), WhatIf(ranks=8))

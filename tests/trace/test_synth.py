@@ -2,12 +2,11 @@ from dataclasses import astuple
 
 import pytest
 
-from hotloop.trace.analyse.summary import analyse
 from hotloop.trace.et.graph import Type
 from hotloop.trace.synth.fidelity import fidelity
 from hotloop.trace.synth.run import synthesise
 from hotloop.trace.validate import validate
-from tests.trace.recording import collective, compute, run_of
+from tests.trace.recording import analyse, collective, compute, run_of
 
 
 def loop(order="abcd", group=None):

@@ -52,6 +52,7 @@ rule analyse_trace:
     output:
         summary="results/trace/{run}/analysis.json",
         timeline="results/trace/{run}/perfetto.json",
+        page="results/trace/{run}/report.html",
     log:
         "results/logs/trace/{run}/analyse.log",
     conda:

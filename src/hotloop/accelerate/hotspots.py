@@ -54,7 +54,7 @@ def hot_spots(traces: list[Trace]) -> list[Spot]:
     origin, recorded = traces[0].origin, operators(traces[0])
     if not any(storages(parse(each.node.inputs.values)) for each in recorded):
         raise HotloopError(
-            f"{origin}: its operators have no shapes and tensors of PyTorch's. Only a PyTorch run that was "
+            f"{origin}: does not say which tensors its operators share. Only a PyTorch run that was "
             f"converted with its host trace can be tuned; {_CAPTURE}."
         )
     if not (micros := sum(each.host_micros for each in recorded)):

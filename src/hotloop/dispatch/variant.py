@@ -24,7 +24,7 @@ OVERLAP, NO_MEMORY = -1, -2
 """What a kernel returns instead of 0 or the number of an exception."""
 GROWTH = 16
 """A call with this many times the data of the last check is checked and raced again."""
-THREAD_THRESHOLDS = (30_000, 250_000, 2_000_000)
+THREAD_THRESHOLDS = (30_000, 250_000, 2_000_000, 16_000_000)
 """Operations. A smaller loop ends before other threads have paid off. A first call tries each."""
 _SPINS = "5000"
 """GCC's idle threads wait busily sixty times as long by default. Even a millisecond can starve LAPACK's."""

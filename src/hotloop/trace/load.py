@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Collection
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from operator import itemgetter
 from pathlib import Path
@@ -9,15 +10,16 @@ from pathlib import Path
 from hotloop.support.errors import HotloopError
 from hotloop.trace.convert.files import convert_cycles
 from hotloop.trace.convert.rank import convert, uncollected
-from hotloop.trace.convert.recordings import find_ranks, json_files, rank_in_name
+from hotloop.trace.convert.recordings import find_ranks, is_usual_name, json_files, rank_in_name
 from hotloop.trace.et import memory
 from hotloop.trace.et.context import contexts
+from hotloop.trace.et.file import IsJson
 from hotloop.trace.et.folder import holds_ets, read_traces, require_one_run
-from hotloop.trace.et.graph import Trace
+from hotloop.trace.et.graph import COMMUNICATION, Trace, world_size
 from hotloop.trace.et.steps import recorded_steps, step_number
 from hotloop.trace.pytorch.jsonfile import NoSuchKind
 from hotloop.trace.pytorch.kineto import read_kineto
-from hotloop.trace.pytorch.link import link
+from hotloop.trace.pytorch.link import NO_HOST, link
 from hotloop.trace.pytorch.linked import read_linked
 from hotloop.trace.validate import validate
 
@@ -25,8 +27,9 @@ from hotloop.trace.validate import validate
 def load_run(path: Path) -> list[Trace]:
     """In the order of their ranks. Times that are converted here keep their fractions of a microsecond."""
     with uncollected():
-        if not is_recording(path):
-            return read_traces(path)
+        with suppress(IsJson) if path.is_file() else nullcontext():
+            if not is_recording(path):
+                return read_traces(path)
         if path.is_dir() and len(json_files(path)) > 1:
             traces = [convert_cycles(own, rank, rounded=False)[1] for rank, own in find_ranks(path).items()]
             require_one_run(traces)
@@ -52,7 +55,19 @@ def _one(path: Path) -> Trace:
 def doubts(path: Path, traces: list[Trace]) -> list[str]:
     """Faults that make figures wrong. The converter's graph of one rank has none."""
     problems = validate(traces) if len(traces) > 1 or not is_recording(path) else []
-    return [f"The figures may be wrong. {problem}" for problem in problems if problem.fatal]
+    found = [f"The figures may be wrong. {problem}" for problem in problems if problem.fatal]
+    if path.is_dir() and holds_ets(path) and any(map(is_usual_name, path.iterdir())):
+        found.append(f"{path} holds PyTorch's traces too. These figures are from its ETs.")
+    return found
+
+
+def caveats(traces: list[Trace]) -> list[str]:
+    """What a reader of the run's figures has to know. None of them needs a host trace."""
+    notes = [note for trace in traces for note in trace.notes if note != NO_HOST]
+    if len(traces) < world_size(traces) and any(n.type in COMMUNICATION for t in traces for n in t.nodes):
+        count = f"{len(traces)} of {world_size(traces)} ranks are here"
+        notes.append(f"{count}, so waiting for the others counts as transfer time.")
+    return list(dict.fromkeys(notes))
 
 
 def only_steps(traces: list[Trace], steps: Collection[int]) -> list[Trace]:

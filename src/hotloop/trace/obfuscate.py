@@ -18,6 +18,7 @@ _NUMBERS = {
     "span_micros",
     "step",
     "comm_root",
+    "pg_assumed",
     "queued_nanos",
     "launch_nanos",
     "copy_size",

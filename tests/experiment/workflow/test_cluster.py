@@ -1,4 +1,4 @@
-"""Every lane through a real SLURM."""
+"""The workflow through a real SLURM."""
 
 import json
 import re
@@ -20,13 +20,15 @@ def files(folder):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("namespaces")
-def test_a_cluster_run_equals_a_local_one(study, second_study, every_lane, require, tmp_path):
+@pytest.mark.parametrize("lanes", ["tune", pytest.param("all", marks=pytest.mark.release)])
+def test_a_cluster_run_equals_a_local_one(study, second_study, every_lane, require, tmp_path, lanes):
     require(
         all(map(shutil.which, ("slurmd", "munged", "ip"))), "needs SLURM: apt-get install slurm-wlm iproute2"
     )
     del every_lane["suites"][1]
     every_lane["dataset"] = {"schedules": 2}
-    study.configure(**every_lane)
+    tune_alone = every_lane | {"trace": {"models": []}, "bench": {"models": []}, "accelerate": {"models": []}}
+    study.configure(**every_lane if lanes == "all" else tune_alone | {"compare": {}})
     command = [Path(__file__).with_name("with_slurm.sh"), tmp_path / "slurm", "timeout", "-k", "10", "1200"]
     result = subprocess.run(
         [*command, *study.command("--profile", "slurm", *QUICK)], text=True, capture_output=True
@@ -45,13 +47,14 @@ def test_a_cluster_run_equals_a_local_one(study, second_study, every_lane, requi
     assert 2 * len(jobs) < len(list((study.results / "logs").rglob("*.log")))
 
     assert set(pd.read_csv(study.results / "comparison.csv")["status"]) == {"ok"}
-    assert set(pd.read_csv(study.results / "bench/results.csv")["status"]) == {"ok"}
-    assert "covering 100.0% of it" in (page := (study.results / "report.html").read_text())
-    assert "Measured with hotloop" in page
+    if lanes == "all":
+        assert set(pd.read_csv(study.results / "bench/results.csv")["status"]) == {"ok"}
+        assert "covering 100.0% of it" in (page := (study.results / "report.html").read_text())
+        assert "Measured with hotloop" in page
     assert "Nothing to be done" in study.run()
 
     shutil.copytree(study.folder / "my suite", second_study.folder / "my suite")
-    second_study.configure(**every_lane | {"trace": {}, "bench": {}, "accelerate": {}})
+    second_study.configure(**tune_alone)
     sampled = "results/dataset/sampled/generated-0000.parquet"
     second_study.run(sampled)
     for folder in ("programs/mlir", "programs/sdfg"):

@@ -66,7 +66,9 @@ def kill_in_a_new_stage(study, killed, output):
 
 
 @pytest.mark.parametrize(
-    "stages", [WITH_WORKERS, pytest.param(None, marks=pytest.mark.release)], ids=["workers", "all"]
+    "stages",
+    [{"measure", "tune_kernel"}, pytest.param(None, marks=pytest.mark.release)],
+    ids=["timing", "all"],
 )
 def test_a_run_that_is_killed_in_each_stage_ends_in_the_report(study, every_lane, tmp_path, stages):
     study.configure(**every_lane)

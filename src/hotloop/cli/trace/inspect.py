@@ -149,9 +149,10 @@ def diff(
     """What differs between two traces by more than their steps do among themselves."""
     from hotloop.cli.trace.tables import figure, table
     from hotloop.trace.analyse.difference import difference
+    from hotloop.trace.load import caveats
 
     before, after = read_checked(old, step), read_checked(new, step)
-    note(text for each in (*before, *after) for text in each.notes)
+    note([*caveats(before), *caveats(after)])
     spare_run(json, [*before, *after])
     save(result := difference(before, after, rank), json)
     whole = result["step"]

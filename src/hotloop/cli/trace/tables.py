@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hotloop.trace.analyse.cells import cell, figure
+from hotloop.trace.analyse.cells import cell, figure, heading
 from hotloop.trace.analyse.views import printable
 
 
@@ -14,7 +14,7 @@ def table(title: str, rows: Sequence[Mapping[str, Any]], top: int | None = None)
         return ""
     shown, names = rows[:top], list(rows[0])
     cells = [
-        [name.replace("_", " ") for name in names],
+        list(map(heading, names)),
         *([cell(row, name) for name in names] for row in shown),
     ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

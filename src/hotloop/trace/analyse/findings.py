@@ -77,10 +77,7 @@ def findings(run: Run, tables: Mapping[str, pd.DataFrame], pipeline: Pipeline | 
             if note(*cause[:4], left - (after := run.longest_path(cause.durations))):
                 durations, left = cause.durations, after
     if pipeline:
-        note(
-            *_bubble(pipeline),
-            left * (len(pipeline.stages) - 1) / (pipeline.microbatches + len(pipeline.stages) - 1),
-        )
+        note(*_bubble(pipeline), left * pipeline.balanced_bubble)
     found[:] = sorted(found, key=lambda each: -each.saving_ms)[: _MOST - 1]
     for cause in _heaviest_operator(_Case(run, durations, tables, pipeline)):
         note(*cause[:4], left - run.longest_path(cause.durations))
@@ -116,8 +113,8 @@ def _slow_steps(case: _Case) -> Iterator[_Cause]:
             f"Step {worst.step} is slow"
             if len(slow) == 1
             else f"Steps {_listed(list(map(str, steps)))} are slow",
-            f"{'it' if len(slow) == 1 else 'they'} took the usual time, averaged over the {case.run.steps} "
-            "steps",
+            f"{'it' if len(slow) == 1 else 'they'} took the usual time, "
+            f"averaged over the {case.run.steps} steps",
             f"Step {worst.step} takes {_ms(worst.ms)}, and the median step {_ms(worst.usual_ms)}. "
             f"{_place(worst)} on rank {worst.rank}.",
             outliers.without_slow_steps(case.run, case.durations, steps),
@@ -161,7 +158,8 @@ def _slow_ranks(case: _Case) -> Iterator[_Cause]:
         if stage is None
         else f"Pipeline stage {stage} (rank {worst.rank}) is the heaviest",
         f"{'it' if len(slow) == 1 else 'they'} were as quick as the others",
-        f"Rank {worst.rank} works for {_ms(worst.ms)} per step, and the others for {_ms(worst.usual_ms)}. "
+        f"Rank {worst.rank} works for {_ms(worst.ms)} in its median step, and the others for "
+        f"{_ms(worst.usual_ms)}. "
         f"{_place(worst)}.",
         outliers.without_slow_ranks(case.run, case.durations, ranks),
     )
@@ -171,8 +169,8 @@ def _communication(case: _Case) -> Iterator[_Cause]:
     if (chosen := case.run.all_nodes["on"] == NETWORK).any():
         best = case.tables["bandwidth"].head(1).to_dict("records")
         rate = "".join(
-            f" The longest, {row['kind']} of {row['bytes']:,} bytes, reach {row['bus_gb_s']:.3g} GB/s on a "
-            "link."
+            f" The longest, {row['kind']} of {row['bytes']:,} bytes, "
+            f"reach {row['bus_gb_s']:.3g} GB/s on a link."
             for row in best
         )
         is_part = len(case.run.traces) < case.run.traces[0].world_size
@@ -187,34 +185,20 @@ def _communication(case: _Case) -> Iterator[_Cause]:
 
 
 def _host(case: _Case) -> Iterator[_Cause]:
-    nodes, launches = case.run.all_nodes, case.tables["launches"]
-    if not case.run.has_device:
-        if (chosen := (nodes["on"] == HOST) & (nodes["operator"] == "")).any():
-            evidence = (
-                f"Most of it is in {_largest(case.sums(chosen, 'part'))}. The profiler's own time is part of "
-                "it."
-            )
-            title = "Time passes outside operators, in Python and the framework"
-            yield _Cause(
-                "outside operators",
-                title,
-                "only operators ran",
-                evidence,
-                case.durations * ~chosen.to_numpy(),
-            )
-    elif (chosen := nodes["on"] == HOST).any():
-        count, short = (
-            launches[name].sum() / len(case.run.shown) for name in ("launches", "shorter_than_launch")
-        )
-        yield _Cause(
-            "host",
-            "The device waits for the host",
-            "the host took no time",
-            f"The host makes {count:,.0f} launches per step, and {short:,.0f} of them take longer than their "
-            "work. "
-            f"Its time is in {_largest(case.sums(chosen, 'part'))}, and the profiler's own is part of it.",
-            case.durations * ~chosen.to_numpy(),
-        )
+    nodes, has_device = case.run.all_nodes, case.run.has_device
+    if not (chosen := (nodes["on"] == HOST) & (has_device | (nodes["operator"] == ""))).any():
+        return
+    places = f"{_largest(case.sums(chosen, 'part'))}. The profiler's own time is part of it."
+    without = case.durations * ~chosen.to_numpy()
+    if not has_device:
+        title = "Time passes outside operators, in Python and the framework"
+        yield _Cause("outside operators", title, "only operators ran", f"Most is in {places}", without)
+        return
+    share = 1 / case.run.steps / len(case.run.traces)
+    count, short = share * nodes["launch"].count(), share * (nodes["duration"] < nodes["launch"]).sum()
+    launches = f"It makes {count:,.0f} launches per step, of which {short:,.0f} last longer than their work. "
+    evidence = f"{launches if count else ''}Most of its time is in {places}"
+    yield _Cause("host", "The device waits for the host", "the host took no time", evidence, without)
 
 
 def _copies(case: _Case) -> Iterator[_Cause]:
@@ -238,8 +222,8 @@ def _stalls(case: _Case) -> Iterator[_Cause]:
 
 def _bubble(pipeline: Pipeline) -> tuple[str, str, str, str]:
     evidence = (
-        f"{len(pipeline.stages)} stages work on {pipeline.microbatches} microbatches per step. More would "
-        "shrink it."
+        f"{len(pipeline.stages)} stages work on {pipeline.microbatches} microbatches per step. "
+        "More would shrink it."
     )
     return "bubble", "The pipeline idles while it fills and drains", "all stages always had work", evidence
 
@@ -250,8 +234,8 @@ def _heaviest_operator(case: _Case) -> Iterator[_Cause]:
         sums = case.sums(work, "operator")
         name, roofline = sums.index[0], case.tables["roofline"]
         rate = "".join(
-            f" At shapes {row['shapes']} it reaches {row['gflop_s']:,.1f} GFLOP/s and {row['gb_s']:,.1f} "
-            "GB/s."
+            f" At shapes {row['shapes']} it reaches {row['gflop_s']:,.1f} GFLOP/s and "
+            f"{row['gb_s']:,.1f} GB/s."
             for row in roofline[roofline["name"] == name].head(1).to_dict("records")
         )
         evidence = f"It takes {_ms(sums.iloc[0])} of the operators' {_ms(sums.sum())} per step.{rate}"

@@ -10,9 +10,6 @@ from hotloop.trace.analyse.run import Run
 from hotloop.trace.et import memory
 from hotloop.trace.simulate.network import payload, traffic
 
-_SHORTEST_MS = 0.02
-"""The time of a shorter call says too little to set a roof."""
-
 
 @dataclass(frozen=True)
 class Roof:
@@ -38,9 +35,7 @@ def roofline(shapes: pd.DataFrame, given: Roof, on_device: bool) -> tuple[pd.Dat
         gb_s=rows["bytes"] / rows["ms"] / 1e6,
     )
     # Causal attention skips half of the FLOPs that it counts.
-    is_sure = (table["ms"] >= _SHORTEST_MS * table["calls"]) & ~table["name"].astype(str).str.contains(
-        "attention"
-    )
+    is_sure = ~table["name"].astype(str).str.contains("attention")
     best = (table[is_sure] if is_sure.any() else table)[["gflop_s", "gb_s"]].max().fillna(0)
     compute, bandwidth = given.gflop_s or float(best["gflop_s"]), given.gb_s or float(best["gb_s"])
     shares = (table["gflop_s"] / (compute or np.inf)), table["gb_s"] / (bandwidth or np.inf)

@@ -1,14 +1,15 @@
 """A run as one table of nodes, which the other tables group, and its graph, which what-ifs run again."""
 
 from collections.abc import Collection
+from copy import copy
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from hotloop.support.errors import HotloopError
-from hotloop.trace.et.context import DATA, Context, contexts
-from hotloop.trace.et.graph import COMMUNICATION, MODULE, Node, Trace, Type
+from hotloop.trace.et.context import BACKWARD, DATA, Context, contexts
+from hotloop.trace.et.graph import COMMUNICATION, MODULE, Node, Trace, Type, is_autograd
 from hotloop.trace.et.matching import meetings
 from hotloop.trace.et.steps import count_steps, recorded_steps, step_number
 from hotloop.trace.simulate import schedule
@@ -59,6 +60,11 @@ class Run:
         self.all_nodes = self._table()
         self.nodes = self.all_nodes[self.all_nodes["rank"].isin(ranks)] if ranks else self.all_nodes
 
+    def of_all_ranks(self) -> "Run":
+        whole = copy(self)
+        whole.shown, whole.nodes = self.traces, self.all_nodes
+        return whole
+
     @property
     def unit(self) -> float:
         """Divides a sum of microseconds into milliseconds per step and rank."""
@@ -108,9 +114,7 @@ class Run:
             on, part = WAITING, node.name
         else:
             on = HOST if node.on_host else DEVICE
-            part = (each.phase != DATA and operator) or next(
-                (name.removeprefix(MODULE) for name in reversed(each.scopes)), OUTSIDE
-            )
+            part = (each.phase != DATA and operator) or _innermost(each)
         step = NO_STEP if each.step is None else each.step
         scopes = self.scopes.setdefault(each.scopes, len(self.scopes))
         role = attrs.get("role") or ("kernel" if on == DEVICE and node.type == Type.COMPUTE else "")
@@ -161,6 +165,14 @@ class Run:
                 waits[n - 1] = shared
         order = np.argsort(np.fromiter(map(numbers.__getitem__, self.places), int))
         return order, [own if len(own) > 1 else sum(own) for own in waits]
+
+
+def _innermost(each: Context) -> str:
+    """The label, module or node of autograd's that it lies in."""
+    for node in (each.node, (each.parent or each).node) if each.phase == BACKWARD else ():
+        if is_autograd(node.name):
+            return node.name.rpartition(": ")[2]
+    return each.scopes[-1].removeprefix(MODULE) if each.scopes else OUTSIDE
 
 
 def rows_of(table: pd.DataFrame) -> list[dict]:

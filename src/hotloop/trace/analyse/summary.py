@@ -17,9 +17,9 @@ from hotloop.trace.analyse.run import Run, rows_of
 from hotloop.trace.convert.rank import uncollected
 from hotloop.trace.et.graph import Trace, world_size
 from hotloop.trace.et.steps import recorded
-from hotloop.trace.pytorch.link import NO_HOST
+from hotloop.trace.load import caveats
 from hotloop.trace.simulate.parallelism import recognise
-from hotloop.trace.simulate.pipeline import Pipeline
+from hotloop.trace.simulate.pipeline import COLUMNS, Pipeline
 
 FORMAT = Format("a trace's analysis", "Analyse the trace again.")
 TITLES = {
@@ -70,10 +70,6 @@ class Analysis:
         }
 
 
-def analyse(traces: list[Trace]) -> dict[str, Any]:
-    return analysis_of(traces).document()
-
-
 @uncollected()
 def analysis_of(traces: list[Trace], ranks: Collection[int] = (), roof: rates.Roof | None = None) -> Analysis:
     """With `ranks` the tables are about these alone. The findings are always about the whole run."""
@@ -102,15 +98,9 @@ def analysis_of(traces: list[Trace], ranks: Collection[int] = (), roof: rates.Ro
         "bandwidth": rates.bandwidth(run),
         "by_rank": timing.by_rank(),
         "parallelism": pd.DataFrame(found.rows(traces), columns=["group", "kind", "ranks", "evidence"]),
-        "pipeline": pd.DataFrame(pipeline.rows(step_micros) if pipeline else []),
+        "pipeline": pd.DataFrame(pipeline.rows(step_micros) if pipeline else [], columns=COLUMNS),
         "memory": rates.memory_peaks(run, timeline),
     }
-    notes = [note for trace in traces for note in trace.notes if note != NO_HOST]  # No table needs one.
-    if len(traces) < world_size(traces) and run.meetings:
-        notes.append(
-            f"{len(traces)} of {world_size(traces)} ranks are here, so waiting for the others counts as "
-            "transfer time."
-        )
     head = {
         "ranks": len(run.shown),
         "world_size": world_size(traces),
@@ -120,6 +110,15 @@ def analysis_of(traces: list[Trace], ranks: Collection[int] = (), roof: rates.Ro
         "critical_path_ms": step_micros / 1000,
         "device_name": str(traces[0].metadata.get("device_name", "")) if run.has_device else "",
         **{f"roof_{name}": value for name, value in asdict(roof).items()},
-        "notes": list(dict.fromkeys(notes)),
+        "notes": caveats(traces),
     }
-    return Analysis(run, head, {"findings": findings(run, tables, pipeline), **tables}, timeline)
+    whole = run.of_all_ranks()
+    evidence = (
+        tables
+        if not ranks
+        else {
+            "bandwidth": rates.bandwidth(whole),
+            "roofline": rates.roofline(by_shapes(whole), roof, run.has_device)[0],
+        }
+    )
+    return Analysis(run, head, {"findings": findings(whole, evidence, pipeline), **tables}, timeline)

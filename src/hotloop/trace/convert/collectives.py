@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
+from itertools import islice, pairwise
 from operator import itemgetter
 from typing import Any
 
@@ -19,6 +20,10 @@ from hotloop.trace.pytorch.timeline import TICK, Op, Timeline, is_operator
 
 GROUP_LABEL = "## process_group:use "
 """`hotloop.capture` records this label, with the group's name and ` ##`, inside each c10d op."""
+LONG_PAUSE = 1000.0
+"""In microseconds. A thread that has done nothing for so long when its transfer ends was waiting for it."""
+_LATE_CLOSING = 10_000.0
+"""In microseconds: how long after its end gloo may close a span, on a busy machine."""
 _RECORD = "record_param_comms"
 _PREFIXES = ("c10d::", "nccl:", "rccl:", _RECORD, GROUP_LABEL)
 _WORDS = {
@@ -151,6 +156,8 @@ class Launch:
             "comm_size": min(self.size or 0, 2**63 - 1),
             "pg_name": name,
         }
+        if not self.group and any(len(each) < len(groups[WORLD]) for each in groups.values()):
+            attrs["pg_assumed"] = True
         if transfer in ("send", "recv"):
             ends = zip(
                 ("comm_src", "comm_dst"), (rank, peer) if transfer == "send" else (peer, rank), strict=True
@@ -204,7 +211,8 @@ def pair_spans(timeline: Timeline, launches: list[Launch]) -> None:
         )
         while spans and spans[0].start < launch.op.start:
             spans.popleft()
-        near = [spans[n] for n in range(min(len(spans), 4))]
+        # A reduce-scatter works on a copy, whose storage may be that of an earlier one's input.
+        near = list(islice(spans, 1 if launch.transfer == "reduce_scatter" else 4))
         if near:
             launch.span = span = next(
                 (each for each in near if storages(each.values()) & launch.reads), near[0]
@@ -228,6 +236,22 @@ def _finished(launch: Launch, span: Op, ops: list[Op], following: int) -> float:
                 return max(min(span.end, op.end - 2 * TICK), span.start)
         elif op.start > span.start and (launch.blocking or storages(op.values()) & launch.writes):
             return op.start
+    return _resumed(
+        launch, span, ops[following : bisect_left(ops, span.end, following, key=lambda op: op.start)]
+    )
+
+
+def _resumed(launch: Launch, span: Op, ops: list[Op]) -> float:
+    """Without such proof, a thread that resumes from a long pause just before the span ends was waiting."""
+    assert launch.op
+    near = [*launch.op.ancestors(), launch.op, *ops]
+    moments = sorted(at for op in near for at in (op.start, op.end) if launch.op.end <= at < span.end)
+    for start, end in reversed(list(pairwise(moments))):
+        if span.end - end > _LATE_CLOSING:
+            break
+        is_long = end - start > max(LONG_PAUSE, 4 * (span.end - end))
+        if is_long and not any(op.operator and op.start <= start and end <= op.end for op in near):
+            return end - 2 * TICK
     return span.end
 
 

@@ -10,7 +10,8 @@ import msgspec
 from msgspec import Raw, Struct
 
 from hotloop.support.errors import HotloopError
-from hotloop.trace.pytorch.jsonfile import ABSENT, NoSuchKind, read_json
+from hotloop.support.files import read_bytes
+from hotloop.trace.pytorch.jsonfile import ABSENT, MAX_BYTES, read_json
 from hotloop.trace.pytorch.kineto import CATEGORIES, Distributed
 
 _USUAL = re.compile(
@@ -18,6 +19,7 @@ _USUAL = re.compile(
     r"[._-]?(rank[._-]?)?(?P<rank>\d{1,5})\.json(\.gz)?",
     re.IGNORECASE,
 )
+_MARK = re.compile(rb'"traceEvents"|"ctrl_deps"')
 _RANK = re.compile(r"rank[._-]?(\d{1,4})(?!\d)", re.IGNORECASE)
 
 
@@ -67,8 +69,14 @@ def json_files(folder: Path) -> list[Path]:
         if path.name.lower().removesuffix(".gz").endswith(".json") and path.is_file() and path.name[0] != "."
     ]
     if not found:
-        raise HotloopError(f"{folder}: holds no trace: no .json, .json.gz or PREFIX.RANK.et. Check the path.")
+        inner = next((path.parent for path in sorted(folder.glob("*/*.json*"))), None)
+        remedy = f"Name the folder of one run, such as {inner}" if inner else "Check the path"
+        raise HotloopError(f"{folder}: holds no trace: no .json, .json.gz or PREFIX.RANK.et. {remedy}.")
     return found
+
+
+def is_usual_name(path: Path) -> bool:
+    return bool(_USUAL.fullmatch(path.name)) or ".pt.trace.json" in path.name
 
 
 def rank_in_name(path: Path) -> int | None:
@@ -95,12 +103,12 @@ def find_ranks(folder: Path) -> dict[int, list[Sources]]:
 
 
 def _examine(path: Path) -> _File | None:
-    """None for other JSON, unless its name promises a trace."""
+    """None for a file that is no trace, and does not look like a damaged one."""
     usual = _USUAL.fullmatch(path.name)
     try:
         contents = read_json(path, _Contents, "host or Kineto trace")
-    except NoSuchKind:
-        if usual or ".pt.trace." in path.name:
+    except HotloopError:
+        if is_usual_name(path) or _MARK.search(read_bytes(path, MAX_BYTES)):
             raise
         return None
     kineto = contents.hotloop.kineto if contents.hotloop else contents
@@ -122,14 +130,13 @@ def _by_rank(files: list[_File]) -> dict[int, list[_File]]:
         if own and (own[-1].process != file.process or own[-1].began == file.began):
             if None in (file.rank, own[-1].rank) and own[-1].began != file.began:
                 raise HotloopError(
-                    f"{file.path}: is from another process than {own[-1].path.name}, and nothing says their "
-                    "ranks. Put them into the names, as in rank1.json, or keep each run in a folder of its "
-                    "own."
+                    f"{file.path}: is from another process than {own[-1].path.name}, "
+                    "and nothing says their ranks. Put them into the names, as in rank1.json, "
+                    "or keep each run in a folder of its own."
                 )
             raise HotloopError(
-                f"{file.path}: is a second trace of rank {file.rank or 0}, beside {own[-1].path.name}, and "
-                "no "
-                "later cycle of its profiler. Keep each run in a folder of its own."
+                f"{file.path}: is a second trace of rank {file.rank or 0}, beside {own[-1].path.name}, "
+                "and no later cycle of its profiler. Keep each run in a folder of its own."
             )
         own.append(file)
     return ranks
@@ -153,9 +160,8 @@ def _hosts_of(ranks: dict[int, list[_File]], hosts: list[_File]) -> dict[_File, 
                 else f"may be {found[0].path.name} or {found[-1].path.name}"
             )
             raise HotloopError(
-                f"{own[0].path}: the host trace of rank {rank} {cause}. Give each Kineto trace one, named "
-                "like "
-                f"host.{rank}.json, or give none."
+                f"{own[0].path}: the host trace of rank {rank} {cause}. Give each Kineto trace one, "
+                f"named like host.{rank}.json, or give none."
             )
         pairs |= {file: host.path for file, host in zip(own, found, strict=True)}
         left = [host for host in left if host not in found]

@@ -7,7 +7,14 @@ from operator import itemgetter
 from typing import Any
 
 from hotloop.trace.convert import arguments
-from hotloop.trace.convert.collectives import Launch, collective_op, find_launches, is_comm_kernel, pair_spans
+from hotloop.trace.convert.collectives import (
+    LONG_PAUSE,
+    Launch,
+    collective_op,
+    find_launches,
+    is_comm_kernel,
+    pair_spans,
+)
 from hotloop.trace.convert.costs import Cost, cost_of, is_product, needs_values
 from hotloop.trace.convert.kernels import is_nccl
 from hotloop.trace.convert.runs import Run, find_runs, main_thread
@@ -27,8 +34,6 @@ _ROLES = {
     "gpu_memset": "memset",
     "memset": "memset",
 }
-_LONG_PAUSE = 1000.0
-"""In microseconds. A thread that has done nothing for so long when its transfer ends was waiting for it."""
 _LATE = 1000.0
 """In microseconds. A longer delay of device work, after all that it waits for, gets a node."""
 _ENDS, _FORKS, _BEGINS, _CALLS = range(4)
@@ -171,7 +176,10 @@ class Sweep:
 
     def _call(self, call: Call) -> None:
         thread = None if call.thread is None else self._thread(call.thread, call.start)
-        if thread:
+        if thread and self._ops and call.thread not in self._ops:
+            # A thread without ops, such as one of gloo's workers, is idle between its calls.
+            self._fork(Run(call.thread, call.start, call.end, awaited=False))
+        elif thread:
             thread.move(call.start)
         own = [self._add_work(event, call, thread) for event in call.launched]
         if thread and (awaited := self.streams.awaited(call, own)):
@@ -304,7 +312,7 @@ class Sweep:
             storages(op.values()) & launch.writes for op in thread.ops[thread.begun : thread.begun + 2]
         )
         at_once = launch.blocking is None and thread.now <= launch.op.end + TICK
-        is_idle = not thread.in_operator and (at_once or needed or end - thread.now > _LONG_PAUSE)
+        is_idle = not thread.in_operator and (at_once or needed or end - thread.now > LONG_PAUSE)
         if launch.blocking or is_waiting or is_idle:
             thread.wait(end, [self.transfers[launch]])
 

@@ -96,8 +96,10 @@ class Thread:
 
     def _leave(self) -> None:
         self._spend(self.stack[-1].end)
-        # What follows a wait inside an operator is still that operator's time.
-        if self.stack[-1].operator is self.stack[-1] and self.graph.of[self.stack[-1]].id < self._fence:
+        op = self.stack[-1]
+        # What follows a scope's last op, or a wait inside an operator, is still their time.
+        is_after_wait = op.operator is op and self.graph.of[op].id < self._fence
+        if is_after_wait or (op.operator is None and self._gap >= _SMALLEST_GAP):
             self._add_gap()
         self.stack.pop()
 

@@ -17,7 +17,9 @@ _INTERNAL = re.compile(
 )
 _OPERATORS = re.compile(r"(aten|prims?|_?c10d\w*|_dtensor)::")
 _PHASES = {
-    DATA: re.compile(r"\W*(data|data.?load(er|ing)?|(load|next|get).?(data|batch))\W*", re.IGNORECASE),
+    DATA: re.compile(
+        r"\W*(data(.?(load|fetch)(er|ing)?)?|(load|fetch|next|get).?(data|batch))\W*", re.IGNORECASE
+    ),
     OPTIMISER: re.compile(r"Optimizer\.\w+#.*|\W*optimi[sz]er(.?step)?\W*", re.IGNORECASE),
     BACKWARD: re.compile(r"(?!.*forward).*backward.*|torch\.distributed\.ddp\.reducer.*", re.IGNORECASE),
     FORWARD: re.compile(r"(?!.*backward).*forward.*", re.IGNORECASE),
@@ -37,6 +39,8 @@ class Context:
     """In the backward pass, the forward op that it belongs to."""
     opens: str | None = None
     """Its own name among the `scopes`."""
+    is_recomputed: bool = False
+    """It is a forward op that activation checkpointing runs again in the backward pass."""
 
 
 @lru_cache(maxsize=4096)
@@ -59,6 +63,8 @@ def contexts(trace: Trace) -> list[Context]:
     is_nested = any("role" in node.attrs or node.attrs.get("op_schema") for node in nodes)
     found: dict[int, Context] = {}
     forward: dict[int, Context] = {}
+    modules: dict[str, tuple[str, ...]] = {}
+    """The scopes around each one's first call."""
     main: Context | None = None
     """The latest node of the thread that runs the loop."""
     backward_threads = set()
@@ -80,11 +86,17 @@ def contexts(trace: Trace) -> list[Context]:
             own = Context(node, None, main.step if main and is_beside else None, OTHER, (), operator)
         if number is not None:
             own.step = number
-        if begins == BACKWARD and (origin := forward.get(attrs.get("seq_id", -1))) and not own.origin:
-            modules = (name for name in origin.scopes if name.startswith(MODULE) and name not in own.scopes)
-            own.origin, own.scopes = origin, (*own.scopes, *modules)
-        if label and label not in own.scopes:
+        sequence, is_gradient = attrs.get("seq_id", -1), begins == BACKWARD and not label
+        if is_gradient and (origin := forward.get(sequence)):
+            own.origin, own.scopes = origin, _with_modules(own.scopes, origin.scopes)
+        if label and label.startswith(MODULE) and own.phase == BACKWARD and label in modules:
+            own.scopes, own.opens = _with_modules(own.scopes, modules[label]), label
+        elif label and label not in own.scopes:
             own.scopes, own.opens = (*own.scopes, label), label
+            modules.setdefault(label, own.scopes)
+        if own.phase == BACKWARD and not is_gradient:
+            is_new = sequence >= 0 and not (parent and parent.node.attrs.get("seq_id") == sequence)
+            own.is_recomputed = is_new or bool(parent and parent.is_recomputed)
         if attrs.get("phase") in PHASES:
             own.phase = attrs["phase"]
         elif begins and (begins != FORWARD or own.phase == OTHER or (label and own.phase == OPTIMISER)):
@@ -94,13 +106,19 @@ def contexts(trace: Trace) -> list[Context]:
                 OPTIMISER if node.name.startswith(("aten::_foreach_", "aten::_fused_ada")) else FORWARD
             )
         # Ops that add nothing to autograd's graph carry the number of the next one that does.
-        if own.phase != BACKWARD and attrs.get("seq_id", -1) >= 0:
-            forward[attrs["seq_id"]] = own
+        if sequence >= 0 and (own.phase != BACKWARD or own.is_recomputed):
+            forward[sequence] = own
         if node.on_host and (number is not None or not main or thread == main.node.attrs.get("tid")):
             main = own if main or begins != BACKWARD else None
         found[node.id] = own
     _fill_gaps(list(found.values()))
     return list(found.values())
+
+
+def _with_modules(scopes: tuple[str, ...], source: tuple[str, ...]) -> tuple[str, ...]:
+    """The labels of `scopes`, and the modules of `source`."""
+    labels = (name for name in scopes if not name.startswith(MODULE))
+    return (*labels, *(name for name in source if name.startswith(MODULE)))
 
 
 def _open_scope(latest: Context, node: Node) -> Context | None:

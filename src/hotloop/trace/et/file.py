@@ -34,6 +34,10 @@ _NUMBERS = {name for name, field in FIELDS.items() if "int" in field} | {
 }  # fmt: skip
 
 
+class IsJson(HotloopError):
+    pass
+
+
 class _Ours(msgspec.Struct):
     hotloop_version: int = FORMAT.version
     node_count: int | None = None
@@ -88,7 +92,7 @@ def read_trace(path: Path, rank: int | None = None) -> Trace:
     """`rank` is what the file's name says, which counts for more than its metadata."""
     data = read_bytes(path, MAX_BYTES)
     if data[:64].lstrip(b"\xef\xbb\xbf \r\n\t")[:8].translate(None, b" \r\n\t")[:2] in (b'{"', b"{"):
-        raise HotloopError(f"{path}: is JSON, and no ET. Make one of it with `hotloop trace convert`.")
+        raise IsJson(f"{path}: is JSON, and no ET. Make one of it with `hotloop trace convert`.")
     trace, place = Trace([], origin=str(path)), "its metadata"
     try:
         records = _records(data, path)

@@ -55,8 +55,7 @@ def require_one_run(ranks: Sequence[_Member]) -> None:
     if other := next((each for each in ranks if each.world_size not in (0, size)), None):
         raise HotloopError(
             f"{other.origin}: is from a run of {other.world_size} ranks, and {Path(largest.origin).name} "
-            "from "
-            f"one of at least {size}. Keep each run in a folder of its own."
+            f"from one of at least {size}. Keep each run in a folder of its own."
         )
 
 
@@ -78,8 +77,8 @@ def staged_run(folder: Path, ranks: Container[int], prefix: str = PREFIX) -> Ite
     """As `staged`, unless the new ranks would mix with those of an earlier run."""
     if extra := [file for rank, file in _runs(folder).get(prefix, {}).items() if rank not in ranks]:
         raise HotloopError(
-            f"{extra[0]}: is left from a run with more ranks, or other ones. Remove it, or name another "
-            "folder."
+            f"{extra[0]}: is left from a run with more ranks, or other ones. Remove it, "
+            "or name another folder."
         )
     with staged(folder) as scratch:
         yield scratch

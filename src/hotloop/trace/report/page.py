@@ -3,7 +3,7 @@
 from importlib.metadata import version
 
 from hotloop.pages.templating import template
-from hotloop.trace.analyse.cells import cell, figure
+from hotloop.trace.analyse.cells import cell, figure, heading
 from hotloop.trace.analyse.run import rows_of
 from hotloop.trace.analyse.summary import TITLES, Analysis
 from hotloop.trace.analyse.views import printable
@@ -32,6 +32,7 @@ def render(analysis: Analysis, name: str) -> str:
         tables={key: (rows_of(table.head(_ROWS)), len(table)) for key, table in tables.items() if len(table)},
         plots=drawn,
         cell=cell,
+        heading=heading,
         figure=figure,
         printable=printable,
         version=version("hotloop"),

@@ -19,6 +19,8 @@ _COLOURS = {
     "waiting": "#dfe3e8",
 }  # fmt: skip
 _PIXELS, _MOST_LANES, _MOST_LINES, _MOST_POINTS, _LABELS = 900, 32, 8, 300, 5
+_APART = (0.6, 0.4)
+"""In powers of ten: how far a label keeps from the others, across or up."""
 
 
 def _kinds(nodes: pd.DataFrame) -> pd.Series:
@@ -103,9 +105,12 @@ def roofline(rows: pd.DataFrame, gflop_s: float, gb_s: float) -> Figure:
     sizes = 8 + 250 * rows["ms"] / rows["ms"].max()
     colours = np.where(rows["bound"] == "compute", BLUE, ORANGE)
     axes.scatter(rows["flops_per_byte"], rows["gflop_s"], sizes, colours, alpha=0.55, linewidths=0)
+    named = np.empty((0, 2))
     for row in rows.drop_duplicates("name").head(_LABELS).itertuples():
-        name = printable(row.name.removeprefix("aten::")[:30])
-        axes.annotate(name, (row.flops_per_byte, row.gflop_s), (6, -11), textcoords="offset points")
+        place = np.log10([row.flops_per_byte, row.gflop_s])
+        if (np.abs(named - place) > _APART).any(axis=1).all():
+            name, named = printable(row.name.removeprefix("aten::")[:30]), np.vstack([named, place])
+            axes.annotate(name, (row.flops_per_byte, row.gflop_s), (6, -11), textcoords="offset points")
     axes.set(xscale="log", yscale="log", xlabel="FLOPs per byte", ylabel="GFLOP/s")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.12g}"))

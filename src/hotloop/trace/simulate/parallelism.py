@@ -1,13 +1,13 @@
 """What each process group of a run is for, from its transfers and what comes before them."""
 
 import json
-from collections import defaultdict
-from collections.abc import Hashable
+import math
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from hotloop.trace.et.context import BACKWARD, FORWARD, Context, contexts
-from hotloop.trace.et.graph import COMMUNICATION, UNKNOWN, Node, Trace, Type, members
+from hotloop.trace.et.context import BACKWARD, FORWARD, OPTIMISER, Context, contexts
+from hotloop.trace.et.graph import COMMUNICATION, UNKNOWN, Node, Trace, Type, is_autograd, members
 from hotloop.trace.simulate.products import Product, product_of
 
 KINDS = DATA, SHARDED, TENSOR, PIPELINE = "data", "sharded", "tensor", "pipeline"
@@ -16,13 +16,15 @@ MESSAGES = "send and recv"
 STORED = "parallelism"
 """In the metadata of a trace whose names no longer tell."""
 _SCALAR_BYTES = 64
+_LEAST_SHARE = 0.01
+"""Of a group's bytes. Less is taken for logging, such as that of a metric."""
 _SHARDED_LABELS = ("FSDP::", "FullyShardedDataParallel")
 _EVIDENCE = {
     DATA: "Gradients are all-reduced during or after the backward pass.",
-    SHARDED: "Parameters are all-gathered, and any gradients reduce-scattered.",
+    SHARDED: "Each rank holds or updates a shard of the parameters.",
     TENSOR: "The results of products are summed in the forward pass.",
     PIPELINE: "Activations are passed along a chain of ranks.",
-    UNKNOWN: "No rule fits its transfers.",
+    UNKNOWN: "No rule fits its transfers: {}.",
 }
 
 
@@ -32,13 +34,20 @@ class Parallelism:
     """By group. One that carries only scalars, barriers and broadcasts is left out."""
     sums: dict[Node, Product] = field(default_factory=dict)
     """The transfers that add up a product's partial results."""
+    transfers: dict[str, str] = field(default_factory=dict)
+    """The kinds in each group, as words."""
     stages: list[list[int]] = field(default_factory=list)
     """The ranks of each stage of a pipeline."""
 
     def rows(self, traces: list[Trace]) -> list[dict[str, Any]]:
         sizes = {name: len(ranks) for name, ranks in members(traces).items()} | {MESSAGES: len(self.stages)}
         return [
-            {"group": group, "kind": kind, "ranks": sizes.get(group) or None, "evidence": _EVIDENCE[kind]}
+            {
+                "group": group,
+                "kind": kind,
+                "ranks": sizes.get(group) or None,
+                "evidence": _EVIDENCE[kind].format(self.transfers[group]),
+            }
             for group, kind in self.kinds.items()
         ]
 
@@ -53,10 +62,12 @@ def is_minor(node: Node) -> bool:
 
 def recognise(traces: list[Trace], known: list[list[Context]] | None = None) -> Parallelism:
     """`known` saves finding the `contexts` again."""
-    found, seen = Parallelism(), defaultdict[str, set[Hashable]](set)
+    found, seen = Parallelism(), defaultdict[str, Counter[Any]](Counter)
     for own in known or map(contexts, traces):
         _observe(own, seen, found.sums)
     found.kinds = {group: _kind(own) for group, own in seen.items()}
+    for group, facts in seen.items():
+        found.transfers[group] = ", ".join(sorted({fact[0] for fact in facts if isinstance(fact, tuple)}))
     if MESSAGES in seen:
         found.stages = _stages(traces)
         found.kinds[MESSAGES] = PIPELINE if found.stages else UNKNOWN
@@ -71,25 +82,30 @@ def _stored(trace: Trace) -> dict[str, str]:
         return {}
 
 
-def _observe(own: list[Context], seen: dict[str, set[Hashable]], sums: dict[Node, Product]) -> None:
+def _observe(own: list[Context], seen: dict[str, Counter[Any]], sums: dict[Node, Product]) -> None:
     product: Product | None = None
     after_backward = False
     for each in own:
         node = each.node
-        if each.phase == BACKWARD:
+        if (each.phase == FORWARD or each.is_recomputed) and (latest := product_of(each)):
+            product, after_backward = latest, each.is_recomputed
+        elif each.phase == BACKWARD and node.on_host and is_autograd(node.name):
             product, after_backward = None, True
-        elif each.phase == FORWARD and (latest := product_of(each)):
-            product, after_backward = latest, False
+        after_backward |= each.phase == BACKWARD
+        if node.type == Type.COLLECTIVE and (each.phase, node.transfer) == (OPTIMISER, "broadcast"):
+            seen[node.group][SHARDED] += 1  # ZeroRedundancyOptimizer sends round what each rank has updated.
         if node.type not in COMMUNICATION or is_minor(node):
             continue
         facts = seen[group_of(node)]
+        if node.attrs.get("pg_assumed") and node.type == Type.COLLECTIVE:
+            facts["some that do not name their group", False] += math.inf
         if any(name.startswith(_SHARDED_LABELS) for name in each.scopes) and node.transfer == "all_gather":
-            facts.add(SHARDED)
+            facts[SHARDED] += 1
         if product and node.transfer in ("all_reduce", "reduce_scatter") and product.fills(node.size):
-            facts.add(TENSOR)
+            facts[TENSOR] += node.size
             sums[node], product = product, None
         elif not _in_batch_norm(each):
-            facts.add((node.transfer, after_backward))
+            facts[node.transfer, after_backward] += node.size or math.inf
 
 
 def _in_batch_norm(each: Context | None) -> bool:
@@ -98,7 +114,10 @@ def _in_batch_norm(each: Context | None) -> bool:
     return each is not None
 
 
-def _kind(facts: set[Hashable]) -> str:
+def _kind(sizes: Counter[Any]) -> str:
+    """`sizes` has the bytes of each kind of transfer, by whether it follows a backward pass."""
+    least = _LEAST_SHARE * sum(filter(math.isfinite, sizes.values()))
+    facts = {fact for fact, size in sizes.items() if size >= least or fact == SHARDED}
     transfers = {fact[0] for fact in facts if isinstance(fact, tuple)}
     if not transfers <= {"all_reduce", "all_gather", "reduce_scatter"}:
         return UNKNOWN

@@ -1,11 +1,13 @@
 """A pipeline's stages and its bubble."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import mean
-from typing import Any
 
 from hotloop.trace.et.graph import Trace, Type
 from hotloop.trace.simulate.parallelism import is_minor
+
+COLUMNS = ["stage", "ranks", "microbatches", "busy_ms", "bubble_ms", "bubble_percent", "balanced_percent"]
 
 
 @dataclass(frozen=True)
@@ -27,20 +29,17 @@ class Pipeline:
         work, slowest = sum(self.busy), max(self.busy) * len(self.busy) / stages
         return (work + (self.microbatches - 1) * slowest) / self.microbatches + 2 * (stages - 1) * hop
 
-    def rows(self, step: float) -> list[dict[str, Any]]:
-        count = len(self.stages)
-        return [
-            {
-                "stage": number,
-                "ranks": ", ".join(map(str, ranks)),
-                "microbatches": self.microbatches,
-                "busy_ms": busy / 1000,
-                "bubble_ms": max(step - busy, 0) / 1000,
-                "bubble_percent": 100 * max(1 - busy / step, 0) if step else 0.0,
-                "balanced_percent": 100 * (count - 1) / (self.microbatches + count - 1),
-            }
-            for number, (ranks, busy) in enumerate(zip(self.stages, self.busy, strict=True))
-        ]
+    @property
+    def balanced_bubble(self) -> float:
+        """The share of a step in which equal stages idle."""
+        return (len(self.stages) - 1) / (self.microbatches + len(self.stages) - 1)
+
+    def rows(self, step: float) -> Iterator[tuple]:
+        """With `COLUMNS`, for a step of so many microseconds."""
+        for number, (ranks, busy) in enumerate(zip(self.stages, self.busy, strict=True)):
+            bubble = max(step - busy, 0)
+            times = busy / 1000, bubble / 1000, 100 * bubble / (step or 1), 100 * self.balanced_bubble
+            yield number, ", ".join(map(str, ranks)), self.microbatches, *times
 
 
 def _busy(trace: Trace) -> float:

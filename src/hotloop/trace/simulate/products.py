@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from hotloop.trace.et.context import BACKWARD, FORWARD, OPTIMISER, Context
-from hotloop.trace.et.graph import Node, Type
+from hotloop.trace.et.graph import Node, Type, is_autograd
+from hotloop.trace.et.steps import step_number
 from hotloop.trace.et.values import shaped
 
 _LEFT_AT = {"aten::mm": 0, "aten::addmm": 1, "aten::_addmm_activation": 1, "aten::_scaled_mm": 0}
@@ -55,7 +56,7 @@ def tensor_splits(own: list[Context], sums: Mapping[Node, Product]) -> dict[Node
     splits: dict[Node, Split] = {}
     for each in (each for each in own if each.operator and each.node.type == Type.COMPUTE):
         assert each.operator
-        if region := regions.get(each.origin or each):
+        if region := regions.get(each) or (each.origin and regions.get(each.origin)):
             # One operand of each product is the whole activation.
             whole = region.rows * region.columns * region.itemsize * _is_in_product(each)
             splits[each.node] = Split(
@@ -72,11 +73,10 @@ def _regions(own: list[Context], sums: Mapping[Node, Product]) -> Iterator[tuple
     lasts, begin = {product.at: product for product in sums.values()}, 0
     places = {each: n for n, each in enumerate(own)}
     for n, each in enumerate(own):
-        if each.phase in (BACKWARD, OPTIMISER):
+        if step_number(each.node) is not None or is_autograd(each.node.name) or each.phase == OPTIMISER:
             begin = n + 1
         elif last := lasts.get(each):
-            products = filter(None, map(product_of, own[begin:n]))
-            first = next((p.at for p in products if _feeds(p, last)), each)
+            first = _first_of(last, list(filter(None, map(product_of, own[begin:n]))))
             while first.parent and (
                 first.parent.operator or first.parent.node.name.startswith(("aten::", "Python"))
             ):
@@ -88,10 +88,17 @@ def _regions(own: list[Context], sums: Mapping[Node, Product]) -> Iterator[tuple
             begin = end
 
 
-def _feeds(product: Product, last: Product) -> bool:
-    """It takes the whole activation, and does not give one as wide."""
-    is_narrowed = product.columns != last.columns or product.columns == last.depth
-    return product.depth == last.columns and is_narrowed
+def _first_of(last: Product, earlier: list[Product]) -> Context:
+    """The products that feed it take the whole activation. Together they are at most three times as wide as
+    it is deep, as queries, keys and values are."""
+    first, width = last, 0
+    for product in reversed(earlier):
+        width += product.columns
+        is_whole = product.columns == last.columns != last.depth and first is not last
+        if product.depth != last.columns or width > 3 * last.depth or is_whole:
+            break
+        first = product
+    return first.at
 
 
 def _is_in_product(each: Context | None) -> bool:

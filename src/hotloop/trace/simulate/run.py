@@ -5,6 +5,7 @@ from typing import Any
 
 from hotloop.support.formats import Format
 from hotloop.trace.et.graph import Trace
+from hotloop.trace.load import caveats
 from hotloop.trace.simulate import astra
 from hotloop.trace.simulate.estimate import WhatIf, estimate
 from hotloop.trace.simulate.network import Network
@@ -18,10 +19,14 @@ def simulate(
     if program:
         astra.find_program(program)
     own, network = estimate(traces, what_if), what_if.network(Network())
-    notes = [note for trace in traces for note in trace.notes] + own["notes"]
+    notes = caveats(traces) + own["notes"]
     if own["network"] and own["network_fitted"] and not what_if.gives_all_links:
         notes.append(
             "A network fitted to a few transfers is rough. Give the bandwidth and latency of each link."
+        )
+    if folder and own["network"] not in (None, network.described()):
+        notes.append(
+            "ASTRA-sim gets defaults where the estimate has fitted links, so their times will differ."
         )
     if folder:
         notes += astra.export(traces, network, folder)

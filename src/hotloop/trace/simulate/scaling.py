@@ -8,7 +8,7 @@ from typing import Any
 from hotloop.support.errors import HotloopError
 from hotloop.trace.convert.costs import has_formula
 from hotloop.trace.et.context import OPTIMISER, Context, contexts
-from hotloop.trace.et.graph import COMMUNICATION, UNKNOWN, Node, Trace, members, world_size
+from hotloop.trace.et.graph import COMMUNICATION, UNKNOWN, WORLD, Node, Trace, Type, members, world_size
 from hotloop.trace.et.operators import Operator
 from hotloop.trace.et.values import shaped
 from hotloop.trace.simulate.parallelism import (
@@ -49,9 +49,14 @@ def scaled(traces: list[Trace], ranks: int, wanted: str | None, steps: int) -> S
     sizes = {len(found.stages) if name == MESSAGES else len(groups.get(name, range(world))) for name in grown}
     if uneven := [size for size in sizes if size * ranks % world]:
         raise HotloopError(
-            f"{origin}: its {kind} groups have {uneven[0]} of its {world} ranks each, so {ranks} ranks do "
-            "not "
-            f"make whole ones. Give a multiple of {world // uneven[0]}."
+            f"{origin}: its {kind} groups have {uneven[0]} of its {world} ranks each, "
+            f"so {ranks} ranks do not make whole ones. Give a multiple of {world // uneven[0]}."
+        )
+    depths = [each.depth for each in found.sums.values() if kind == TENSOR and each.depth * world % ranks]
+    if depths:
+        raise HotloopError(
+            f"{origin}: a product with {depths[0]} columns on each of {world} ranks does not split evenly "
+            f"over {ranks}."
         )
     own = Scaling(kind, factor := ranks / world, _regrouped(groups, grown, world, ranks))
     if kind == PIPELINE:
@@ -64,7 +69,7 @@ def scaled(traces: list[Trace], ranks: int, wanted: str | None, steps: int) -> S
             if (node := each.node).type in COMMUNICATION:
                 size = round(node.size / factor) if _is_shard(node, kind, found) else node.size
                 own.transfers[node] = replace(node, attrs=node.attrs | {"comm_size": size})
-                _add(totals["transfer_bytes"], node.size, size)
+                _add(totals["transfer_bytes"], node.size, size * _sent(node, own))
             elif "num_ops" in node.attrs or "tensor_size" in node.attrs:
                 before = node.attrs.get("num_ops", 0), node.attrs.get("tensor_size", 0)
                 shares = zip(before, splits.get(node, (0, 0)), strict=True)
@@ -80,6 +85,14 @@ def scaled(traces: list[Trace], ranks: int, wanted: str | None, steps: int) -> S
     return own
 
 
+def _sent(node: Node, scaling: Scaling) -> float:
+    """How often a transfer happens afterwards, on the mean rank. A pipeline's ends have one neighbour."""
+    if node.type == Type.COLLECTIVE:
+        return len(scaling.groups.get(node.group, scaling.groups[WORLD])) > 1
+    stages = len(scaling.pipeline.stages) if scaling.pipeline else 0
+    return (stages - 1 / scaling.factor) / (stages - 1) if stages else 1.0
+
+
 def _add(totals: list[float], *amounts: float) -> None:
     totals[:] = (total + amount for total, amount in zip(totals, amounts, strict=True))
 
@@ -90,22 +103,18 @@ def _kind_to_grow(found: Parallelism, wanted: str | None, origin: str) -> str:
         # The user's word replaces a guess, and stands for what could not be guessed.
         found.kinds |= dict.fromkeys(unknown or found.kinds, wanted)
     elif unknown:
-        what = (
-            "its sends and receives" if unknown[0] == MESSAGES else f"the collectives of group {unknown[0]}"
-        )
+        what = "transfers" if unknown[0] == MESSAGES else f"collectives of group {unknown[0]}"
         raise HotloopError(
-            f"{origin}: {what} fit none of data, sharded, tensor and pipeline parallelism, so what more "
-            "ranks "
-            "would do is unknown. Record with shapes and give all stages of a pipeline, or use --parallelism "
-            "data if each rank keeps its work and the size of its transfers."
+            f"{origin}: the {what} ({found.transfers[unknown[0]]}) fit none of data, sharded, "
+            "tensor and pipeline parallelism, so what more ranks would do is unknown. "
+            "Tensor parallelism shows only with shapes, and a pipeline with all stages. "
+            "If each rank keeps its work and the size of its transfers, give --parallelism data."
         )
     kinds = set(found.kinds.values()) or {wanted if wanted == SHARDED else DATA}
     chosen = wanted or _usual(kinds)
     if chosen not in kinds:
-        raise HotloopError(
-            f"{origin}: has {' and '.join(sorted(kinds))} parallelism. Say which is to grow with "
-            "--parallelism."
-        )
+        remedy = f"It has no {wanted} parallelism" if wanted else "Say which is to grow with --parallelism"
+        raise HotloopError(f"{origin}: has {' and '.join(sorted(kinds))} parallelism. {remedy}.")
     if chosen == TENSOR and not found.sums:
         raise HotloopError(f"{origin}: has no shapes, which tell the work that more ranks would split.")
     return str(chosen)
