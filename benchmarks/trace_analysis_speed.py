@@ -1,14 +1,17 @@
 """The time and memory of a full analysis, for whole commands with their start-up.
 
-Usage: python benchmarks/trace_analysis_speed.py TRACE.json.gz OUTPUT.csv [PYTHON_WITH_HTA]
+Usage: python benchmarks/trace_analysis_speed.py OUTPUT.csv PYTHON_WITH_HTA TRACE...
 
-The trace is a Kineto file of one rank, alone in its folder. A copy with ten times its events shows
-how the cost grows.
+Each trace is a Kineto file of one rank, alone in its folder. A copy of the first with ten times its events
+shows how the cost grows.
 """
 
 import json
+import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from multiprocessing import Process
 from pathlib import Path
 from statistics import median
 
@@ -21,6 +24,7 @@ from hotloop.support.files import read_text
 
 REPEATS, COPIES = 3, 10
 TABLES = """
+import subprocess
 import sys
 from hta.trace_analysis import TraceAnalysis
 run = TraceAnalysis(trace_dir=sys.argv[1], include_last_profiler_step=True)
@@ -53,21 +57,31 @@ def repeated(trace: Path, output: Path) -> None:
         file.write("]}")
 
 
-def main(trace: Path, output: Path, theirs: str | None) -> None:
+def costs(trace: Path, theirs: str, longer: Path | None) -> Iterator[tuple]:
     ours = f"{Path(sys.executable).parent}/hotloop|trace|analyze"
+    ways = {"hotloop": f"{ours}|{trace}", "HTA's tables": f"{theirs}|-c|{TABLES}|{trace.parent}"}
+    whole = f"{theirs}|-c|{TABLES}{PATH}|{trace.parent}"
+    if subprocess.run(whole.split("|"), capture_output=True).returncode == 0:
+        ways["HTA's tables and critical path"] = whole
+    runs = [{name: cost(trace.parent, command) for name, command in ways.items()} for _ in range(REPEATS)]
+    yield from ((name, *map(median, zip(*(run[name] for run in runs), strict=True))) for name in ways)
+    if longer:
+        yield "hotloop, ten times the events", *cost(trace.parent, f"{ours}|{longer}")
+
+
+def main(output: Path, theirs: str, first: Path, *others: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        repeated(trace, longer := Path(scratch, "longer.json"))
-        ways = {"hotloop": f"{ours}|{trace}", "hotloop, ten times the events": f"{ours}|{longer}"}
-        if theirs:
-            ways["HTA"] = f"{theirs}|-c|{TABLES}{PATH}|{trace.parent}"
-            ways["HTA without the critical path"] = f"{theirs}|-c|{TABLES}|{trace.parent}"
-        runs = [
-            {name: cost(Path(scratch), command) for name, command in ways.items()} for _ in range(REPEATS)
+        # A command's peak memory would start at that of this process.
+        (writer := Process(target=repeated, args=(first, longer := Path(scratch, "longer.json")))).start()
+        writer.join()
+        rows = [
+            (trace.name.partition(".")[0], *row, cpu_name())
+            for trace in (first, *others)
+            for row in costs(trace, theirs, longer if trace is first else None)
         ]
-    rows = [(name, *map(median, zip(*(run[name] for run in runs), strict=True)), cpu_name()) for name in ways]
-    print(table := pd.DataFrame(rows, columns=["tool", "cpu_s", "peak_mib", "cpu"]))
+    print(table := pd.DataFrame(rows, columns=["trace", "tool", "cpu_s", "peak_mib", "cpu"]))
     write_versioned(table, output)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve(), Path(sys.argv[2]), next(iter(sys.argv[3:]), None))
+    main(Path(sys.argv[1]), sys.argv[2], *(Path(each).resolve() for each in sys.argv[3:]))

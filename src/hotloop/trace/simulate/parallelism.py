@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -62,7 +62,7 @@ def is_minor(node: Node) -> bool:
 
 def recognise(traces: list[Trace], known: list[list[Context]] | None = None) -> Parallelism:
     """`known` saves finding the `contexts` again."""
-    found, seen = Parallelism(), defaultdict[str, Counter[Any]](Counter)
+    found, seen = Parallelism(), defaultdict[str, dict[Any, float]](lambda: defaultdict(float))
     for own in known or map(contexts, traces):
         _observe(own, seen, found.sums)
     found.kinds = {group: _kind(own) for group, own in seen.items()}
@@ -82,7 +82,7 @@ def _stored(trace: Trace) -> dict[str, str]:
         return {}
 
 
-def _observe(own: list[Context], seen: dict[str, Counter[Any]], sums: dict[Node, Product]) -> None:
+def _observe(own: list[Context], seen: dict[str, dict[Any, float]], sums: dict[Node, Product]) -> None:
     product: Product | None = None
     after_backward = False
     for each in own:
@@ -114,7 +114,7 @@ def _in_batch_norm(each: Context | None) -> bool:
     return each is not None
 
 
-def _kind(sizes: Counter[Any]) -> str:
+def _kind(sizes: dict[Any, float]) -> str:
     """`sizes` has the bytes of each kind of transfer, by whether it follows a backward pass."""
     least = _LEAST_SHARE * sum(filter(math.isfinite, sizes.values()))
     facts = {fact for fact, size in sizes.items() if size >= least or fact == SHARDED}
