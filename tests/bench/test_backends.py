@@ -69,7 +69,7 @@ def test_every_backend_is_right_on_the_threads_that_it_was_given(moved):
         assert list((folder / rows[backend]["log"]).parent.glob(f"compiled/default/steps/{step}"))
 
 
-@pytest.mark.parametrize("backend", ["inductor", "iree-cpu", "dace"])
+@pytest.mark.parametrize("backend", [pytest.param("inductor", marks=pytest.mark.release), "iree-cpu", "dace"])
 def test_repro_passes_from_a_moved_folder(moved, backend):
     subprocess.run([moved[0] / moved[1][backend]["repro"]], check=True, cwd="/")
 
