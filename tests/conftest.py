@@ -28,7 +28,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "model_set: runs only with --benchmark")
     config.addinivalue_line("markers", "slow: left out of `make test`, unless ARGS is '-m slow'")
     config.addinivalue_line(
-        "markers", "release: repeats a covered case, so only `make release-check` runs it"
+        "markers", "release: repeats a covered case or takes long, so only `make release-check` runs it"
     )
     if config.getoption("benchmark") and config.getoption("numprocesses", None):
         raise pytest.UsageError("--benchmark needs the machine to itself. Leave out -n.")

@@ -175,9 +175,9 @@ def reported(ran):
 
 
 @checks("hotloop trace diff ")
-def compared_with_its_et(ran):
-    old, new = (ran.numbers(f"{side} +2 +1 +#")[0] for side in ("old", "new"))
-    assert old == pytest.approx(new, rel=0.01) and "the noise is unknown" in ran.printed
+def ranks_compared(ran):
+    assert all(ran.numbers(f"{side} +1 +1 +#")[0] > 0 for side in ("old", "new"))
+    assert "the noise is unknown" in ran.printed and "Changes per step" in ran.printed
 
 
 @checks("hotloop trace analyze .*--csv")

@@ -125,7 +125,11 @@ def test_every_example_has_a_check_of_its_output():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("pages", EXAMPLES, ids=lambda pages: pages[0])
+@pytest.mark.parametrize(
+    "pages",
+    [*EXAMPLES[:2], *(pytest.param(pages, marks=pytest.mark.release) for pages in EXAMPLES[2:])],
+    ids=lambda pages: pages[0],
+)
 def test_examples(pages, tmp_path, monkeypatch):
     (tmp_path / "matmul.mlir").write_text(MATMUL)
     (tmp_path / "workload.txt").write_text(WORKLOAD)

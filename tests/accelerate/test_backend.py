@@ -58,6 +58,7 @@ def cached():
 
 
 @pytest.mark.slow
+@pytest.mark.release
 def test_a_searched_kernel_is_judged_beside_the_first_and_follows_eager(monkeypatch):
     reports, judge = [], tuning._judge
     monkeypatch.setattr(backend, "_SEARCHING", dict.fromkeys(backend._SEARCHING, 0.04))

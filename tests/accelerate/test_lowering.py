@@ -140,6 +140,7 @@ def check_all(cases, build_sdfgs):
             )
 
 
+@pytest.mark.slow
 def test_results_and_updated_inputs_are_pytorchs(build_sdfgs):
     check_all(CASES, build_sdfgs)
 

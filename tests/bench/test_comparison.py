@@ -193,6 +193,7 @@ def test_compare_names_the_regression_and_the_settings_that_differ(command, mixe
 
 
 @pytest.mark.slow
+@pytest.mark.release
 def test_repro_checks_signed_integers(tmp_path):
     (tmp_path / "m.py").write_text(
         "import numpy as np\ndef f():\n"

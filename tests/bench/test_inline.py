@@ -142,6 +142,7 @@ def test_a_step_with_momentum_and_a_bias_before_a_batch_norm():
 
 
 @pytest.mark.slow
+@pytest.mark.release
 def test_a_step_through_attention():
     torch.manual_seed(0)
     model = nn.TransformerEncoderLayer(8, 2, 8, dropout=0.0, batch_first=True)

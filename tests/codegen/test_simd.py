@@ -151,7 +151,11 @@ def drawn(first):
 
 
 @pytest.mark.parametrize(
-    "first", [pytest.param(n, marks=[pytest.mark.slow] * (n > 24)) for n in range(0, LOOPS, BATCH)]
+    "first",
+    [
+        pytest.param(n, marks=[pytest.mark.slow] * (n > 0) + [pytest.mark.release] * (n > 24))
+        for n in range(0, LOOPS, BATCH)
+    ],
 )
 def test_random_loops_in_c(first, monkeypatch):
     monkeypatch.setattr("hotloop.codegen.c.vector_bytes", lambda _: (32, 64, 16)[first // BATCH % 3])

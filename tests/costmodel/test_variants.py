@@ -36,6 +36,7 @@ def planned(**model):
     return plan_variants(config["model"], "my.yaml")
 
 
+@pytest.mark.slow
 def test_variants_share_their_test_programs_and_one_table(examples, tmp_path):
     slower = [
         replace(each, cpu="other", seconds=[each.seconds[0], *(3 * s for s in each.seconds[1:])])

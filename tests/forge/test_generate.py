@@ -119,7 +119,9 @@ def widened(text):
     return re.sub(r"arith\.(?:ext|trunc)f (%\S+) : f64 to f64", r"arith.maximumf \1, \1 : f64", text)
 
 
-@pytest.mark.parametrize(("dtype", "count", "tolerance"), [("f32", 8, 1e-4), ("i32", 4, 0)])
+@pytest.mark.parametrize(
+    ("dtype", "count", "tolerance"), [("f32", 8, 1e-4), pytest.param("i32", 4, 0, marks=pytest.mark.release)]
+)
 @pytest.mark.slow
 def test_results_do_not_depend_on_precision(build_sdfgs, dtype, count, tolerance):
     """With twice the bits, an overflow or a badly conditioned result would come out differently."""

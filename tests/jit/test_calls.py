@@ -168,6 +168,7 @@ def test_a_slower_kernel_is_not_used():
     assert "times NumPy's speed" in f.explain(x).left[0].reason
 
 
+@pytest.mark.slow
 def test_a_long_call_is_checked_on_smaller_arguments():
     f = jitted("""
         def f(x):

@@ -32,6 +32,7 @@ def file(tmp_path):
     return path
 
 
+@pytest.mark.slow
 def test_a_tuned_function_is_used_from_the_cache_and_from_its_folder(file, tmp_path):
     np.savez(tmp_path / "args.npz", x=X, scale=2.0)
     result = hotloop.tune(f"{file}:spread", tmp_path / "out", inputs=tmp_path / "args.npz", max_candidates=2)

@@ -16,7 +16,7 @@ BATCH = max(30, PROGRAMS // 200)
 @pytest.mark.parametrize(
     "first",
     [
-        pytest.param(n, marks=[pytest.mark.slow] * (n > 0) + [pytest.mark.release] * (n >= 4 * BATCH))
+        pytest.param(n, marks=[pytest.mark.slow] * (n > 0) + [pytest.mark.release] * (n >= 2 * BATCH))
         for n in range(0, PROGRAMS, BATCH)
     ],
 )

@@ -44,7 +44,7 @@ LEFT_TO_PYTHON = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.release] * (n % 4 > 0)) for n, name in enumerate(FILES)]
+    "name", [pytest.param(name, marks=[pytest.mark.release] * (n % 8 > 0)) for n, name in enumerate(FILES)]
 )
 def test_the_kernels_match_numpy(name, monkeypatch):
     monkeypatch.setattr(admission, "_FAST_ENOUGH", 0)

@@ -125,7 +125,7 @@ def test_exp_down_to_zero(dtype):
     np.testing.assert_allclose(*computed("np.exp(x)", x), rtol=1e-6, atol=np.finfo(dtype).smallest_subnormal)
 
 
-@pytest.mark.parametrize("length", [5, 40, 41, 1000])
+@pytest.mark.parametrize("length", [5, 40, *(pytest.param(n, marks=pytest.mark.release) for n in (41, 1000))])
 def test_medians_with_ties_and_nan(length):
     x = RNG.normal(size=(9, length))
     x[1], x[2], x[3], x[4, 2], x[5, 1] = 1, np.sort(x[2]), x[3].round(), np.nan, np.inf

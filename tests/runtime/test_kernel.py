@@ -53,6 +53,7 @@ def python(code):
     )
 
 
+@pytest.mark.slow
 def test_loading_imports_no_library_but_numpy(folder):
     code = f"""
 import sys

@@ -48,6 +48,7 @@ SEEDS = (
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_generated_program(seed, check, tmp_path):
     (tmp_path / "generated.mlir").write_text(generate(CONFIG, seed))
     check(load_program(tmp_path / "generated.mlir"), seed)

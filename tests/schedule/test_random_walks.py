@@ -183,7 +183,11 @@ def test_the_walks_take_every_action_that_has_a_factor():
 
 
 @pytest.mark.parametrize(
-    "first", [pytest.param(n, marks=[pytest.mark.slow] * (n >= 48)) for n in range(0, WALKS, 12)]
+    "first",
+    [
+        pytest.param(n, marks=[pytest.mark.slow] * (n >= 24) + [pytest.mark.release] * (n >= 48))
+        for n in range(0, WALKS, 12)
+    ],
 )
 def test_results_stay_the_same_in_the_interpreter_and_in_c(first):
     walks = [walk_from(seed) for seed in range(first, first + 12)]
@@ -195,6 +199,7 @@ def test_results_stay_the_same_in_the_interpreter_and_in_c(first):
 
 
 @pytest.mark.parametrize("first", range(0, WALKS // 10, 12))
+@pytest.mark.slow
 def test_results_stay_the_same_in_the_sdfg(first, build_sdfgs):
     walks = [walk_from(seed) for seed in range(first, first + 12)]
     binaries = build_sdfgs([emit(candidate.tree) for _, candidate in walks], saved=True)

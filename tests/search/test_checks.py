@@ -46,6 +46,7 @@ def checks_of(program, symbols=None, inputs=None):
     return Checks.open(space, prepare(space, original=False, auto_optimize=False).reference, 1)
 
 
+@pytest.mark.slow
 def test_each_kind_of_probe_finds_its_fault(build_sdfgs):
     rng = np.random.default_rng(0)
     inputs = {name: rng.uniform(0.1, 0.9, (40,) * (1 + (name in "aw"))) for name in "axyzw"}
@@ -97,6 +98,7 @@ func.func @f(%a: memref<8xf32>, %b: memref<9xf32>) {
 }"""
 
 
+@pytest.mark.slow
 def test_an_access_out_of_bounds_is_named():
     table = np.ones((5, 3))
     for message, arguments in {

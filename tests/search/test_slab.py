@@ -67,6 +67,7 @@ def test_a_search_on_a_slab_returns_the_whole_program(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.release
 def test_an_original_that_is_far_behind_is_not_waited_for(monkeypatch):
     monkeypatch.setattr(baseline_trials, "patience", lambda *_: 1e-4)
     result = hotloop.tune(

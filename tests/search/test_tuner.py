@@ -98,6 +98,7 @@ def test_model_mode_times_nothing_and_still_verifies(kernel, run_sdfg):
 
 
 @pytest.mark.slow
+@pytest.mark.release
 def test_the_shipped_model_needs_no_torch_and_warns_of_unseen_machines(kernel, tmp_path):
     kernel.to_sdfg().save(str(tmp_path / "kernel.sdfg"))
     script = """
@@ -110,6 +111,7 @@ assert any("has not seen 5 threads (trained on 1 to 2)" in note for note in resu
 
 
 @pytest.mark.slow
+@pytest.mark.release
 def test_random_mode_follows_the_seed(kernel):
     first, second = (hotloop.tune(kernel, mode="random", max_candidates=2, seed=5, **SMALL) for _ in range(2))
     schedules = [[each["schedule"] for each in result.candidates] for result in (first, second)]
@@ -125,6 +127,7 @@ def test_a_budget_below_the_set_up_buys_the_first_schedule(kernel, run_sdfg):
     assert is_right(result.sdfg, run_sdfg)
 
 
+@pytest.mark.slow
 def test_a_wrong_candidate_never_wins(kernel, run_sdfg, monkeypatch):
     def sabotage(draft):
         def off(node):

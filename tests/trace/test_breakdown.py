@@ -99,10 +99,11 @@ def test_steps_and_ranks_can_be_chosen(tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_running_the_graph_again_equals_the_estimate(gloo, seed):
-    run, rng = Run(gloo), random.Random(seed)
+def test_running_the_graph_again_equals_the_estimate(tmp_path, seed):
+    traces = loaded(training(ranks=3), tmp_path)
+    run, rng = Run(traces), random.Random(seed)
     times = {each: rng.expovariate(0.01) for each in [*run.places, *run.meetings]}
-    again = schedule.run(gloo, lambda rank, node: times[rank, node.id], times.get, run.meetings)
+    again = schedule.run(traces, lambda rank, node: times[rank, node.id], times.get, run.meetings)
     durations = np.array([again.ends[place] - again.starts[place] for place in run.places])
     assert run.longest_path(durations) == pytest.approx(again.micros)
 

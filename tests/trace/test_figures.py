@@ -189,6 +189,7 @@ def test_kineto_alone_gives_an_nccl_send_its_peer_and_group(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_kineto_alone_gives_gloos_transfers_as_the_host_trace_does(gloo, captured):
     keys = ("comm_type", "comm_src", "comm_dst", "comm_tag", "comm_root", "pg_name")
     run = [convert(link_files(None, captured / f"kineto.{rank}.json")) for rank in range(2)]

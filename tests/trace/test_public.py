@@ -34,6 +34,7 @@ def errors(traces):
 
 
 @pytest.mark.parametrize("host", ["host.0", "host_1.1.0_rfid_plus1"])
+@pytest.mark.slow
 def test_resnet(public, host):
     trace = pair(public / "resnet_ddp_a100", host)
     assert counts(trace) == (

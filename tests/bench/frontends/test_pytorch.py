@@ -43,6 +43,7 @@ def test_an_operator_without_a_lowering_is_named():
         hotloop.compile(torch.special.airy_ai, torch.eye(3))
 
 
+@pytest.mark.slow
 def test_compiled_training_steps_leave_the_state_that_sgd_leaves(on_iree, agree):
     torch.manual_seed(0)
     model = nn.Sequential(
@@ -71,6 +72,7 @@ def test_compiled_training_steps_leave_the_state_that_sgd_leaves(on_iree, agree)
 
 
 @pytest.mark.slow
+@pytest.mark.release
 def test_the_digit_classifier_learns_as_in_pytorch(monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", ["digits.py"])
     runpy.run_path(EXAMPLE, run_name="__main__")
@@ -91,6 +93,7 @@ def test_the_example_reads_idx_files(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.release
 def test_interpolation(on_iree, agree):
     def resized(x):
         resize = torch.nn.functional.interpolate

@@ -1,4 +1,4 @@
-"""The workflow through a real SLURM."""
+"""Every lane through a real SLURM."""
 
 import json
 import re
@@ -18,43 +18,54 @@ def files(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("[!.]*") if path.is_file()}
 
 
-@pytest.mark.slow
-@pytest.mark.usefixtures("namespaces")
-@pytest.mark.parametrize("lanes", ["tune", pytest.param("all", marks=pytest.mark.release)])
-def test_a_cluster_run_equals_a_local_one(study, second_study, every_lane, require, tmp_path, lanes):
+@pytest.fixture
+def on_slurm(study, every_lane, namespaces, require, tmp_path):
+    """Runs the targets, checks what each job asked for, and gives the jobs."""
     require(
         all(map(shutil.which, ("slurmd", "munged", "ip"))), "needs SLURM: apt-get install slurm-wlm iproute2"
     )
     del every_lane["suites"][1]
     every_lane["dataset"] = {"schedules": 2}
-    tune_alone = every_lane | {"trace": {"models": []}, "bench": {"models": []}, "accelerate": {"models": []}}
-    study.configure(**every_lane if lanes == "all" else tune_alone | {"compare": {}})
+    study.configure(**every_lane)
     command = [Path(__file__).with_name("with_slurm.sh"), tmp_path / "slurm", "timeout", "-k", "10", "1200"]
-    result = subprocess.run(
-        [*command, *study.command("--profile", "slurm", *QUICK)], text=True, capture_output=True
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
 
-    jobs = [
-        dict(re.findall(r"(\S+?)=(\S*)", line))
-        for line in (tmp_path / "slurm/jobs.txt").read_text().splitlines()
-    ]
-    assert {job["JobState"] for job in jobs} == {"COMPLETED"}
-    assert all(job["TimeLimit"] != "UNLIMITED" and job["MinMemoryNode"] != "0" for job in jobs)
-    timing = ("measure", "tune_kernel", "capture_trace", "bench_model", "accelerate_model")
-    for job in jobs:
-        assert (job["OverSubscribe"] == "NO") == any(rule in job["Comment"] for rule in timing), job
+    def run(*targets):
+        words = [*command, *study.command(*targets, "--profile", "slurm", *QUICK)]
+        result = subprocess.run(words, text=True, capture_output=True)
+        assert result.returncode == 0, result.stdout + result.stderr
+        lines = (tmp_path / "slurm/jobs.txt").read_text().splitlines()
+        jobs = [dict(re.findall(r"(\S+?)=(\S*)", line)) for line in lines]
+        assert {job["JobState"] for job in jobs} == {"COMPLETED"}
+        assert all(job["TimeLimit"] != "UNLIMITED" and job["MinMemoryNode"] != "0" for job in jobs)
+        timing = ("measure", "tune_kernel", "capture_trace", "bench_model", "accelerate_model")
+        for job in jobs:
+            assert (job["OverSubscribe"] == "NO") == any(rule in job["Comment"] for rule in timing), job
+        return jobs
+
+    return run
+
+
+@pytest.mark.slow
+def test_a_cluster_measures_a_shard_on_a_node_of_its_own(study, on_slurm):
+    jobs = on_slurm(shard := "results/dataset/measured/generated-0000.parquet")
+    assert sorted({job["OverSubscribe"] == "NO" for job in jobs}) == [False, True]
+    assert list(pd.read_parquet(study.folder / shard)["status"]) == ["ok"] * 6
+
+
+@pytest.mark.slow
+@pytest.mark.release
+def test_a_cluster_run_equals_a_local_one(study, second_study, every_lane, on_slurm, tmp_path):
+    jobs = on_slurm()
     assert 2 * len(jobs) < len(list((study.results / "logs").rglob("*.log")))
 
     assert set(pd.read_csv(study.results / "comparison.csv")["status"]) == {"ok"}
-    if lanes == "all":
-        assert set(pd.read_csv(study.results / "bench/results.csv")["status"]) == {"ok"}
-        assert "covering 100.0% of it" in (page := (study.results / "report.html").read_text())
-        assert "Measured with hotloop" in page
+    assert set(pd.read_csv(study.results / "bench/results.csv")["status"]) == {"ok"}
+    assert "covering 100.0% of it" in (page := (study.results / "report.html").read_text())
+    assert "Measured with hotloop" in page
     assert "Nothing to be done" in study.run()
 
     shutil.copytree(study.folder / "my suite", second_study.folder / "my suite")
-    second_study.configure(**tune_alone)
+    second_study.configure(**every_lane | {"trace": {}, "bench": {}, "accelerate": {}})
     sampled = "results/dataset/sampled/generated-0000.parquet"
     second_study.run(sampled)
     for folder in ("programs/mlir", "programs/sdfg"):

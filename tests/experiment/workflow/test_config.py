@@ -39,7 +39,7 @@ def plan(schema):
         ("dataset: {stored: README.md}", "README.md: cut off, unreadable or not Parquet"),
         ("trace: {models: [resnet]}", "resnet: is no model"),
         ("trace: {models: [mlp, mlp]}", "would be called `mlp`"),
-        ("trace: {folders: [{name: a, path: docs}]}", "holds no file named like host.0.json"),
+        ("trace: {folders: [{name: a, path: docs}]}", "holds no trace"),
         ("trace: {astra_sim: nowhere}", "nowhere: no such program"),
         ("threads: 0", "threads: 0 is less than the minimum"),
         ("{version: 2, novel: 1}", "newer hotloop"),

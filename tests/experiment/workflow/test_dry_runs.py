@@ -38,6 +38,7 @@ def snakemake(*arguments, cwd):
     return result.stdout + result.stderr
 
 
+@pytest.mark.slow
 def test_timing_jobs_take_every_core_and_all_jobs_have_logs(study):
     init(study.folder)
     planned = jobs(study.run("-n", "--cores", "37"))
@@ -53,6 +54,7 @@ def test_timing_jobs_take_every_core_and_all_jobs_have_logs(study):
 
 
 @pytest.mark.slow
+@pytest.mark.release
 def test_the_thesis_model_sees_kernels_only_through_their_profile(study, root):
     init(study.folder)
     planned = jobs(study.run("model", "-n", "--configfile", root / "config" / "thesis.yaml"))
@@ -143,6 +145,7 @@ def test_every_published_table_is_rebuilt_without_measuring(study, root):
 
 
 @pytest.mark.slow
+@pytest.mark.release
 def test_figures_are_those_of_the_lanes_that_have_run(study):
     (study.results / "bench").mkdir(parents=True)
     planned = {rule for rule, _ in jobs(study.run("figures", "-n"))}

@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from hotloop.experiment.workflow.conversion import convert_shard
 from hotloop.experiment.workflow.generation import generate_shard
 from hotloop.programs.load import load_program
@@ -12,6 +14,7 @@ conversion.convert_shard(*map(pathlib.Path, sys.argv[1:]))
 """
 
 
+@pytest.mark.slow
 def test_converted_files_are_the_same_in_every_process(tmp_path):
     """A program's split and its sampled schedules follow from this text."""
     (tmp_path / "generator.cfg").write_text("")
