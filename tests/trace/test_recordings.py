@@ -8,7 +8,7 @@ import torch
 
 import hotloop
 from hotloop.support.errors import HotloopError
-from hotloop.trace.convert.files import convert_folder
+from hotloop.trace.convert.files import convert_folder, link_rank
 from hotloop.trace.load import load_run
 from hotloop.trace.pytorch.mend import mended
 from tests.trace.loops import kineto_only, training
@@ -113,3 +113,12 @@ def test_a_mended_trace_gives_the_same_figures(tmp_path):
     whole = hotloop.analyze(path)["operators"]
     path.write_text(path.read_text().replace('"args": {', '"args": {"Process Group Description": , '))
     assert hotloop.analyze(path)["operators"].equals(whole) and len(whole) == 3
+
+
+def test_a_single_file_is_read_as_what_it_is(tmp_path):
+    host, kineto = training(ranks=1)[0].save(tmp_path)
+    link_rank(host, kineto, linked := tmp_path / "linked.json")
+    assert [hotloop.analyze(each)["summary"]["critical_path_ms"][0] for each in (linked, host)] == [8.6, 0]
+    kineto.write_text(kineto.read_text().replace('"dur": 100', '"dur": null'))
+    with pytest.raises(HotloopError, match=r"kineto\.0\.json: .*got `null` - at `\$\.traceEvents\[1\]\.dur`"):
+        load_run(kineto)

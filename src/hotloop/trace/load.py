@@ -17,8 +17,7 @@ from hotloop.trace.et.file import IsJson
 from hotloop.trace.et.folder import holds_ets, read_traces, require_one_run
 from hotloop.trace.et.graph import COMMUNICATION, Trace, world_size
 from hotloop.trace.et.steps import recorded_steps, step_number
-from hotloop.trace.pytorch.jsonfile import NoSuchKind
-from hotloop.trace.pytorch.kineto import read_kineto
+from hotloop.trace.pytorch.kineto import IsHostTrace, read_kineto
 from hotloop.trace.pytorch.link import NO_HOST, link
 from hotloop.trace.pytorch.linked import read_linked
 from hotloop.trace.validate import validate
@@ -46,7 +45,7 @@ def is_recording(path: Path) -> bool:
 def _one(path: Path) -> Trace:
     try:
         linked = link(None, read_kineto(path))
-    except NoSuchKind:
+    except IsHostTrace:
         linked = read_linked(path)
     said = linked.kineto.file.distributedInfo.rank if linked.kineto else None
     return convert(linked, rank_in_name(path) if said is None else said, rounded=False)

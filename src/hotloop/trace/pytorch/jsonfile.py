@@ -17,10 +17,6 @@ ABSENT = msgspec.Raw()
 _REMEDY = "Record it again, and let the profiler stop before the process ends."
 
 
-class NoSuchKind(HotloopError):
-    """The file is valid JSON of another kind."""
-
-
 def read_json(path: Path, kind: type[T], what: str) -> T:
     if path.name.lower().removesuffix(".gz").endswith(".et"):
         raise HotloopError(f"{path}: is an ET already, by its name. Name a {what}, which is JSON.")
@@ -33,7 +29,7 @@ def read_json(path: Path, kind: type[T], what: str) -> T:
         except msgspec.DecodeError:
             return msgspec.json.decode(data := mended(data), type=kind)
     except msgspec.ValidationError as error:
-        raise NoSuchKind(f"{path}: is no {what}: {error}. Check the path.") from None
+        raise HotloopError(f"{path}: is no {what}: {error}. Check the path.") from None
     except msgspec.DecodeError as error:
         raise HotloopError(f"{path}: {_fault(data, str(error))}") from None
     except UnicodeDecodeError:

@@ -11,7 +11,7 @@ from msgspec import Raw, Struct
 from hotloop.support.errors import HotloopError
 from hotloop.trace.et.graph import MODULE
 from hotloop.trace.et.groups import Count, Group, Rank
-from hotloop.trace.pytorch.jsonfile import ABSENT, NoSuchKind, read_json
+from hotloop.trace.pytorch.jsonfile import ABSENT, read_json
 
 CATEGORIES = {
     **dict.fromkeys(("cpu_op", "operator", "user_annotation"), "ops"),
@@ -121,10 +121,14 @@ class Kineto:
     memory: list[Event] = field(default_factory=list)
 
 
+class IsHostTrace(HotloopError):
+    """Or a linked one."""
+
+
 def read_kineto(path: Path) -> Kineto:
     file = read_json(path, KinetoFile, "Kineto trace")
     if file.traceEvents is None and file.nodes:
-        raise NoSuchKind(f"{path}: is a host trace, and was given as the device trace. Swap the two files.")
+        raise IsHostTrace(f"{path}: is a host trace, and was given as the device trace. Swap the two files.")
     kineto = kineto_of(file, path)
     if not (kineto.ops or kineto.device):
         raise HotloopError(
