@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import product
 
 from hotloop.codegen.vector_math import called
 from hotloop.tree.affine import coefficient, constant, sub
 from hotloop.tree.blocks import offset
 from hotloop.tree.dtypes import kind
-from hotloop.tree.expr import Op, certain_loads, is_cast, loads, mentioned, subexpressions, uncast
+from hotloop.tree.expr import Expr, Op, certain_loads, is_cast, loads, mentioned, subexpressions, uncast
 from hotloop.tree.nodes import Assign, Body, Call, If, Loop, Node, Tree
 from hotloop.tree.walk import accesses, expressions, loops, read, walk
 
@@ -44,6 +45,8 @@ def masks_groups(tree: Tree, body: Body) -> bool:
         found = {load for load, _ in accesses(node) if load.index}
         if not isinstance(around[-1], If):
             found -= {load for part in expressions(node) for load in certain_loads(part)}
+        if isinstance(node, Assign) and node.target.index and _may_keep(node):
+            found.add(node.target)
         if found and len(nest) > 1 and _is_unrolled(nest[-1]):
             return True
         for load in found:
@@ -54,14 +57,29 @@ def masks_groups(tree: Tree, body: Body) -> bool:
     return False
 
 
+def _may_keep(node: Assign) -> bool:
+    """Whether it may store what is there already. GCC makes a masked store of that."""
+    return isinstance(node.value, Op) and node.value.op == "where" and node.target in node.value.args[1:]
+
+
 def _scalar_nodes(body: Body) -> Iterator[tuple[Node, Body]]:
     """GCC vectorises no loop around a statement that is on vectors already."""
     return ((n, around) for n, around in walk(body) if not (isinstance(n, Call) and n.kind == "Vectors"))
 
 
 def _is_unrolled(loop: Loop) -> bool:
-    length = constant(sub(loop.stop, loop.start))
-    return length is not None and length / loop.step <= _UNROLLED_TRIPS
+    """A tile counts too, since GCC may find that it is never cut short."""
+    lengths = (constant(sub(stop, loop.start)) for stop in _ends(loop.stop))
+    return any(length is not None and length / loop.step <= _UNROLLED_TRIPS for length in lengths)
+
+
+def _ends(stop: Expr) -> list[Expr]:
+    """The bound itself, or each of those that it is the least of."""
+    if isinstance(stop, Op) and stop.op == "min":
+        return [end for arg in stop.args for end in _ends(arg)]
+    if isinstance(stop, Op) and stop.op == "+":
+        return [Op("+", ends) for ends in product(*map(_ends, stop.args))]
+    return [stop]
 
 
 def reorders_wrongly(body: Body) -> bool:
