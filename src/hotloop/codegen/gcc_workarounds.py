@@ -27,8 +27,11 @@ def masks_wrongly(body: Body) -> bool:
     """
     for node, around in _scalar_nodes(body):
         nest = [outer for outer in around if isinstance(outer, Loop)]
-        is_masked = len(nest) > 1 and isinstance(around[-1], If) and _is_unrolled(nest[-1])
-        if is_masked and any(load.index for load, _ in accesses(node)):
+        if len(nest) < 2 or not _is_unrolled(nest[-1]):
+            continue
+        if isinstance(around[-1], If) and any(load.index for load, _ in accesses(node)):
+            return True
+        if isinstance(node, Assign) and node.target.index and _may_keep(node):
             return True
     return False
 

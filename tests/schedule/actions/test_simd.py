@@ -4,7 +4,8 @@ import pytest
 from hotloop.dispatch.planning import first_choice
 from hotloop.importers.python.function import import_call
 from tests.jit.kernels import assert_like_python, kernel_of
-from tests.schedule.checks import assert_becomes, assert_refused, assert_same
+from tests.schedule.checks import applied, assert_becomes, assert_refused, assert_same, assert_same_when_built
+from tests.tree.notation import tree_of
 
 
 def test_a_while_loop_runs_until_its_last_lane_has_finished():
@@ -68,3 +69,15 @@ def test_the_planner_masks_a_loop_that_breaks():
     assert_like_python(
         kernel_of(escape_times, arguments, by_the_model=False), escape_times, lambda: arguments
     )
+
+
+def test_a_short_tile_of_masked_stores_keeps_its_masks_apart(build_sdfgs):
+    """GCC 12 unrolls the tile and, left to vectorise the loop around it, mixes the masks."""
+    tree = tree_of(
+        "for i in 0:1400\n  if x[i] > 1\n    y[i] = z[i] + 2\n  else\n    y[i] = z[i] + w[i + 1]",
+        x="float64[1400]",
+        y="float64[1400]",
+        z="float64[1400]",
+        w="float64[1401]",
+    )
+    assert_same_when_built(build_sdfgs, tree, applied("simd(i, 8); strips(i, i_lane, 8)", tree), sizes=(1,))
