@@ -31,7 +31,7 @@ def masks_wrongly(body: Body) -> bool:
             continue
         if isinstance(around[-1], If) and any(load.index for load, _ in accesses(node)):
             return True
-        if isinstance(node, Assign) and node.target.index and _may_keep(node):
+        if isinstance(node, Assign) and _may_keep(node):
             return True
     return False
 
@@ -48,7 +48,7 @@ def masks_groups(tree: Tree, body: Body) -> bool:
         found = {load for load, _ in accesses(node) if load.index}
         if not isinstance(around[-1], If):
             found -= {load for part in expressions(node) for load in certain_loads(part)}
-        if isinstance(node, Assign) and node.target.index and _may_keep(node):
+        if isinstance(node, Assign) and _may_keep(node):
             found.add(node.target)
         if found and len(nest) > 1 and _is_unrolled(nest[-1]):
             return True
@@ -62,7 +62,8 @@ def masks_groups(tree: Tree, body: Body) -> bool:
 
 def _may_keep(node: Assign) -> bool:
     """Whether it may store what is there already. GCC makes a masked store of that."""
-    return isinstance(node.value, Op) and node.value.op == "where" and node.target in node.value.args[1:]
+    choices = node.value.args[1:] if isinstance(node.value, Op) and node.value.op == "where" else ()
+    return bool(node.target.index) and node.target in choices
 
 
 def _scalar_nodes(body: Body) -> Iterator[tuple[Node, Body]]:

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from hotloop.trace.analyse.breakdown import by_scope, times
-from hotloop.trace.analyse.operators import outermost
+from hotloop.trace.analyse.operators import known_sums, outermost
 from hotloop.trace.analyse.run import DEVICE, NETWORK, NO_STEP, Run, rows_of
 from hotloop.trace.analyse.summary import FORMAT
 from hotloop.trace.analyse.uncounted import is_uncounted
@@ -106,10 +106,7 @@ def _transfers(run: Run) -> Iterator[tuple]:
 
 def _spread(run: Run, parts: pd.DataFrame, keys: pd.MultiIndex) -> pd.DataFrame:
     """The means per step, and the variance of the mean time. It is unknown with fewer than two steps."""
-    groups = parts.groupby(_KEY)[_AMOUNTS]
-    means = (groups.sum().where(groups.count().eq(groups.size(), axis=0)) / run.steps).reindex(
-        keys, fill_value=0.0
-    )
+    means = (known_sums(parts.groupby(_KEY)[_AMOUNTS]) / run.steps).reindex(keys, fill_value=0.0)
     means.loc[~keys.get_level_values("of").isin(["operator", "transfer", "kernel"]), "calls"] = np.nan
     means.loc[~keys.get_level_values("of").isin(["operator", "transfer"]), "bytes"] = np.nan
     steps = parts.groupby([*_KEY, "step"])["micros"].sum().unstack(fill_value=0.0)

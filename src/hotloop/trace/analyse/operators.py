@@ -7,7 +7,7 @@ import pandas as pd
 
 from hotloop.trace.analyse.run import HOST, NETWORK, OUTSIDE, WAITING, Run
 from hotloop.trace.analyse.uncounted import is_uncounted
-from hotloop.trace.et.context import Context
+from hotloop.trace.et.context import DATA, Context
 from hotloop.trace.et.operators import Operator
 from hotloop.trace.et.values import describe_shapes
 
@@ -38,17 +38,21 @@ def by_name(shapes: pd.DataFrame) -> pd.DataFrame:
     return _summed(shapes, ["name"])
 
 
+def known_sums(groups: "pd.api.typing.DataFrameGroupBy") -> pd.DataFrame:
+    """A sum with an unknown part is unknown."""
+    return groups.sum().where(groups.count().eq(groups.size(), axis=0))
+
+
 def _summed(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """The slowest first. A sum with an unknown part is unknown."""
-    groups = rows.groupby(keys, sort=False)[_SUMS]
-    table = groups.sum().where(groups.count().eq(groups.size(), axis=0)).reset_index()
+    """The slowest first."""
+    table = known_sums(rows.groupby(keys, sort=False)[_SUMS]).reset_index()
     order = np.argsort(-(table["host_ms"] + table["device_ms"]).to_numpy(), kind="stable")
     return table.iloc[order].reset_index(drop=True)
 
 
 def critical_path(run: Run) -> pd.DataFrame:
     nodes = run.all_nodes[run.all_nodes["critical"] > 0]
-    is_loading = (nodes["phase"] == "data") & (nodes["on"] == HOST)
+    is_loading = (nodes["phase"] == DATA) & (nodes["on"] == HOST)
     names = (
         nodes["operator"]
         .replace("", OUTSIDE)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hotloop.support.errors import HotloopError
-from hotloop.trace.analyse.run import Run
+from hotloop.trace.analyse.run import HOST, Run
 from hotloop.trace.et import memory
 from hotloop.trace.simulate.network import payload, traffic
 
@@ -101,7 +101,7 @@ def memory_peaks(run: Run, timeline: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for (rank, name), own in timeline.groupby(["rank", "memory"]):
         peak = own.loc[own["allocated_bytes"].idxmax()]
-        host = run.nodes[(run.nodes["rank"] == rank) & (run.nodes["on"] == "host")]
+        host = run.nodes[(run.nodes["rank"] == rank) & (run.nodes["on"] == HOST)]
         begun = host[host["start"] <= 1000 * peak["ms"] + 1]
         at = begun.loc[begun["start"].idxmax(), ["phase", "part"]] if len(begun) else ("", "")
         reserved, last = own["reserved_bytes"].max() or None, own["allocated_bytes"].iloc[-1]
