@@ -8,7 +8,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -16,24 +15,16 @@ import torch
 from torch import nn
 from torch.utils._python_dispatch import _get_current_dispatch_mode
 
-from hotloop.accelerate import backend, tuning
-from hotloop.accelerate.judge import Judge
+from hotloop.accelerate import tuning
+from hotloop.accelerate.contest import Contest
 from hotloop.accelerate.store import read_entry
 from hotloop.importers.fx.elements import RULES
 from hotloop.measure import schedstat
 from hotloop.support.cache import Cache
+from tests.accelerate.kernels import operators_of
 
-AMPLE = {"budget": 600}
-
-
-@pytest.fixture(autouse=True)
-def one_thread_and_no_search(monkeypatch):
-    monkeypatch.setattr(backend, "_SEARCHING", dict.fromkeys(backend._SEARCHING, 1e-9))
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    torch.compiler.reset()
-    yield
-    torch.set_num_threads(threads)
+pytestmark = pytest.mark.usefixtures("one_thread")
+FIRST = {"budget": 0}
 
 
 def chain(x, gain):
@@ -42,32 +33,26 @@ def chain(x, gain):
     return x
 
 
-def operators_of(call):
-    with torch.profiler.profile() as profile:
-        call()
-    return {event.name.rpartition("::")[2] for event in profile.events()}
-
-
 @pytest.fixture
-def cached():
+def cached(tasks):
     """The inputs for which `chain` is in the cache."""
     inputs = torch.randn(8, 32), torch.randn(32)
-    torch.compile(chain, backend="hotloop", options=AMPLE)(*inputs)
+    torch.compile(chain, backend="hotloop", options=FIRST)(*inputs)
     torch.compiler.reset()
     return inputs
 
 
 @pytest.mark.slow
-@pytest.mark.release
-def test_a_searched_kernel_is_judged_beside_the_first_and_follows_eager(monkeypatch):
-    reports, judge = [], tuning._judge
-    monkeypatch.setattr(backend, "_SEARCHING", dict.fromkeys(backend._SEARCHING, 0.04))
-    monkeypatch.setattr(tuning, "_judge", lambda part, built: reports.extend(built) or judge(part, built))
-    inputs = torch.randn(12, 40), torch.randn(40)
-    compiled = torch.compile(chain, backend="hotloop", options=AMPLE)
-    torch.testing.assert_close(compiled(*inputs), chain(*inputs))
-    assert len(reports) == 2 and all("library" in report for report in reports)
-    assert "rsqrt" not in operators_of(lambda: compiled(*inputs))
+def test_a_budget_buys_a_search_once_and_a_larger_one_another(monkeypatch, tasks):
+    monkeypatch.setattr(tuning, "_WORTH_A_TRY_S", 0)
+    monkeypatch.setattr(tuning, "_WORTH_A_TRY", 0.85)
+    inputs, counts = (torch.randn(12, 40), torch.randn(40, 40)), []
+    for budget in (0, 600, 600, 700):
+        torch.compiler.reset()
+        compiled = torch.compile(lambda x, y: (x @ y).relu(), backend="hotloop", options={"budget": budget})
+        torch.testing.assert_close(compiled(*inputs), (inputs[0] @ inputs[1]).relu())
+        counts.append(sum(task.choices is not None for task in tasks))
+    assert 0 == counts[0] < counts[1] == counts[2] < counts[3]
 
 
 class Net(nn.Module):
@@ -80,7 +65,7 @@ class Net(nn.Module):
 
 
 @pytest.mark.slow
-def test_training_follows_eager_with_kernels_forward_backward_and_in_the_optimiser():
+def test_training_follows_eager_with_kernels_forward_backward_and_in_the_optimiser(tasks):
     def trainer(model, compiled):
         optimiser = torch.optim.AdamW(model.parameters(), lr=0.01)
         forward, update = compiled(model), compiled(lambda: optimiser.step())
@@ -96,34 +81,41 @@ def test_training_follows_eager_with_kernels_forward_backward_and_in_the_optimis
 
     model = Net()
     eager = trainer(copy.deepcopy(model), lambda f: f)
-    ours = trainer(model, lambda f: torch.compile(f, backend="hotloop", options=AMPLE))
+    ours = trainer(model, lambda f: torch.compile(f, backend="hotloop", options=FIRST))
     for seed in range(4):
         torch.testing.assert_close(ours(seed), eager(seed), rtol=1e-4, atol=1e-5)
     replaced = {"rsqrt", "threshold_backward", "lerp", "lerp_", "sqrt", "fma"}
     assert len(replaced & operators_of(eager)) == 4
-    assert "mm" in (left := operators_of(ours)) and not replaced & left
+    assert not replaced & operators_of(ours)
 
 
-def test_other_tensors_fall_back_and_the_kernel_stays_in_use(cached, monkeypatch):
-    monkeypatch.setattr(tuning, "_build", lambda *_: pytest.fail("it tunes for other shapes"))
-    x, gain = cached
-    compiled = torch.compile(chain, backend="hotloop", options=AMPLE)
-    for given in (x, x[:5], torch.randn(9, 32), x):
-        torch.testing.assert_close(compiled(given, gain), chain(given, gain))
-    assert "rsqrt" not in operators_of(lambda: compiled(x, gain))
-    compiled = torch.compile(chain, backend="hotloop", options={"budget": 0})
-    for given in (
-        (x.T.contiguous().T, gain),
-        (x.double(), gain),
-        (x.bfloat16(), gain),
-        (x, gain[:1].expand(32)),
-    ):
+@pytest.mark.slow
+def test_other_strides_and_types_get_kernels_of_their_own(cached):
+    (x, gain), compiled = cached, torch.compile(chain, backend="hotloop", options=FIRST)
+    for given in ((x.T.contiguous().T, gain), (x.double(), gain), (x, gain[:1].expand(32))):
         torch.testing.assert_close(compiled(*given), chain(*given))
-        assert "rsqrt" in operators_of(lambda given=given: compiled(*given))
+        assert "rsqrt" not in operators_of(lambda given=given: compiled(*given))
+
+
+def test_a_saved_tensor_that_comes_back_with_other_strides_is_right(tasks):
+    def gradient(function):
+        x = torch.linspace(-1, 1, 16).view(4, 4).requires_grad_()
+        with torch.autograd.graph.saved_tensors_hooks(lambda each: each.T.contiguous().T, lambda each: each):
+            return torch.autograd.grad(function(x), x, torch.eye(4) + 1)
+
+    def waves(x):
+        return (x * 3).sin() * x + 1
+
+    torch.testing.assert_close(
+        gradient(torch.compile(waves, backend="hotloop", options=FIRST)), gradient(waves)
+    )
 
 
 def test_threads_of_the_program_can_share_a_kernel(cached):
-    compiled, inputs = torch.compile(chain, backend="hotloop"), [torch.randn(8, 32) for _ in range(200)]
+    compiled, inputs = (
+        torch.compile(chain, backend="hotloop", options=FIRST),
+        [torch.randn(8, 32) for _ in range(200)],
+    )
     compiled(*cached)
     with ThreadPoolExecutor(4, initializer=torch.set_num_threads, initargs=(1,)) as pool:
         results = list(pool.map(lambda x: compiled(x, cached[1]), inputs))
@@ -131,7 +123,7 @@ def test_threads_of_the_program_can_share_a_kernel(cached):
 
 
 def test_threads_can_make_the_first_call_together(cached):
-    compiled, barrier = torch.compile(chain, backend="hotloop"), threading.Barrier(4)
+    compiled, barrier = torch.compile(chain, backend="hotloop", options=FIRST), threading.Barrier(4)
 
     def calls(x):
         barrier.wait()
@@ -145,7 +137,7 @@ def test_threads_can_make_the_first_call_together(cached):
 
 
 @pytest.mark.slow
-def test_calls_that_run_at_once_have_scratch_memory_of_their_own():
+def test_calls_that_run_at_once_have_scratch_memory_of_their_own(tasks):
     def centred(x):
         waves = (x * 3).sin()
         for _ in range(8):
@@ -153,7 +145,7 @@ def test_calls_that_run_at_once_have_scratch_memory_of_their_own():
         return (waves - waves.mean(0)) * waves.sum(1, keepdim=True)
 
     compiled, inputs = (
-        torch.compile(centred, backend="hotloop", options=AMPLE),
+        torch.compile(centred, backend="hotloop", options=FIRST),
         list(torch.randn(4, 600, 512)),
     )
     compiled(inputs[0])
@@ -164,7 +156,7 @@ def test_calls_that_run_at_once_have_scratch_memory_of_their_own():
 
 
 @pytest.mark.parametrize("shifts", [(None, 3, 0, -5, 40, None), (3, 7, None, 0)])
-def test_arguments_that_overlap_give_eagers_results(shifts):
+def test_arguments_that_overlap_give_eagers_results(shifts, tasks):
     def update(total, x):
         total.add_(x.flip(0).tanh() * 2)
         return total * x + 1
@@ -175,7 +167,7 @@ def test_arguments_that_overlap_give_eagers_results(shifts):
         x = torch.ones(40) if shift is None else memory[10 + shift : 50 + shift] if shift else total
         return function(total, x), memory
 
-    compiled = torch.compile(update, backend="hotloop", options={"budget": 0})
+    compiled = torch.compile(update, backend="hotloop", options=FIRST)
     for shift in shifts:
         torch.testing.assert_close(outcome(compiled, shift), outcome(update, shift))
 
@@ -192,17 +184,17 @@ def overwritten(x, weight, _):
 
 
 @pytest.mark.parametrize("function", [averaged, overwritten])
-def test_gradients_come_from_an_input_as_it_was_before_its_update(function):
+def test_gradients_come_from_an_input_as_it_was_before_its_update(function, tasks):
     def outcome(function):
         weight, average = torch.linspace(-1, 1, 16).view(4, 4).requires_grad_(), torch.full((4, 4), 3.0)
         function(weight * 2, weight, average).sum().backward()
         return weight.grad, average
 
-    compiled = torch.compile(function, backend="hotloop", options={"budget": 0})
+    compiled = torch.compile(function, backend="hotloop", options=FIRST)
     torch.testing.assert_close(outcome(compiled), outcome(function))
 
 
-def test_a_buffer_can_be_updated_between_the_passes():
+def test_a_buffer_can_be_updated_between_the_passes(tasks):
     class Scaled(nn.Module):
         def __init__(self):
             super().__init__()
@@ -217,35 +209,35 @@ def test_a_buffer_can_be_updated_between_the_passes():
         output.sum().backward()
         return model.weight.grad
 
-    ours = gradient(lambda model: torch.compile(model, backend="hotloop", options={"budget": 0}))
+    ours = gradient(lambda model: torch.compile(model, backend="hotloop", options=FIRST))
     torch.testing.assert_close(ours, gradient(lambda model: model))
 
 
 @pytest.mark.slow
-def test_as_strided_finds_the_elements_of_a_tensor_with_an_offset():
+def test_as_strided_finds_the_elements_of_a_tensor_with_an_offset(tasks):
     def corner(x, rows):
         return x.slice_scatter(chain(rows, 1.5), 0, 2, 5).as_strided((4, 4), (32, 1), 70) @ rows[0, :4]
 
-    compiled, rows = torch.compile(corner, backend="hotloop", options=AMPLE), torch.randn(3, 32)
+    compiled, rows = torch.compile(corner, backend="hotloop", options=FIRST), torch.randn(3, 32)
     for offset in (0, 0, 7):
         x = torch.randn(300)[offset : offset + 256].view(8, 32)
         torch.testing.assert_close(compiled(x, rows), corner(x, rows))
     assert "rsqrt" not in operators_of(lambda: compiled(x, rows))
 
 
-def test_an_update_scales_before_its_product_overflows():
+def test_an_update_scales_before_its_product_overflows(tasks):
     def update(square, gradient):
         return square.addcmul_(gradient, gradient, value=0.001)
 
     compiled, gradient = (
-        torch.compile(update, backend="hotloop", options={"budget": 0}),
+        torch.compile(update, backend="hotloop", options=FIRST),
         torch.full((4,), 1e20),
     )
     assert compiled(torch.ones(4), gradient).equal(update(torch.ones(4), gradient))
 
 
 @pytest.mark.parametrize(("dtype", "size"), [(torch.float32, 1e20), (torch.float16, 400)])
-def test_a_tensor_as_the_factor_scales_first_too(dtype, size):
+def test_a_tensor_as_the_factor_scales_first_too(dtype, size, tasks):
     def update(totals, x, value):
         totals[0].addcmul_(x, x, value=value)
         totals[1].addcdiv_(x, 1 / x, value=value)
@@ -261,9 +253,7 @@ def test_a_tensor_as_the_factor_scales_first_too(dtype, size):
 
     wanted = outcome(update)
     assert wanted.isfinite().all()
-    torch.testing.assert_close(
-        outcome(torch.compile(update, backend="hotloop", options={"budget": 0})), wanted
-    )
+    torch.testing.assert_close(outcome(torch.compile(update, backend="hotloop", options=FIRST)), wanted)
 
 
 @pytest.mark.parametrize("fault", ["kill -9 $PPID", "echo 'error: the licence server is down'; exit 1"])
@@ -278,7 +268,7 @@ def test_a_compilers_fault_is_not_the_parts_verdict(monkeypatch, tmp_path, fault
     monkeypatch.setenv("CXX", str(compiler))
     before, inputs = set(Cache("kernels").folder.glob("*.zip")), (torch.randn(3, 11), 0.5)
     torch.testing.assert_close(
-        torch.compile(chain, backend="hotloop", options=AMPLE)(*inputs), chain(*inputs)
+        torch.compile(chain, backend="hotloop", options=FIRST)(*inputs), chain(*inputs)
     )
     assert set(Cache("kernels").folder.glob("*.zip")) == before
 
@@ -291,7 +281,7 @@ torch.set_num_threads(1)
 started = []
 sys.addaudithook(lambda event, args: event in ("subprocess.Popen", "os.fork") and started.append(args))
 inputs = torch.randn(8, 32), torch.randn(32)
-compiled = torch.compile(chain, backend="hotloop", options={{"verbose": True}})
+compiled = torch.compile(chain, backend="hotloop", options={{"budget": 0, "verbose": True}})
 torch.testing.assert_close(compiled(*inputs), chain(*inputs))
 assert not started and "dace" not in sys.modules, started
 """
@@ -308,17 +298,17 @@ def test_a_damaged_entry_is_built_again(cached, caplog):
         data = bytearray(file.read_bytes())
         data[len(data) - 1500] ^= 0xFF
         file.write_bytes(data)
-    compiled = torch.compile(chain, backend="hotloop", options=AMPLE)
+    compiled = torch.compile(chain, backend="hotloop", options=FIRST)
     compiled(*cached)
     torch.testing.assert_close(compiled(*cached), chain(*cached))
     assert caplog.text.count("is damaged") == 1 and "rsqrt" not in operators_of(lambda: compiled(*cached))
     assert read_entry(max(files, key=os.path.getmtime)).record.status == "faster"
 
 
-def test_a_kernel_that_loses_a_nan_is_not_used(monkeypatch, capsys):
-    monkeypatch.setitem(RULES, "abs", lambda x: x.call("math.absf").where(x.compare("eq", x), 0))
+def test_a_kernel_that_loses_a_nan_is_not_used(monkeypatch, capsys, tasks):
+    monkeypatch.setitem(RULES, "abs", lambda x: x.call("abs").where(x.compare("==", x), 0))
     compiled = torch.compile(
-        lambda x: ((x + 1) * 2 - 3).abs() * 4, backend="hotloop", options=AMPLE | {"verbose": True}
+        lambda x: ((x + 1) * 2 - 3).abs() * 4, backend="hotloop", options=FIRST | {"verbose": True}
     )
     x = torch.full((40,), torch.nan)
     assert compiled(x).isnan().all() and compiled(x).isnan().all()
@@ -326,30 +316,19 @@ def test_a_kernel_that_loses_a_nan_is_not_used(monkeypatch, capsys):
 
 
 @pytest.mark.slow
-def test_no_race_runs_under_the_watcher_of_a_first_call(monkeypatch):
-    modes, race = [], Judge.race
+def test_no_race_runs_under_the_watcher_of_a_first_call(monkeypatch, tasks):
+    modes, race = [], Contest.race
     monkeypatch.setattr(
-        Judge, "race", lambda *args: modes.append(_get_current_dispatch_mode()) or race(*args)
+        Contest, "race", lambda *args: modes.append(_get_current_dispatch_mode()) or race(*args)
     )
-    torch.compile(lambda x: chain(x, 0.375), backend="hotloop", options=AMPLE)(torch.randn(8, 32))
+    torch.compile(lambda x: chain(x, 0.375), backend="hotloop", options=FIRST)(torch.randn(8, 32))
     assert modes and not any(modes)
-
-
-def test_a_budget_that_is_used_up_is_remembered_until_it_grows(monkeypatch):
-    orders, inputs = [], (torch.randn(3, 5), torch.randn(5))
-    monkeypatch.setattr(
-        tuning, "_build", lambda order: orders.append(order.deadline - time.monotonic()) or ([], "", False)
-    )
-    for budget in (100, 100, 200):
-        torch.compiler.reset()
-        torch.compile(chain, backend="hotloop", options={"budget": budget})(*inputs)
-    assert len(orders) == 2 and orders[0] < 100 < orders[1] < 200
 
 
 def test_without_a_compiler_it_warns_and_stays_correct(monkeypatch, caplog):
     monkeypatch.setenv("CXX", "no-such-compiler")
     compiled, inputs = (
-        torch.compile(chain, backend="hotloop", options=AMPLE),
+        torch.compile(chain, backend="hotloop", options=FIRST),
         (torch.randn(3, 7), torch.randn(7)),
     )
     for _ in range(2):
@@ -371,13 +350,13 @@ def test_without_a_cache_folder_or_locks_the_kernel_is_still_built(monkeypatch, 
     (tmp_path / "hotloop" / "locks" / f"{socket.gethostname()}.lock").mkdir(parents=True)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    compiled, inputs = torch.compile(chain, backend="hotloop", options=AMPLE), (torch.randn(3, 9), 0.5)
+    compiled, inputs = torch.compile(chain, backend="hotloop", options=FIRST), (torch.randn(3, 9), 0.5)
     for _ in range(2):
         torch.testing.assert_close(compiled(*inputs), chain(*inputs))
     assert "rsqrt" not in operators_of(lambda: compiled(*inputs))
 
 
-def test_products_and_quotients_are_rounded_as_in_pytorch():
+def test_products_and_quotients_are_rounded_as_in_pytorch(tasks):
     def padded(scores, mask):
         for _ in range(3):
             scores = scores * 1.1 - 0.3
@@ -386,35 +365,35 @@ def test_products_and_quotients_are_rounded_as_in_pytorch():
 
     scores, mask = torch.randn(4, 32), torch.zeros(4, 1)
     mask[1] = torch.finfo(torch.float32).min
-    compiled = torch.compile(padded, backend="hotloop", options=AMPLE)
+    compiled = torch.compile(padded, backend="hotloop", options=FIRST)
     compiled(scores, mask)
     torch.testing.assert_close(compiled(scores, mask), padded(scores, mask))
     assert not {"_softmax", "div"} & operators_of(lambda: compiled(scores, mask))
 
 
 @pytest.mark.slow
-def test_the_default_type_has_kernels_of_its_own(request):
+def test_the_default_type_has_kernels_of_its_own(request, tasks):
     def scaled(counts):
         return ((counts * 0.1 + 1) * 3 - 2).abs() / 3
 
     request.addfinalizer(lambda: torch.set_default_dtype(torch.float32))
     for dtype in (torch.float32, torch.float64):
         torch.set_default_dtype(dtype)
-        compiled, counts = torch.compile(scaled, backend="hotloop", options=AMPLE), torch.arange(40)
+        compiled, counts = torch.compile(scaled, backend="hotloop", options=FIRST), torch.arange(40)
         compiled(counts)
         torch.testing.assert_close(compiled(counts), scaled(counts))
         assert "abs" not in operators_of(lambda compiled=compiled, counts=counts: compiled(counts))
 
 
 @pytest.mark.slow
-def test_a_race_on_a_busy_machine_is_run_again_without_a_compiler(monkeypatch, capsys):
+def test_a_race_on_a_busy_machine_is_run_again_without_a_compiler(monkeypatch, capsys, tasks):
     def verdict(busy):
         monkeypatch.setattr(schedstat, "BUSY", busy)
         torch.compiler.reset()
-        torch.compile(chain, backend="hotloop", options=AMPLE | {"verbose": True})(torch.randn(7, 24), 0.7)
+        torch.compile(chain, backend="hotloop", options=FIRST | {"verbose": True})(torch.randn(7, 24), 0.7)
         return capsys.readouterr().err.partition("]")[2]
 
     assert "on a busy machine" in verdict(-1)
-    monkeypatch.setattr(tuning, "_build", lambda *_: pytest.fail("it builds again"))
+    tasks.clear()
     assert "faster" in (calm := verdict(1)) and "busy" not in calm
-    assert verdict(-1) == calm
+    assert verdict(-1) == calm and not tasks

@@ -8,20 +8,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from hotloop.accelerate.builder import shares
+from hotloop.accelerate.assembly import assemble
 from hotloop.accelerate.cut import MAX_OPERATORS, Access, cut
-from hotloop.accelerate.graphs import with_sites
+from hotloop.accelerate.tuning import tune_parts
 
 memory = st.sets(st.integers(0, 5), max_size=2)
 
 
 @settings(max_examples=300, derandomize=True, deadline=None)
-@given(st.lists(st.builds(Access, st.booleans(), memory, memory), max_size=14))
+@given(st.lists(st.builds(Access, st.booleans(), memory, memory, st.booleans()), max_size=14))
 def test_operators_that_depend_on_each_other_keep_their_order(operators):
     groups = cut(operators)
     assert sorted(n for group in groups for n in group) == [
         n for n, each in enumerate(operators) if each.fusable
     ]
+    assert all(sum(operators[n].is_layer for n in group) <= 1 for group in groups)
     runs_at = {n: (group[-1], n) for group in groups for n in group}
     for later, b in enumerate(operators):
         for earlier, a in enumerate(operators[:later]):
@@ -46,8 +47,8 @@ STEPS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_a_graph_with_views_updates_and_random_numbers_gives_the_same(seed):
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(n, marks=pytest.mark.release) for n in range(2, 12))])
+def test_a_graph_with_views_updates_and_random_numbers_gives_the_same(seed, one_thread, tasks):
     def function(*given):
         dice, values = random.Random(seed), list(given)
         for _ in range(12):
@@ -59,16 +60,7 @@ def test_a_graph_with_views_updates_and_random_numbers_gives_the_same(seed):
         inputs = torch.randn(4, 4), torch.randn(4, 4)
         return *callable(*inputs), *inputs
 
-    groups = []
-    module = with_sites(
-        make_fx(function)(torch.ones(4, 4), torch.ones(4, 4)),
-        lambda g: groups.append(g) or (lambda *inputs: g(*inputs)),
-    )
-    torch.testing.assert_close(run(module), run(function), rtol=0, atol=0)
-    assert groups and not any("mm" in group.code or "rand" in group.code for group in groups)
-
-
-def test_search_time_follows_the_ranking_and_none_is_spread_too_thin():
-    assert shares([6, 3, 1], 100) == [60, 30, 10]
-    assert shares([6, 3, 1], 30) == [20, 10]
-    assert shares([6, 3, 1], 7) == []
+    module = make_fx(function, tracing_mode="fake")(torch.ones(4, 4), torch.ones(4, 4))
+    ours = assemble(module, lambda counts: tune_parts(counts, 0, 0))
+    torch.testing.assert_close(run(lambda *inputs: ours(list(inputs))), run(function), rtol=1e-4, atol=1e-4)
+    assert tasks

@@ -15,8 +15,8 @@ aten = torch.ops.aten
 def fault_of(function, kernel, *shapes):
     inputs = [torch.ones(shape) for shape in shapes]
     module = make_fx(lambda *given: (function(*given),))(*inputs)
-    part = Part(torch.fx.GraphModule(module, module.graph), tuple(map(Spec.of, inputs)))
-    return Judge(part, []).faults([lambda *given: (kernel(*given),)])[0]
+    part = Part(module.graph, tuple(map(Spec.of, inputs)))
+    return Judge(part, []).fault(lambda _, *given: (kernel(*given),))
 
 
 WRONG = {

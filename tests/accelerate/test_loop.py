@@ -173,11 +173,9 @@ def test_the_command_does_the_whole_loop(tmp_path):
     (model := tmp_path / "mes modèles" / "<b>modèle 1.py").parent.mkdir()
     for name, text in {model.name: MODEL, **NEIGHBOURS}.items():
         model.with_name(name).write_text(text)
-    # No search would end before a budget that is ample on a busy machine.
-    quick = "from hotloop.accelerate import tuning; from hotloop.cli import main; made = tuning.Order; "
-    quick += "from hotloop.measure import schedstat; schedstat.BUSY = 1; "  # Or the race would be run again.
-    quick += "tuning.Order = lambda *fields: made(*fields[:-1], 0); main()"
-    options = ["--threads", "1", "--budget", "600", "--seconds", "0.1", "--no-inductor"]
+    # Or a race on a busy machine would be run again.
+    quick = "from hotloop.cli import main; from hotloop.measure import schedstat; schedstat.BUSY = 1; main()"
+    options = ["--threads", "1", "--budget", "0.1", "--seconds", "0.1", "--no-inductor"]
     command = [sys.executable, "-c", quick, "accelerate", f"{model}:build", "-o", tmp_path / "out", *options]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -189,7 +187,7 @@ def test_the_command_does_the_whole_loop(tmp_path):
     assert result["traced_ms"] - result["projected_ms"] == pytest.approx(spot["saving_ms"], abs=0.04)
     assert not validate(read_traces(out / "projected"))
     assert {file.name for file in (out / "kernels" / "1").iterdir()} >= {
-        "part.mlir",
+        "tree.json",
         "schedule.json",
         "tuned.sdfg",
     }

@@ -11,12 +11,11 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 from hotloop.importers.fx.function import lower
-from hotloop.importers.fx.index import Unsupported, flat
+from hotloop.importers.fx.index import flat
 from hotloop.importers.fx.nests import nests_over
+from hotloop.importers.fx.sizes import Unsupported
 from hotloop.importers.fx.spec import Spec
-from hotloop.importers.mlir.convert import mlir_to_sdfg
-from hotloop.measure.call import call
-from hotloop.runtime.layout import result_names
+from tests.accelerate.kernels import outcome
 
 aten = torch.ops.aten
 torch.manual_seed(0)
@@ -118,52 +117,39 @@ CASES = {
 }
 
 
-def memory_of(tensor):
-    flat = tensor.as_strided((Spec.of(tensor).span,), (1,)).numpy()
-    return flat.view(np.int8) if tensor.dtype == torch.bool else flat
+def check(function, *inputs):
+    got = outcome(function, *inputs)
+    torch.testing.assert_close(
+        got, (list(function(*inputs)), list(inputs)), rtol=2e-5, atol=2e-6, equal_nan=True
+    )
 
 
-def check_all(cases, build_sdfgs):
-    prepared = []
-    for function, *inputs in cases.values():
-        before = {f"arg{n}": memory_of(each).copy() for n, each in enumerate(inputs)}
-        expected = function(*inputs)
-        lowered = lower(function, list(map(Spec.of, inputs)), list(map(Spec.of, expected)))
-        prepared.append((mlir_to_sdfg(lowered.mlir, "part"), before, [*expected, *inputs]))
-    binaries = build_sdfgs([sdfg for sdfg, _, _ in prepared])
-    for name, binary, (_, before, expected) in zip(cases, binaries, prepared, strict=True):
-        after = before | call(binary, before)
-        for n, (key, wanted) in enumerate(zip([*result_names(after), *before], expected, strict=True)):
-            assert after[key].dtype == memory_of(wanted).dtype
-            np.testing.assert_allclose(
-                after[key], memory_of(wanted), 2e-5, 2e-6, err_msg=f"{name}: array {n}"
-            )
+@pytest.mark.parametrize("name", CASES)
+def test_results_and_updated_inputs_are_pytorchs(name):
+    check(*CASES[name])
 
 
-@pytest.mark.slow
-def test_results_and_updated_inputs_are_pytorchs(build_sdfgs):
-    check_all(CASES, build_sdfgs)
+def test_arrays_keep_their_dimensions_unless_a_loop_runs_across_them():
+    specs = Spec.of(normal(3, 5, 7, 7)), Spec.of(normal(5, 1, 1)), Spec.of(normal(3, 5, 128)[:, :, :64])
+    arrays = lower(lambda x, y, z: (x * y, z.sum(-1)), specs).fused.tree.arrays
+    assert [[n.value for n in arrays[f"arg{k}"].shape] for k in range(3)] == [[3, 5, 49], [5], [3, 5, 64]]
 
 
-def test_erf_is_within_four_epsilons_and_reaches_one(build_sdfgs):
+def test_erf_is_within_four_epsilons_and_reaches_one():
     sizes = torch.cat([torch.linspace(0, 6, 200_001), torch.logspace(-30, 38, 999), torch.tensor([math.inf])])
     x = torch.cat([sizes, -sizes, torch.tensor([math.nan])])
-    lowered = lower(lambda x: (x.erf(),), [Spec.of(x)], [Spec.of(x)])
-    results = call(build_sdfgs([mlir_to_sdfg(lowered.mlir, "part")])[0], {"arg0": x.numpy()})
-    got = results[result_names(results)[0]]
+    got = outcome(lambda x: (x.erf(),), x)[0][0].numpy()
     np.testing.assert_allclose(got, x.double().erf(), 4 * 2.0**-23)
     assert np.nanmax(abs(got)) == 1
     assert (abs(got[x.abs() > 4.2]) == 1).all()
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-def test_exp_is_within_eight_epsilons_down_to_the_smallest_number(build_sdfgs, dtype):
+def test_exp_is_within_eight_epsilons_down_to_the_smallest_number(dtype):
     kind = torch.finfo(dtype)
     x = torch.linspace(-2.5, 1.1, 200_001, dtype=dtype) * math.log(kind.max)
     x = torch.cat([x, torch.tensor([0, math.inf, -math.inf, math.nan, kind.min], dtype=dtype)])
-    lowered = lower(lambda x: (x.exp(),), [Spec.of(x)], [Spec.of(x)])
-    results = call(build_sdfgs([mlir_to_sdfg(lowered.mlir, "part")])[0], {"arg0": x.numpy()})
-    got, wanted = results[result_names(results)[0]], x.double().exp().to(dtype)
+    got, wanted = outcome(lambda x: (x.exp(),), x)[0][0].numpy(), x.double().exp().to(dtype)
     np.testing.assert_allclose(got, wanted, 8 * kind.eps, kind.tiny * kind.eps)
 
 
@@ -189,15 +175,16 @@ def random_chain(seed):
     return function, normal(4, 4, 4), normal(4, 4, 4).permute(1, 2, 0)
 
 
-@pytest.mark.slow
-def test_random_chains_are_pytorchs(build_sdfgs):
-    check_all({f"seed {seed}": random_chain(seed) for seed in range(8)}, build_sdfgs)
+@pytest.mark.parametrize("seed", range(8))
+def test_random_chains_are_pytorchs(seed):
+    check(*random_chain(seed))
 
 
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
-        (lambda x: (x @ x,), "mm.default is not lowered"),
+        (lambda x: (x @ x @ x,), "several layers"),
+        (lambda x: (x.cumsum(0),), "cumsum.default is not lowered"),
         (lambda x: (torch.as_strided_copy(x, (2, 2), (1, 2), 3) + 1,), "as_strided_copy"),
         (lambda x: (x.half() + 1,), "float16"),
         (lambda x: (functional.dropout(x),), "not initialised|not lowered"),

@@ -1,21 +1,19 @@
-"""Every operator that the lowering takes, built with the kernels' flags, against eager at special values."""
+"""Every operator that the lowering takes, against eager at special values."""
 
 import re
 from itertools import islice
 
-import dace
 import pytest
 import torch
 
-from hotloop.accelerate.builder import FLAGS
+from hotloop.accelerate.judge import copies
 from hotloop.importers.fx.elements import RULES
 from hotloop.importers.fx.function import lower
-from hotloop.importers.fx.index import Unsupported
+from hotloop.importers.fx.layers import LAYERS
 from hotloop.importers.fx.rewrites import DECOMPOSED, REWRITES
+from hotloop.importers.fx.sizes import Unsupported
 from hotloop.importers.fx.spec import Spec
-from hotloop.importers.mlir.convert import mlir_to_sdfg
-from hotloop.measure.call import call
-from hotloop.runtime.layout import result_names
+from tests.accelerate.kernels import unscheduled
 from tests.accelerate.operators import (
     ELEMENTWISE,
     INTEGERS,
@@ -33,13 +31,6 @@ _TOGETHER = 12
 _NORMS = re.compile(r"(layer|group|batch)_norm|(var|std)_mean")
 
 
-@pytest.fixture(autouse=True)
-def kernels_flags():
-    flags = f"{dace.Config.get('compiler', 'cpu', 'args')} {FLAGS}"
-    with dace.config.set_temporary("compiler", "cpu", "args", value=flags):
-        yield
-
-
 def eager(each, dtype=None):
     return each(*(x.to(dtype if x.is_floating_point() else None, copy=True) for x in each.tensors))
 
@@ -55,7 +46,7 @@ def lowered(calls):
 
 def is_taken(each):
     try:
-        return bool(lowered([each]))
+        return each.op not in LAYERS and bool(lowered([each]))
     except Unsupported:
         return False
 
@@ -69,13 +60,15 @@ def wrong(each, got, wanted, precise):
     size = wanted.abs()
     if _NORMS.search(name) or "softmax_backward" in name:  # These subtract sums over a row.
         size = size.nan_to_num(0, 0, 0).amax(-1, keepdim=True) * 4
-    if re.search("gelu|logaddexp", name):  # And these add to 1.
+    if re.search("gelu|logaddexp|with_logits", name):  # And these add to 1.
         size = size + each.tensors[0].abs().nan_to_num(0, 0, 0).clamp(max=10) * each.tensors[-1].abs().le(10)
     error, limit = (got - wanted).abs(), 16 * kind.eps if kind.bits == 32 else 1e-11
     right = (error <= limit * (size + kind.tiny)) | ((got - precise).abs() <= 2 * (wanted - precise).abs())
     right = (right & wanted.isfinite()) | (got == wanted) | (got.isnan() & wanted.isnan())
     if _NORMS.search(name):  # Eager's steps overflow or cancel there, in ways that depend on their order.
         return ~right & wanted.isfinite() & ~cancels(each, wanted)
+    if "mv" in name:  # A product that is fused into its sum does not overflow alone.
+        return ~right & (wanted.isfinite() | got.isfinite())
     if "gelu" in name:  # oneDNN's is inf at 3e38 and NaN at inf, and PyTorch's own is not.
         return ~right & (wanted.isfinite() | ~((got == each.tensors[0]) | got.isinf()))
     return ~right | ((wanted == 0) & (got == 0) & (got.signbit() != wanted.signbit()))
@@ -89,27 +82,17 @@ def cancels(each, wanted):
     return found
 
 
-def results_of(calls, build_sdfgs):
-    groups = [calls[first : first + _TOGETHER] for first in range(0, len(calls), _TOGETHER)]
-    binaries = build_sdfgs([mlir_to_sdfg(lowered(group).mlir, "part") for group in groups])
-    for group, binary in zip(groups, binaries, strict=True):
-        flat = [x.as_strided((Spec.of(x).span,), (1,)) for each in group for x in each.tensors]
-        arrays = [(x.char() if x.dtype == torch.bool else x).numpy() for x in flat]
-        after = call(binary, {f"arg{n}": x for n, x in enumerate(arrays)})
-        outputs = (torch.from_numpy(after[name]) for name in result_names(after))
-        for each in group:
-            yield (
-                each,
-                [
-                    next(outputs).to(x.dtype).as_strided(x.shape, x.stride()) if x.numel() else x
-                    for x in eager(each)
-                ],
-            )
+def results_of(calls):
+    for group in (calls[first : first + _TOGETHER] for first in range(0, len(calls), _TOGETHER)):
+        own = lowered(group)
+        inputs = copies([x for each in group for x in each.tensors])
+        outputs = iter(unscheduled(own).bound(inputs, own.outputs, {})())
+        yield from ((each, [next(outputs) for _ in eager(each)]) for each in group)
 
 
-def faults_of(calls, build_sdfgs):
+def faults_of(calls):
     faults = []
-    for each, results in results_of(calls, build_sdfgs):
+    for each, results in results_of(calls):
         for got, wanted, precise in zip(results, eager(each), eager(each, torch.float64), strict=True):
             if wanted.numel() and (found := wrong(each, got, wanted, precise)).any():
                 at = tuple(found.nonzero()[0].tolist())
@@ -119,11 +102,11 @@ def faults_of(calls, build_sdfgs):
 
 
 @pytest.mark.slow
-def test_every_operator_is_as_accurate_as_eager(build_sdfgs):
+def test_every_operator_is_as_accurate_as_eager():
     calls = list(filter(is_taken, calls_of(ELEMENTWISE + INTEGERS + ROWS + MOVES, torch.float32)))
     names = {each.op.overloadpacket.__name__ for each in calls}
     assert sorted({*RULES, *DECOMPOSED, *(op.overloadpacket.__name__ for op in REWRITES)} - names) == []
-    assert not (faults := faults_of(calls, build_sdfgs)), "\n".join(faults)
+    assert not (faults := faults_of(calls)), "\n".join(faults)
 
 
 @pytest.mark.parametrize(
@@ -139,13 +122,13 @@ def test_every_operator_is_as_accurate_as_eager(build_sdfgs):
     ],
     ids=["float32", "float64"],
 )
-def test_operators_whose_plain_formula_differs_from_eager(build_sdfgs, sources, names, dtype):
+def test_operators_whose_plain_formula_differs_from_eager(sources, names, dtype):
     found = {each.op: each for each in reversed(calls_of(sources, dtype))}
     calls = [each for op, each in found.items() if re.search(names, op.overloadpacket.__name__)]
-    assert calls and not (faults := faults_of(calls, build_sdfgs)), "\n".join(faults)
+    assert calls and not (faults := faults_of(calls)), "\n".join(faults)
 
 
-def test_equal_values_have_no_variance_and_are_normalised_to_the_bias(build_sdfgs):
+def test_equal_values_have_no_variance_and_are_normalised_to_the_bias():
     calls = []
     for dtype in (torch.float32, torch.float64):
         x = torch.tensor([0.1, -733.3, 1e7 / 7, 1e19 / 3, 1e-24], dtype=dtype)[:, None].repeat(1, 300)
@@ -160,11 +143,11 @@ def test_equal_values_have_no_variance_and_are_normalised_to_the_bias(build_sdfg
                 "", aten.native_batch_norm.default, (x[None], ones[:5] * 3, ones[:5], None, None, *norm), {}
             ),
         ]
-    for each, results in results_of(calls, build_sdfgs):
+    for each, results in results_of(calls):
         assert results[0].unique().tolist() == [0 if each.op is aten.std.correction else 1], each.op
 
 
-def test_a_norm_of_huge_values_is_true_in_float32_and_nan_where_float64_overflows(build_sdfgs):
+def test_a_norm_of_huge_values_is_true_in_float32_and_nan_where_float64_overflows():
     plain, calls = torch.randn(1, 4, 96, dtype=torch.float64, generator=torch.Generator().manual_seed(1)), []
     for x in (
         (plain * torch.tensor([4e18, 1e20, 1e30, 2e37])[:, None]).float(),
@@ -176,6 +159,6 @@ def test_a_norm_of_huge_values_is_true_in_float32_and_nan_where_float64_overflow
             Call("", aten._native_batch_norm_legit.no_stats, (x, None, None, True, 0.1, 1e-5), {}),
         ]
     true = torch.nn.functional.layer_norm(plain, [96], eps=0).float()
-    for _, (got, *_) in results_of(calls, build_sdfgs):
+    for _, (got, *_) in results_of(calls):
         wanted = true if got.dtype == torch.float32 else torch.full_like(got, torch.nan)
         torch.testing.assert_close(got, wanted, equal_nan=True)

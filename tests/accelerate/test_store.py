@@ -19,28 +19,28 @@ ENTRY = Entry(Record(FASTER), {LIBRARY: b"code" * 100})
 
 
 def part_of(size):
-    return Part(torch.fx.symbolic_trace(lambda x: (x + 1,)), (Spec((size,), (1,), "float32"),))
+    return Part(torch.fx.symbolic_trace(lambda x: (x + 1,)).graph, (Spec((size,), (1,), "float32"),))
 
 
 @pytest.fixture
 def kept(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     keep(part_of(3), ENTRY)
-    assert recall(part_of(3), 1).files == ENTRY.files
+    assert recall(part_of(3)).files == ENTRY.files
     return next(Cache("kernels").folder.glob("*.zip"))
 
 
-@pytest.mark.parametrize("setting", ["CXX", "DACE_compiler_cpu_args", "DACE_CONFIG"])
-def test_another_compiler_or_other_flags_get_other_kernels(kept, monkeypatch, tmp_path, setting):
-    (file := tmp_path / "other").write_text("compiler: {cpu: {args: -O1}}")
+@pytest.mark.parametrize("setting", ["CC", "CXX"])
+def test_another_compiler_gets_other_kernels(kept, monkeypatch, tmp_path, setting):
+    (file := tmp_path / "other").touch()
     file.chmod(0o755)
     monkeypatch.setenv(setting, str(file))
-    assert recall(part_of(3), 1) is None
+    assert recall(part_of(3)) is None
 
 
 def test_without_a_compiler_the_kernels_are_still_found(kept, monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
-    assert recall(part_of(3), 1).files == ENTRY.files
+    assert recall(part_of(3)).files == ENTRY.files
 
 
 @pytest.mark.slow
@@ -78,11 +78,11 @@ def another_parts(path):
 )
 def test_a_damaged_entry_is_replaced(kept, damage):
     damage(kept)
-    assert recall(part_of(3), 1) is None
+    assert recall(part_of(3)) is None
     keep(part_of(3), ENTRY)
-    assert recall(part_of(3), 1).files == ENTRY.files
+    assert recall(part_of(3)).files == ENTRY.files
 
 
 def test_a_failure_is_not_kept(kept):
     keep(part_of(5), Entry(Record(FAILED, "the compiler was killed")))
-    assert recall(part_of(5), 1) is None
+    assert recall(part_of(5)) is None

@@ -1,11 +1,11 @@
 """`torch.compile(model, backend="hotloop")`."""
 
+import copy
 import logging
 import math
 import sys
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,29 +13,27 @@ from numbers import Real
 from typing import Any
 
 import torch
-from torch import Tensor, fx
+from torch import fx
 from torch._dynamo.backends.common import aot_autograd
-from torch.fx.graph import _BoxedCodeGen
-from torch.utils._python_dispatch import _disable_current_modes
 
-from hotloop.accelerate.cut import could_save
+from hotloop.accelerate.assembly import assemble
 from hotloop.accelerate.fma import DECOMPOSITIONS, restore_operators
-from hotloop.accelerate.graphs import with_sites
-from hotloop.accelerate.kernel import Kernel
-from hotloop.accelerate.overlap import PLAIN, guarded
+from hotloop.accelerate.freezing import freeze
+from hotloop.accelerate.layouts import put_channels_last
+from hotloop.accelerate.overlap import guarded
 from hotloop.accelerate.part import Part
 from hotloop.accelerate.partition import partition
-from hotloop.accelerate.store import FASTER, Entry, recall
+from hotloop.accelerate.store import Entry
 from hotloop.accelerate.summary import describe
-from hotloop.accelerate.tuning import tune_parts
-from hotloop.importers.fx.spec import Spec
+from hotloop.accelerate.tuning import tune_parts, unwatched
+from hotloop.accelerate.updates import update_in_place
+from hotloop.support.compiler import Rejected
 from hotloop.support.errors import HotloopError
 from hotloop.support.progress import Progress
 
 _log = logging.getLogger(__name__)
-_MAX_SIGNATURES = 256
 _SEARCHING = {"forward": 0.25, "other": 0.5}
-"""The share of the remaining budget after which a graph stops searching, since more graphs may follow."""
+"""The share of the remaining budget that a graph's searches get, since more graphs may follow."""
 
 
 def backend(module: fx.GraphModule, inputs: Sequence[Any], options: Any = None, mode: Any = None) -> Any:
@@ -55,6 +53,7 @@ def backend(module: fx.GraphModule, inputs: Sequence[Any], options: Any = None, 
 class Compiler:
     budget: float = 60.0
     verbose: bool = False
+    freeze: bool = False
     progress: Progress = field(default_factory=Progress, init=False, repr=False)
     spent: float = 0.0
     entries: dict[str, tuple[Part, Entry]] = field(default_factory=dict)
@@ -62,38 +61,36 @@ class Compiler:
 
     @classmethod
     def configured(cls, options: Mapping[str, Any]) -> "Compiler":
-        if unknown := [name for name in options if name not in ("budget", "verbose")]:
+        if unknown := [name for name in options if name not in ("budget", "freeze", "verbose")]:
             raise HotloopError(
-                f"The backend hotloop has no option {unknown[0]!r}. It takes budget and verbose."
+                f"The backend hotloop has no option {unknown[0]!r}. It takes budget, freeze and verbose."
             )
         if not (
             isinstance(budget := options.get("budget", cls.budget), Real) and 0 <= float(budget) < math.inf
         ):
-            raise HotloopError(f"The budget is {budget!r}. Give seconds, or 0 to use only cached kernels.")
-        return cls(float(budget), bool(options.get("verbose")))
+            raise HotloopError(f"The budget is {budget!r}. Give seconds, or 0 for no search.")
+        return cls(float(budget), bool(options.get("verbose")), bool(options.get("freeze")))
 
     def __call__(self, module: fx.GraphModule, inputs: Sequence[Any]) -> Any:
-        attempt = torch._guards.CompileContext.current_compile_id()
-        # PyTorch makes sizes symbolic when it has seen a second shape.
-        other_shapes = bool(attempt and attempt.frame_compile_id) and any(
-            isinstance(x, torch.SymInt) for x in inputs
-        )
-
         updated: list[bool] = []
 
-        def compiled(kind: str, graph: fx.GraphModule, _: Any) -> Any:
-            return _Graph(self, graph, None if other_shapes else _SEARCHING[kind])
-
-        def forward(kind: str, graph: fx.GraphModule, examples: Any) -> Any:
+        def forward(graph: fx.GraphModule, _: Any, is_inference: bool = False) -> Any:
             known: Any = torch._guards.TracingContext.get().fw_metadata
             updated[:] = (each.mutates_data for each in known.input_info)
-            return compiled(kind, graph, examples)
+            if not is_inference:
+                return _Graph(self, graph, graph, _SEARCHING["forward"])
+            own = _copy(graph)
+            if self.freeze:
+                freeze(own.graph, [n for n in known.static_input_indices if not updated[n]])
+            put_channels_last(own.graph)
+            update_in_place(own.graph)
+            return _Graph(self, graph, own, _SEARCHING["other"])
 
         restore_operators(module)
         function = aot_autograd(
-            fw_compiler=partial(forward, "forward"),
-            bw_compiler=partial(compiled, "other"),
-            inference_compiler=partial(forward, "other"),
+            fw_compiler=forward,
+            bw_compiler=lambda graph, _: _Graph(self, graph, graph, _SEARCHING["other"]),
+            inference_compiler=partial(forward, is_inference=True),
             partition_fn=partition,
             decompositions=DECOMPOSITIONS,
             keep_inference_input_mutations=True,
@@ -107,132 +104,46 @@ class Compiler:
             return module.forward
         return guarded(function, module.forward, {n for n, each in enumerate(updated[own:]) if each})
 
-    def kernel(self, part: Part, entry: Entry | None) -> Callable[..., Any]:
-        if entry and self.entries.setdefault(part.listing(), (part, entry))[0] is part and self.verbose:
-            self.progress.say(f"hotloop: {describe(part, entry.record)}")
-        if entry and entry.record.status == FASTER:
-            try:
-                return Kernel(part, entry)
-            except OSError as error:
-                _log.warning(
-                    "hotloop: the kernel for %s does not load (%s), so PyTorch runs it.", part.name, error
-                )
-        return part.module.forward
+    def tune(self, counts: Mapping[Part, float], share: float) -> dict[Part, Entry]:
+        begin = time.monotonic()
+        entries = tune_parts(counts, share * (self.budget - self.spent), self.budget)
+        self.spent += time.monotonic() - begin
+        for part, entry in entries.items():
+            if self.entries.setdefault(part.identity, (part, entry))[0] is part and self.verbose:
+                self.progress.say(f"hotloop: {describe(part, entry.record)}")
+        return entries
+
+
+def _copy(module: fx.GraphModule) -> fx.GraphModule:
+    return fx.GraphModule(module, copy.deepcopy(module.graph))
 
 
 class _Graph:
-    """The first call runs PyTorch's operators, which shows their shapes and times, and then tunes."""
+    """Its first call builds it."""
 
-    def __init__(self, compiler: Compiler, module: fx.GraphModule, searching: float | None) -> None:
-        self.compiler, self.module, self.searching = compiler, module, searching
+    def __init__(
+        self, compiler: Compiler, eager: fx.GraphModule, own: fx.GraphModule, searching: float
+    ) -> None:
+        self.compiler, self.eager, self.own, self.searching = compiler, eager, own, searching
         self._boxed_call = (
             True  # Inputs come as a list to empty, so that each can be freed after its last use.
         )
         self.run: Callable[[list[Any]], Any] | None = None
         self.first = threading.Lock()
-        self.wanted: dict[str, list[tuple[_Site, Any, Part, float]]] | None = None
 
     def __call__(self, inputs: list[Any]) -> Any:
-        if self.run:
-            return self.run(inputs)
-        if not self.first.acquire(blocking=False):  # Another thread is in the first call.
-            return self.module.forward(*inputs)
+        if self.run is None and self.first.acquire(blocking=False):
+            try:
+                self.run = self.run or self._built()
+            finally:
+                self.first.release()
+        # Without one, another thread is building it.
+        return self.run(inputs) if self.run else self.eager.forward(*inputs)
+
+    def _built(self) -> Callable[[list[Any]], Any]:
         try:
-            return (self.run or self._first_call)(inputs)
-        finally:
-            self.first.release()
-
-    def _first_call(self, inputs: list[Any]) -> Any:
-        begin, compiler = time.monotonic(), self.compiler
-        module = with_sites(self.module, lambda group: _Site(self, group).run)
-        module.graph.set_codegen(_BoxedCodeGen())
-        module.recompile()
-        wanted = self.wanted = defaultdict(list) if self.searching and compiler.budget else None
-        try:
-            results = module.forward(inputs)
-        finally:
-            self.wanted, self.run = None, module.forward
-        if wanted and self.searching:
-            self._tune(
-                list(wanted.values()),
-                compiler.budget - compiler.spent - (time.monotonic() - begin),
-                self.searching,
-            )
-        compiler.spent += time.monotonic() - begin
-        return results
-
-    def _tune(
-        self, wanted: list[list[tuple["_Site", Any, Part, float]]], seconds: float, searching: float
-    ) -> None:
-        weights = {uses[0][2]: len(uses) * min(use[3] for use in uses) + 1e-9 for uses in wanted}
-        try:
-            entries = tune_parts(weights, seconds, self.compiler.budget, searching)
-        except (
-            HotloopError,
-            OSError,
-            MemoryError,
-            RuntimeError,
-        ) as error:  # The last is PyTorch's allocator's.
-            _log.warning("hotloop cannot tune, so PyTorch runs the model: %s", error)
-            return
-        for uses, (part, entry) in zip(wanted, ((part, entries[part]) for part in weights), strict=True):
-            call = self.compiler.kernel(part, entry)
-            for site, signature, _, _ in uses:
-                site.calls[signature] = call
-
-
-class _Site:
-    """One group in a graph. A kernel is called only on tensors exactly like those that it was built for."""
-
-    def __init__(self, graph: _Graph, module: fx.GraphModule) -> None:
-        self.graph, self.module = graph, module
-        self.calls: dict[Any, Callable[..., Any]] = {}
-
-    def run(self, *inputs: Any) -> Any:
-        signature = (
-            torch.get_num_threads(),
-            *[
-                (x.shape, x.stride(), x.dtype, x.is_cpu, x.is_neg())
-                if type(x) in PLAIN
-                else (type(x), repr(_number(x)))  # As a number, -0.0 would pass for 0.0.
-                for x in inputs
-            ],
-        )
-        return (self.calls.get(signature) or self._first_call(signature, inputs))(*inputs)
-
-    def _first_call(self, signature: Any, inputs: Sequence[Any]) -> Callable[..., Any]:
-        eager, graph = self.module.forward, self.graph
-        plain = all(
-            x.is_cpu and not x.is_neg() if type(x) in PLAIN else _number(x) is not None for x in inputs
-        )
-        if len(self.calls) >= _MAX_SIGNATURES:
-            return eager
-        self.calls[signature] = eager
-        if (
-            not plain
-            or (
-                part := Part(self.module, tuple(Spec.of(x) if type(x) in PLAIN else x for x in inputs))
-            ).is_small
-        ):
-            return eager
-        entry, wanted = recall(part, graph.compiler.budget), graph.wanted
-        if wanted is None or (entry and not entry.record.busy):
-            self.calls[signature] = graph.compiler.kernel(part, entry)
-            return self.calls[signature]
-
-        def timed(*given: Any) -> Any:
-            with _disable_current_modes():
-                begin = time.perf_counter()
-                results = eager(*given)
-                seconds = time.perf_counter() - begin
-            moved = part.input_bytes + sum(each.nbytes for each in results if isinstance(each, Tensor))
-            wanted[part.listing()].append(
-                (self, signature, part, could_save(seconds, moved, torch.get_num_threads()))
-            )
-            return results
-
-        return timed
-
-
-def _number(value: Any) -> Any:
-    return value if type(value) in (int, float, bool) else None
+            with unwatched():
+                return assemble(_copy(self.own), partial(self.compiler.tune, share=self.searching))
+        except (HotloopError, OSError, MemoryError, Rejected) as error:
+            _log.warning("hotloop cannot build kernels, so PyTorch runs the model: %s", error)
+            return lambda inputs: self.eager.forward(*inputs)

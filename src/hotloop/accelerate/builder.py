@@ -1,180 +1,137 @@
-"""Building kernels. It runs in a worker, so that DaCe and the compiler stay out of the model's process.
+"""Scheduling and building kernels. It runs in a worker, so that a crash does not take the model with it."""
 
-Every part first gets the planner's first schedule, which takes a second. The rest goes into searches.
-"""
-
+import ctypes
 import json
-import os
-import time
-from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from hotloop.support.errors import HotloopError
-from hotloop.support.results import Failure
+from hotloop.tree.affine import evaluate, mul
+from hotloop.tree.blocks import span
+from hotloop.tree.dtypes import itemsize
+from hotloop.tree.expr import Expr, show
+from hotloop.tree.layers import Fused
+from hotloop.tree.nodes import Array, Tree
+from hotloop.tree.stored import to_document
+from hotloop.tree.walk import loops, needs
 
-if TYPE_CHECKING:
-    from hotloop.measure.binary import Binary
-    from hotloop.programs.program import Program
-    from hotloop.schedule.space import Candidate
-    from hotloop.search.kernels import BuiltKernel
-
-_BUILD_S = 120.0
-_SHORTEST_SEARCH_S = 8.0
-"""Less goes into setting up and verifying."""
-FLAGS = (
-    "-fno-fast-math -fno-math-errno -fno-trapping-math -fsigned-zeros -fno-reciprocal-math -ffp-contract=off"
-)
-"""For a search's reference. With DaCe's own flags `0 * NaN` is 0, `floor(x / 41)` is 0 at 41, and
-`x * s - max(x * s)` is not 0 at the maximum."""
+_BUILD_S = 300.0
+_LEAST_PLANNED = 32
+"""A symbolic size is planned for at least this, since a small example stands for larger calls too."""
+_THREADED = "40000"
 
 
-class Task(msgspec.Struct):
-    mlir: str
-    arguments: list[tuple[int, str]]
-    """The elements and the type of each."""
+class Task(NamedTuple):
+    fused: Fused
+    sizes: Mapping[str, int]
+    threads: int
+    choices: Mapping[str, object] | None = None
+    """None leaves them to the cost model."""
+
+
+class Choice(NamedTuple):
+    options: tuple
+    chosen: object
     weight: float
 
 
-class Order(msgspec.Struct):
-    tasks: list[Task]
-    """The most promising first."""
-    threads: int
-    deadline: float
-    search_deadline: float
-    """Both on `time.monotonic`."""
+class Built(NamedTuple):
+    library: bytes
+    parameters: list[str]
+    scratch: dict[str, str]
+    width: int | None
+    choices: dict[str, Choice]
+    files: dict[str, str]
 
 
-Report = tuple[int, dict[str, Any]]
-"""A task's number, and its kernel or its `failure`."""
+def build_kernels(tasks: Sequence[Task]) -> list[Built | str] | HotloopError:
+    """For each task its kernel or the cause of its failure, unless nothing can be built."""
+    import hotloop.codegen.c.kernel
+    import hotloop.dispatch.planning
+    import hotloop.schedule.layers.plan  # noqa: F401  Once here, and not in every fork.
+    from hotloop.runtime.compiler import find_compiler
+    from hotloop.search.forks import jobs
+    from hotloop.support.isolation import run_isolated
 
-
-def shares(weights: Sequence[float], seconds: float) -> list[float]:
-    """The time of each search, in proportion to its weight, for as many of the first as get enough."""
-    for count in range(len(weights), 0, -1):
-        if (total := sum(weights[:count])) and seconds * weights[count - 1] / total >= _SHORTEST_SEARCH_S:
-            return [seconds * weight / total for weight in weights[:count]]
-    return []
-
-
-def _program(task: Task) -> "Program":
-    from hotloop.measure.mlir import to_program
-
-    random = np.random.default_rng(0)
-    arrays = [
-        (random.random(size, np.float32) + 0.5 if "float" in dtype else random.integers(0, 2, size)).astype(
-            "int8" if dtype == "bool" else dtype
-        )
-        for size, dtype in task.arguments
-    ]
-    return to_program(task.mlir, "part.mlir", arrays)
-
-
-def _first(task: Task, threads: int) -> Iterator[Any]:
-    from hotloop.schedule.draft import Target
-    from hotloop.schedule.openings import Simplify
-    from hotloop.schedule.plan import Planner
-    from hotloop.schedule.space import Space
-
-    candidate = Planner(Space(_program(task)).opened(Simplify()), Target({}, threads)).plan({}).candidate
-    yield from _built(candidate, json.dumps(candidate.sdfg().to_json()))
-
-
-def _again(task: Task, schedule: str, sdfg: str) -> Iterator[Any]:
-    from hotloop.schedule.schedule import Schedule
-    from hotloop.schedule.space import Space
-
-    yield from _built(Space(_program(task)).replay(Schedule.parse(schedule)), sdfg)
-
-
-def _built(candidate: "Candidate", sdfg: str) -> Iterator[Any]:
-    """The caller tests for overlap, so the kernel has no version for it. PyTorch uses AVX-512 around it."""
-    from hotloop.search.kernels import built_kernel
-
-    kernel = built_kernel(
-        candidate.tree, None, list(map(str, candidate.schedule.steps)), _BUILD_S, widest=True
-    )
-    yield {"schedule.json": candidate.schedule.to_json("part"), "tuned.sdfg": sdfg}
-    yield kernel
-
-
-def _survives(binary: "Binary") -> Iterator[Any]:
-    """A crash must happen here, and not in the model's process."""
-    from hotloop.measure.call import call
-    from hotloop.runtime.layout import layouts_of
-
-    call(
-        binary,
-        {name: np.ones(each.shape, each.dtype) for name, each in layouts_of(binary.arguments, {}).items()},
-    )
-    yield None
-
-
-def _report(values: list[Any], seconds: float) -> dict[str, Any]:
-    """From what `_built` yields."""
-    from hotloop.search.forks import run_tasks
-
-    kernel: BuiltKernel | Failure = values[-1]
-    if isinstance(kernel, Failure):
-        return {"failure": kernel.reason}
-    if failure := run_tasks([partial(_survives, kernel.binary)], seconds)[0][-1]:
-        return {"failure": failure.reason}
-    names = [argument.name for argument in kernel.binary.arguments]
-    return {"library": kernel.binary.path, "arguments": names, "files": values[0] | kernel.files}
-
-
-def _build_first(order: Order) -> Iterator[Report]:
-    import hotloop.measure.mlir
-    import hotloop.schedule.plan
-    import hotloop.search.kernels  # noqa: F401  Once here, and not in every fork.
-    from hotloop.search.forks import jobs, run_tasks
-
-    for first in range(0, len(order.tasks), 3 * jobs()):
-        batch, seconds = order.tasks[first : first + 3 * jobs()], order.deadline - time.monotonic()
-        results = run_tasks([partial(_first, task, order.threads) for task in batch], seconds)
-        for number, values in enumerate(results, first):
-            if "failure" not in (report := _report(values, seconds)) or time.monotonic() < order.deadline:
-                yield number, report
-
-
-def _search(order: Order, numbers: list[int]) -> Iterator[Report]:
-    from hotloop.search.budget import Budget
-    from hotloop.search.forks import run_tasks
-    from hotloop.search.options import Options
-    from hotloop.search.tuner import tune_program
-
-    while times := shares([order.tasks[n].weight for n in numbers], order.search_deadline - time.monotonic()):
-        number, budget = numbers.pop(0), times[0] - 1
-        task, options = order.tasks[number], Options(mode="measure", budget=budget, threads=order.threads)
-        try:
-            result = tune_program(partial(_program, task), options, Budget(budget), auto_optimize=False)
-            (values,) = run_tasks([partial(_again, task, result.schedule, result.sdfg_json)], _BUILD_S)
-            if "failure" in (report := _report(values, _BUILD_S)):
-                raise HotloopError(report["failure"])
-            yield number, report
-        except HotloopError as error:
-            print(f"The search for part {number} failed, so its first schedule stays: {error}")
-
-
-def _round_like_pytorch() -> None:
-    import dace
-
-    flags = f"{dace.Config.get('compiler', 'cpu', 'args')} {FLAGS}"
-    dace.Config.set("compiler", "cpu", "args", value=flags)
-    os.environ.update(DACE_compiler_cpu_args=flags)  # Each new thread loads its settings again.
-
-
-def build_kernels(order: Order) -> Iterator[Report | str]:
-    """Reports each kernel as soon as it is built. A string is the error that ended the work."""
-    _round_like_pytorch()
-    built = []
     try:
-        for number, report in _build_first(order):
-            yield number, report
-            built += [number] * ("failure" not in report)
-        yield from _search(order, built)
+        find_compiler()
     except HotloopError as error:
-        yield str(error)
+        return error
+    outcomes = run_isolated(_guarded, tasks, jobs(), _BUILD_S)
+    return [each.interruption or each.values[0] for each in outcomes]
+
+
+def _guarded(task: Task) -> Iterator[Built | str]:
+    from hotloop.support.compiler import Rejected
+    from hotloop.support.results import brief
+
+    try:
+        yield build_kernel_for(task)
+    except Rejected as error:
+        yield error.args[0].reason
+    except Exception as error:  # A fault in one kernel must leave the others.
+        yield brief(error)
+
+
+def build_kernel_for(task: Task) -> Built:
+    from hotloop.codegen.c.kernel import kernel_parameters, write_kernel
+    from hotloop.codegen.c.style import Style
+    from hotloop.dispatch.planning import first_plan, target_for
+    from hotloop.runtime.kernel import build_kernel
+    from hotloop.schedule.layers.plan import schedule_fused
+    from hotloop.schedule.plan import Planner
+
+    planned = {name: max(size, _LEAST_PLANNED) for name, size in task.sizes.items()}
+    target = replace(target_for(planned, task.threads), blas=False)
+    plan = first_plan if task.choices is None and not task.fused.layer else Planner.plan
+    found = schedule_fused(task.fused, target, task.choices or {}, plan)
+    tree, scratch = _with_scratch(found.tree)
+    steps = list(map(str, found.schedule.steps))
+    # PyTorch uses AVX-512 around it.
+    code = write_kernel(tree, None, steps, Style(True, _THREADED * bool(task.sizes)))
+    path, parameters = build_kernel(code, _BUILD_S), kernel_parameters(tree, None)
+    _survive(path, tree, parameters, task.sizes)
+    files = {
+        "kernel.c": code.source,
+        "kernel.h": code.header,
+        "schedule.json": found.schedule.to_json("part"),
+    } | ({} if task.fused.layer else {"tree.json": json.dumps(to_document(task.fused.tree))})
+    sizes = {name: show(_bytes(tree.arrays[name])).replace(" / ", " // ") for name in scratch}
+    choices = {key: Choice(each.options, each.chosen, each.weight) for key, each in found.decisions.items()}
+    return Built(path.read_bytes(), parameters, sizes, found.width, choices, files)
+
+
+def _bytes(array: Array) -> Expr:
+    return mul(span(array), itemsize(array.dtype))
+
+
+def _with_scratch(tree: Tree) -> tuple[Tree, list[str]]:
+    """Its large temporaries become arguments, so that they can lie in the graph's arena."""
+    from hotloop.codegen.c.placement import Placement
+
+    used, placement = needs(tree, tree.body), Placement(tree)
+    private = {name for loop in loops(tree.body) for name in loop.private}
+    arrays = {name: array for name, array in tree.arrays.items() if name in used}
+    scratch = [
+        name
+        for name, array in arrays.items()
+        if array.role == "temporary" and name not in private and placement.storage(name) == "heap"
+    ]
+    arrays |= {name: replace(arrays[name], role="argument") for name in scratch}
+    return replace(tree, arrays=arrays), scratch
+
+
+def _survive(path: Path, tree: Tree, parameters: list[str], sizes: Mapping[str, int]) -> None:
+    from hotloop.runtime.kernel import Kernel
+
+    values = [
+        np.array(sizes[name])
+        if name in sizes
+        else np.zeros(evaluate(_bytes(tree.arrays[name]), sizes) or 1, "u1")
+        for name in parameters
+    ]
+    Kernel(path)((ctypes.c_void_p * len(values))(*(each.ctypes.data for each in values)), {})

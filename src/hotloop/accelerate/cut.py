@@ -15,6 +15,8 @@ class Access(NamedTuple):
     fusable: bool
     reads: set[Hashable]
     writes: set[Hashable]
+    is_layer: bool = False
+    """A product, convolution, pooling or attention. It starts a group, and no group has two."""
 
 
 @dataclass(eq=False)
@@ -22,6 +24,7 @@ class _Group:
     members: list[int] = field(default_factory=list)
     reads: set[Hashable] = field(default_factory=set)
     writes: set[Hashable] = field(default_factory=set)
+    has_layer: bool = False
 
 
 def cut(operators: Iterable[Access]) -> list[list[int]]:
@@ -36,7 +39,7 @@ def cut(operators: Iterable[Access]) -> list[list[int]]:
         for memory in group.reads | group.writes:
             del touching[memory][group]
 
-    for position, (fusable, reads, writes) in enumerate(operators):
+    for position, (fusable, reads, writes, is_layer) in enumerate(operators):
         near = {group: None for memory in reads | writes for group in touching.get(memory, ())}
         producers = [group for group in near if group.writes & (reads | writes)]
         for group in near:
@@ -44,9 +47,12 @@ def cut(operators: Iterable[Access]) -> list[list[int]]:
                 close(group)
         if not fusable:
             continue
-        joined = _Group([position], set(reads), set(writes))
-        if sum(len(group.members) for group in producers) < MAX_OPERATORS:
-            for group in producers:
+        joined = _Group([position], set(reads), set(writes), is_layer)
+        if not is_layer and sum(len(group.members) for group in producers) < MAX_OPERATORS:
+            for group in sorted(producers, key=lambda group: -max(group.members)):
+                if joined.has_layer and group.has_layer:
+                    continue
+                joined.has_layer |= group.has_layer
                 del groups[group]
                 joined.members += group.members
                 joined.reads |= group.reads

@@ -1,139 +1,133 @@
-"""An ATen graph, with each group of fusable operators replaced by one call."""
+"""What the nodes of an ATen graph are to each other, and how to copy and add some."""
 
 import operator
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, fx
+from torch._dispatch.python import enable_python_dispatcher
+from torch._subclasses.fake_tensor import FakeTensor
 
-from hotloop.accelerate.cut import Access, cut
-from hotloop.accelerate.part import is_supported
-from hotloop.importers.fx.index import Unsupported
-from hotloop.importers.fx.spec import Spec
 from hotloop.importers.fx.tracer import is_view
 
 aten = torch.ops.aten
-_COPY = aten.copy_.default
+COPY = aten.copy_.default
+IN_PLACE = {
+    aten.index_put.default: aten.index_put_.default,
+    aten.index_copy.default: aten.index_copy_.default,
+}
+UPDATES = (COPY, *IN_PLACE.values())
+"""They change their first argument, and return it."""
 _KEEPING_STORAGE = (aten.slice_scatter.default, aten.select_scatter.default, aten.copy.default)
 """Their result has the offset of their first argument, and a kernel's starts at 0."""
 
 
-def with_sites(
-    module: fx.GraphModule, site: Callable[[fx.GraphModule], Callable[..., Any]]
-) -> fx.GraphModule:
-    """`site` gets each group as a module of its own, and returns what to call instead."""
-    nodes = [node for node in module.graph.nodes if not _aliases(node)]
-    groups = [[nodes[n] for n in group] for group in cut(map(_access, nodes))]
-    inside, ends = {node for group in groups for node in group}, {group[-1]: group for group in groups}
-    graph, made = fx.Graph(), dict[fx.Node, fx.Node]()
+def example(value: Any) -> Any:
+    """What PyTorch traced a node with. Anything else is its own."""
+    return value.meta.get("val") if isinstance(value, fx.Node) else value
 
-    def value(node: fx.Node) -> fx.Node:
-        """Views are made when they are first needed, which is after the call that replaces their base."""
-        if node not in made:
-            made[node] = (
-                value(_base(node))
-                if node.target is _COPY and node in inside
-                else graph.node_copy(node, value)
-            )
-        return made[node]
 
-    for node in nodes:
-        if node in ends:
-            part, inputs, outputs = _extract(ends[node])
-            call = graph.call_function(site(part), tuple(map(value, inputs)))
-            made |= {each: graph.call_function(operator.getitem, (call, n)) for n, each in enumerate(outputs)}
-        elif node not in inside:
-            value(node)
-    return fx.GraphModule(module, graph)
+def is_operator(node: fx.Node) -> bool:
+    return node.op == "call_function" and isinstance(node.target, torch._ops.OpOverload)
+
+
+def is_plain(value: Any) -> bool:
+    """Whether it is a tensor that sizes, strides and an address describe."""
+    return (
+        isinstance(value, Tensor)
+        and (value.device.type, value.layout) == ("cpu", torch.strided)
+        and not (value.is_neg() or value.is_conj() or value.is_quantized or value.is_nested)
+    )
+
+
+def aliases(node: fx.Node) -> bool:
+    return node.op == "call_function" and (is_view(node.target) or node.target is operator.getitem)
+
+
+def base(node: fx.Node) -> fx.Node:
+    return node.all_input_nodes[0]
+
+
+def root(node: fx.Node) -> fx.Node:
+    """The node that made the memory."""
+    while aliases(node):
+        node = base(node)
+    return node
+
+
+def is_plain_view(node: fx.Node) -> bool:
+    """Whether its example says where it lies in its base."""
+    if node.op == "call_function" and node.target is operator.getitem:
+        return is_plain_view(base(node))
+    if (
+        not is_view(node.target)
+        or "as_strided" in str(node.target)
+        or not is_plain(given := example(base(node)))
+    ):
+        return False
+    results = example(node) if isinstance(example(node), list | tuple) else [example(node)]
+    return all(is_plain(each) and each.dtype == given.dtype for each in results)
+
+
+def origin(node: fx.Node) -> fx.Node:
+    """The tensor that it is a plain view of, or has updated."""
+    while is_plain_view(node) or node.target in UPDATES:
+        node = base(node)
+    return node
 
 
 def readers(node: fx.Node) -> Iterator[fx.Node]:
     """The nodes that take it or a view of it, and are no views."""
     for user in node.users:
-        yield from readers(user) if _aliases(user) else [user]
+        yield from readers(user) if aliases(user) else [user]
 
 
-def _aliases(node: fx.Node) -> bool:
-    return node.op == "call_function" and (is_view(node.target) or node.target is operator.getitem)
+def users(node: fx.Node) -> Iterator[fx.Node]:
+    """As `readers`, but with the views that are not plain."""
+    for user in node.users:
+        yield from users(user) if is_plain_view(user) else [user]
 
 
-def _base(node: fx.Node) -> fx.Node:
-    return node.all_input_nodes[0]
+def results(node: fx.Node) -> list[fx.Node]:
+    """The nodes for the new tensors of an operator."""
+    return [] if node.target in UPDATES else [node] if isinstance(example(node), Tensor) else list(node.users)
 
 
-def _root(node: fx.Node) -> fx.Node:
-    """The node that made the memory."""
-    while _aliases(node):
-        node = _base(node)
-    return node
-
-
-def _memory(node: fx.Node) -> set[Hashable]:
-    root = _root(node)
-    return {root} | (_memory(_base(root)) if _mutates(root) and root.all_input_nodes else set())
-
-
-def _mutates(node: fx.Node) -> bool:
+def mutates(node: fx.Node) -> bool:
     """Of anything but an operator, it has to be assumed."""
-    known = isinstance(node.target, torch._ops.OpOverload)
-    return node.op == "call_function" and (not known or node.target._schema.is_mutable)  # type: ignore[union-attr]
+    return node.target._schema.is_mutable if is_operator(node) else node.op == "call_function"  # type: ignore[union-attr]
 
 
-def _access(node: fx.Node) -> Access:
-    reads = set[Hashable]().union(*map(_memory, node.all_input_nodes))
-    changed = _memory(_base(node)) if node.target is _COPY else reads if _mutates(node) else set()
-    return Access(_is_fusable(node), reads, {node} | changed)
+def is_random(node: fx.Node) -> bool:
+    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
 
 
-def _is_fusable(node: fx.Node) -> bool:
-    if not isinstance(node.target, torch._ops.OpOverload):
-        return False
-    if _mutates(node) and not (node.target is _COPY and _root(_base(node)).op == "placeholder"):
-        return False
-    if node.target in _KEEPING_STORAGE and _is_addressed(node):
-        return False
-    try:
-        args, kwargs = fx.node.map_arg((node.args, node.kwargs), lambda each: _example(each.meta.get("val")))
-    except Unsupported:
-        return False
-    results = node.meta.get("val")
-    tensors = all(
-        each is None or isinstance(each, Tensor)
-        for each in (results if isinstance(results, tuple | list) else [results])
-    )
-    return tensors and results is not None and is_supported(node.target, args, kwargs)
-
-
-def _is_addressed(node: fx.Node) -> bool:
+def is_addressed(node: fx.Node) -> bool:
     """Whether an operator takes places in its storage, and not in the tensor."""
     return any(
         "as_strided" in str(user.target)
-        or ((_aliases(user) or user.target in _KEEPING_STORAGE) and _is_addressed(user))
+        or ((aliases(user) or user.target in _KEEPING_STORAGE) and is_addressed(user))
         for user in node.users
-        if user.all_input_nodes[0] is node
+        if base(user) is node
     )
 
 
-def _example(value: Any) -> Any:
-    """A symbolic size gives its value in the call that was traced."""
-    if isinstance(value, torch.SymInt | torch.SymFloat) and value.node.hint is not None:
-        return value.node.hint
-    if isinstance(value, int | float):
-        return value
-    if not (isinstance(value, Tensor) and value.device.type == "cpu" and value.layout == torch.strided):
-        raise Unsupported("not a number or a dense tensor on the CPU")
-    shape, strides = (tuple(map(_example, sizes)) for sizes in (value.shape, value.stride()))
-    return Spec(shape, strides, str(value.dtype).removeprefix("torch."))
+def keeps_storage(node: fx.Node) -> bool:
+    """Whether it must have the very storage that PyTorch gives it."""
+    return node.target in _KEEPING_STORAGE and is_addressed(node)
 
 
-def _extract(members: Sequence[fx.Node]) -> tuple[fx.GraphModule, list[fx.Node], list[fx.Node]]:
-    """The group as a module, with the nodes that it takes and those that it returns."""
+def extract(
+    members: Sequence[fx.Node], outputs: Sequence[fx.Node], is_inside: Callable[[fx.Node], bool]
+) -> tuple[fx.Graph, list[fx.Node]]:
+    """A graph of the members and of what they need that `is_inside`, and the nodes that it takes."""
     graph, made, inputs = fx.Graph(), dict[fx.Node, fx.Node](), list[fx.Node]()
 
     def value(node: fx.Node) -> fx.Node:
-        if node not in made and _root(node) in members:
+        if node not in made and is_inside(node):
             made[node] = graph.node_copy(node, value)
+            made[node].meta = {}
         elif node not in made:
             with graph.inserting_after(made[inputs[-1]]) if inputs else graph.inserting_before(None):
                 made[node] = graph.placeholder(f"input_{len(inputs)}")
@@ -142,12 +136,23 @@ def _extract(members: Sequence[fx.Node]) -> tuple[fx.GraphModule, list[fx.Node],
 
     for member in members:
         value(member)
-    results = [
-        each
-        for member in members
-        if member.target is not _COPY
-        for each in ([member] if isinstance(member.meta["val"], Tensor) else member.users)
-    ]
-    outputs = [each for each in results if any(reader not in members for reader in readers(each))]
     graph.output(tuple(map(value, outputs)))
-    return fx.GraphModule(torch.nn.Module(), graph), inputs, outputs
+    return graph, inputs
+
+
+def traced(target: Any, args: Any, kwargs: Any) -> Any:
+    """The example of a call on nodes."""
+    args, kwargs = fx.node.map_arg((args, kwargs), example)
+    if target is operator.getitem:
+        return target(*args)
+    tensors = (each for each in torch.utils._pytree.tree_leaves(args) if isinstance(each, FakeTensor))
+    with next(tensors).fake_mode, enable_python_dispatcher(), torch.no_grad():
+        return target(*args, **kwargs)
+
+
+def added(after: fx.Node, target: Any, *args: Any, **kwargs: Any) -> fx.Node:
+    """A new node, with its example."""
+    with after.graph.inserting_after(after):
+        node = after.graph.call_function(target, args, kwargs)
+    node.meta["val"] = traced(target, args, kwargs)
+    return node

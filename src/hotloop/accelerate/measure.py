@@ -73,7 +73,7 @@ def compare_steps(
 
 
 def _checked(step: Step, eager: Step) -> dict[str, Any]:
-    """From the same state and random numbers. A first call would not do, as it runs no kernel yet."""
+    """From the same state and random numbers."""
     _follow(step, eager)
     results = []
     for each in (step, eager):

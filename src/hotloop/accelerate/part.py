@@ -1,8 +1,8 @@
-"""Operators that could run as one kernel, at fixed shapes."""
+"""Operators that could run as one kernel."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,10 +10,11 @@ import torch
 from torch import Tensor, fx
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from hotloop.importers.fx.function import lower
-from hotloop.importers.fx.index import Unsupported
+from hotloop.importers.fx.function import Lowered, lower
+from hotloop.importers.fx.layers import LAYERS
+from hotloop.importers.fx.sizes import Polynomial, Unsupported, value_at
 from hotloop.importers.fx.spec import Spec
-from hotloop.importers.fx.tracer import is_view, tracing
+from hotloop.importers.fx.tracer import is_view
 
 MAX_BYTES = 2**30
 """Of a part's inputs. Checking a kernel takes several times as much."""
@@ -23,19 +24,48 @@ _supported: dict[str, bool] = {}
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    module: fx.GraphModule
+    graph: fx.Graph
     """PyTorch's own way to compute it, which is the reference. It returns a tuple of new tensors."""
     inputs: tuple[Any, ...]
-    """Specs, and numbers that the kernel has built in."""
+    """Specs and sizes."""
+    outputs: tuple[Spec, ...] | None = None
+    """None leaves their strides to PyTorch's operators."""
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    """An example of each symbol."""
+    constants: tuple[int, ...] = ()
+    """The inputs that never change."""
+    rest: Callable[[], "Part"] | None = None
+    """Gives its operators without its layer."""
+
+    @cached_property
+    def module(self) -> fx.GraphModule:
+        return fx.GraphModule(torch.nn.Module(), self.graph)
+
+    @cached_property
+    def lowered(self) -> Lowered:
+        """Raises Unsupported."""
+        if sum(each.span * each.torch_dtype.itemsize for each in self.specs) > MAX_BYTES:
+            raise Unsupported(f"its inputs exceed {MAX_BYTES >> 20} MiB")
+        return lower(self.module.forward, self.inputs, self.outputs, self.sizes, self.constants)
 
     @cached_property
     def operators(self) -> list[Any]:
-        targets = (node.target for node in self.module.graph.nodes)
+        targets = (node.target for node in self.graph.nodes)
         return [op for op in targets if isinstance(op, torch._ops.OpOverload) and not is_view(op)]
+
+    @cached_property
+    def layer(self) -> fx.Node | None:
+        """Its product, convolution, pooling or attention."""
+        return next((node for node in self.graph.nodes if node.target in LAYERS), None)
+
+    def at(self, sizes: Mapping[str, int]) -> "Part":
+        """With another example."""
+        return replace(self, sizes=sizes)
 
     @property
     def specs(self) -> list[Spec]:
-        return [each for each in self.inputs if isinstance(each, Spec)]
+        """Of its tensors, in the example."""
+        return [each.at(self.sizes) for each in self.inputs if isinstance(each, Spec)]
 
     @property
     def name(self) -> str:
@@ -45,15 +75,8 @@ class Part:
     @property
     def shape(self) -> str:
         """That of its largest input."""
-        return (
-            "x".join(
-                map(
-                    str,
-                    max((each.shape for each in self.specs), key=lambda s: torch.Size(s).numel(), default=()),
-                )
-            )
-            or "scalar"
-        )
+        largest = max(self.specs, key=lambda each: each.elements, default=None)
+        return "x".join(map(str, largest.shape if largest else ())) or "scalar"
 
     @property
     def input_bytes(self) -> int:
@@ -61,23 +84,24 @@ class Part:
 
     @property
     def is_small(self) -> bool:
-        """Whether calling a kernel would cost about as much as PyTorch takes."""
-        largest = max((each.elements * each.torch_dtype.itemsize for each in self.specs), default=0)
-        return not self.specs or (len(self.operators) < _FEW_OPERATORS and largest < _FEW_BYTES)
+        """Whether a kernel could save only microseconds."""
+        specs = (*self.specs, *(each.at(self.sizes) for each in self.outputs or ()))
+        largest = max((each.elements * each.torch_dtype.itemsize for each in specs), default=0)
+        return not specs or (len(self.operators) < _FEW_OPERATORS and largest < _FEW_BYTES)
+
+    @cached_property
+    def identity(self) -> str:
+        return self.listing()
 
     def listing(self, floats: bool = True) -> str:
         """The same for equal parts, whatever their nodes are called. Without `floats`, also for parts that
         differ in those alone, as an optimiser's do from step to step."""
-        numbers = {node: f"%{n}" for n, node in enumerate(self.module.graph.nodes)}
+        numbers = {node: f"%{n}" for n, node in enumerate(self.graph.nodes)}
 
         def shown(value: Any) -> Any:
-            return (
-                numbers[value]
-                if isinstance(value, fx.Node)
-                else value
-                if floats or not isinstance(value, float)
-                else 0.0
-            )
+            if isinstance(value, fx.Node):
+                return numbers[value]
+            return value if floats or not isinstance(value, float) else 0.0
 
         calls = [
             f"{numbers[node]} = {getattr(node.target, '__name__', node.target)}"
@@ -85,38 +109,58 @@ class Part:
             for node in numbers
             if node.op != "placeholder"
         ]
-        return "\n".join([*map(repr, self.inputs), *calls])
+        return "\n".join([*map(repr, self.inputs), *calls, repr((self.outputs, self.constants))])
 
     def examples(self, fill: Callable[[Spec], Tensor]) -> list[Any]:
         """`fill` gives the flat memory of an input."""
-        if sum(each.span * each.torch_dtype.itemsize for each in self.specs) > MAX_BYTES:
-            raise Unsupported(f"its inputs exceed {MAX_BYTES >> 20} MiB")
-        return [fill(x).as_strided(x.shape, x.strides) if isinstance(x, Spec) else x for x in self.inputs]
+
+        def example(given: Any) -> Any:
+            if isinstance(given, Spec):
+                return fill(spec := given.at(self.sizes)).as_strided(spec.shape, spec.strides)
+            return value_at(given, self.sizes) if isinstance(given, Polynomial) else given
+
+        return list(map(example, self.inputs))
 
 
-def is_supported(op: Any, args: Any, kwargs: Any) -> bool:
-    """Whether one call, with specs in place of its tensors, lowers."""
-    key = repr((op, tree_map_only(float, lambda number: number in (0.5, 2), (args, kwargs))))
-    if key not in _supported:
-        _supported[key] = _lowers(op, args, kwargs)
-    return _supported[key]
+@dataclass(frozen=True)
+class Use:
+    """One call of an operator, with specs and sizes in place of its tensors and symbolic integers."""
 
+    op: Any
+    args: Any
+    kwargs: Any
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    wanted: Collection[int] | None = None
+    """The results that are used. None is all."""
 
-def _lowers(op: Any, args: Any, kwargs: Any) -> bool:
-    def call(*tensors: Tensor) -> list[Tensor]:
-        rest = iter(tensors)
-        given, named = tree_map_only(Spec, lambda _: next(rest), (args, kwargs))
-        return [each for each in tree_leaves(op(*given, **named)) if isinstance(each, Tensor)]
+    @cached_property
+    def key(self) -> str:
+        """Of numbers, only an exponent decides whether it lowers."""
+        given = fx.node.map_aggregate(
+            (self.args, self.kwargs), lambda x: x in (0.5, 2, 0) if isinstance(x, float) else x
+        )
+        return repr((self.op, given, self.wanted))
 
-    specs = [each for each in tree_leaves((args, kwargs)) if isinstance(each, Spec)]
-    try:
-        with tracing() as tracer:
-            tensors = [each.empty() for each in specs]
-            for tensor in tensors:
-                tracer.argument(tensor, "")
-            with tracer:
-                outputs = [Spec.of(each) for each in call(*tensors)]
-        lower(call, specs, outputs)
-    except Unsupported:
-        return False
-    return True
+    @property
+    def is_supported(self) -> bool:
+        if self.key not in _supported:
+            _supported[self.key] = self._lowers()
+        return _supported[self.key]
+
+    def _lowers(self) -> bool:
+        def call(*inputs: Any) -> list[Tensor]:
+            rest = iter(inputs)
+            given, named = tree_map_only((Spec, Polynomial), lambda _: next(rest), (self.args, self.kwargs))
+            results = enumerate(tree_leaves(self.op(*given, **named)))
+            return [
+                x for n, x in results if isinstance(x, Tensor) and (self.wanted is None or n in self.wanted)
+            ]
+
+        inputs = [
+            each for each in tree_leaves((self.args, self.kwargs)) if isinstance(each, Spec | Polynomial)
+        ]
+        try:
+            lower(call, inputs, None, self.sizes)
+        except Unsupported:
+            return False
+        return True

@@ -10,10 +10,12 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.utils.checkpoint import CheckpointPolicy
 
 from hotloop.accelerate.graphs import readers
+from hotloop.accelerate.layouts import put_channels_last
 
 
 def partition(joint: fx.GraphModule, inputs: Any, **options: Any) -> Any:
     """PyTorch's own would recompute values from an input that has since been updated."""
+    put_channels_last(joint.graph)
     buffers = _buffers(joint.graph, options.get("static_lifetime_input_indices") or ())
     for changing in (*_updated_inputs(joint.graph), *buffers):
         for node in readers(changing):

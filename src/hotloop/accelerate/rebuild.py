@@ -13,7 +13,7 @@ import torch
 from torch import fx
 
 from hotloop.accelerate.cut import Access, cut
-from hotloop.accelerate.part import Part, is_supported
+from hotloop.accelerate.part import Part, Use
 from hotloop.importers.fx.spec import Spec
 from hotloop.trace.et.graph import STEP, Trace
 from hotloop.trace.et.operators import Operator, operators
@@ -24,6 +24,10 @@ _NUMBER = [1, 8]
 """The elements, and the bytes of each."""
 _SHAPE_ONLY = re.compile(r"aten::(\w+_like|new_\w+)")
 """These take a tensor without using its values, as `backward` does with the loss."""
+_LAYER = re.compile(
+    r"mm$|linear|matmul|conv\d|convolution|pool|attention|einsum|tensordot|embedding|index|gather"
+)
+"""A trace has neither the layouts that these get in a compiled model, nor the values of indices."""
 _DTYPES = {3: torch.int32, 4: torch.int64, 6: torch.float32, 7: torch.float64, 11: torch.bool}
 _ENUMERATIONS: dict[str, dict[int, Any]] = {
     "dtype": _DTYPES,
@@ -122,7 +126,7 @@ def _fusable(each: Operator) -> Call | None:
     if not (call.results and all(isinstance(result, Ref) for result in call.results)):
         return None
     args, kwargs = _mapped(call, _spec)
-    return call if is_supported(call.op, args, kwargs) else None
+    return call if Use(call.op, args, kwargs).is_supported and not _LAYER.search(call.op.name()) else None
 
 
 def _mapped(call: Call, function: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -174,9 +178,7 @@ class _Builder:
         self.graph.output(
             tuple(node for memory, (node, _) in self.latest.items() if memory in needed - given)
         )
-        part = Part(
-            fx.GraphModule(torch.nn.Module(), self.graph), tuple(_spec(ref) for _, ref in self.inputs)
-        )
+        part = Part(self.graph, tuple(_spec(ref) for _, ref in self.inputs))
         written = sum(
             _spec(ref).bytes for memory, (_, ref) in self.latest.items() if memory in needed | given
         )

@@ -14,13 +14,17 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+WIDE = -1
+"""The run in float64. PyTorch's own long sums drift, as in a batch norm with its channels last."""
 _EPSILONS = 32
 _VECTOR = 64
 _LARGE = {2: math.nan, 3: 0.0, 8: 1.0}
 """What these runs put in the place of a sum that may overflow, which depends on the order of the steps."""
 _NOT_FINITE = {4: math.inf, 5: -math.inf, 6: math.nan}
 """And these in the place of a result that is not finite, where the formula decides if inf - inf occurs."""
-_SUMS = re.compile(r"sum|mean|^var|^std|norm|softmax_backward|dist|dot|^mv|trace|loss|cross_entropy")
+_SUMS = re.compile(
+    r"sum|mean|^var|^std|norm|softmax_backward|dist|dot|^mv|mm$|convolution|attention|avg_pool|trace|loss|cross_entropy"
+)
 _MOMENTS = re.compile(r"^var|^std|(layer|group|batch)_norm")
 _APPROXIMATE = re.compile(
     r"exp($|[2m])|^log($|\d|it|_)|^sin|^cos|tan|erf|pow|sqrt|sigmoid|^[gc]?elu|silu|mish|soft|glu|swish|addc|entr"
@@ -35,7 +39,7 @@ _EITHER_ZERO = re.compile(rf"^a?(min|max)+$|norm|{_CANCELLING.pattern}")
 
 def runs(finite: bool) -> list[int]:
     """All of them. The first are the likeliest to explain a difference in finite results, or in others."""
-    return sorted(range(9), key=lambda run: not finite and run not in _NOT_FINITE)
+    return sorted(range(WIDE, 9), key=lambda run: not finite and run not in _NOT_FINITE)
 
 
 def settles_zeros(operators: Iterable[Any]) -> bool:
@@ -102,7 +106,9 @@ class OtherRounding(TorchDispatchMode):
             noisy = torch.where(first == 0, noisy, noisy + first * self._noise(result))
         if self.overflows:
             noisy = noisy.masked_fill(noisy.isnan(), _LARGE[self.run])
-        if self.run in _NOT_FINITE and (_MOMENTS.search(name) or _CANCELLING.search(name)):
+        if self.run in _NOT_FINITE and (
+            _MOMENTS.search(name) or _CANCELLING.search(name) or "attention" in name
+        ):
             noisy = noisy.masked_fill(~noisy.isfinite(), _NOT_FINITE[self.run])
         return noisy
 

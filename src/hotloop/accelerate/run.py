@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -116,14 +116,11 @@ def _threads(traces: list[Trace], options: Options) -> tuple[int, list[str]]:
 
 
 def _caveats(result: dict[str, Any]) -> list[str]:
-    from hotloop.accelerate.store import NO_TIME
-
     rows = [*result["spots"], *result["kernels"]]
-    counts = {
-        "got no time. A larger budget tunes them": sum(row["status"] == NO_TIME for row in rows),
-        "were raced on a busy machine. Run this again on an idle one": sum(row["busy"] for row in rows),
-    }
-    notes = [f"{count} of {len(rows)} parts {text}." for text, count in counts.items() if count]
+    count = sum(row["busy"] for row in rows)
+    notes = [
+        f"{count} of {len(rows)} parts were raced on a busy machine. Run this again on an idle one."
+    ] * bool(count)
     busy = any(row.get("busy") for row in result["measured"])
     return notes + ["The machine was busy while the steps were timed, so do not trust their ratios."] * busy
 
@@ -142,19 +139,21 @@ def _thread_count(threads: int) -> Iterator[None]:
 
 def _project(traces: list[Trace], scratch: Path, options: Options, say: Say) -> dict[str, Any]:
     from hotloop.accelerate.hotspots import hot_spots, projected
-    from hotloop.accelerate.store import FASTER
+    from hotloop.accelerate.store import FASTER, LIBRARY
     from hotloop.accelerate.summary import row
     from hotloop.accelerate.tuning import tune_parts
 
     spots, before = hot_spots(traces), estimate(traces, WhatIf())
-    say(f"tuning {len(spots)} hot spot{'s' * (len(spots) > 1)}, for at most {options.budget:g} s")
-    entries = tune_parts({spot.part: spot.could_save for spot in spots}, options.budget, options.budget)
+    say(f"tuning {len(spots)} hot spot{'s' * (len(spots) > 1)}, with {options.budget:g} s for searches")
+    entries = tune_parts({spot.part: spot.calls for spot in spots}, options.budget, options.budget)
     rows, speedups = [], {}
     for number, spot in enumerate(spots, 1):
         entry, folder = entries[spot.part], scratch / "kernels" / str(number)
         write_text(folder / "operators.py", spot.part.module.code.strip() + "\n")
-        for name in entry.files.keys() & {"part.mlir", "schedule.json", "tuned.sdfg", "kernel.c", "kernel.h"}:
+        for name in entry.files.keys() - {LIBRARY}:
             (folder / name).write_bytes(entry.files[name])
+        if "tree.json" in entry.files:
+            _write_sdfg(folder)
         rows.append(spot.row() | row(spot.part, entry.record) | {"saving_ms": 0.0})
         if entry.record.status == FASTER:
             saving = spot.saving(rows[-1]["eager_ms"] / 1000, rows[-1]["speedup"])
@@ -166,6 +165,16 @@ def _project(traces: list[Trace], scratch: Path, options: Options, say: Say) -> 
         "traced_ms": before["estimated_ms"],
         "projected_ms": estimate(after, WhatIf())["estimated_ms"],
     }
+
+
+def _write_sdfg(folder: Path) -> None:
+    from hotloop.codegen.sdfg import emit
+    from hotloop.schedule.schedule import Schedule
+    from hotloop.schedule.space import Candidate
+    from hotloop.tree.stored import load
+
+    start = Candidate(Schedule(), None, replace(load(folder / "tree.json"), vector_math=True))
+    emit(start.after(Schedule.read(folder / "schedule.json").actions).tree).save(str(folder / "tuned.sdfg"))
 
 
 def _measure(source: str, options: Options, say: Say) -> dict[str, Any]:

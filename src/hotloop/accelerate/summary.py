@@ -27,5 +27,5 @@ def describe(part: Part, record: Record) -> str:
     detail = record.reason
     if record.eager_s and record.kernel_s:
         detail = f"{duration(record.kernel_s)} against {duration(record.eager_s)}"
-        detail += ", on a busy machine" * record.busy
+        detail += f" with {record.library}" * bool(record.library) + ", on a busy machine" * record.busy
     return f"{part.name} on {part.shape}: {record.status} ({detail})"

@@ -1,6 +1,7 @@
 """The schedule of a first call, for which there is no time to measure."""
 
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from hotloop.runtime.compiler import vector_bytes
 from hotloop.schedule.action import IllegalError
 from hotloop.schedule.actions.specialize import Specialize
 from hotloop.schedule.draft import Draft, Target
-from hotloop.schedule.plan import Planner
+from hotloop.schedule.plan import Plan, Planner
 from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Candidate
 from hotloop.search.predictor import Predictor
@@ -91,8 +92,7 @@ def first_choice(imported: Imported, count: int | None = None, by_the_model: boo
     if not _needs_blas(imported):
         choices["large products"] = "loops"
     planner = Planner(unscheduled(imported), target)
-    by_the_model &= sum(1 for _ in walk(imported.tree.body)) <= _MOST_NODES
-    candidate = _by_the_model(planner, choices) if by_the_model else planner.plan(choices).candidate
+    candidate = (first_plan if by_the_model else Planner.plan)(planner, choices).candidate
     # The threads of NumPy's BLAS and those of OpenMP would take each other's cores while they wait.
     if count is None and target.threads > 1 and is_mostly_blas(candidate, target):
         return first_choice(imported, 1, by_the_model)
@@ -104,9 +104,11 @@ def first_choice(imported: Imported, count: int | None = None, by_the_model: boo
     return candidate
 
 
-def _by_the_model(planner: Planner, choices: dict[str, object]) -> Candidate:
+def first_plan(planner: Planner, choices: Mapping[str, object]) -> Plan:
     """The passes' own schedule, unless the cost model clearly prefers another answer to one choice."""
     first = planner.plan(choices)
+    if sum(1 for _ in walk(planner.start.tree.body)) > _MOST_NODES:
+        return first
     doubts = sorted(
         (
             (key, each)
@@ -118,10 +120,11 @@ def _by_the_model(planner: Planner, choices: dict[str, object]) -> Candidate:
     others = (
         {key: next(o for o in each.options if o != each.chosen)} for key, each in doubts[:_ALTERNATIVES]
     )
-    candidates = [first.candidate, *(planner.plan(choices | each).candidate for each in others)]
-    trials = predictor(dict(planner.target.sizes), planner.target.threads).trials(candidates)
+    plans = [first, *(planner.plan({**choices, **each}) for each in others)]
+    model = predictor(dict(planner.target.sizes), planner.target.threads)
+    trials = model.trials([each.candidate for each in plans])
     times = [(each.predicted_s or math.inf) * (_CLEARLY if n else 1) for n, each in enumerate(trials)]
-    return candidates[times.index(min(times))]
+    return plans[times.index(min(times))]
 
 
 def _needs_blas(imported: Imported) -> bool:

@@ -1,153 +1,152 @@
-"""The statements of one loop body, as MLIR text."""
+"""The statements of one loop body. Each value is computed once, from earlier ones."""
 
 import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
+from hotloop.importers.fx.index import Index, Loop
+from hotloop.importers.fx.sizes import Polynomial, Size, Unsupported, expression
+from hotloop.tree.dtypes import itemsize
+from hotloop.tree.expr import Const, Expr, Load, op
+from hotloop.tree.types import number
 
-from hotloop.importers.fx.index import Index, Position, Unsupported
-
-TYPES = {"float32": "f32", "float64": "f64", "int32": "i32", "int64": "i64", "bool": "i1"}
-_BITWISE = ("arith.andi", "arith.ori", "arith.xori")
-_ORDERS = {
-    "eq": ("oeq", "eq"), "ne": ("une", "ne"), "lt": ("olt", "slt"),
-    "le": ("ole", "sle"), "gt": ("ogt", "sgt"), "ge": ("oge", "sge"),
-}  # fmt: skip
+TYPES = ("bfloat16", "float32", "float64", "int32", "int64", "bool")
+_BITWISE = ("&", "|", "^")
 
 
 class Buffer(NamedTuple):
     name: str
-    shape: tuple[int, ...]
+    shape: tuple[Size, ...]
+    strides: tuple[Size, ...]
     kind: str
 
-    @property
-    def type(self) -> str:
-        """Booleans are held as bytes, because g++ does not vectorise loads of `bool`."""
-        return (
-            f"memref<{''.join(f'{size}x' for size in self.shape)}{'i8' if self.kind == 'i1' else self.kind}>"
-        )
+
+def working(kind: str) -> str:
+    """The type in which PyTorch computes."""
+    return "float32" if kind == "bfloat16" else kind
 
 
 @dataclass(frozen=True, eq=False)
 class Scalar:
     body: "Body"
-    name: str
+    expr: Expr
+    """A constant, or a scalar that a line of the body has set."""
     kind: str
 
     @property
     def is_float(self) -> bool:
-        return self.kind.startswith("f")
+        return "float" in self.kind
 
     def like(self, value: Any) -> "Scalar":
         return self.body.convert(value, self.kind)
 
-    def combine(self, floats: str, integers: str, other: Any, flags: str = "") -> "Scalar":
-        if not (op := floats if self.is_float else integers) or (self.kind == "i1" and op not in _BITWISE):
+    def combine(self, floats: str, integers: str, other: Any) -> "Scalar":
+        if not (name := floats if self.is_float else integers) or (
+            self.kind == "bool" and name not in _BITWISE
+        ):
             raise Unsupported(f"{floats or integers} is not lowered for {self.kind}")
-        return self.body.assign(f"{op} {self.name}, {self.like(other).name}{flags} : {self.kind}", self.kind)
+        name = "!=" if (name, self.kind) == ("^", "bool") else name
+        return self.body.assign(op(name, self.expr, self.like(other).expr), self.kind)
 
     def __add__(self, other: Any) -> "Scalar":
-        return self.combine("arith.addf", "arith.ori" if self.kind == "i1" else "arith.addi", other)
+        return self.combine("+", "|" if self.kind == "bool" else "+", other)
 
     def __sub__(self, other: Any) -> "Scalar":
-        return self.combine("arith.subf", "arith.subi", other)
+        return self.combine("-", "-", other)
 
     def __mul__(self, other: Any) -> "Scalar":
         if isinstance(other, int | float) and other == 1:
             return self
-        return self.combine("arith.mulf", "arith.andi" if self.kind == "i1" else "arith.muli", other)
+        return self.combine("*", "&" if self.kind == "bool" else "*", other)
 
     def __truediv__(self, other: Any) -> "Scalar":
-        return self.combine("arith.divf", "", other)
+        return self.combine("/", "", other)
 
-    def fma(self, factor: Any, term: Any) -> "Scalar":
+    def fma(self, factor: Any, term: Any, name: str = "fma") -> "Scalar":
         if not self.is_float:
             return self * factor + term
-        operands = f"{self.name}, {self.like(factor).name}, {self.like(term).name}"
-        return self.body.assign(f"math.fma {operands} : {self.kind}", self.kind)
+        return self.body.assign(op(name, self.expr, self.like(factor).expr, self.like(term).expr), self.kind)
 
-    def call(self, op: str) -> "Scalar":
+    def call(self, name: str) -> "Scalar":
         if not self.is_float:
-            raise Unsupported(f"{op} is not lowered for {self.kind}")
-        return self.body.assign(f"{op} {self.name} : {self.kind}", self.kind)
+            raise Unsupported(f"{name} is not lowered for {self.kind}")
+        return self.body.assign(op(name, self.expr), self.kind)
 
     def compare(self, order: str, other: Any) -> "Scalar":
-        if self.kind == "i1":  # As a signed integer, true would be -1.
-            return self.body.convert(self, "i32").compare(order, other)
-        op = f"arith.cmpf {_ORDERS[order][0]}" if self.is_float else f"arith.cmpi {_ORDERS[order][1]}"
-        return self.body.assign(f"{op}, {self.name}, {self.like(other).name} : {self.kind}", "i1")
+        return self.body.assign(op(order, self.expr, self.like(other).expr), "bool")
 
     def where(self, condition: "Scalar", otherwise: Any) -> "Scalar":
-        operands = f"{condition.name}, {self.name}, {self.like(otherwise).name}"
-        return self.body.assign(f"arith.select {operands} : {self.kind}", self.kind)
+        return self.body.assign(op("where", condition.expr, self.expr, self.like(otherwise).expr), self.kind)
 
 
-class Line(NamedTuple):
-    text: str
-    """With `{}` for the position, which is printed once the loops are settled."""
-    position: Position = ()
+class Element(NamedTuple):
+    """Of a buffer, by its offset. Without one, the offset itself."""
+
+    buffer: Buffer | None
+    offset: Index
 
 
 @dataclass
 class Body:
-    lines: list[Line] = field(default_factory=list)
-    loads: set[tuple[Buffer, Position]] = field(default_factory=set)
-    stores: dict[Buffer, Position] = field(default_factory=dict)
+    lines: dict[Expr | Element, Scalar] = field(default_factory=dict)
+    stores: dict[Element, Scalar] = field(default_factory=dict)
+    """They follow all lines."""
+    gathered: dict[Loop, Scalar] = field(default_factory=dict)
+    """The variables in offsets that are no loop's, but come from the data."""
+    failure: tuple[Scalar, str] | None = None
+    """Where this holds, the kernel ends with that message."""
     known: dict[Any, Scalar] = field(default_factory=dict)
 
-    def assign(self, text: str, kind: str, position: Position = ()) -> Scalar:
-        if (text, position) not in self.known:
-            name = f"%v{len(self.lines)}"
-            self.lines.append(Line(f"{name} = {text}", position))
-            self.known[text, position] = Scalar(self, name, kind)
-        return self.known[text, position]
+    @property
+    def loads(self) -> list[Element]:
+        return [line for line in self.lines if isinstance(line, Element) and line.buffer]
 
-    def load(self, buffer: Buffer, position: Position) -> Scalar:
-        self.loads.add((buffer, position))
-        text = f"affine.load {buffer.name}[{{}}] : {buffer.type}"
-        if buffer.kind == "i1":
-            return self.assign(text, "i8", position).compare("ne", 0)
-        return self.assign(text, buffer.kind, position)
+    def assign(self, value: Expr | Element, kind: str) -> Scalar:
+        if value not in self.lines:
+            self.lines[value] = Scalar(self, Load(f"_{len(self.lines)}"), kind)
+        return self.lines[value]
 
-    def store(self, value: Scalar, buffer: Buffer, position: Position) -> None:
-        self.stores[buffer] = position
-        value = self.convert(self.convert(value, buffer.kind), "i8" if buffer.kind == "i1" else buffer.kind)
-        self.lines.append(Line(f"affine.store {value.name}, {buffer.name}[{{}}] : {buffer.type}", position))
+    def load(self, buffer: Buffer, offset: Index) -> Scalar:
+        return self.assign(Element(buffer, offset), buffer.kind)
+
+    def store(self, value: Scalar, buffer: Buffer, offset: Index) -> None:
+        self.stores[Element(buffer, offset)] = self.convert(value, buffer.kind)
 
     def count(self, index: Index) -> Scalar:
-        value = self.assign("affine.apply {}", "index", (index,))
-        return self.assign(f"arith.index_cast {value.name} : index to i64", "i64")
+        return self.assign(Element(None, index), "int64")
+
+    def gather(self, place: Scalar, size: Size) -> Index:
+        """It is clamped, so that no order of the loops reads outside an array before the index is checked."""
+        inside = place.combine("", "min", size - 1).combine("", "max", 0)
+        self.gathered |= dict.fromkeys((index := Index.over(size)).loops, inside)
+        return index
 
     def convert(self, value: Any, kind: str) -> Scalar:
-        """A scalar of another type, or one of Python's numbers."""
+        """A scalar of another type, a size, or one of Python's numbers."""
+        if isinstance(value, Polynomial):
+            value = self.assign(expression(value), "int64")
+        if kind == "bfloat16" and getattr(value, "kind", "") not in (kind, "float32"):
+            value = self.convert(value, "float32")
         if not isinstance(value, Scalar):
             return self._constant(value, kind)
         if value.kind == kind:
             return value
-        if kind == "i1":
-            return value.compare("ne", 0)
-        wider = int(kind[1:]) > int(value.kind[1:])
-        if value.is_float and kind[0] == "i":
+        if value.kind == "bfloat16" and kind != "float32":
+            return self.convert(self.convert(value, "float32"), kind)
+        if kind == "bool":
+            return value.compare("!=", 0)
+        if value.is_float and "int" in kind:
             raise Unsupported("a float that does not fit an integer has no defined value")
-        if value.kind == "i1":
+        if value.kind == "bool":
             return self._constant(1, kind).where(value, 0)
-        if value.is_float:
-            op = "extf" if wider else "truncf"
-        else:
-            op = "sitofp" if kind[0] == "f" else "extsi" if wider else "trunci"
-        return self.assign(f"arith.{op} {value.name} : {value.kind} to {kind}", kind)
+        return self.assign(op(kind, value.expr), kind)
 
     def _constant(self, value: Any, kind: str) -> Scalar:
         if not isinstance(value, int | float):
             raise Unsupported(f"an argument is a {type(value).__name__}")
-        if kind == "i1":
-            return self.assign(f"arith.constant {str(bool(value)).lower()}", kind)
-        bits = int(kind[1:])
-        if kind[0] == "f":
-            with np.errstate(over="ignore"):
-                pattern = np.array(value, f">f{bits // 8}").tobytes().hex().upper()
-            return self.assign(f"arith.constant 0x{pattern} : {kind}", kind)
-        if not (math.isfinite(value) and -(2 ** (bits - 1)) <= value < 2 ** (bits - 1)):
+        if kind == "bool":
+            return Scalar(self, Const(bool(value)), kind)
+        limit = 2 ** (8 * itemsize(kind) - 1)
+        if "int" in kind and not (math.isfinite(value) and -limit <= value < limit):
             raise Unsupported(f"{value} does not fit {kind}")
-        return self.assign(f"arith.constant {int(value)} : {kind}", kind)
+        return Scalar(self, number(value if abs(value) < 2**63 else float(value), kind), kind)

@@ -7,11 +7,11 @@ from typing import Any
 
 from hotloop.importers.fx.body import Scalar
 from hotloop.importers.fx.functions import erf, exp
-from hotloop.importers.fx.index import Unsupported
+from hotloop.importers.fx.sizes import Unsupported
 
-COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _FUNCTIONS = "log log1p log2 expm1 exp2 sin cos tan tanh atan"
-_CHEAP_FUNCTIONS = "sqrt rsqrt floor ceil trunc"
+_CHEAP_FUNCTIONS = "sqrt floor ceil trunc"
 
 
 def _divide(x: Scalar, y: Scalar, rounding_mode: str | None = None) -> Scalar:
@@ -20,14 +20,18 @@ def _divide(x: Scalar, y: Scalar, rounding_mode: str | None = None) -> Scalar:
     return x / y
 
 
+def _reciprocal_root(x: Scalar) -> Scalar:
+    return x.like(1) / x.call("sqrt")
+
+
 def power(x: Scalar, exponent: Any) -> Scalar:
     """The exponent stays a number where it is one."""
     if isinstance(exponent, int | float) and exponent in (0.5, -0.5):
-        return x.call("math.sqrt" if exponent > 0 else "math.rsqrt")
+        return x.call("sqrt") if exponent > 0 else _reciprocal_root(x)
     if isinstance(exponent, int | float) and exponent in (-2, -1, 1, 2, 3, 4):
         product = reduce(operator.mul, [x] * abs(int(exponent)))
         return product if exponent > 0 else x.like(1) / product
-    return x.combine("math.powf", "", exponent)
+    return x.combine("pow", "", exponent)
 
 
 def _add(x: Scalar, y: Scalar, alpha: Any = 1) -> Scalar:
@@ -40,13 +44,13 @@ def _subtract(x: Scalar, y: Scalar, alpha: Any = 1) -> Scalar:
 
 
 def _lerp(start: Scalar, end: Scalar, weight: Scalar) -> Scalar:
-    near = weight.call("math.absf").compare("lt", 0.5)
+    near = weight.call("abs").compare("<", 0.5)
     return weight.where(near, weight - 1).fma(end - start, start.where(near, end))
 
 
 def _extreme(order: str) -> Callable[[Scalar, Scalar], Scalar]:
     """Of two zeros it gives the second, as PyTorch's SIMD code does."""
-    return lambda x, y: x.where(x.compare(order, y) + x.compare("ne", x), y)
+    return lambda x, y: x.where(x.compare(order, y) + x.compare("!=", x), y)
 
 
 def _call(op: str) -> Callable[[Scalar], Scalar]:
@@ -69,25 +73,26 @@ RULES: dict[str, Callable[..., Scalar]] = {
     "lerp": _lerp,
     "mul": operator.mul,
     "div": _divide,
-    "neg": lambda x: x.call("arith.negf") if x.is_float else x.like(0) - x,
-    "abs": _call("math.absf"),
+    "neg": lambda x: x.call("neg") if x.is_float else x.like(0) - x,
+    "abs": _call("abs"),
     "reciprocal": lambda x: x.like(1) / x,
+    "rsqrt": _reciprocal_root,
     "exp": exp,
     "erf": erf,
     "pow": power,
-    "copysign": _combine("math.copysign", ""),
-    "maximum": _extreme("gt"),
-    "minimum": _extreme("lt"),
+    "copysign": _combine("copysign", ""),
+    "maximum": _extreme(">"),
+    "minimum": _extreme("<"),
     "where": lambda condition, x, y: x.where(condition, y),
-    "bitwise_not": lambda x: x.combine("", "arith.xori", -1),
-    "logical_not": lambda x: x.combine("", "arith.xori", -1),
+    "bitwise_not": lambda x: x.combine("", "^", -1),
+    "logical_not": lambda x: x.combine("", "^", -1),
     **{
-        f"{kind}_{op}": _combine("", f"arith.{op}i")
+        f"{kind}_{op}": _combine("", sign)
         for kind in ("bitwise", "logical")
-        for op in ("and", "or", "xor")
+        for op, sign in {"and": "&", "or": "|", "xor": "^"}.items()
     },
-    **{name: _call(f"math.{name}") for name in f"{_FUNCTIONS} {_CHEAP_FUNCTIONS}".split()},
-    **{order: _compare(order) for order in COMPARISONS},
+    **{name: _call(name) for name in f"{_FUNCTIONS} {_CHEAP_FUNCTIONS}".split()},
+    **{name: _compare(order) for name, order in COMPARISONS.items()},
 }
 OPERANDS = {"pow": 1, "where": 3, "addcmul": 3, "lerp": 3}
 """How many arguments become scalars, where it is not two."""

@@ -9,7 +9,7 @@ from functools import reduce
 
 from hotloop.importers.fx.body import Scalar
 
-_EXP_LIMITS = {"f32": 87.0, "f64": 708.0}
+_EXP_LIMITS = {"float32": 87.0, "float64": 708.0}
 _ERF_ABOVE = (1.1283791, 0.18966866, 0.052668307, 0.0037384205, 0.0002850631, 2.0664488e-06)
 _ERF_BELOW = (1, 0.5014222, 0.1138197, 0.014914426, 0.0011573929, 3.8269816e-05)
 """A minimax fit of erf(x) / x in x², up to 3.9. There erf rounds to 1, and further out the fit passes 1."""
@@ -18,24 +18,24 @@ _ERF_BELOW = (1, 0.5014222, 0.1138197, 0.014914426, 0.0011573929, 3.8269816e-05)
 def exp(x: Scalar) -> Scalar:
     """glibc's turns scalar for very negative values, which fill a masked softmax. A square reaches them."""
     limit, half = _EXP_LIMITS.get(x.kind, 0), x * 0.5
-    root = _signed(limit, x).where(half.compare("lt", -limit), half).call("math.exp")
+    root = _signed(limit, x).where(half.compare("<", -limit), half).call("exp")
     # A product that underflows is slow on some CPUs.
-    return root * x.like(0).where(root.compare("lt", math.exp(-0.7 * limit)), root)
+    return root * x.like(0).where(root.compare("<", math.exp(-0.7 * limit)), root)
 
 
 def erf(x: Scalar) -> Scalar:
-    if x.kind != "f32":
-        return x.call("math.erf")
+    if x.kind != "float32":
+        return x.call("erf")
     near = _clamped(x, 4.5)
     return _clamped(near * _polynomial(near * near, _ERF_ABOVE) / _polynomial(near * near, _ERF_BELOW), 1)
 
 
 def _signed(size: float, x: Scalar) -> Scalar:
-    return x.like(size).combine("math.copysign", "", x)
+    return x.like(size).combine("copysign", "", x)
 
 
 def _clamped(x: Scalar, limit: float) -> Scalar:
-    return _signed(limit, x).where(x.call("math.absf").compare("gt", limit), x)
+    return _signed(limit, x).where(x.call("abs").compare(">", limit), x)
 
 
 def _polynomial(x: Scalar, coefficients: Sequence[float]) -> Scalar:

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 
 def axes_of(x: Tensor, dim: Any) -> tuple[int, ...]:
@@ -41,3 +42,8 @@ def var_mean(x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: boo
 def std_mean(x: Tensor, *args: Any, **kwargs: Any) -> Any:
     variance, centre = var_mean(x, *args, **kwargs)
     return variance.sqrt(), centre
+
+
+def widened(args: Any) -> Any:
+    """Within one operator, PyTorch computes bfloat16 in float32."""
+    return tree_map_only(Tensor, lambda x: x.float() if x.dtype == torch.bfloat16 else x, args)

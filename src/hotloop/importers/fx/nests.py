@@ -1,10 +1,11 @@
-"""Loop nests as MLIR text."""
+"""Loop nests over a tensor's elements, cut into as many pieces as its views need."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
-from hotloop.importers.fx.body import Body, Line
-from hotloop.importers.fx.index import Index, Loop, Position, Split, Unsupported
+from hotloop.importers.fx.body import Body, Element
+from hotloop.importers.fx.index import Index, Loop, Position, Split
+from hotloop.importers.fx.sizes import Size, Unsupported, rough
 
 _MAX_PIECES = 32
 _SHORT = 64
@@ -15,56 +16,44 @@ _SHORT = 64
 class Nest:
     loops: list[Loop]
     body: Body
+    offsets: dict[Index, Index] = field(init=False)
+    """Each of the body's, in the variables of `loops`."""
 
-    def text(self) -> Iterator[str]:
-        loops, lines = self._joined()
-        names = {loop: f"%i{depth}" for depth, loop in enumerate(loops)}
-        for depth, loop in enumerate(loops, 1):
-            yield f"{'  ' * depth}affine.for {names[loop]} = 0 to {loop.size} {{"
-        for line in lines:
-            if "affine.apply" in line.text:
-                dimensions = {loop: name.replace("%i", "d") for loop, name in names.items()}
-                mapping = f"({', '.join(dimensions.values())}) -> ({_sum(line.position[0], dimensions)})"
-                where = f"affine_map<{mapping}>({', '.join(names.values())})"
-            else:
-                where = ", ".join(_sum(index, names) for index in line.position)
-            yield "  " * (len(loops) + 1) + line.text.replace("{}", where)
-        for depth in range(len(loops), 0, -1):
-            yield "  " * depth + "}"
+    def __post_init__(self) -> None:
+        elements = (each for each in (*self.body.lines, *self.body.stores) if isinstance(each, Element))
+        self.offsets = {each.offset: each.offset for each in elements}
 
-    def _joined(self) -> tuple[list[Loop], list[Line]]:
-        loops, lines = list(self.loops), self.body.lines
-        while len(loops) > 1 and loops[-1].size < _SHORT:
-            outer, inner = loops[-2:]
-            indices = [index for line in lines for index in line.position]
-            if any(index.step(outer) != index.step(inner) * inner.size for index in indices):
-                break
-            both = Index.over(outer.size * inner.size)
-            loops[-2:] = both.loops
-            lines = [
-                Line(text, tuple(index.replaced(outer, Index()).replaced(inner, both) for index in position))
-                for text, position in lines
-            ]
-        return loops, lines
+    def join(self, position: int) -> bool:
+        """Makes one loop of this one and the next, if every access allows that."""
+        outer, inner = self.loops[position : position + 2]
+        if any(index.step(outer) != index.step(inner) * inner.size for index in self.offsets.values()):
+            return False
+        both = Index.over(outer.size * inner.size)
+        self.loops[position : position + 2] = both.loops
+        self.offsets = {
+            old: index.replaced(outer, Index()).replaced(inner, both) for old, index in self.offsets.items()
+        }
+        return True
 
-
-def _sum(index: Index, names: dict[Loop, str]) -> str:
-    terms = [f"{names[loop]} * {step}" if step > 1 else names[loop] for loop, step in index.terms]
-    return " + ".join(terms + [str(index.offset)] * bool(index.offset or not terms))
+    def join_short_loops(self) -> None:
+        while len(self.loops) > 1 and rough(self.loops[-1].size) < _SHORT and self.join(len(self.loops) - 2):
+            pass
 
 
 def nests_over(
-    shape: Sequence[int], order: Sequence[int], fill: Callable[[Body, Position], None]
+    shape: Sequence[Size], order: Sequence[int], fill: Callable[[Body, Position], None]
 ) -> list[Nest]:
     """Nests that together call `fill` once for every position. `order` gives the axes, outermost first."""
     whole = tuple(map(Index.over, shape))
     waiting, nests = [([loop for axis in order for loop in whole[axis].loops], whole)], []
-    while waiting:
+    for _ in range(8 * _MAX_PIECES):
         loops, position = waiting.pop()
         try:
             fill(body := Body(), position)
             nests.append(Nest(loops, body))
         except Split as split:
+            if split.loop not in loops:
+                raise Unsupported("an index from the data goes through a reshape") from None
             at = loops.index(split.loop)
             waiting += [
                 (
@@ -73,6 +62,8 @@ def nests_over(
                 )
                 for piece in reversed(split.pieces)
             ]
+        if not waiting:
+            return nests
         if len(nests) + len(waiting) > _MAX_PIECES:
-            raise Unsupported(f"its reshapes and joins cut a loop into more than {_MAX_PIECES} pieces")
-    return nests
+            break
+    raise Unsupported(f"its reshapes and joins cut a loop into more than {_MAX_PIECES} pieces")

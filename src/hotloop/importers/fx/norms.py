@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hotloop.importers.fx.moments import var_mean
+from hotloop.importers.fx.moments import var_mean, widened
 
 
 def _statistics(x: Tensor, axes: Sequence[int], eps: float) -> tuple[Tensor, Tensor, Tensor]:
@@ -44,14 +44,15 @@ def batch_norm_functional(
 ) -> Any:
     """The last two results are the new running statistics."""
     shape = (-1, *[1] * (x.dim() - 2))
+    x, weight, bias, *known = widened((x, weight, bias, means, variances))
     if not training:
-        y = (x - means.reshape(shape)) * (variances + eps).rsqrt().reshape(shape)
+        y = (x - known[0].reshape(shape)) * (known[1] + eps).rsqrt().reshape(shape)
         return _affine(y, weight, bias, shape), x.new_zeros(0), x.new_zeros(0), means, variances
     centre, scale, variance = _statistics(x, (0, *range(2, x.dim())), eps)
     y, count = _affine((x - centre) * scale, weight, bias, shape), x.numel() // x.shape[1]
     running = (
         None if old is None else momentum * new.flatten() + (1 - momentum) * old
-        for old, new in ((means, centre), (variances, variance * count / (count - 1)))
+        for old, new in zip(known, (centre, variance * count / (count - 1)), strict=True)
     )
     return y, centre.flatten(), scale.flatten(), *running
 

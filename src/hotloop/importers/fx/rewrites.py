@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch._decomp import decomposition_table
 
 from hotloop.importers.fx import norms
-from hotloop.importers.fx.index import Unsupported
 from hotloop.importers.fx.moments import axes_of, mean, std_mean, var_mean
+from hotloop.importers.fx.sizes import Unsupported
 
 
 def _any(x: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
@@ -31,6 +32,18 @@ def _slice_scatter(
 
 def _select_scatter(x: Tensor, part: Tensor, dim: int, index: int) -> Tensor:
     return _slice_scatter(x, part.unsqueeze(dim), dim, index % x.shape[dim])
+
+
+def _range(*limits: Any, dtype: Any = None, **settings: Any) -> Tensor:
+    """PyTorch's own rounds the length of a range in floats, and so loses a symbolic one."""
+    start, end = (0, *limits)[-2:]
+    if not all(isinstance(each, int | torch.SymInt) for each in limits) or (
+        dtype and dtype.is_floating_point
+    ):
+        return decomposition_table[aten.arange.start_step](start, end, 1, dtype=dtype, **settings)
+    return torch.ops.prims.iota(
+        end - start, start=start, step=1, dtype=torch.int64, device=torch.device("cpu"), requires_grad=False
+    )
 
 
 def _zeros(gradient: Tensor) -> Tensor:
@@ -76,6 +89,7 @@ REWRITES: dict[Any, Callable[..., Any]] = {
         x, weight, bias, None, None, *settings
     ),
     aten._native_batch_norm_legit_functional.default: norms.batch_norm_functional,
+    **dict.fromkeys((aten.arange.default, aten.arange.start), _range),
     aten.max.default: lambda x: x.amax(),
     aten.min.default: lambda x: x.amin(),
     aten.amin.default: lambda x, *args, **kwargs: -(-x).amax(*args, **kwargs),

@@ -1,47 +1,59 @@
-"""What a piece of memory holds: an argument, a formula for each element, or a reduction."""
+"""What a piece of memory holds: an argument, a formula for each element, a reduction or a layer."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from hotloop.importers.fx.body import Body, Buffer, Scalar
 from hotloop.importers.fx.index import Index, Position, flat
+from hotloop.importers.fx.sizes import Size, product, rough
+from hotloop.tree.layers import Layer
+
+
+class Description(NamedTuple):
+    """Of a layer. Its value is a dense matrix."""
+
+    layer: Callable[..., Layer]
+    """From a `Strided` for each operand, and then for each of `also`."""
+    columns: Size
+    also: tuple["Value", ...] = ()
+    """What it stores itself."""
 
 
 @dataclass(eq=False)
 class Value:
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
+    shape: tuple[Size, ...]
+    strides: tuple[Size, ...]
     kind: str
     operands: tuple["View", ...] = ()
     formula: Callable[[Body, Position], Scalar] | None = None
-    """None for an argument and for a reduction."""
     cost: int = 0
     reduction: tuple[str, tuple[int, ...]] | None = None
-    """`sum`, `max` or `shift`, a maximum that may drop a NaN; and the axes, which keep a size of 1."""
+    """`sum`, `dot`, `max` or `shift`, a maximum that may drop a NaN; and the axes, which keep a size of 1."""
+    layer: Description | None = None
+    table: "Value | None" = None
+    """An operand that is read at places which the data decides."""
+    is_elementwise: bool = False
+    """Whether its formula reads each operand at the position that it is given."""
     buffer: Buffer | None = None
-    """Where it is stored. Without one it is computed wherever it is read."""
+    """Where it is stored, with the same strides. Without one it is computed wherever it is read."""
 
     @property
     def order(self) -> list[int]:
-        """The axes, outermost in memory first."""
-        return sorted(range(len(self.shape)), key=lambda axis: -self.strides[axis])
+        return order_of(self.strides)
 
-    def place(self, position: Position) -> Position:
-        """In its own buffer."""
-        return tuple(position[axis] for axis in self.order if self.shape[axis] > 1) or (Index(),)
+    @property
+    def whole(self) -> "View":
+        return View(self, self.shape, self.strides, 0)
 
     def at(self, body: Body, offset: Index) -> Scalar:
-        if self.buffer and not (self.formula or self.reduction):
-            return body.load(self.buffer, (offset,))
         if (self, offset) not in body.known:
-            position, rest = [Index()] * len(self.shape), offset
-            for axis in (axis for axis in self.order if self.shape[axis] > 1):
-                position[axis], rest = divmod(rest, self.strides[axis])
             if self.buffer:
-                element = body.load(self.buffer, self.place(tuple(position)))
+                element = body.load(self.buffer, offset)
             else:
+                position, rest = [Index()] * len(self.shape), offset
+                for axis in (axis for axis in self.order if self.shape[axis] != 1):
+                    position[axis], rest = divmod(rest, self.strides[axis])
                 assert self.formula
                 element = self.formula(body, tuple(position))
             body.known[self, offset] = body.convert(element, self.kind)
@@ -52,24 +64,43 @@ class View(NamedTuple):
     """Every view of PyTorch's is strides and an offset into the memory of a value."""
 
     value: Value
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    offset: int
+    shape: tuple[Size, ...]
+    strides: tuple[Size, ...]
+    offset: Size
+
+    @property
+    def order(self) -> list[int]:
+        return order_of(self.strides)
 
     @property
     def repeats(self) -> bool:
-        return any(size > 1 and not stride for size, stride in zip(self.shape, self.strides, strict=True))
+        return any(size != 1 and not stride for size, stride in zip(self.shape, self.strides, strict=True))
 
-    def broadcast(self, shape: tuple[int, ...]) -> "View":
-        own = [stride if size > 1 else 0 for size, stride in zip(self.shape, self.strides, strict=True)]
+    def broadcast(self, shape: tuple[Size, ...]) -> "View":
+        own = [stride if size != 1 else 0 for size, stride in zip(self.shape, self.strides, strict=True)]
         padded = [0] * len(shape) + own
         return View(self.value, shape, tuple(padded[len(own) :]), self.offset)
 
     def at(self, body: Body, position: Position) -> Scalar:
         return self.value.at(body, flat(position, self.strides, self.offset))
 
+    def fills(self, shape: tuple[Size, ...], strides: tuple[Size, ...]) -> bool:
+        """Whether a dense tensor that copies it has each element of the value at the same offset."""
+        steps = zip(shape, self.strides, strides, strict=True)
+        is_whole = (self.shape, self.offset, product(shape)) == (shape, 0, product(self.value.shape))
+        return is_whole and all(size == 1 or own == other for size, own, other in steps)
 
-def is_dense(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
+
+def order_of(strides: tuple[Size, ...]) -> list[int]:
+    """The axes, outermost in memory first."""
+    return sorted(range(len(strides)), key=lambda axis: -rough(strides[axis]))
+
+
+def dense_strides(shape: tuple[Size, ...], order: list[int]) -> tuple[Size, ...]:
+    return tuple(product(shape[n] for n in order[order.index(axis) + 1 :]) for axis in range(len(shape)))
+
+
+def is_dense(shape: tuple[Size, ...], strides: tuple[Size, ...]) -> bool:
     """Whether the elements fill their memory, each once."""
-    axes = sorted((stride, size) for size, stride in zip(shape, strides, strict=True) if size > 1)
-    return all(stride == math.prod(size for _, size in axes[:n]) for n, (stride, _) in enumerate(axes))
+    steps = zip(shape, strides, dense_strides(shape, order_of(strides)), strict=True)
+    return all(size == 1 or own == dense for size, own, dense in steps)

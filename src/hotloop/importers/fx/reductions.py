@@ -1,0 +1,59 @@
+"""The nests of a sum or a maximum."""
+
+import math
+from collections.abc import Callable
+
+from hotloop.importers.fx.body import Body, Buffer, working
+from hotloop.importers.fx.index import Position, flat
+from hotloop.importers.fx.nests import Nest, nests_over
+from hotloop.importers.fx.sizes import product, rough
+from hotloop.importers.fx.values import Value, order_of
+
+_LONG_SUM, _LONG_ROW = 32, 2048
+"""More float32 terms are added up in float64, as PyTorch's cascades are more exact than a running sum.
+A row is summed in SIMD lanes, so it can be longer."""
+
+
+def reduced(value: Value, temporary: Callable[[Value, str], Buffer]) -> list[Nest]:
+    """Gives the value its buffer. The terms of a `dot` are the products of two operands."""
+    assert value.reduction
+    (operator, axes), terms = value.reduction, value.operands[-1]
+    order = order_of(terms.strides)
+    along_rows = [axis in axes for axis in order if terms.shape[axis] != 1][-1:] == [True]
+    if along_rows:  # As for a batch norm: with the kept axes outermost, threads can share them.
+        order.sort(key=lambda axis: axis in axes)
+    long = rough(product(terms.shape[axis] for axis in axes)) > (_LONG_ROW if along_rows else _LONG_SUM)
+    kind = "float64" if long and operator == "sum" and "float" in value.kind else working(value.kind)
+    total, strides = temporary(value, kind), value.whole.broadcast(terms.shape).strides
+
+    def over(shape: tuple, fill: Callable[[Body, Position], None]) -> list[Nest]:
+        return nests_over(shape, order, fill)
+
+    def begin(buffer: Buffer, first: float) -> list[Nest]:
+        return over(
+            value.shape, lambda body, at: body.store(body.convert(first, kind), buffer, flat(at, strides))
+        )
+
+    def update(body: Body, at: Position) -> None:
+        given = [each.at(body, at) for each in value.operands]
+        term, *factor = (body.convert(body.convert(each, working(value.kind)), kind) for each in given)
+        old = body.load(total, place := flat(at, strides))
+        new = old + (term * factor[0] if factor else term) if operator in ("sum", "dot") else None
+        body.store(new or term.combine("max", "", old), total, place)
+
+    nests = begin(total, 0 if operator in ("sum", "dot") else -math.inf) + over(terms.shape, update)
+    value.buffer = total
+    if operator != "max":
+        return nests
+    # A maximum that passes NaN on is not vectorised, so any NaN is summed beside it.
+    nans = temporary(value, kind)
+
+    def find(body: Body, at: Position) -> None:
+        term, place = body.convert(terms.at(body, at), kind), flat(at, strides)
+        body.store(body.load(nans, place) + term.where(term.compare("!=", term), 0), nans, place)
+
+    def end(body: Body, at: Position) -> None:
+        nan = body.load(nans, place := flat(at, strides))
+        body.store(nan.where(nan.compare("!=", nan), body.load(total, place)), total, place)
+
+    return begin(nans, 0) + nests + over(terms.shape, find) + over(value.shape, end)

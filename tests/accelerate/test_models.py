@@ -1,0 +1,229 @@
+"""Whole models under `torch.compile(backend="hotloop")`: layers, weights, sizes and types."""
+
+import copy
+import gc
+import weakref
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+
+from hotloop.accelerate import contest, program
+from hotloop.accelerate.backend import Compiler
+from hotloop.accelerate.libraries import ONEDNN, PYTORCH
+from hotloop.bench.networks.bundled import Block
+from tests.accelerate.kernels import operators_of
+
+pytestmark = pytest.mark.usefixtures("one_thread", "tasks")
+
+
+@pytest.fixture(autouse=True)
+def no_fallback(monkeypatch, request):
+    torch.manual_seed(0)
+    if "falls_back" not in request.node.name:
+        monkeypatch.setattr(program.Program, "_eagerly", lambda *_: pytest.fail("PyTorch runs the graph"))
+
+
+@pytest.fixture
+def programs(monkeypatch):
+    """Each call of the runner."""
+    calls, run = [], program.Program.run
+    monkeypatch.setattr(program.Program, "run", lambda *args: calls.append(args[0]) or run(*args))
+    return calls
+
+
+def compiled(model, freeze=False, **settings):
+    return torch.compile(model, backend=Compiler(0, freeze=freeze), **settings)
+
+
+class Stage(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer, self.norm = nn.Conv2d(3, 5, 3, padding=1), nn.BatchNorm2d(5)
+        for each in (self.norm.weight, self.norm.bias, self.norm.running_mean, self.norm.running_var):
+            each.data.uniform_(0.5, 2)
+
+    def forward(self, x):
+        y = self.norm(self.layer(x)).relu()
+        return y, functional.max_pool2d(y, 2).view(len(x), -1)
+
+
+CHANGES = [
+    lambda model: model.layer.weight.data.add_(1),
+    lambda model: model.norm.running_var.numpy().fill(3),
+    lambda model: setattr(model.layer.weight, "data", torch.randn(5, 3, 3, 3)),
+    lambda model: model.load_state_dict(Stage().state_dict()),
+    lambda model: setattr(model.layer, "weight", nn.Parameter(torch.randn(5, 3, 3, 3))),
+]
+
+
+@torch.no_grad()
+def test_every_change_of_a_weight_is_seen_and_results_keep_their_strides():
+    model, x = Stage().eval(), torch.randn(2, 3, 6, 6)
+    ours = compiled(model)
+    for change in (lambda _: None, *CHANGES):
+        change(model)
+        torch.testing.assert_close(ours(x), model(x), check_stride=True, atol=1e-4, rtol=1e-4)
+    assert not {"convolution", "max_pool2d_with_indices"} & operators_of(lambda: ours(x))
+
+
+@torch.no_grad()
+def test_frozen_weights_are_folded_and_packed_once_for_each_module(tasks):
+    backend, x = Compiler(0, freeze=True), torch.randn(2, 3, 6, 6)
+    models = [Stage().eval() for _ in range(2)]
+    calls = [torch.compile(model, backend=backend) for model in models]
+    for n in (0, 1, 0):
+        torch.testing.assert_close(calls[n](x), models[n](x), atol=1e-4, rtol=1e-4)
+    assert any(entry.record.packing for _, entry in backend.entries.values())
+    assert not any("batch_norm" in part.name for part, _ in backend.entries.values())
+    assert not {"rsqrt", "constant_pad_nd", "convolution"} & operators_of(lambda: calls[1](x))
+    models[0].load_state_dict(models[1].state_dict())
+    torch.testing.assert_close(calls[0](x), models[1](x), atol=1e-4, rtol=1e-4)
+    weight = weakref.ref(models.pop().layer.weight)
+    del calls[1]
+    gc.collect()
+    assert weight() is None
+
+
+@pytest.mark.slow
+def test_training_follows_eager_through_convolutions_and_dropout():
+    model = nn.Sequential(
+        nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.MaxPool2d(2), nn.Dropout(), nn.Flatten()
+    )
+
+    def step(model, call):
+        torch.manual_seed(1)
+        (y := call(x := torch.randn(4, 3, 8, 8, requires_grad=True))).square().sum().backward()
+        return y, x.grad, [each.grad for each in model.parameters()], list(model.buffers())
+
+    twin = copy.deepcopy(model)
+    torch.testing.assert_close(
+        step(model, compiled(model)), step(twin, twin), check_stride=True, atol=1e-3, rtol=1e-4
+    )
+
+
+@torch.no_grad()
+def test_one_call_runs_kernels_and_pytorchs_operators(programs):
+    def function(x, weight):
+        values, order = (x @ weight).tanh().sort(descending=True, stable=True)
+        return (values.cumsum(0) * order + 1).softmax(1), order[1:], torch.rand_like(x, dtype=torch.float64)
+
+    def outcome(function):
+        torch.manual_seed(2)
+        return function(torch.randn(6, 9), torch.randn(9, 7))
+
+    torch.testing.assert_close(outcome(compiled(function)), outcome(function))
+    assert len(programs) == 1
+
+
+@pytest.mark.parametrize("library", [PYTORCH, ONEDNN])
+@torch.no_grad()
+def test_a_library_that_is_faster_runs_the_layer(monkeypatch, programs, library):
+    libraries, bound = contest.Contest._libraries, contest.Contest._bound
+    monkeypatch.setattr(contest.Contest, "_libraries", lambda *args: {library: libraries(*args)[library]})
+
+    def slow(self, *args):
+        call = bound(self, *args)
+        return (lambda: (call(), sum(range(99_999)))) if self.part.layer else call
+
+    monkeypatch.setattr(contest.Contest, "_bound", slow)
+    width = 6 + len(library)
+    model, x = (
+        nn.Sequential(nn.Conv2d(3, width, 3), nn.Flatten(), nn.Linear(4 * width, 4)),
+        torch.randn(2, 3, 4, 4),
+    )
+    torch.testing.assert_close((ours := compiled(model, freeze=True))(x), model(x))
+    wanted = (
+        {"_convolution_pointwise", "_linear_pointwise"} if library == ONEDNN else {"convolution", "linear"}
+    )
+    assert wanted <= operators_of(lambda: ours(x)) and len(programs) == 2
+
+
+@pytest.mark.slow
+@torch.no_grad()
+def test_other_batches_and_lengths_keep_the_kernels(tasks):
+    model = Block(16, 2).eval()
+    ours = compiled(model, dynamic=True)
+    ours(torch.randn(3, 5, 16))
+    tasks.clear()
+    for shape in ((2, 2), (7, 3), (3, 70)):
+        torch.testing.assert_close(ours(x := torch.randn(*shape, 16)), model(x), atol=1e-4, rtol=1e-4)
+    assert not tasks and not {"addmm", "linear", "gelu", "native_layer_norm"} & operators_of(lambda: ours(x))
+
+
+@torch.no_grad()
+def test_a_decoder_keeps_its_kernels_while_its_cache_grows(tasks):
+    def step(x, cache, weight):
+        cache = torch.cat([cache, (x @ weight + cache.shape[2]).sin()], 2)
+        return functional.scaled_dot_product_attention(x, cache, cache), cache
+
+    ours, weight, cache = compiled(step), torch.randn(8, 8), torch.randn(1, 2, 3, 8)
+    for n in range(20):
+        if n == 2:
+            tasks.clear()
+        wanted = step(x := torch.randn(1, 2, 1, 8), cache, weight)
+        torch.testing.assert_close(got := ours(x, cache, weight), wanted)
+        cache = got[1]
+    assert not tasks and not {"cat", "mm", "sin"} & operators_of(lambda: ours(x, cache, weight))
+
+
+@torch.no_grad()
+def test_a_cache_is_updated_in_place_without_a_copy_of_the_whole():
+    def step(x, at, keys, values, older):
+        keys.index_copy_(1, at, x)
+        values[:, 2:4] = x.cos() * 2
+        before = older * 1
+        older[:, at] = x
+        return keys.sum(1) + values.sum(1), older.sum(1) + before.mean(1)
+
+    def outcome(function):
+        torch.manual_seed(3)
+        caches = list(torch.randn(3, 2, 9, 4).unbind())
+        caches = [each.clone() for each in caches]
+        return function(torch.randn(2, 2, 4), torch.tensor([5, 1]), *caches), caches
+
+    torch.testing.assert_close(outcome(ours := compiled(step)), outcome(step))
+    assert not {"index_copy", "index_put", "slice_scatter"} & (seen := operators_of(lambda: outcome(ours)))
+    assert "index_copy_" in seen
+
+
+@torch.no_grad()
+def test_autocast_gives_bfloat16_near_eagers():
+    model, x = nn.Sequential(nn.Linear(12, 20), nn.GELU(), nn.LayerNorm(20)), torch.randn(5, 12)
+    with torch.autocast("cpu", torch.bfloat16):
+        torch.testing.assert_close((ours := compiled(model))(x), model(x), atol=0.04, rtol=0.02)
+        assert not {"gelu", "native_layer_norm"} & operators_of(lambda: ours(x))
+
+
+@pytest.mark.slow
+def test_a_learning_rate_that_changes_builds_nothing_more(tasks):
+    weights = [nn.Parameter(torch.linspace(-1, 1, 40)) for _ in range(2)]
+    first, second = (torch.optim.AdamW([each]) for each in weights)
+    update = compiled(lambda: first.step())
+    for n in range(12):
+        if n == 2:
+            tasks.clear()
+        weights[0].grad = weights[1].grad = torch.randn(40)
+        first.param_groups[0]["lr"] = second.param_groups[0]["lr"] = 0.1 / (n + 1)
+        update(), second.step()
+    torch.testing.assert_close(*weights)
+    assert not tasks and "sqrt" not in operators_of(update)
+
+
+@torch.no_grad()
+def test_an_index_out_of_range_falls_back_to_pytorchs_error():
+    ours = compiled(model := nn.Sequential(nn.Embedding(5, 8), nn.LayerNorm(8), nn.ReLU()))
+    torch.testing.assert_close(ours(words := torch.tensor([4, 0, 2])), model(words))
+    assert "embedding" not in operators_of(lambda: ours(words))
+    with pytest.raises(IndexError, match="out of range"):
+        ours(words + 1)
+
+
+def test_an_integer_below_two_falls_back():
+    def shifted(x, n):
+        return ((x + n) * 2).relu()
+
+    ours, x = compiled(shifted, dynamic=True), torch.randn(30)
+    for n in (7, 1, -4, 3):
+        torch.testing.assert_close(ours(x, n), shifted(x, n))
