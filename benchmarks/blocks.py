@@ -1,6 +1,6 @@
-"""Six memory-bound blocks under eager PyTorch, hotloop and Inductor.
+"""Memory-bound blocks under eager PyTorch, hotloop and Inductor.
 
-python benchmarks/blocks.py OUT.csv [--threads 2] [--budget 60] [--backward]
+python benchmarks/blocks.py OUT.csv [--threads 2] [--budget 60] [--backward | --unseen]
 """
 
 import argparse
@@ -9,6 +9,7 @@ from statistics import geometric_mean, median
 
 import pandas as pd
 import torch
+import unseen_blocks
 from torch.nn import functional
 
 from hotloop.accelerate.measure import largest_error
@@ -75,7 +76,9 @@ def inputs_of(name, scale=1):
 def contender(name, backend, budget, backward):
     """A function that runs the block once, and returns its results and any gradients."""
     torch.manual_seed(0)
-    inputs = inputs_of(name)
+    function, inputs = (
+        (globals().get(name), inputs_of(name)) if name in BLOCKS else getattr(unseen_blocks, name)()
+    )
     options = {"options": {"budget": budget}} if backend == "hotloop" else {}
     compiled = (lambda f: f) if backend == "eager" else lambda f: torch.compile(f, backend=backend, **options)
     if name == "adamw":
@@ -83,7 +86,7 @@ def contender(name, backend, budget, backward):
         weight.grad, optimiser = inputs[1], torch.optim.AdamW([weight], lr=0.1)
         update = compiled(lambda: optimiser.step())
         return lambda: (update(), [weight.detach(), *optimiser.state[weight].values()])[1]
-    block = compiled(globals()[name])
+    block = compiled(function)
     if not backward:
         return lambda: block(*inputs)
     trained = [
@@ -91,7 +94,7 @@ def contender(name, backend, budget, backward):
         for each in inputs[: 2 if name == "rotary" else None]
         if each.is_floating_point()
     ]
-    seeds = [torch.randn_like(each) for each in globals()[name](*inputs)]
+    seeds = [torch.randn_like(each) for each in function(*inputs)]
 
     def both():
         results = block(*inputs)
@@ -125,11 +128,15 @@ if __name__ == "__main__":
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--budget", type=float, default=60)
     parser.add_argument("--backward", action="store_true", help="Time the gradients too.")
+    parser.add_argument(
+        "--unseen", action="store_true", help="Those of unseen_blocks.py, with the usual allocator."
+    )
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
-    keep_heap()  # Page faults would slow down eager PyTorch most, by up to five times.
+    if not arguments.unseen:
+        keep_heap()  # Page faults would slow down eager PyTorch most, by up to five times.
     rows = []
-    for block in BLOCKS[: -1 if arguments.backward else None]:
+    for block in unseen_blocks.BLOCKS if arguments.unseen else BLOCKS[: -1 if arguments.backward else None]:
         rows.append(measure(block, arguments.budget, arguments.backward))
         print(rows[-1], flush=True)
     machine = {"threads": arguments.threads, "cpu": cpu_name()}

@@ -207,15 +207,15 @@ def benchmark(
     return [line for line in read_table(folder / TABLE) if Path(line["log"]).parent.name in made]
 
 
-def compile(model: Any, inputs: Any, backend: str = "iree-cpu") -> "CompiledModel":
+def compile(model: Any, inputs: Any, backend: str = "iree-cpu", *, nested: bool = False) -> "CompiledModel":
     """Compiles a model for inputs like these, and checks it against its own framework.
 
-    The result takes the input arrays in order and returns a list of NumPy arrays. Its `mlir` is the module.
-    The model and the inputs are not changed.
+    The result takes such inputs, or just their arrays in order. It returns a list of NumPy arrays, or if
+    `nested` what the model returns. Its `mlir` is the module. The model and the example are not changed.
     """
     from hotloop.bench.inline import CompiledModel
 
-    return CompiledModel(model, inputs, backend)
+    return CompiledModel(model, inputs, backend, nested)
 
 
 def training_step(

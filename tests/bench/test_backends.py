@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +59,7 @@ def record(folder, row):
 
 def test_every_backend_is_right_on_the_threads_that_it_was_given(moved):
     folder, rows = moved
-    assert list(rows) == ["eager", "inductor", "iree-cpu", "dace"]
+    assert list(rows) == ["eager", "inductor", "hotloop", "iree-cpu", "dace"]
     for row in rows.values():
         assert (row["status"], row["threads_used"], row["baseline"]) == ("ok", str(THREADS), "eager"), row
         assert row["speedup_low"] <= row["speedup"] <= row["speedup_high"] and row["peak_mb"] > 10
@@ -80,6 +81,31 @@ def test_repro_fails_where_a_small_output_is_off_beside_a_large_one(moved, backe
     np.save(row / "expected_0.npy", np.load(row / "expected_0.npy") + np.float32(1e-3))
     done = subprocess.run([row / "repro.sh"], capture_output=True, text=True)
     assert done.returncode and ("wrong: output 0" in done.stderr or "[FAILED] result[0]" in done.stdout)
+
+
+SERVING = """
+import torch
+
+def step(token, cache, at):
+    cache[at] = (token * 2).bfloat16().float()
+    return {"scores": (cache.sum(0) @ cache.T).bfloat16()}
+
+def build():
+    return step, {"token": torch.rand(1, 8), "cache": torch.rand(5, 8), "at": torch.tensor([3])}
+"""
+
+
+@pytest.mark.release
+def test_a_step_with_keywords_bfloat16_and_a_cache_runs_everywhere(tmp_path, require):
+    require(find_spec("onnxruntime"), "needs the extra `onnx`")
+    (tmp_path / "serving.py").write_text(SERVING)
+    options = {"threads": 1, "seconds": 0.05, "budget": 0.1, "search_flags": False}
+    backends = ["eager", "hotloop", "onnxruntime", "iree-cpu"]
+    rows = hotloop.benchmark(
+        f"{tmp_path / 'serving.py'}:build", tmp_path / "out", backends=backends, **options
+    )
+    assert [(row["status"], row["note"]) for row in rows if row["status"] != "ok"] == []
+    assert len(list((tmp_path / "out" / rows[0]["log"]).parent.glob("expected_*"))) == 2
 
 
 def test_devices_run_or_only_compile(tmp_path, require):

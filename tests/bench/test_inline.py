@@ -1,6 +1,7 @@
 """What `hotloop.compile` returns, as a part of someone's program."""
 
 import copy
+import dataclasses
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,7 +12,7 @@ from torch import nn
 
 import hotloop
 from hotloop.bench.backends import iree_math
-from hotloop.bench.frontends.choose import choose_frontend, examples
+from hotloop.bench.frontends.choose import choose_frontend, examples, require_repeatable
 from hotloop.bench.probes import example_tolerances
 from hotloop.measure.compare import tolerances
 
@@ -111,7 +112,6 @@ def test_a_refused_model_has_changed_nothing():
     norm, x, array = nn.BatchNorm1d(3), torch.ones(4, 3), np.ones(3)
     for model, given, message in (
         (lambda x: norm(x), x, "changes its buffer"),
-        (nn.Hardtanh(0, 0.5, inplace=True), x, "writes to its inputs"),
         (lambda x: np.negative(x, out=x), array, "writes to its inputs"),
     ):
         with pytest.raises(hotloop.HotloopError, match=message):
@@ -151,3 +151,42 @@ def test_a_step_through_attention():
     updated, weight = hotloop.compile(step, example)(*example)[1], model.self_attn.in_proj_weight
     loss(model(batch[0]), batch[1]).backward()
     np.testing.assert_allclose(updated, (weight - 0.1 * weight.grad).detach(), atol=1e-6)
+
+
+@dataclasses.dataclass
+class Reply:
+    scores: torch.Tensor
+    more: dict
+
+
+def serve(*, token, cache, at, gain):
+    cache["keys"].index_copy_(0, at, token * gain)
+    return Reply(cache["keys"].sum(0), {"largest": (token.float().amax(), None)})
+
+
+def test_a_serving_step_takes_keywords_updates_its_cache_and_returns_what_the_model_does():
+    def inputs(at):
+        token, keys = torch.arange(4.0).bfloat16()[None] + at, torch.ones(3, 4, dtype=torch.bfloat16)
+        return {"gain": 2, "at": torch.tensor([at]), "cache": {"keys": keys}, "token": token}
+
+    compiled = hotloop.compile(serve, example := inputs(0), nested=True)
+    ours, theirs = inputs(2), inputs(2)
+    for _ in range(2):
+        got, wanted = compiled(**dict(reversed(ours.items()))), serve(**theirs)
+        assert type(got) is Reply
+        torch.testing.assert_close((vars(got), ours), (vars(wanted), theirs))
+        ours["at"][0] = theirs["at"][0] = 1
+    assert (example["cache"]["keys"] == 1).all()
+    for change, message in (
+        ({"gain": 3}, "`gain` differs"),
+        ({"token": ours["token"].float()}, "no bfloat16"),
+        ({"token": ours["cache"]["keys"][:1]}, "shares memory"),
+    ):
+        with pytest.raises(hotloop.HotloopError, match=message):
+            compiled(**ours | change)
+
+
+def test_a_model_whose_update_adds_up_cannot_be_timed():
+    frontend = choose_frontend(lambda x: x.add_(1) * 2, (torch.ones(3),))[1]
+    with pytest.raises(hotloop.HotloopError, match="a second call then gives other results"):
+        require_repeatable(frontend, *examples(frontend))

@@ -13,5 +13,5 @@ import hotloop
 def test_model(model, threads, request):
     rows = hotloop.benchmark(model, request.config.getoption("benchmark_dir"), threads=threads)
     assert {row["backend"]: row["status"] for row in rows} == dict.fromkeys(
-        ["eager", "inductor", "iree-cpu", "dace"], "ok"
+        ["eager", "inductor", "hotloop", "iree-cpu", "dace"], "ok"
     )

@@ -61,8 +61,7 @@ class Setting(Entrant):
         self.facts |= self.ask("load", self.backend, self.job) or {}
         self.check()
         if fault := self.ask("probe"):
-            if self.job.frontend in (load_plugin("backend", self.backend).frontends or ()):
-                # The framework's own compiler stays in the table, or the others would look too good.
+            if (kind := load_plugin("backend", self.backend)).frontends and kind.is_baseline:
                 self.facts["differs"] = fault
             else:
                 self.fail(Failed("wrong", fault))

@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from hotloop.bench.arguments import arrays_in, as_array, is_narrow, overwrite, require_apart
 from hotloop.bench.backends.base import Job
+from hotloop.bench.frontends.base import leaves
 from hotloop.bench.frontends.choose import choose_frontend, examples
 from hotloop.bench.networks.load import as_inputs
 from hotloop.bench.plugins import load_plugin
@@ -23,12 +25,14 @@ _COMPILING = threading.Lock()
 
 
 class CompiledModel:
-    """Takes arrays like the example's, in order, and returns a list of new NumPy arrays.
+    """Takes the example's arguments, or just their arrays in order, and updates those that the model does.
+
+    It returns a list of new NumPy arrays, or if `nested` what the model returns.
 
     Calls from several threads take turns, as a backend has one set of buffers and each call uses every CPU.
     """
 
-    def __init__(self, model: Any, inputs: Any, backend: str) -> None:
+    def __init__(self, model: Any, inputs: Any, backend: str, nested: bool = False) -> None:
         name, _, target = backend.partition(":")
         if (kind := load_plugin("backend", name)).frontends is not None:
             raise HotloopError(
@@ -38,6 +42,8 @@ class CompiledModel:
         with _COMPILING:
             frontend_name, frontend = choose_frontend(model, as_inputs(inputs))
             self._inputs, self._expected = examples(frontend)
+            self._form, self._updated = frontend.inputs, frontend.updated()
+            self._result = frontend.nested if nested else list
             self.mlir, self._guards = frontend.export_guarded()
             job = Job(
                 Path(self._folder.name), available_cpus(), frontend=frontend_name, target=target or None
@@ -51,7 +57,7 @@ class CompiledModel:
                 self._backend.compile()
                 self._backend.load()
             limits = example_tolerances(frontend, self._inputs, self._expected)
-            if fault := compare_outputs(self(*self._inputs), self._expected, limits)[1]:
+            if fault := compare_outputs(self._run(self._inputs), self._expected, limits)[1]:
                 raise HotloopError(
                     f"`{backend}` is wrong on the example inputs: {fault}. Try another backend."
                 )
@@ -59,11 +65,21 @@ class CompiledModel:
                 if fault := probe.fault(self._backend):
                     raise HotloopError(f"`{backend}` is wrong: {fault}. Try another backend.")
 
-    def __call__(self, *given: Any) -> list[np.ndarray]:
-        arrays = [_as_array(number, each) for number, each in enumerate(given)]
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        given = arrays_in(self._form, args, kwargs)
+        narrow = [is_narrow(each) for each in leaves(self._form) if hasattr(each, "shape")]
+        arrays = [as_array(n, each, narrow[n : n + 1] == [True]) for n, each in enumerate(given)]
         have, wanted = ([f"{a.dtype}{list(a.shape)}" for a in side] for side in (arrays, self._inputs))
         if have != wanted:
             raise HotloopError(f"The inputs are {', '.join(have)}. Give {', '.join(wanted)}, as compiled.")
+        require_apart(given, self._updated)
+        results = self._run(arrays)
+        count = len(results) - len(self._updated)
+        for number, new in zip(self._updated, results[count:], strict=True):
+            overwrite(given[number], new)
+        return self._result(results[:count])
+
+    def _run(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
         with self._running:
             results = [np.array(each) for each in self._backend.run(self._backend.place(arrays))]
         count = len(results) - len(self._guards)
@@ -73,14 +89,3 @@ class CompiledModel:
         return [
             like(result, expected) for result, expected in zip(results[:count], self._expected, strict=True)
         ]
-
-
-def _as_array(number: int, value: Any) -> np.ndarray:
-    if np.ma.is_masked(value):
-        raise HotloopError(f"Input {number} has a mask, which would be ignored. Give a plain array.")
-    try:
-        return np.asarray(value.detach() if hasattr(value, "detach") else value, order="C")
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise HotloopError(
-            f"Input {number} is no plain array ({error}). Give one like the example's."
-        ) from None

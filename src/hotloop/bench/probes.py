@@ -24,6 +24,8 @@ _VALUES = {
 _WINDOWS_OR_PRODUCTS = re.compile(r"aten\.(b|add)?mm|matmul|hlo\.dot|convolution|\.conv_?\dd|reduce_window")
 _MOST_PLACES = 48
 _NUDGES, _MARGIN = 3, 10
+_COARSE_TOLERANCE = 5e-2
+"""For bfloat16, whose every step errs by up to 4e-3."""
 _LEAST_TOLERANCE = 2e-2
 """Probes look for gross faults. The example shows how well a backend rounds."""
 
@@ -79,7 +81,10 @@ def make_probes(
     random = np.random.default_rng(0)
     for name, values in _VALUES.items():
         inputs = [*weights, *(_sprinkled(each, values, random) for each in data)]
-        runs = [inputs, *([_nudged(each, random) for each in inputs] for _ in range(_NUDGES))]
+        runs = [
+            inputs,
+            *([_nudged(each, random, frontend.is_coarse()) for each in inputs] for _ in range(_NUDGES)),
+        ]
         try:
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore", invalid="warn"):
                 warnings.filterwarnings(
@@ -110,7 +115,7 @@ def example_tolerances(
 
     Such an output is negligible beside another, and nudging the inputs changes it by its own size.
     """
-    limits = tolerances(expected, tolerance)
+    limits = tolerances(expected, tolerance or (_COARSE_TOLERANCE if frontend.is_coarse() else None))
     negligible = max((absolute for absolute, _ in limits), default=0.0)
     sizes = [float(np.abs(each.astype(float)).max(initial=0)) for each in expected]
     small = [n for n, size in enumerate(sizes) if limits[n][1] and size < negligible]
@@ -119,7 +124,10 @@ def example_tolerances(
     random = np.random.default_rng(0)
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            runs = [frontend.evaluate([_nudged(each, random) for each in example]) for _ in range(_NUDGES)]
+            runs = [
+                frontend.evaluate([_nudged(each, random, frontend.is_coarse()) for each in example])
+                for _ in range(_NUDGES)
+            ]
     except Exception:  # The framework refuses such inputs, or the frontend takes no others.
         return limits
     for n in small:
@@ -143,11 +151,11 @@ def _sprinkled(array: np.ndarray, values: Sequence[float], random: np.random.Gen
     return array
 
 
-def _nudged(array: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _nudged(array: np.ndarray, random: np.random.Generator, is_coarse: bool) -> np.ndarray:
     """Changed by several rounding errors."""
     if array.dtype.kind != "f":
         return array
-    share = 16 * np.finfo(array.dtype).eps
+    share = 16 * np.finfo(np.float16 if is_coarse else array.dtype).eps
     return np.asarray(array * (1 + random.uniform(-share, share, array.shape)), array.dtype)
 
 

@@ -18,7 +18,7 @@ FINE = ("ok", NOT_RUN)
 STATUSES = (*FINE, "wrong", "failed", "crashed", "timeout", "unsupported", "unavailable")
 _PACKAGES = (
     "hotloop", "numpy", "torch", "iree-base-compiler", "iree-base-runtime", "dace", "tensorflow",
-    "tensorflow-cpu", "apache-tvm", "transformers",
+    "tensorflow-cpu", "apache-tvm", "transformers", "onnxruntime",
 )  # fmt: skip
 
 

@@ -91,7 +91,7 @@ class Row:
 
     def compile(self) -> None:
         for entrant in self.entrants:
-            entrant.compile(extra_s=self.options.budget * (self.record.backend == "dace"))
+            entrant.compile(extra_s=self.options.budget * self.backend.searches)
             if entrant.failure and entrant.failure.status in ("timeout", "unavailable"):
                 del self.entrants[self.entrants.index(entrant) + 1 :]
 

@@ -47,7 +47,7 @@ class Steps:
         """Writes the inputs and the expected outputs."""
         import numpy as np
 
-        from hotloop.bench.frontends.choose import choose_frontend, examples
+        from hotloop.bench.frontends.choose import choose_frontend, examples, require_repeatable
         from hotloop.bench.frontends.pickled import include_modules_from
         from hotloop.bench.probes import example_tolerances
 
@@ -55,6 +55,7 @@ class Steps:
         installed = set(sys.path)
         name, self.frontend = choose_frontend(*model.load(inputs))
         given, expected = examples(self.frontend)
+        require_repeatable(self.frontend, given, expected)
         if model.file:
             include_modules_from(
                 {str(each) for each in model.file.resolve().parents} & set(sys.path) - installed

@@ -17,7 +17,14 @@ from hotloop.measure.statistics import noise
 from hotloop.support.cache import REMEDY, Cache, cache_home
 from hotloop.support.errors import HotloopError
 
-_EXTRAS = {"numba": "numba", "docc": "docc", "hub": "transformers", "tensorflow": "tensorflow", "tvm": "tvm"}
+_EXTRAS = {
+    "numba": "numba",
+    "docc": "docc",
+    "hub": "transformers",
+    "tensorflow": "tensorflow",
+    "tvm": "tvm",
+    "onnx": "onnxruntime",
+}
 _NOISY, _STALL, _MANY_STALLS = 0.05, 1.5, 0.05
 _PROBE = """
 #include <omp.h>

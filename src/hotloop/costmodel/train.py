@@ -24,7 +24,9 @@ from hotloop.support.errors import HotloopError
 _ROWS_PER_BATCH = 128
 # Search needs the differences between one program's schedules. Absolute times matter less, but they
 # teach which nest of a program is the hot one.
-_ABSOLUTE_WEIGHT = 0.5
+_ABSOLUTE_WEIGHT = 0.2
+_FOCUS = 2.0
+"""How fast a schedule's weight falls with its log distance from the best. A search chooses among the good."""
 _NEST_WEIGHT = 0.5
 _WEIGHT_DECAY = 0.1
 _FINE_TUNING = 0.05
@@ -53,6 +55,8 @@ class _Lesson:
     log_seconds: Tensor
     pairs: Tensor
     """Every two rows of one program."""
+    weights: Tensor
+    """Of the pairs."""
     nests: "_Nests | None"
 
 
@@ -144,10 +148,14 @@ def _lesson(network: Network, group: list[Example]) -> _Lesson:
     programs = torch.tensor([number for number, example in enumerate(group) for _ in example.seconds])
     batch = network.batch([features for example in group for features in example.features])
     shares = [own for example in group for own in example.nests or [np.zeros(0)] * len(example.seconds)]
+    times = [torch.tensor(example.seconds).log() for example in group]
+    pairs = (programs[:, None] == programs).triu(1).nonzero().T
+    weights = torch.cat([1 / (1 + _FOCUS * (own - own.min())) for own in times])[pairs].prod(0)
     return _Lesson(
         batch,
-        torch.tensor([math.log(seconds) for example in group for seconds in example.seconds]),
-        (programs[:, None] == programs).triu(1).nonzero().T,
+        torch.cat(times),
+        pairs,
+        weights / weights.mean(),
         _nests(batch, shares) if isinstance(batch, Loops) else None,
     )
 
@@ -175,15 +183,14 @@ def _differences(values: Tensor, lesson: _Lesson) -> Tensor:
     return values.index_select(-1, lesson.pairs[0]) - values.index_select(-1, lesson.pairs[1])
 
 
-def _huber(errors: Tensor) -> Tensor:
-    return smooth_l1_loss(errors, torch.zeros_like(errors), beta=0.1, reduction="sum") / max(
-        errors.numel(), 1
-    )
+def _huber(errors: Tensor, weights: Tensor | float = 1.0) -> Tensor:
+    losses = smooth_l1_loss(errors, torch.zeros_like(errors), beta=0.1, reduction="none")
+    return (losses * weights).sum() / max(errors.numel(), 1)
 
 
 def _loss(predicted: Tensor, lesson: _Lesson) -> Tensor:
     errors = predicted - lesson.log_seconds
-    return _huber(_differences(errors, lesson)) + _ABSOLUTE_WEIGHT * _huber(errors)
+    return _huber(_differences(errors, lesson), lesson.weights) + _ABSOLUTE_WEIGHT * _huber(errors)
 
 
 def _ranking_loss(predicted: Tensor, lesson: _Lesson) -> Tensor:

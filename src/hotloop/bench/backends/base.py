@@ -87,6 +87,10 @@ class Backend(ABC):
     variants: ClassVar[Sequence[str]] = (DEFAULT,)
     """Settings to try, the defaults first. `job.variant` is one of them."""
     takes_target: ClassVar[bool] = False
+    is_baseline: ClassVar[bool] = True
+    """With `frontends`: a failed probe is only noted, since the others would look too good alone."""
+    searches: ClassVar[bool] = False
+    """Whether `compile` may take `job.budget` longer."""
     environment: ClassVar[Mapping[str, str]] = {}
     """For the process that runs it."""
 

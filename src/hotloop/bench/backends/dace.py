@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 class Dace(Backend):
     environment = PINNED_OPENMP
+    searches = True
 
     def compile(self) -> Compiled:
         """Where the folder has a tuned SDFG already, as in a row that is repeated, that one is built."""

@@ -6,7 +6,6 @@ from typing import Any
 
 from hotloop.bench.backends.base import Compiled, Runtime, pool_threads
 from hotloop.bench.backends.pytorch import Eager
-from hotloop.bench.frontends.base import call
 from hotloop.support.errors import HotloopError
 
 
@@ -14,11 +13,12 @@ class Jit(Eager):
     """It is the first call's kernel. The row has a cache of its own, so that compiling is never skipped."""
 
     frontends = ("numpy",)
+    is_baseline = False
 
     def compile(self) -> Compiled:
         shutil.rmtree(self.job.build / "cache", ignore_errors=True)
         self.load()
-        call(self.model, self.place(self.job.arrays("input")))
+        self.run(self.place(self.job.arrays("input")))
         return Compiled(tuning={"python": self.model.reasons})
 
     def load(self) -> None:

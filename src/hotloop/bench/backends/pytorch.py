@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from hotloop.bench.backends.base import DEFAULT, PINNED_OPENMP, Backend, Compiled, Runtime, pool_threads
@@ -10,6 +11,16 @@ from hotloop.bench.frontends.base import call, leaves, with_arrays
 
 if TYPE_CHECKING:
     from numpy import ndarray
+
+
+@dataclass
+class _Narrow:
+    """A result in bfloat16. It is widened when it is checked, and not while it is timed."""
+
+    tensor: Any
+
+    def __array__(self, *_: Any, **__: Any) -> "ndarray":
+        return self.tensor.float().numpy()
 
 
 class Eager(Backend):
@@ -22,7 +33,7 @@ class Eager(Backend):
         return Compiled()
 
     def load(self) -> None:
-        from hotloop.bench.frontends.pickled import load_model
+        from hotloop.bench.frontends.pickled import load_model, load_updated
 
         if self.job.frontend == "pytorch":
             import torch
@@ -31,26 +42,34 @@ class Eager(Backend):
             torch.set_num_interop_threads(1)
             torch.set_grad_enabled(False)
         self.model, self.example = load_model(self.job.folder)
+        self.updated = load_updated(self.job.folder)
 
     def place(self, arrays: list["ndarray"]) -> Any:
         import numpy as np
 
         kind: Any = np.ndarray
         copy: Any = np.copy
+        self.narrow: Any = None
         self.results: Any = (np.ndarray, np.generic, int, float)
         if self.job.frontend == "pytorch":
             import torch
 
             kind, copy, self.results = torch.Tensor, torch.from_numpy, torch.Tensor
+            self.narrow = torch.bfloat16
         # The example's memory format, such as channels last, is part of the model's speed.
         placed = [leaf for leaf in leaves(self.example) if isinstance(leaf, kind)]
         placed = [each.detach().clone() if kind is not np.ndarray else np.copy(each) for each in placed]
         for target, array in zip(placed, arrays, strict=True):
             target[...] = copy(array)
-        return with_arrays(self.example, kind, placed)
+        return with_arrays(self.example, kind, placed), [placed[n] for n in self.updated]
 
     def run(self, inputs: Any) -> Sequence[Any]:
-        return [leaf for leaf in leaves(call(self.model, inputs)) if isinstance(leaf, self.results)]
+        found = (
+            leaf
+            for leaf in leaves([call(self.model, inputs[0]), inputs[1]])
+            if isinstance(leaf, self.results)
+        )
+        return [_Narrow(each) if getattr(each, "dtype", "") is self.narrow else each for each in found]
 
     def describe(self) -> Runtime:
         if self.job.frontend == "numpy":

@@ -1,6 +1,8 @@
 """What a frontend is, and the files in which a model reaches the backends."""
 
+import copy
 from abc import ABC, abstractmethod
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -53,6 +55,18 @@ class Frontend(ABC):
         """How many of the first arrays are weights, which probes leave as they are."""
         return 0
 
+    def updated(self) -> list[int]:
+        """The arrays that the model changes in place. Their new values follow its results."""
+        return []
+
+    def is_coarse(self) -> bool:
+        """Whether it computes in 16 bits, although its arrays are wider."""
+        return False
+
+    def nested(self, results: list["ndarray"]) -> Any:
+        """The results, in the form in which the model returns them."""
+        return results
+
     def save(self, folder: Path) -> None:  # noqa: B027
         """Writes what the `baselines` load."""
 
@@ -61,8 +75,14 @@ def call(model: Any, inputs: Inputs) -> Any:
     return model(**inputs) if isinstance(inputs, dict) else model(*inputs)
 
 
+def _is_record(value: Any) -> bool:
+    return is_dataclass(value) and hasattr(value, "__dict__") and not isinstance(value, type | dict)
+
+
 def leaves(value: Any) -> list[Any]:
-    """What is inside nested tuples, lists and dictionaries."""
+    """What is inside nested tuples, lists, dictionaries and dataclasses."""
+    if _is_record(value):
+        value = vars(value)
     if isinstance(value, dict):
         value = list(value.values())
     return [leaf for part in value for leaf in leaves(part)] if isinstance(value, tuple | list) else [value]
@@ -73,8 +93,11 @@ def with_arrays(value: Any, kind: Any, arrays: Any) -> Any:
     rest = iter(arrays)
 
     def visit(part: Any) -> Any:
-        if isinstance(part, dict):
-            return {key: visit(inner) for key, inner in part.items()}
+        if isinstance(part, dict) or _is_record(part):
+            new = copy.copy(part)
+            for key, inner in list((members := new if isinstance(new, dict) else vars(new)).items()):
+                members[key] = visit(inner)
+            return new
         if isinstance(part, tuple | list):
             return getattr(part, "_make", type(part))(map(visit, part))
         return next(rest) if isinstance(part, kind) else part

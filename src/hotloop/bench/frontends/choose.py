@@ -47,6 +47,17 @@ def examples(frontend: Frontend) -> tuple[list[np.ndarray], list[np.ndarray]]:
     return inputs, expected
 
 
+def require_repeatable(frontend: Frontend, inputs: list[np.ndarray], expected: list[np.ndarray]) -> None:
+    """A benchmark calls the model again and again on the inputs as it has left them."""
+    if updated := frontend.updated():
+        new = dict(zip(updated, expected[-len(updated) :], strict=True))
+        if not _same(expected, frontend.evaluate([new.get(n, each) for n, each in enumerate(inputs)])):
+            raise HotloopError(
+                "the model writes to its inputs, and a second call then gives other results. "
+                "Have it write at a place that an input names, or work on a copy."
+            )
+
+
 def _copies(arrays: list[np.ndarray]) -> list[np.ndarray]:
     return [np.array(array, order="C") for array in arrays]
 

@@ -1,6 +1,7 @@
 """A Python model with its inputs in one file, which loads without the user's source files."""
 
 import importlib
+import json
 import linecache
 import marshal
 import pickle
@@ -17,7 +18,7 @@ from hotloop.bench.frontends.base import Inputs
 from hotloop.support.cache import key
 from hotloop.support.errors import HotloopError
 
-NAME = "model.pickle"
+NAME, UPDATED = "model.pickle", "updated.json"
 
 
 class _Nameless(dict):
@@ -91,3 +92,8 @@ def _current_name(module: str) -> str:
 def load_model(folder: Path) -> tuple[Any, Inputs]:
     with (folder / NAME).open("rb") as file:
         return _Unpickler(file).load()
+
+
+def load_updated(folder: Path) -> list[int]:
+    """`Frontend.updated`. A model that changes no input has no such file."""
+    return json.loads(file.read_bytes()) if (file := folder / UPDATED).exists() else []

@@ -59,7 +59,7 @@ def _export(name: str, arguments: list[Any]) -> str | None:
 
     inputs = [torch.ones_like(each, device="cpu") if torch.is_tensor(each) else each for each in arguments]
     try:
-        return export_model(apply, tuple(inputs), guarded=False)[0]
+        return export_model(apply, tuple(inputs), [], guarded=False)[0]
     except (HotloopError, RuntimeError):  # Not every use that MLIR accepts is one that PyTorch does.
         return None
 

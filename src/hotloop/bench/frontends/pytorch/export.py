@@ -12,9 +12,10 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
-from hotloop.bench.frontends.base import Inputs, call, with_arrays
+from hotloop.bench.frontends.base import Inputs
 from hotloop.bench.frontends.pytorch import tensors
 from hotloop.bench.frontends.pytorch.decompositions import decompositions
+from hotloop.bench.frontends.pytorch.flat import Flat, widened
 from hotloop.bench.frontends.pytorch.graphs import locate_pooled_nan, widen_bytes
 from hotloop.bench.frontends.pytorch.guards import add_guards
 from hotloop.bench.frontends.pytorch.training import TrainingStep
@@ -23,16 +24,10 @@ from hotloop.support.errors import HotloopError
 _UNKNOWN = re.compile(r'torch\.operator "torch\.([^"]+)"')
 
 
-class _Flat(torch.nn.Module):
-    """Tensors in, tensors out. Other inputs are constants."""
-
-    def __init__(self, model: Any, inputs: Inputs) -> None:
-        super().__init__()
-        self.model, self.arrange = model, lambda given: with_arrays(inputs, Tensor, given)
-
+class _Flat(Flat):
     def forward(self, *given: Tensor) -> tuple[Tensor, ...]:
         with _PlainBatchNorm():
-            return tuple(tensors(call(self.model, self.arrange(given))))
+            return super().forward(*given)
 
 
 def _batch_norm(
@@ -59,11 +54,13 @@ class _PlainBatchNorm(TorchFunctionMode):
         )
 
 
-def export_model(model: Any, inputs: Inputs, guarded: bool) -> tuple[str, list[str]]:
+def export_model(model: Any, inputs: Inputs, updated: list[int], guarded: bool) -> tuple[str, list[str]]:
     """The module, and the messages of its guards."""
     # Export would take one tensor that is passed twice for one input.
-    flat: Any = _Flat(model, inputs)
-    given = tuple(tensor.detach().clone(memory_format=torch.contiguous_format) for tensor in tensors(inputs))
+    flat: Any = _Flat(model, inputs, updated)
+    given = tuple(
+        widened(tensor).detach().clone(memory_format=torch.contiguous_format) for tensor in tensors(inputs)
+    )
     table = decompositions()
     fast_path = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)  # It is one operator, which only PyTorch has.
