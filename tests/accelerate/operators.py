@@ -63,6 +63,7 @@ torch.arange(2**24, 2**24 + 64, dtype=x.dtype) + x[:64]; torch.linspace(-1, 7, 6
 """
 ROWS = """
 r.sum(1); r.mean(1); r.T.contiguous().sum(0); r.T.contiguous().mean(0); r.nansum(1); r.nanmean(1); r.amax(1)
+r.max(1); r.min(0, True); r.argmax(1); r.argmin(); i.argmax(0); i.min(0)
 r.amin(1); r.aminmax(dim=1); r[:4].max(); r[:4].min(); r.any(1); r.all(1); r.count_nonzero(1); r.var(1)
 r.std(1); r.T.contiguous().var(0); r.T.contiguous().std(0, correction=0); torch.var_mean(r, 1)
 torch.std_mean(r, 1); r[:, :1].var(1); r[4].std(); r.logsumexp(1); r.softmax(1); r.log_softmax(1)

@@ -227,3 +227,61 @@ def test_an_integer_below_two_falls_back():
     ours, x = compiled(shifted, dynamic=True), torch.randn(30)
     for n in (7, 1, -4, 3):
         torch.testing.assert_close(ours(x, n), shifted(x, n))
+
+
+def test_operators_that_rely_on_their_strides_keep_them():
+    def function(x, weight):
+        image = functional.conv2d(x, weight)
+        attended = functional.scaled_dot_product_attention(image, image, image)
+        return attended.sum() + functional.group_norm(image, 2).sin().sum()
+
+    def gradient(function):
+        torch.manual_seed(4)
+        weight = torch.randn(4, 3, 1, 1, requires_grad=True)
+        return (y := function(torch.randn(2, 3, 5, 8), weight)), torch.autograd.grad(y, weight)
+
+    torch.testing.assert_close(gradient(compiled(function)), gradient(function), atol=1e-3, rtol=1e-4)
+
+
+@torch.no_grad()
+def test_operators_that_refuse_other_strides_keep_theirs():
+    def function(x, weight):
+        image = functional.conv2d(x, weight)
+        return functional.group_norm(image.flatten(2), 2), functional.max_pool3d(image, 2)
+
+    inputs = torch.randn(2, 4, 6, 6), torch.randn(8, 4, 1, 1)
+    torch.testing.assert_close(compiled(function)(*inputs), function(*inputs), check_stride=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("norm", [nn.LayerNorm(5), nn.BatchNorm2d(4), nn.GroupNorm(2, 4)], ids=str)
+def test_training_under_autocast_goes_through_a_norm(norm):
+    model = nn.Sequential(nn.Conv2d(3, 4, 1, bias=False), norm)
+
+    def step(model, call):
+        torch.manual_seed(5)
+        with torch.autocast("cpu"):
+            y = call(torch.randn(2, 3, 5, 5))
+        return y, torch.autograd.grad(y, list(model.parameters()), torch.randn_like(y)), list(model.buffers())
+
+    twin = copy.deepcopy(model)
+    torch.testing.assert_close(step(model, compiled(model)), step(twin, twin), atol=0.1, rtol=0.03)
+
+
+def test_sizes_that_the_data_decides_keep_gradients_and_strides():
+    def function(x, weight):
+        return functional.conv2d(x[x.sum((1, 2, 3)) > 0], weight).relu(), (x[x > 0].sin() * 2).sum()
+
+    def outcome(function):
+        torch.manual_seed(6)
+        image, total = function(x := torch.randn(6, 2, 3, 3, requires_grad=True), torch.randn(4, 2, 1, 1))
+        return image, torch.autograd.grad(total, x)
+
+    torch.testing.assert_close(
+        outcome(compiled(function, fullgraph=True)), outcome(function), check_stride=True
+    )
+
+
+def test_a_first_call_falls_back_to_an_operators_own_error():
+    with pytest.raises(IndexError, match="out of bounds"):
+        compiled(lambda x, y: functional.cross_entropy(x, y))(torch.randn(3, 4), torch.tensor([0, 1, 9]))

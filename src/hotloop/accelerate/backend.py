@@ -16,8 +16,8 @@ import torch
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 
+from hotloop.accelerate import fma, precision
 from hotloop.accelerate.assembly import assemble
-from hotloop.accelerate.fma import DECOMPOSITIONS, restore_operators
 from hotloop.accelerate.freezing import freeze
 from hotloop.accelerate.layouts import put_channels_last
 from hotloop.accelerate.overlap import guarded
@@ -86,13 +86,13 @@ class Compiler:
             update_in_place(own.graph)
             return _Graph(self, graph, own, _SEARCHING["other"])
 
-        restore_operators(module)
+        fma.restore_operators(module)
         function = aot_autograd(
             fw_compiler=forward,
             bw_compiler=lambda graph, _: _Graph(self, graph, graph, _SEARCHING["other"]),
             inference_compiler=partial(forward, is_inference=True),
             partition_fn=partition,
-            decompositions=DECOMPOSITIONS,
+            decompositions=fma.DECOMPOSITIONS | precision.DECOMPOSITIONS,
             keep_inference_input_mutations=True,
         )(module, inputs)
         if not any(updated):

@@ -1,11 +1,12 @@
 """One layout from layer to layer: images have their channels last, from a convolution on."""
 
 import operator
+import re
 from typing import Any
 
 import torch
 from torch import Tensor, fx
-from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statically_known_true
 from torch.utils._pytree import tree_leaves
 
 from hotloop.accelerate.graphs import (
@@ -22,6 +23,13 @@ from hotloop.accelerate.graphs import (
 )
 
 aten = torch.ops.aten
+_GENERAL = re.compile(
+    r"clone|_to_copy|copy_|cat|flip|constant_pad_nd|(_unsafe_)?index|sum|mean|amax|amin|(var|std)(_mean)?"
+    r"|(add)?mm|bmm|_(log_)?softmax|native_layer_norm|_?native_batch_norm\w*|_prelu_kernel"
+    r"|(convolution|max_pool2d_with_indices|(_adaptive_)?avg_pool2d|upsample_(nearest|bilinear)2d)(_backward)?"
+    r"|(leaky_relu|hard(tanh|swish|sigmoid)|threshold|[gs]?[ei]lu|mish|softplus)(_backward)?"
+)
+"""The operators, beside those that PyTorch tags as pointwise, that are right for any strides."""
 
 
 def put_channels_last(graph: fx.Graph) -> None:
@@ -54,7 +62,7 @@ class _Layouts:
 
     def _convert_image(self, layer: fx.Node) -> bool:
         image = example(x := base(layer))
-        if not is_plain(image) or image.dim() != 4 or statically_known_true(image.stride(1) == 1):
+        if not _takes_any_layout(layer) or image.dim() != 4 or statically_known_true(image.stride(1) == 1):
             return False
         if x not in self.converted:
             self.converted[x] = added(x, aten.clone.default, x, memory_format=torch.channels_last)
@@ -79,14 +87,20 @@ class _Layouts:
 
 
 def _takes_any_layout(node: fx.Node) -> bool:
-    """Random numbers are drawn in the order of memory."""
+    """Some of PyTorch's kernels rely on the strides that they were traced with, and do not check them."""
     if aliases(node):
         return is_plain_view(node) or (node.target is operator.getitem and not aliases(base(node)))
-    name = str(node.target)
-    is_known = is_operator(node) and name.startswith(("aten.", "prims.")) and "as_strided" not in name
-    is_tensors = all(each is None or is_plain(each) for each in tree_leaves(example(node)))
-    is_dynamic = torch.Tag.dynamic_output_shape in getattr(node.target, "tags", ()) and "index" not in name
-    return is_known and is_tensors and not (is_random(node) or keeps_storage(node) or is_dynamic)
+    if not is_operator(node) or is_random(node) or keeps_storage(node):
+        return False
+    op: Any = node.target
+    if op is aten.native_group_norm.default:
+        image = example(base(node))
+        return image.dim() == 4 and image.is_contiguous(memory_format=torch.channels_last)
+    is_general = torch.Tag.pointwise in op.tags or _GENERAL.fullmatch(op.overloadpacket.__name__)
+    is_tensors = all(
+        is_plain(x) and not free_unbacked_symbols(x) for x in tree_leaves(example(node)) if x is not None
+    )
+    return op.namespace in ("aten", "prims") and bool(is_general) and is_tensors
 
 
 def _strides(value: Any) -> list[str]:

@@ -13,7 +13,7 @@ from hotloop.accelerate import arena
 from hotloop.accelerate.calls import size
 from hotloop.accelerate.encoding import Encoder, Launch, Step, makes, reads
 from hotloop.accelerate.graphs import UPDATES, example, extract, is_plain_view, origin, root, users
-from hotloop.accelerate.runner import DONE, UNFIT, runner
+from hotloop.accelerate.runner import FAILED, UNFIT, runner
 from hotloop.accelerate.symbols import function
 from hotloop.importers.fx.sizes import LEAST
 
@@ -102,13 +102,16 @@ class Program:
         ]
         given = array("Q", [each._cdata for each in (*tensors, *outputs)])
         memory = arena.borrow(instance.arena_bytes)
-        status = self._run(instance.address, given.buffer_info()[0], memory[1], instance.arena_bytes)
+        try:
+            status = self._run(instance.address, given.buffer_info()[0], memory[1], instance.arena_bytes)
+        except SystemError:  # An operator has failed under a dispatch mode, which left its exception set.
+            status = FAILED
         arena.give_back(memory)
         if status == UNFIT:
             return self._eagerly(inputs)
         if self._written:
             torch.autograd.graph.increment_version([tensors[n] for n in self._written])
-        if status != DONE:
+        if status == FAILED:
             self._eagerly([x.clone() if n in self._written else x for n, x in enumerate(inputs)])
             raise RuntimeError(
                 "A step of hotloop's failed, perhaps for lack of memory, though PyTorch's does not."

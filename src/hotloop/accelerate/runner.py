@@ -20,7 +20,7 @@ Word = IntEnum(
     "END GIVEN APART PLACE KERNEL TENSOR WHOLE VALUE STRING LIST OPTIONAL CALL KEEP DROP FREE",
     start=0,
 )
-DONE, UNFIT = 0, 1
+DONE, UNFIT, FAILED = range(3)
 _FUNCTIONS = """
 aoti_torch_get_data_ptr aoti_torch_get_dtype aoti_torch_get_device_type aoti_torch_get_dim
 aoti_torch_get_sizes aoti_torch_get_strides aoti_torch_empty_strided aoti_torch_create_tensor_from_blob

@@ -7,6 +7,7 @@ from typing import Any
 import sympy
 import torch
 from torch import Tensor, fx
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._sympy.printers import PythonPrinter
 
 from hotloop.accelerate.graphs import example
@@ -60,7 +61,9 @@ def hoist_sizes(graph: fx.Graph) -> dict[Any, fx.Node]:
                     and own not in nodes
                 ):
                     add(_size if method is Tensor.size else _stride, (node, axis), size)
-    symbols = {expr: node for expr, node in nodes.items() if expr.is_Symbol}
+    symbols = {
+        expr: node for expr, node in nodes.items() if expr.is_Symbol and not free_unbacked_symbols(expr)
+    }
     known = [
         node
         for node in others

@@ -117,8 +117,11 @@ class Body:
 
     def gather(self, place: Scalar, size: Size) -> Index:
         """It is clamped, so that no order of the loops reads outside an array before the index is checked."""
-        inside = place.combine("", "min", size - 1).combine("", "max", 0)
-        self.gathered |= dict.fromkeys((index := Index.over(size)).loops, inside)
+        return self.placed(place.combine("", "min", size - 1).combine("", "max", 0), size)
+
+    def placed(self, place: Scalar, size: Size) -> Index:
+        """For a value that is sure to lie below `size`."""
+        self.gathered |= dict.fromkeys((index := Index.over(size)).loops, place)
         return index
 
     def convert(self, value: Any, kind: str) -> Scalar:

@@ -1,4 +1,4 @@
-"""Embeddings and indexing by tensors. An index out of range ends the kernel."""
+"""Embeddings, flips and indexing by tensors. An index out of range ends the kernel."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -78,9 +78,23 @@ def _index(memory: Memory, result: Tensor, table: Tensor, indices: Sequence[Tens
     _gathered(memory, result, table, axes, True)
 
 
+def _flip(memory: Memory, result: Tensor, table: Tensor, dims: Sequence[int]) -> None:
+    source, axes = memory.view(table), {each % max(table.dim(), 1) for each in dims}
+
+    def formula(body: Body, position: Position) -> Scalar:
+        own = (
+            body.placed(body.convert(size - 1, "int64") - body.count(at), size) if axis in axes else at
+            for axis, (at, size) in enumerate(zip(position, source.shape, strict=True))
+        )
+        return source.at(body, tuple(own))
+
+    memory.define(result, [source], formula, cost=1, table=source.value)
+
+
 GATHERS: dict[Any, Callable[..., None]] = {
     aten.embedding.default: _embedding,
     aten.index_select.default: partial(_along, selects=True),
     aten.gather.default: _along,
-    aten.index.Tensor: _index,
+    **dict.fromkeys((aten.index.Tensor, aten._unsafe_index.Tensor), _index),
+    aten.flip.default: _flip,
 }

@@ -8,6 +8,7 @@ from hotloop.importers.fx.index import Position, flat
 from hotloop.importers.fx.nests import Nest, nests_over
 from hotloop.importers.fx.sizes import product, rough
 from hotloop.importers.fx.values import Value, order_of
+from hotloop.tree.dtypes import itemsize
 
 _LONG_SUM, _LONG_ROW = 32, 2048
 """More float32 terms are added up in float64, as PyTorch's cascades are more exact than a running sum.
@@ -26,6 +27,8 @@ def reduced(value: Value, temporary: Callable[[Value, str], Buffer]) -> list[Nes
     kind = "float64" if long and operator == "sum" and "float" in value.kind else working(value.kind)
     total, strides = temporary(value, kind), value.whole.broadcast(terms.shape).strides
 
+    lowest = -(2 ** (8 * itemsize(kind) - 1)) if "int" in kind else -math.inf
+
     def over(shape: tuple, fill: Callable[[Body, Position], None]) -> list[Nest]:
         return nests_over(shape, order, fill)
 
@@ -39,11 +42,11 @@ def reduced(value: Value, temporary: Callable[[Value, str], Buffer]) -> list[Nes
         term, *factor = (body.convert(body.convert(each, working(value.kind)), kind) for each in given)
         old = body.load(total, place := flat(at, strides))
         new = old + (term * factor[0] if factor else term) if operator in ("sum", "dot") else None
-        body.store(new or term.combine("max", "", old), total, place)
+        body.store(new or term.combine("max", "max", old), total, place)
 
-    nests = begin(total, 0 if operator in ("sum", "dot") else -math.inf) + over(terms.shape, update)
+    nests = begin(total, 0 if operator in ("sum", "dot") else lowest) + over(terms.shape, update)
     value.buffer = total
-    if operator != "max":
+    if operator != "max" or "int" in kind:
         return nests
     # A maximum that passes NaN on is not vectorised, so any NaN is summed beside it.
     nans = temporary(value, kind)

@@ -34,6 +34,28 @@ def _select_scatter(x: Tensor, part: Tensor, dim: int, index: int) -> Tensor:
     return _slice_scatter(x, part.unsqueeze(dim), dim, index % x.shape[dim])
 
 
+def _mirrored(x: Tensor) -> Tensor:
+    """It reverses the order of the values. The least integer has no negative."""
+    return -x if x.is_floating_point() else ~x
+
+
+def _largest(x: Tensor, dim: int | None = None, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    """With the place of the first, where a NaN counts as the largest."""
+    if dim is None or not x.dim():
+        top, first = (each.view([1] * x.dim() * keepdim) for each in _largest(x.flatten(), 0))
+        return top, first
+    top, count = x.amax(dim, True), x.shape[dim]
+    narrow = torch.int32 if isinstance(count, int) and count < 2**31 else torch.int64
+    left = (count - torch.arange(count)).to(narrow).view(-1, *[1] * (x.dim() - 1 - dim % x.dim()))
+    first = count - torch.where((x == top) | (x != x), left, 0).amax(dim, keepdim).long()
+    return top if keepdim else top.squeeze(dim), first
+
+
+def _least(x: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+    top, first = _largest(_mirrored(x), *args, **kwargs)
+    return _mirrored(top), first
+
+
 def _range(*limits: Any, dtype: Any = None, **settings: Any) -> Tensor:
     """PyTorch's own rounds the length of a range in floats, and so loses a symbolic one."""
     start, end = (0, *limits)[-2:]
@@ -92,7 +114,11 @@ REWRITES: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys((aten.arange.default, aten.arange.start), _range),
     aten.max.default: lambda x: x.amax(),
     aten.min.default: lambda x: x.amin(),
-    aten.amin.default: lambda x, *args, **kwargs: -(-x).amax(*args, **kwargs),
+    aten.amin.default: lambda x, *args, **kwargs: _mirrored(_mirrored(x).amax(*args, **kwargs)),
+    aten.max.dim: _largest,
+    aten.min.dim: _least,
+    aten.argmax.default: lambda *args, **kwargs: _largest(*args, **kwargs)[1],
+    aten.argmin.default: lambda *args, **kwargs: _least(*args, **kwargs)[1],
     aten.relu.default: lambda x: torch.where(x < 0, 0, x),
     **dict.fromkeys((aten.clamp.Tensor, aten.clamp_min.Tensor), _clamp),
     aten.clamp_max.Tensor: lambda x, high: x.minimum(high),

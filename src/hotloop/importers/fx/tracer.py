@@ -193,8 +193,8 @@ class Tracer(TorchDispatchMode):
         self.memory.define(result, views, formula)
 
     def _reduce(self, operator: str, result: Tensor, x: Tensor, dim: Any) -> None:
-        if self.memory.is_empty(x) or (operator == "max" and not x.is_floating_point()):
-            raise Unsupported("a reduction is empty, or a maximum of integers")
+        if self.memory.is_empty(x):
+            raise Unsupported("a reduction is empty")
         if operator == "max" and self._rewriting[-1:] in (["_softmax"], ["_log_softmax"]):
             operator = "shift"  # A NaN reaches the whole row through the sum anyway.
         self.memory.reduce(result, operator, [self.memory.view(x)], axes_of(x, dim))
