@@ -83,6 +83,11 @@ CASES = {
         normal(3),
         normal(3).abs(),
     ),
+    "group norm with its channels last": (
+        lambda x, w: (functional.group_norm(x, 3, w, w), x.unflatten(1, (2, 3)).mean((2, 3))),
+        normal(2, 6, 3, 5).contiguous(memory_format=torch.channels_last),
+        normal(6),
+    ),
     "strided inputs": (
         lambda x, y, z: (x * y + z,),
         normal(6, 4).T,

@@ -32,6 +32,8 @@ def code_files(*roots: str | Path) -> set[Path]:
     waiting = [file for root in roots for file in ([root] if isinstance(root, Path) else _named(root))]
     if not waiting:
         raise ValueError(f"{roots} name no code of hotloop's")
+    if roots == ("hotloop",):  # Following its imports would take a third of a second, and find no more.
+        return set(waiting)
     found = set()
     while waiting:
         if (file := waiting.pop()) not in found:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hotloop.importers.fx.moments import var_mean, widened
+from hotloop.importers.fx.moments import spread, var_mean, widened
 
 
 def _statistics(x: Tensor, axes: Sequence[int], eps: float) -> tuple[Tensor, Tensor, Tensor]:
@@ -35,7 +35,8 @@ def group_norm(
 ) -> Any:
     grouped = x.reshape(batch, groups, channels // groups, inner)
     centre, scale, _ = _statistics(grouped, (2, 3), eps)
-    y = _affine((grouped - centre) * scale, weight, bias, (groups, -1, 1))
+    shift, factor = (spread(each, grouped, (2, 3)) for each in (centre, scale))
+    y = _affine((grouped - shift) * factor, weight, bias, (groups, -1, 1))
     return y.reshape(x.shape), centre.squeeze((2, 3)), scale.squeeze((2, 3))
 
 

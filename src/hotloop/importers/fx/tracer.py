@@ -142,7 +142,7 @@ class Tracer(TorchDispatchMode):
 
     def _copy(self, result: Tensor, source: Tensor) -> None:
         view = self.memory.view(source, result)
-        self.memory.define(result, [view], view.at, is_elementwise=True)
+        self.memory.define(result, [view], view.at, cost=view.repeats, is_elementwise=True)
 
     def _fill(self, result: Tensor, number: Any) -> None:
         if isinstance(number, Tensor):
