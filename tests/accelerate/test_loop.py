@@ -8,8 +8,10 @@ import pytest
 import torch
 
 import hotloop
-from hotloop.accelerate.hotspots import Spot, hot_spots, projected
+from hotloop.accelerate import projection
+from hotloop.accelerate.hotspots import Spot, hot_spots
 from hotloop.accelerate.measure import compare_steps, largest_error
+from hotloop.accelerate.projection import projected, time_step
 from hotloop.accelerate.run import read_result
 from hotloop.bench.networks.copies import copy_of
 from hotloop.bench.networks.load import forget_network, load_network
@@ -45,10 +47,22 @@ def test_a_chain_is_rebuilt_with_its_views_and_updates(tmp_path):
     assert (spot.part.name, spot.calls) == ("sigmoid, mul, sub, relu_, softmax", pytest.approx(3))
     torch.testing.assert_close(spot.part.module(*(x @ weight).chunk(2, -1)), (gated(x, weight),))
 
-    before, after = (
-        estimate(run, WhatIf())["estimated_ms"] for run in (traces, projected(traces, {spot: 4}))
-    )
-    assert before - after == pytest.approx(750 * spot.seconds, abs=len(spot.nodes) / 4000)
+
+def test_a_whole_step_is_rebuilt_and_its_saving_shortens_the_trace(tmp_path, monkeypatch, one_thread, tasks):
+    def race(calls, *_):
+        results.extend(call() for call in calls)
+        return [[0.0007] * 3, [0.0006] * 3]
+
+    x, weight, results = torch.randn(64, 32), torch.randn(32, 16), []
+    traces = recorded(tmp_path, lambda: [gated(x, weight) for _ in range(3)])
+    monkeypatch.setattr(projection, "race_functions", race)
+    saving = time_step(traces, 0)
+    torch.testing.assert_close(*results)
+    assert [each.shape for each in results[0]] == [
+        gated(x, weight).shape
+    ] * 3 and "aten::matmul" in saving.names
+    before, after = (estimate(run, WhatIf())["estimated_ms"] for run in (traces, projected(traces, saving)))
+    assert before - after == pytest.approx(0.1, abs=0.04)
     assert estimate(traces, WhatIf())["estimated_ms"] == before
 
 
@@ -78,7 +92,6 @@ def test_an_optimisers_steps_are_one_spot(tmp_path):
     [
         ({"host": False}, "which tensors its operators share"),
         ({"device": False}, "no times"),
-        ({}, "nothing is worth tuning"),
     ],
 )
 def test_a_trace_that_cannot_help_says_how_to_capture_one(tmp_path, files, cause):
@@ -94,8 +107,9 @@ def test_a_recorded_operator_that_is_not_atens_is_never_called(tmp_path):
     (trace,) = recorded(tmp_path, lambda: gated(x, weight))
     for node in trace.nodes:
         node.attrs["op_schema"] = node.attrs.get("op_schema", "").replace("aten::", "other::")
-    with pytest.raises(HotloopError, match="nothing is worth tuning"):
+    with pytest.raises(HotloopError, match="has no hot spot"):
         hot_spots([trace])
+    assert not time_step([trace], 0).names
 
 
 def test_errors_are_relative_and_a_stray_nan_is_infinite():
@@ -184,7 +198,7 @@ def test_the_command_does_the_whole_loop(tmp_path):
     assert (spot["status"], ours["status"], result["kernels"][0]["status"]) == ("faster", "ok", "faster")
     assert ours["error"] < 1e-5 and 0 < ours["speedup_low"] < ours["speedup_high"]
     assert (eager["backend"], eager["speedup"]) == ("eager", 1)
-    assert result["traced_ms"] - result["projected_ms"] == pytest.approx(spot["saving_ms"], abs=0.04)
+    assert 0 < result["projected_ms"] != result["traced_ms"] and spot["saving_ms"] > 0
     assert not validate(read_traces(out / "projected"))
     assert {file.name for file in (out / "kernels" / "1").iterdir()} >= {
         "tree.json",

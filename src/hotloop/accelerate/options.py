@@ -11,7 +11,7 @@ from hotloop.support.errors import HotloopError
 @dataclass(frozen=True)
 class Options:
     budget: float = 60.0
-    """For the trace's hot spots, and again for the compiled model."""
+    """For the step that is rebuilt from the trace, and again for the compiled model."""
     threads: int | None = None
     inference: bool = False
     inductor: bool = True

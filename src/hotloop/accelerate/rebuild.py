@@ -125,11 +125,11 @@ def _fusable(each: Operator) -> Call | None:
         return None
     if not (call.results and all(isinstance(result, Ref) for result in call.results)):
         return None
-    args, kwargs = _mapped(call, _spec)
+    args, kwargs = mapped(call, _spec)
     return call if Use(call.op, args, kwargs).is_supported and not _LAYER.search(call.op.name()) else None
 
 
-def _mapped(call: Call, function: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+def mapped(call: Call, function: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """The arguments, with `function` of each tensor. A trace holds torch's enumerations as numbers."""
 
     def visit(name: str, value: Any) -> Any:
@@ -164,7 +164,7 @@ class _Builder:
     def build(self, steps: list[_Step], needed: set[Hashable]) -> tuple[Part, int]:
         for step in steps:
             assert step.call
-            args, kwargs = _mapped(
+            args, kwargs = mapped(
                 step.call, lambda ref, step=step: self._value(step.memory.get(ref.storage), ref)
             )
             node, results = (

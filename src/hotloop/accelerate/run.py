@@ -138,15 +138,16 @@ def _thread_count(threads: int) -> Iterator[None]:
 
 
 def _project(traces: list[Trace], scratch: Path, options: Options, say: Say) -> dict[str, Any]:
-    from hotloop.accelerate.hotspots import hot_spots, projected
+    from hotloop.accelerate.hotspots import hot_spots
+    from hotloop.accelerate.projection import projected, time_step
     from hotloop.accelerate.store import FASTER, LIBRARY
     from hotloop.accelerate.summary import row
     from hotloop.accelerate.tuning import tune_parts
 
-    spots, before = hot_spots(traces), estimate(traces, WhatIf())
-    say(f"tuning {len(spots)} hot spot{'s' * (len(spots) > 1)}, with {options.budget:g} s for searches")
-    entries = tune_parts({spot.part: spot.calls for spot in spots}, options.budget, options.budget)
-    rows, speedups = [], {}
+    spots, before = hot_spots(traces, may_be_none=True), estimate(traces, WhatIf())
+    say(f"tuning {len(spots)} hot spot{'s' * (len(spots) != 1)}")
+    entries = tune_parts({spot.part: spot.calls for spot in spots}, options.budget / 4, options.budget)
+    rows = []
     for number, spot in enumerate(spots, 1):
         entry, folder = entries[spot.part], scratch / "kernels" / str(number)
         write_text(folder / "operators.py", spot.part.module.code.strip() + "\n")
@@ -156,9 +157,9 @@ def _project(traces: list[Trace], scratch: Path, options: Options, say: Say) -> 
             _write_sdfg(folder)
         rows.append(spot.row() | row(spot.part, entry.record) | {"saving_ms": 0.0})
         if entry.record.status == FASTER:
-            saving = spot.saving(rows[-1]["eager_ms"] / 1000, rows[-1]["speedup"])
-            speedups[spot], rows[-1]["saving_ms"] = spot.seconds / (spot.seconds - saving), saving * 1000
-    after = projected(traces, speedups)
+            rows[-1]["saving_ms"] = 1000 * spot.saving(rows[-1]["eager_ms"] / 1000, rows[-1]["speedup"])
+    say("rebuilding a whole step, and timing it with and without kernels")
+    after = projected(traces, time_step(traces, options.budget))
     write_traces(after, [each.rank for each in after], scratch / "projected")
     return {
         "spots": rows,

@@ -21,7 +21,7 @@ def accelerate(
     ] = Path("accelerated"),
     inference: Annotated[bool, typer.Option("--inference", help="Forward passes only.")] = False,
     budget: Annotated[
-        float, typer.Option(metavar="SECONDS", help="For the hot spots, and again for the compiled model.")
+        float, typer.Option(metavar="SECONDS", help="For the rebuilt step, and again for the compiled model.")
     ] = Options.budget,
     threads: Annotated[
         int | None, typer.Option(metavar="N", help="[default: the trace's, or one for each CPU]")
