@@ -102,7 +102,7 @@ def test_random_layers_are_pytorchs_under_any_choices(draw, seed):
     function, *inputs = draw(dice, lambda *shape: laid_out(dice, dtype, *shape))
     wanted = function(*(each.double() for each in inputs))
     lowered = lower(function, list(map(Spec.of, inputs)), constants=[1] * (seed % 2))
-    choices = {}
+    choices = {"layer prefetch": seed % 3 == 0}
     for _ in range(1 + (SEEDS > 3)):
         kernel, built = scheduled(lowered, threads=dice.choice([1, 2, 6]), choices=choices)
         limit = {torch.float32: 2e-5, torch.float64: 1e-12, torch.bfloat16: 3e-2}[dtype]

@@ -52,7 +52,10 @@ class Outside:
 
 @dataclass(frozen=True, slots=True)
 class Vectors:
-    """C on vectors, which only the code generators make. A connector is a scalar, or points at its block."""
+    """C on vectors, which only the code generators and a layer's prefetches make.
+
+    A connector is a scalar, or points at its block.
+    """
 
     lines: tuple[str, ...]
     definitions: tuple[tuple[str, str], ...]

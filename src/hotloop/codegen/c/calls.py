@@ -8,7 +8,7 @@ from hotloop.tree.blocks import element_at, nest, position
 from hotloop.tree.expr import Load, Name, UnsupportedError
 from hotloop.tree.lowering import LOWERED, as_loops, einsum
 from hotloop.tree.nodes import Array, Assign, Body, Call, Node, Operand, Tree
-from hotloop.tree.routines import Abort, Contraction, Reduction
+from hotloop.tree.routines import Abort, Contraction, Reduction, Vectors
 from hotloop.tree.walk import Namer, declared, storage, transform
 
 
@@ -39,7 +39,7 @@ class Lowering:
         return transform(body, self._node)
 
     def _node(self, node: Node) -> Body:
-        if not isinstance(node, Call) or isinstance(node.routine, Abort):
+        if not isinstance(node, Call) or isinstance(node.routine, Abort | Vectors):
             return (node,)
         if not isinstance(node.routine, LOWERED):
             raise UnsupportedError(f"only DaCe can generate code for its {node.kind}")

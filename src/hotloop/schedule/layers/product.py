@@ -17,7 +17,7 @@ from hotloop.tree.affine import add, constant, mul, sub
 from hotloop.tree.dtypes import itemsize
 from hotloop.tree.expr import ONE, ZERO, Const, Expr, Load, op
 from hotloop.tree.layers import PACKED, Product, linear, product, unflattened
-from hotloop.tree.nodes import Array
+from hotloop.tree.nodes import Array, Assign
 
 _THREADED = 200_000
 """Updates."""
@@ -67,6 +67,9 @@ class _Product:
         own = math.ceil(out.size(self.panels) / self.split.columns)
         even = [math.ceil(own / math.ceil(own / each)) for each in (fitting, fitting // 2 or 1, 2 * fitting)]
         self.group = out.pick("panels", even, 0.7)
+        stores = sum(isinstance(node, Assign) and bool(node.target.index) for node in out.fused.epilogue)
+        usual = stores > 1 and rows * columns * itemsize(out.dtype) > out.target.l2_bytes
+        self.prefetches = out.pick("prefetch", (usual, not usual), 0.5)
 
     def _splits(self) -> list[tuple[int, int, int]]:
         out, layer = self.out, self.layer
@@ -130,6 +133,10 @@ class _Product:
                 top = mul(sub(block, tile.first), height) if self.piece else ZERO
                 bases = [] if slices else [self._base(batch, block, n) for n in range(height)]
                 with out.loop("panel", *group) as panel:
+                    for n in range(height * self.prefetches):
+                        out.prefetch(
+                            *self._place(batch, add(mul(block, height), n), mul(panel, width)), width
+                        )
                     sums = [out.registers("sums", width, 0) for _ in range(height)]
                     with self._steps(steps) as (step, offset):
                         left = [Load(self.layer.left.array, (add(base, offset),)) for base in bases]
@@ -141,6 +148,12 @@ class _Product:
                     if self.piece:
                         stack.enter_context(out.when(op("==", steps.stop, self.depth)))
                     self._finish(batch, block, group, lambda n, column: results(add(top, n), column))
+
+    def _place(self, batch: Expr, row: Expr, column: Expr) -> tuple[Expr, Expr]:
+        """Among the results."""
+        if self.layer.grouped:
+            return row, add(column, mul(batch, self.layer.columns))
+        return add(row, mul(batch, self.rows)), column
 
     def _row(self, block: Expr, n: int) -> Expr:
         """Beyond the last row, the last."""
@@ -232,9 +245,4 @@ class _Product:
         top, left = mul(block, self.height), mul(group.first, self.width)
         count = out.let("count", sub(least(mul(group.stop, self.width), layer.columns), left))
         with out.loop("line", 0, least(self.height, sub(self.rows, top))) as n:
-            out.finish(
-                add(add(top, n), ZERO if layer.grouped else mul(batch, self.rows)),
-                add(left, mul(batch, layer.columns) if layer.grouped else ZERO),
-                count,
-                lambda column: result(n, column),
-            )
+            out.finish(*self._place(batch, add(top, n), left), count, lambda column: result(n, column))

@@ -6,17 +6,19 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from hotloop.schedule.draft import Decision, Target
-from hotloop.tree.affine import add, constant, evaluate, mul, simplify, sub, terms
+from hotloop.tree.affine import add, bound, constant, evaluate, mul, simplify, sub, terms
 from hotloop.tree.dtypes import itemsize
-from hotloop.tree.expr import ZERO, Const, Expr, Load, Name, op
+from hotloop.tree.expr import ONE, ZERO, Const, Expr, Load, Name, loads, mentioned, op
 from hotloop.tree.layers import COLUMN, RESULT, ROW, Fused, linear, product
-from hotloop.tree.nodes import Array, Assign, Body, If, Let, Loop, Node
+from hotloop.tree.nodes import Array, Assign, Body, Call, If, Let, Loop, Node, Operand
+from hotloop.tree.routines import Vectors
 from hotloop.tree.types import Declared, converted, number
-from hotloop.tree.walk import Namer, declared, map_expressions, used, written
+from hotloop.tree.walk import Namer, accesses, declared, map_expressions, used, written
 
 T = TypeVar("T")
 Number = Expr | int
 Registers = Sequence[Callable[[Expr], Load]]
+_PREFETCH = Vectors(("__builtin_prefetch(__v0, 0, 2);",), (), 1)
 _LINE = 16
 """Elements. No two threads' scratch memory shares a cache line."""
 
@@ -170,6 +172,15 @@ class Writer:
             whole_row()
         with self.otherwise(), self.loop("lane", 0, width) as lane:
             self.assign(to(lane), self.read(source(least(add(first, lane), sub(stop, 1)))))
+
+    def prefetch(self, row: Expr, first: Expr, count: int) -> None:
+        """What the epilogue will touch there, and in no other row. It need not exist."""
+        touched = (load for node in self.fused.epilogue for load, _ in accesses(node))
+        for load in dict.fromkeys(each for each in touched if {ROW.id, COLUMN.id} <= mentioned(each)):
+            for column in range(0, count, _LINE) if len(loads(load)) == 1 else ():
+                element = bound(load, {ROW.id: row, COLUMN.id: add(first, column)})
+                assert isinstance(element, Load)
+                self.body.append(Call("Vectors", (Operand("__v0", element, (ONE,)),), _PREFETCH))
 
     def finish(self, row: Expr, first: Expr, count: Expr, result: Callable[[Expr], Expr]) -> None:
         """Runs the epilogue on `count` columns of a row. `result` counts them from `first`."""
