@@ -10,5 +10,5 @@ with job(snakemake):
     made, report = synthesise(
         read_traces(Path(snakemake.input[0])), params.ranks, params.seed, params.updates
     )
-    write_traces(made, len(made), folder)
+    write_traces(made, range(len(made)), folder)
     write_json(folder / "fidelity.json", report)

@@ -92,7 +92,7 @@ def test_graphviz_draws_the_names_as_they_are():
 
 def test_an_obfuscated_run_tells_nothing_and_performs_the_same(gloo, tmp_path):
     gloo[0].nodes[3].attrs["kernel_file"] = gloo[0].metadata["path"] = "/home/secret"
-    write_traces(obfuscate(gloo), 2, tmp_path)
+    write_traces(obfuscate(gloo), range(2), tmp_path)
     data, stripped = (tmp_path / "trace.0.et").read_bytes(), read_traces(tmp_path)
     assert [
         word

@@ -111,7 +111,7 @@ def test_the_size_limit_holds_unpacked(tmp_path, monkeypatch, pack):
 
 @pytest.mark.parametrize("rank", [0, 1, 2])
 def test_any_rank_may_be_missing(tmp_path, rank):
-    write_traces(run_of(*[[compute(0, 1)]] * 3), 3, tmp_path)
+    write_traces(run_of(*[[compute(0, 1)]] * 3), range(3), tmp_path)
     assert len(read_traces(tmp_path)) == len(read_traces(tmp_path / "trace")) == 3
     (tmp_path / f"trace.{rank}.et").unlink()
     assert [(each.rank, each.world_size) for each in read_traces(tmp_path)] == [
@@ -123,9 +123,9 @@ def test_any_rank_may_be_missing(tmp_path, rank):
 
 
 def test_a_smaller_run_does_not_mix_with_a_larger_one(tmp_path):
-    write_traces(run_of(*[[compute(0, 1)]] * 3), 3, tmp_path)
+    write_traces(run_of(*[[compute(0, 1)]] * 3), range(3), tmp_path)
     with pytest.raises(HotloopError, match="more ranks"):
-        write_traces(run_of([compute(0, 2)]), 1, tmp_path)
+        write_traces(run_of([compute(0, 2)]), range(1), tmp_path)
     assert read_traces(tmp_path)[0].nodes[0].duration == 1
 
 

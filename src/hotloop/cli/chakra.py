@@ -70,7 +70,7 @@ def converter() -> None:
     with one_message():
         if kind == "Text":
             traces = workload_traces(given.input, given.ranks, given.passes)
-            write_traces(traces, given.ranks, given.output.parent, given.output.name)
+            write_traces(traces, range(given.ranks), given.output.parent, given.output.name)
             print(f"Wrote {given.output}.0.et to {given.output}.{given.ranks - 1}.et.")
             return
         _say(convert_rank([Sources(linked=given.input)], given.output), given.output)

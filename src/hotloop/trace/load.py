@@ -10,7 +10,7 @@ from pathlib import Path
 from hotloop.support.errors import HotloopError
 from hotloop.trace.convert.files import convert_cycles
 from hotloop.trace.convert.rank import convert, uncollected
-from hotloop.trace.convert.recordings import find_ranks, is_usual_name, json_files, rank_in_name
+from hotloop.trace.convert.recordings import find_ranks, is_json_name, is_usual_name, json_files, rank_in_name
 from hotloop.trace.et import memory
 from hotloop.trace.et.context import contexts
 from hotloop.trace.et.file import IsJson
@@ -37,9 +37,7 @@ def load_run(path: Path) -> list[Trace]:
 
 
 def is_recording(path: Path) -> bool:
-    if path.is_dir():
-        return not holds_ets(path)
-    return path.name.lower().removesuffix(".gz").endswith(".json")
+    return not holds_ets(path) if path.is_dir() else is_json_name(path)
 
 
 def _one(path: Path) -> Trace:

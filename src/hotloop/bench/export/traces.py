@@ -55,7 +55,7 @@ def export(
     graph.ranks = count
     modules = dict.fromkeys(op.module for op in graph.ops if op.module)
     times = {module: micros for module in modules if threads and (micros := micros_of(module, threads))}
-    write_traces(_traces(graph, hardware, times), count, folder)
+    write_traces(_traces(graph, hardware, times), range(count), folder)
     return graph, sum(op.module in times for op in graph.ops)
 
 

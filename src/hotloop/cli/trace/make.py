@@ -68,7 +68,7 @@ def convert(
         from hotloop.trace.convert.text import workload_traces
         from hotloop.trace.et.folder import write_traces
 
-        write_traces(workload_traces(text, ranks, passes), ranks, output)
+        write_traces(workload_traces(text, ranks, passes), range(ranks), output)
     elif folder := next((each for each in (source, host, device) if each and each.is_dir()), None):
         if host and device and host != device:
             raise HotloopError(
@@ -158,7 +158,7 @@ def synth(
     from hotloop.trace.synth.run import synthesise
 
     made, report = synthesise(traces, ranks or world_size(traces), seed, updates)
-    write_traces(made, len(made), output)
+    write_traces(made, range(len(made)), output)
     save(report, output / "fidelity.json")
     distances = [
         {"of": name.replace("_", " "), "distance": value} for name, value in report["distances"].items()

@@ -10,7 +10,7 @@ from hotloop.measure.machine import available_cpus
 from hotloop.support.errors import HotloopError
 from hotloop.trace.convert.cycles import joined
 from hotloop.trace.convert.rank import convert, describe, uncollected
-from hotloop.trace.convert.recordings import Sources, find_ranks, rank_in_name
+from hotloop.trace.convert.recordings import Sources, find_ranks, is_json_name, rank_in_name
 from hotloop.trace.et.file import write_trace
 from hotloop.trace.et.folder import PREFIX, require_one_run, staged_run
 from hotloop.trace.et.graph import Trace
@@ -57,7 +57,7 @@ def convert_cycles(cycles: list[Sources], rank: int | None, rounded: bool = True
 def convert_rank(cycles: list[Sources], output: Path, rank: int | None = None) -> Converted:
     for sources in cycles:
         _require_apart(output, sources)
-    if output.exists() and output.name.lower().removesuffix(".gz").endswith(".json"):
+    if output.exists() and is_json_name(output):
         raise HotloopError(f"{output}: exists, and an ET is no JSON. Name an output that ends in .et.")
     with uncollected():
         summary, trace = convert_cycles(cycles, rank)

@@ -61,12 +61,16 @@ class _File:
     began: float
 
 
+def is_json_name(path: Path) -> bool:
+    return path.name.lower().removesuffix(".gz").endswith(".json")
+
+
 def json_files(folder: Path) -> list[Path]:
     """Those that may be traces."""
     found = [
         path
         for path in sorted(folder.iterdir())
-        if path.name.lower().removesuffix(".gz").endswith(".json") and path.is_file() and path.name[0] != "."
+        if is_json_name(path) and path.is_file() and path.name[0] != "."
     ]
     if not found:
         inner = next((path.parent for path in sorted(folder.glob("*/*.json*"))), None)

@@ -84,9 +84,7 @@ def staged_run(folder: Path, ranks: Container[int], prefix: str = PREFIX) -> Ite
         yield scratch
 
 
-def write_traces(
-    traces: Iterable[Trace], ranks: int | Container[int], folder: Path, prefix: str = PREFIX
-) -> None:
-    with staged_run(folder, range(ranks) if isinstance(ranks, int) else ranks, prefix) as scratch:
+def write_traces(traces: Iterable[Trace], ranks: Container[int], folder: Path, prefix: str = PREFIX) -> None:
+    with staged_run(folder, ranks, prefix) as scratch:
         for trace in traces:
             write_trace(trace, scratch / f"{prefix}.{trace.rank}.et")
