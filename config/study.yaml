@@ -7,8 +7,10 @@ model:
     - {name: no_accesses, members: 1, without: [accesses]}
     - {name: no_caches, members: 1, without: [caches]}
     - {name: no_threads, members: 1, without: [threads]}
-    - {name: 100_programs, members: 1, programs: 100}
     - {name: 200_programs, members: 1, programs: 200}
-    - {name: 400_programs, members: 1, programs: 400}
+    - {name: 500_programs, members: 1, programs: 500}
+    - {name: 1400_programs, members: 1, programs: 1400}
     - {name: from_1_thread, members: 1, machine: 1 thread}
-    - {name: moved_to_2_threads, fine_tune: from_1_thread, machine: 2 threads, programs: 170}
+    - {name: moved_to_2_threads, fine_tune: from_1_thread, machine: "2 threads, 256-bit", programs: 160}
+    - {name: from_256_bits, members: 1, machine: 256-bit}
+    - {name: moved_to_128_bits, fine_tune: from_256_bits, machine: 128-bit, programs: 160}

@@ -13,7 +13,7 @@ suites:
   #   preset: S
 
 generator:
-  programs: 1200
+  programs: 4600
   profile: config/npbench_profile.json
   settings:
     limit.maxBytes: 134217728
@@ -33,7 +33,7 @@ generator:
     _gen.blockLengthLimit: 5
 
 dataset:
-  schedules: 22
+  schedules: 19
   searched_share: 0.8
   twice_share: 0.05
   shard_size: 50
@@ -47,7 +47,7 @@ measure:
 
 model:
   fine_tune: false
-  epochs: 40
+  epochs: 24
   width: 64
   members: 4
   learning_rate: 0.004

@@ -19,10 +19,12 @@ pytestmark = pytest.mark.usefixtures("one_thread", "tasks")
 
 
 @pytest.fixture(autouse=True)
-def no_fallback(monkeypatch, request):
+def no_fallback(monkeypatch, request, caplog):
     torch.manual_seed(0)
     if "falls_back" not in request.node.name:
         monkeypatch.setattr(program.Program, "_eagerly", lambda *_: pytest.fail("PyTorch runs the graph"))
+    yield
+    assert not [each.getMessage() for each in caplog.get_records("call") if each.name.startswith("hotloop")]
 
 
 @pytest.fixture

@@ -27,9 +27,9 @@ from hotloop.accelerate.store import Entry
 from hotloop.accelerate.summary import describe
 from hotloop.accelerate.tuning import tune_parts, unwatched
 from hotloop.accelerate.updates import update_in_place
-from hotloop.support.compiler import Rejected
 from hotloop.support.errors import HotloopError
 from hotloop.support.progress import Progress
+from hotloop.support.results import brief
 
 _log = logging.getLogger(__name__)
 _SEARCHING = {"forward": 0.25, "other": 0.5}
@@ -144,6 +144,7 @@ class _Graph:
         try:
             with unwatched():
                 return assemble(_copy(self.own), partial(self.compiler.tune, share=self.searching))
-        except (HotloopError, OSError, MemoryError, Rejected) as error:
-            _log.warning("hotloop cannot build kernels, so PyTorch runs the model: %s", error)
+        except Exception as error:  # A model that PyTorch can run must not fail here.
+            cause = error if isinstance(error, HotloopError) else brief(error)
+            _log.warning("hotloop cannot build kernels, so PyTorch runs the model: %s", cause)
             return lambda inputs: self.eager.forward(*inputs)
