@@ -1,5 +1,6 @@
 """The loops that GCC is known to compile wrongly. Both code generators build around them."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from itertools import product
@@ -8,9 +9,21 @@ from hotloop.codegen.vector_math import called
 from hotloop.tree.affine import coefficient, constant, sub
 from hotloop.tree.blocks import offset
 from hotloop.tree.dtypes import kind
-from hotloop.tree.expr import Expr, Op, certain_loads, is_cast, loads, mentioned, subexpressions, uncast
+from hotloop.tree.expr import (
+    ZERO,
+    Expr,
+    Op,
+    certain_loads,
+    is_cast,
+    loads,
+    mentioned,
+    operands,
+    subexpressions,
+    substitute,
+    uncast,
+)
 from hotloop.tree.nodes import Assign, Body, Call, If, Loop, Node, Tree
-from hotloop.tree.walk import accesses, expressions, loops, read, walk
+from hotloop.tree.walk import accesses, children, expressions, loops, read, walk
 
 KEEP_BRANCHES = '#pragma GCC optimize("no-tree-loop-if-convert")\n'
 KEEP_SCALAR = '#pragma GCC optimize("no-tree-loop-vectorize")\n'
@@ -27,11 +40,11 @@ def masks_wrongly(body: Body) -> bool:
     """
     for node, around in _scalar_nodes(body):
         nest = [outer for outer in around if isinstance(outer, Loop)]
-        if len(nest) < 2 or not _is_unrolled(nest[-1]):
+        if len(nest) < 2 or not _is_unrolled(*nest):
             continue
         if isinstance(around[-1], If) and any(load.index for load, _ in accesses(node)):
             return True
-        if isinstance(node, Assign) and _may_keep(node):
+        if isinstance(node, Assign) and _may_keep(node, children(around[-1])):
             return True
     return False
 
@@ -48,9 +61,9 @@ def masks_groups(tree: Tree, body: Body) -> bool:
         found = {load for load, _ in accesses(node) if load.index}
         if not isinstance(around[-1], If):
             found -= {load for part in expressions(node) for load in certain_loads(part)}
-        if isinstance(node, Assign) and _may_keep(node):
+        if isinstance(node, Assign) and _may_keep(node, children(around[-1])):
             found.add(node.target)
-        if found and len(nest) > 1 and _is_unrolled(nest[-1]):
+        if found and len(nest) > 1 and _is_unrolled(*nest):
             return True
         for load in found:
             array = tree.arrays[load.array]
@@ -60,10 +73,20 @@ def masks_groups(tree: Tree, body: Body) -> bool:
     return False
 
 
-def _may_keep(node: Assign) -> bool:
-    """Whether it may store what is there already. GCC makes a masked store of that."""
-    choices = node.value.args[1:] if isinstance(node.value, Op) and node.value.op == "where" else ()
-    return bool(node.target.index) and node.target in choices
+def _may_keep(node: Assign, siblings: Body) -> bool:
+    """Whether it may store what is there already, also by way of scalars. GCC makes a masked store of that."""
+    if not node.target.index:
+        return False
+    scalars: dict[Expr, Expr] = {
+        each.target: each.value for each in siblings if isinstance(each, Assign) and not each.target.index
+    }
+    waiting, seen = [node.value], set[Expr]()
+    while waiting:
+        if (value := waiting.pop()) not in seen:
+            seen.add(value)
+            is_choice = isinstance(value, Op) and value.op in ("if", "where")
+            waiting += operands(value)[1:] if is_choice else [scalars.get(value, value)]
+    return node.target in seen and any(isinstance(each, Op) and each.op in ("if", "where") for each in seen)
 
 
 def _scalar_nodes(body: Body) -> Iterator[tuple[Node, Body]]:
@@ -71,10 +94,19 @@ def _scalar_nodes(body: Body) -> Iterator[tuple[Node, Body]]:
     return ((n, around) for n, around in walk(body) if not (isinstance(n, Call) and n.kind == "Vectors"))
 
 
-def _is_unrolled(loop: Loop) -> bool:
-    """A tile counts too, since GCC may find that it is never cut short."""
-    lengths = (constant(sub(stop, loop.start)) for stop in _ends(loop.stop))
-    return any(length is not None and length / loop.step <= _UNROLLED_TRIPS for length in lengths)
+def _is_unrolled(*nest: Loop) -> bool:
+    """Of the last loop. A tile counts too, since GCC may find that it is never cut short.
+
+    GCC knows the variable of a loop with one trip, and that a start is seldom negative.
+    """
+    known: dict[str, Expr] = {}
+    for loop in nest:
+        start, stops = substitute(loop.start, known), [substitute(each, known) for each in _ends(loop.stop)]
+        starts = (start, ZERO) if loop.step > 0 and constant(start) is None else (start,)
+        lengths = (constant(sub(stop, each)) for stop in stops for each in starts)
+        trips = min((length / loop.step for length in lengths if length is not None), default=math.inf)
+        known |= {loop.var: start} if trips <= 1 else {}
+    return trips <= _UNROLLED_TRIPS
 
 
 def _ends(stop: Expr) -> list[Expr]:

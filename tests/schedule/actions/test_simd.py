@@ -81,3 +81,15 @@ def test_a_short_tile_of_masked_stores_keeps_its_masks_apart(build_sdfgs):
         w="float64[1401]",
     )
     assert_same_when_built(build_sdfgs, tree, applied("simd(i, 8); strips(i, i_lane, 8)", tree), sizes=(1,))
+
+
+@pytest.mark.parametrize(
+    "schedule", ["select(i); screen(i, 8)", "simd(i, 8); strips(i, i_lane, 256); tile(i_lane_strip, 2, 128)"]
+)
+def test_a_short_loop_of_choices_that_keep_an_element_keeps_its_masks_apart(build_sdfgs, schedule):
+    """The second loop is short only because the loops around it have one trip."""
+    tree = tree_of(
+        "for i in 0:1400\n  if x[i] > 1\n    y[i] = z[i] * 2 - w[i]\n  else\n    y[i] = z[i] * u[i] + v[i]",
+        **dict.fromkeys("uvwxyz", "float64[1400]"),
+    )
+    assert_same_when_built(build_sdfgs, tree, applied(schedule, tree), sizes=(1,))
