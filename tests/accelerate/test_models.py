@@ -154,6 +154,7 @@ def test_other_batches_and_lengths_keep_the_kernels(tasks):
     assert not tasks and not {"addmm", "linear", "gelu", "native_layer_norm"} & operators_of(lambda: ours(x))
 
 
+@pytest.mark.slow
 @torch.no_grad()
 def test_a_decoder_keeps_its_kernels_while_its_cache_grows(tasks):
     def step(x, cache, weight):
@@ -170,6 +171,7 @@ def test_a_decoder_keeps_its_kernels_while_its_cache_grows(tasks):
     assert not tasks and not {"cat", "mm", "sin"} & operators_of(lambda: ours(x, cache, weight))
 
 
+@pytest.mark.slow
 @torch.no_grad()
 def test_a_cache_is_updated_in_place_without_a_copy_of_the_whole():
     def step(x, at, keys, values, older):
@@ -231,6 +233,7 @@ def test_an_integer_below_two_falls_back():
         torch.testing.assert_close(ours(x, n), shifted(x, n))
 
 
+@pytest.mark.slow
 def test_operators_that_rely_on_their_strides_keep_them():
     def function(x, weight):
         image = functional.conv2d(x, weight)
@@ -270,6 +273,7 @@ def test_training_under_autocast_goes_through_a_norm(norm):
     torch.testing.assert_close(step(model, compiled(model)), step(twin, twin), atol=0.1, rtol=0.03)
 
 
+@pytest.mark.slow
 def test_sizes_that_the_data_decides_keep_gradients_and_strides():
     def function(x, weight):
         return functional.conv2d(x[x.sum((1, 2, 3)) > 0], weight).relu(), (x[x > 0].sin() * 2).sum()

@@ -74,7 +74,7 @@ def masks_groups(tree: Tree, body: Body) -> bool:
 
 
 def _may_keep(node: Assign, siblings: Body) -> bool:
-    """Whether it may store what is there already, also by way of scalars. GCC makes a masked store of that."""
+    """Whether it may store what is there already, even through scalars. GCC makes that a masked store."""
     if not node.target.index:
         return False
     scalars: dict[Expr, Expr] = {
