@@ -130,14 +130,17 @@ def projected(traces: list[Trace], saving: Saving) -> list[Trace]:
     factor = max(1 - saving.seconds / saving.recorded_s, 0) if saving.recorded_s else 1
     every = (each for trace in traces for each in operators(trace) if each.node.name in saving.names)
     changing = {node for each in every for node in each.nodes if node.on_host}
+    owed = 0.0  # Durations are whole microseconds. Rounding each alone would lose a small saving.
 
     def changed(node: Node) -> Node:
+        nonlocal owed
         if node not in changing:
             return replace(node)
+        exact = node.duration * factor + owed
+        duration = max(round(exact), 0)
+        owed = exact - duration
         attrs = {name: value for name, value in node.attrs.items() if name != "span_micros"}
-        return replace(
-            node, duration=round(node.duration * factor), attrs=attrs | {"duration_source": "projected"}
-        )
+        return replace(node, duration=duration, attrs=attrs | {"duration_source": "projected"})
 
     note = (
         "This is a projection: the operators share what compiling saves, and all start times are estimated."
