@@ -25,7 +25,7 @@ COLUMNS = (
     "note", "repro", "log", "version",
 )  # fmt: skip
 _BASELINES = ("eager", "tensorflow", "iree-cpu")
-_ORDER = ("eager", "inductor", "jit", "tensorflow", "iree-cpu", "dace")
+_ORDER = ("eager", "inductor", "hotloop", "onnxruntime", "jit", "tensorflow", "iree-cpu", "dace")
 _FORMULA = ("=", "+", "-", "@")
 
 Line = dict[str, Any]
