@@ -9,13 +9,13 @@ with job(snakemake):
     files, params = snakemake.input, snakemake.params
     timed_out = compare_searches(
         Kernel(**params.kernel),
-        dict(zip(map(tuple, params.searches), map(Path, files.searches), strict=True)),
         Path(snakemake.output[0]),
         model=Path(files.model[0]) if files.model else None,
         plugins=list(files.plugins),
         seconds=params.seconds,
+        seeds=params.seeds,
         threads=params.threads,
-        timeout=params.timeout,
+        timeout=params.searching + params.timeout,
     )
     if timed_out:
         note_timeout(params)

@@ -13,6 +13,7 @@ with job(snakemake):
         Kernel(**params.kernel),
         Path(snakemake.output[0]),
         timeout=options["budget"] + params.timeout,
+        cold=params.cold,
         model=Path(snakemake.input.model[0]) if snakemake.input.model else None,
         plugins=tuple(map(Path, snakemake.input.plugins)),
         threads=params.threads,

@@ -1,5 +1,3 @@
-import json
-
 import dace
 import numpy as np
 import pandas as pd
@@ -8,16 +6,28 @@ import pytest
 import hotloop
 from hotloop.costmodel.predict import CostModel
 from hotloop.costmodel.replay import searched_examples
-from hotloop.experiment.modes import failed_search
+from hotloop.experiment.cold import cold_cache
 from hotloop.experiment.report.figures import draw
 from hotloop.experiment.report.searches import compare_searches
 from hotloop.experiment.searches import race_searches
 from hotloop.experiment.workflow.models import search_files
+from hotloop.measure.build import BINARIES
+from hotloop.measure.c_build import OBJECTS
+from hotloop.measure.calibration import CALIBRATIONS
 from hotloop.programs.load import load_program
 from hotloop.support.errors import HotloopError
+from hotloop.support.isolation import run_isolated
 
 N = dace.symbol("N")
-TIMES = {"measure": 2, "hybrid": 1, "hybrid-short": 4, "model": 2.5, "estimate": 5, "first": 10}
+TIMES = {
+    ("measure", 15): 8,
+    ("measure", 60): 2,
+    ("hybrid", 15): 4,
+    ("hybrid", 60): 1,
+    ("model", 2): 2.5,
+    ("estimate", 2): 5,
+    ("first", 0): 10,
+}
 
 
 @dace.program
@@ -30,18 +40,29 @@ def columns(a: dace.float64[N, N]):
 def test_ratios_are_paired_by_kernel_and_a_failed_race_is_counted(tmp_path):
     rows = pd.DataFrame(
         {"suite": "s", "kernel": f"k{size}", "search": name, "seed": seed, "median_ms": size * time}
-        | {"seconds": 2, "candidates": 100, "ranking_s": 0.5, "failed": False}
+        | {"budget": budget, "seconds": 2, "candidates": 100, "ranking_s": 0.5, "failed": False}
         for size in (1, 30, 900)
         for seed in (0, 1)
-        for name, time in TIMES.items()
+        for (name, budget), time in TIMES.items()
     )
-    rows.loc[len(rows)] = {"suite": "s", "kernel": "lost", "search": "all", "seed": 0, "failed": True}
+    rows.loc[len(rows)] = {
+        "suite": "s",
+        "kernel": "lost",
+        "search": "all",
+        "budget": 0,
+        "seed": 0,
+        "failed": True,
+    }
     table = compare_searches(rows)
     for column in ("speed", "low", "high", "median"):
-        np.testing.assert_allclose(table[column], [0.5, 2, 5, 0.4, 4, 2])
+        np.testing.assert_allclose(table[column], [2, 2, 0.5, 0.25, 5, 0.4, 4, 2])
     draw(rows, tmp_path / "searches")
     costs = pd.read_csv(tmp_path / "searches_costs.csv").set_index("search")
-    assert (costs["ranked_per_s"]["model"], costs["planned_per_s"]["model"], costs["failed"]["all"]) == (
+    assert (
+        costs["ranked_per_s"]["model, 2 s"],
+        costs["planned_per_s"]["model, 2 s"],
+        costs["failed"]["all"],
+    ) == (
         200,
         50,
         1,
@@ -49,7 +70,7 @@ def test_ratios_are_paired_by_kernel_and_a_failed_race_is_counted(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_search_joins_a_race_and_leaves_its_measurements_to_learn_from(tmp_path):
+def test_a_search_leaves_its_measurements_to_learn_from(tmp_path):
     result = hotloop.tune(
         columns, tmp_path / "out", symbols={"N": 300}, max_candidates=4, threads=2, progress=False
     )
@@ -63,12 +84,25 @@ def test_a_search_joins_a_race_and_leaves_its_measurements_to_learn_from(tmp_pat
     with pytest.raises(HotloopError, match="must not train"):
         search_files([tmp_path], ["out"], "config")
 
-    results = {
-        ("hybrid", 0): json.loads((tmp_path / "out/result.json").read_text()),
-        ("measure", 0): failed_search(1),
-    }
-    rows = race_searches(load_program(columns, {"N": 300}), results, CostModel.load(), 1, 2).set_index(
-        "search"
-    )
-    assert dict(rows["failed"]) == {name: name == "measure" for name in TIMES if name != "hybrid-short"}
-    assert (rows["median_ms"] > 0).all() and rows["candidates"]["first"] == 1 < rows["candidates"]["model"]
+
+@pytest.mark.slow
+def test_searches_are_raced_at_each_budget():
+    seconds = {"measure": [0.01, 2], "hybrid": [2], "model": [1]}
+    rows = race_searches(load_program(columns, {"N": 300}), CostModel.load(), seconds, 1, 2)
+    assert list(rows["search"]) == ["measure", "measure", "hybrid", "model", "estimate", "first"]
+    assert not rows["failed"].any() and (rows["median_ms"] > 0).all()
+    assert rows["candidates"][0] <= 2 and rows["candidates"][5] == 1 < rows["candidates"][3]
+
+
+def test_a_cold_search_finds_no_binary_of_another_and_leaves_none():
+    caches = BINARIES, OBJECTS, CALIBRATIONS
+
+    def work(name):
+        with cold_cache():
+            yield [cache.read("earlier") for cache in caches]
+            BINARIES.write(name, b"2")
+
+    for cache in caches:
+        cache.write("earlier", b"1")
+    assert run_isolated(work, ["later"], 1, 60)[0].values == [[None, None, b"1"]]
+    assert (BINARIES.read("earlier"), BINARIES.read("later")) == (b"1", None)

@@ -32,7 +32,6 @@ wildcard_constraints:
     kernel=r"[^/]+",
     run=r"[^/]+",
     variant=r"[\w.-]+",
-    search=r"measure|hybrid|hybrid-short",
     repeat=r"\d+",
 
 

@@ -1,57 +1,31 @@
 STUDY = settings["study"]
-# By name, the mode and the budget of each search that measures.
-SEARCHES = {
-    "measure": {"mode": "measure", "budget": STUDY["budget"]},
-    "hybrid": {"mode": "hybrid", "budget": STUDY["budget"]},
-    "hybrid-short": {"mode": "hybrid", "budget": STUDY["short_budget"]},
-}
-SEEDED = [(name, seed) for seed in range(STUDY["seeds"]) for name in SEARCHES]
+SEARCH_SECONDS = {mode: sorted(STUDY[f"{mode}_seconds"]) for mode in ("measure", "hybrid", "model")}
+SEARCHING = STUDY["seeds"] * sum(SEARCH_SECONDS[mode][-1] for mode in ("measure", "hybrid", "model", "model"))
 
 
-use rule tune_kernel as study_kernel with:
+rule race_searches:
     input:
         sources=undated(kernel_files),
         model=tuning_model(),
         plugins=tuning_plugins(),
     output:
-        directory("results/searches/{search}/{repeat}/{suite}/{kernel}"),
+        "results/searches/{suite}/{kernel}.parquet",
     log:
-        "results/logs/searches/{search}/{repeat}/{suite}/{kernel}.log",
-    resources:
-        **ALONE,
-        mem_mb=memory(SEARCH_MB),
-        runtime=minutes(STUDY["budget"] + settings["tune"]["timeout"]),
-    params:
-        **timeout_params("study", settings["tune"]["timeout"]),
-        kernel=lambda wildcards: asdict(kernel_of(wildcards)),
-        sources=hashed(kernel_files),
-        settings=lambda wildcards: SEARCHES[wildcards.search] | {"cache": False},
-        threads=plan.threads,
-        seed=lambda wildcards: int(wildcards.repeat),
-        code=code_of("tune_kernel.py"),
-
-
-rule race_searches:
-    input:
-        searches=[f"results/searches/{name}/{seed}/{{suite}}/{{kernel}}" for name, seed in SEEDED],
-        model=tuning_model(),
-        plugins=tuning_plugins(),
-    output:
-        "results/searches/raced/{suite}/{kernel}.parquet",
-    log:
-        "results/logs/searches/raced/{suite}/{kernel}.log",
+        "results/logs/searches/{suite}/{kernel}.log",
     conda:
         ENVIRONMENT
     threads: every_core
     resources:
         **ALONE,
         mem_mb=memory(SEARCH_MB),
-        runtime=minutes(settings["tune"]["timeout"]),
+        runtime=minutes(SEARCHING + settings["tune"]["timeout"]),
     params:
         **timeout_params("race_searches", settings["tune"]["timeout"]),
         kernel=lambda wildcards: asdict(kernel_of(wildcards)),
-        searches=SEEDED,
-        seconds=STUDY["model_seconds"],
+        sources=hashed(kernel_files),
+        seconds=SEARCH_SECONDS,
+        seeds=STUDY["seeds"],
+        searching=SEARCHING,
         threads=plan.threads,
         code=code_of("race_searches.py"),
     script:
@@ -60,7 +34,7 @@ rule race_searches:
 
 rule tabulate_searches:
     input:
-        per_kernel("results/searches/raced/{suite}/{kernel}.parquet"),
+        per_kernel("results/searches/{suite}/{kernel}.parquet"),
     output:
         "results/searches.csv",
     log:

@@ -21,6 +21,7 @@ rule tune_kernel:
         settings=lambda wildcards: without_timeouts(settings["tune"]) | {"mode": mode_of(wildcards)},
         threads=plan.threads,
         seed=settings["seed"],
+        cold=bool(settings["compare"]["modes"]),
         code=code_of("tune_kernel.py"),
     script:
         "../../scripts/tune_kernel.py"

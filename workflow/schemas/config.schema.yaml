@@ -167,9 +167,14 @@ properties:
     additionalProperties: false
     properties:
       seeds: {type: integer, minimum: 0, maximum: 100, default: 0}
-      budget: {type: number, exclusiveMinimum: 0, maximum: 1000000, default: 60}
-      short_budget: {type: number, exclusiveMinimum: 0, maximum: 1000000, default: 15}
-      model_seconds: {type: number, exclusiveMinimum: 0, maximum: 60, default: 2}
+      measure_seconds: &budgets
+        type: array
+        minItems: 1
+        uniqueItems: true
+        items: {type: number, exclusiveMinimum: 0, maximum: 1000000}
+        default: [15, 60]
+      hybrid_seconds: *budgets
+      model_seconds: {<<: *budgets, default: [2]}
       stored: {type: [string, "null"], minLength: 1, default: null}
 
   trace:

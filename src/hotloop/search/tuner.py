@@ -122,10 +122,7 @@ def _tune(
             )
         strategy: Strategy = Guided(beam, predictor) if predictor and bench else beam
         strategy = RandomSearch(space, options.seed) if options.mode == "random" else strategy
-        if slab := checks.slab if bench and options.mode != "random" else None:
-            _search_on_slab(rounds, strategy, slab, rivals)
-        else:
-            rounds.run(strategy)
+        run_rounds(rounds, strategy, checks.slab if bench and options.mode != "random" else None, rivals)
         clock.say("verifying the best candidates")
         outcome = Finish(checks, rivals, race_s).choose([t for t in rounds.best if t.binary or not bench])
         text = checks.saved(outcome.winner.text, outcome.loaded_kernel)
@@ -159,7 +156,10 @@ def _measured(rounds: Rounds, planner: Planner, machine: Mapping[str, Any]) -> S
     return Search(planner.start.tree, planner.target.sizes, machine, seconds)
 
 
-def _search_on_slab(rounds: Rounds, strategy: Strategy, slab: Program, rivals: BaselineTrials) -> None:
+def run_rounds(rounds: Rounds, strategy: Strategy, slab: Program | None, rivals: BaselineTrials) -> None:
+    if slab is None:
+        rounds.run(strategy)
+        return
     rounds.run(strategy, batches=1)
     count = len(rounds.trials)
     first_s = next((trial.seconds for trial in rounds.best), 0.0)

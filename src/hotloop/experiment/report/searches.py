@@ -8,20 +8,37 @@ from hotloop.experiment.report.table import KERNEL
 from hotloop.pages.plotting import GREY, ORANGE, svg
 
 BEST = "best of all"
-_PAIRS = [
-    ("hybrid-short", "measure"),
-    ("hybrid", "measure"),
-    ("measure", "first"),
-    ("model", BEST),
-    ("model", "first"),
-    ("model", "estimate"),
-]
 _RESAMPLES = 2000
+
+
+def _name(search: str, budget: float) -> str:
+    return f"{search}, {budget:g} s" if budget else search
+
+
+def _named(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.assign(search=list(map(_name, rows["search"], rows["budget"])))
+
+
+def _pairs(rows: pd.DataFrame) -> list[tuple[str, str]]:
+    measure, hybrid, model = (
+        sorted(set(rows["budget"][rows["search"] == search])) for search in ("measure", "hybrid", "model")
+    )
+    longest = _name("measure", measure[-1])
+    pairs = [(_name("hybrid", each), _name("measure", each)) for each in hybrid if each in measure]
+    pairs += [
+        (_name("hybrid", hybrid[0]), longest),
+        (_name("measure", measure[0]), longest),
+        (longest, "first"),
+    ]
+    for each in model:
+        pairs += [(_name("model", each), other) for other in (BEST, "first", _name("estimate", each))]
+    return [(name, other) for name, other in dict.fromkeys(pairs) if name != other]
 
 
 def compare_searches(rows: pd.DataFrame) -> pd.DataFrame:
     """Ratios of speed. An interval draws the kernels, and the seeds of each search on each of them."""
     rows = rows.dropna(subset="median_ms")
+    pairs, rows = _pairs(rows), _named(rows)
     logs = np.log(rows.pivot(index=KERNEL, columns=["search", "seed"], values="median_ms"))
     times = {name: logs[name].to_numpy() for name in rows["search"].unique()}
     times[BEST] = logs.min(axis=1).to_numpy()[:, None]
@@ -32,7 +49,7 @@ def compare_searches(rows: pd.DataFrame) -> pd.DataFrame:
         seeds = rng.integers(own.shape[1], size=(_RESAMPLES, *own.shape))
         return own[kernels, seeds].mean(axis=(1, 2))
 
-    for name, other in _PAIRS:
+    for name, other in pairs:
         gains = times[other].mean(axis=1) - times[name].mean(axis=1)
         ends = np.quantile(drawn(times[other]) - drawn(times[name]), [0.025, 0.975])
         lines.append((name, other, len(gains), *np.exp([gains.mean(), *ends, np.median(gains)])))
@@ -45,7 +62,7 @@ def search_costs(rows: pd.DataFrame) -> pd.DataFrame:
     rows = rows.assign(
         **{name: (rows["candidates"] / own).where(rows["ranking_s"].notna()) for name, own in rates.items()}
     )
-    groups = rows.groupby("search", sort=False)
+    groups = _named(rows).groupby("search", sort=False)
     return (
         groups[["seconds", "candidates", *rates]].median().assign(failed=groups["failed"].sum()).reset_index()
     )

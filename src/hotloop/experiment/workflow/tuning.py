@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -22,16 +23,18 @@ FAILURE = Format("a kernel's failure", "Delete its folder, and run the workflow 
 _log = logging.getLogger(__name__)
 
 
-def tune_kernel(kernel: Kernel, folder: Path, timeout: float, **options: Any) -> bool:
-    """Leaves in `folder` what `hotloop tune` does, or else `failure.json`."""
+def tune_kernel(kernel: Kernel, folder: Path, timeout: float, cold: bool = False, **options: Any) -> bool:
+    """Leaves in `folder` what `hotloop tune` does, or else `failure.json`. `cold` hides the cache."""
 
     def work() -> None:
         settings = Options(**options)
         clock = Budget(settings.budget, verbose=True)
 
+        from hotloop.experiment.cold import cold_cache
         from hotloop.search.tuner import tune_program
 
-        print(tune_program(kernel.load, settings, clock, folder), flush=True)
+        with cold_cache() if cold else nullcontext():
+            print(tune_program(kernel.load, settings, clock, folder), flush=True)
 
     if failure := isolated(work, timeout):
         _log.error("%s: %s: %s", kernel.name, failure.status, failure.reason)
@@ -90,12 +93,12 @@ def compare_modes(
 
 def compare_searches(
     kernel: Kernel,
-    folders: Mapping[tuple[str, int], Path],
     output: Path,
     *,
     model: Path | None,
     plugins: Sequence[str],
-    seconds: float,
+    seconds: Mapping[str, Sequence[float]],
+    seeds: int,
     threads: int,
     timeout: float,
 ) -> bool:
@@ -107,10 +110,9 @@ def compare_searches(
         from hotloop.experiment.searches import race_searches
 
         load_plugins(plugins)
-        results = {search: _result(folder, 0) for search, folder in folders.items()}
-        return race_searches(kernel.load(), results, CostModel.load(model or SHIPPED), seconds, threads)
+        return race_searches(kernel.load(), CostModel.load(model or SHIPPED), seconds, seeds, threads)
 
-    failed = {"search": "all", "seed": 0, "failed": True} | dict.fromkeys(
+    failed = {"search": "all", "budget": 0, "seed": 0, "failed": True} | dict.fromkeys(
         ("median_ms", "ranking_s"), math.nan
     )
     return _write_race(kernel, isolated(work, timeout), output, failed)
