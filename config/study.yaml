@@ -2,7 +2,7 @@
 # `snakemake --cores all study --configfile config/thesis.yaml config/reference.yaml config/study.yaml`
 model:
   variants:
-    - {name: one_member, members: 1}
+    - {name: one_member, seeds: 3, members: 1}
     - {name: no_work, members: 1, without: [work]}
     - {name: no_accesses, members: 1, without: [accesses]}
     - {name: no_caches, members: 1, without: [caches]}
@@ -10,7 +10,7 @@ model:
     - {name: 200_programs, members: 1, programs: 200}
     - {name: 500_programs, members: 1, programs: 500}
     - {name: 1400_programs, members: 1, programs: 1400}
-    - {name: from_1_thread, members: 1, machine: 1 thread}
-    - {name: moved_to_2_threads, fine_tune: from_1_thread, machine: "2 threads, 256-bit", programs: 160}
-    - {name: from_256_bits, members: 1, machine: 256-bit}
-    - {name: moved_to_128_bits, fine_tune: from_256_bits, machine: 128-bit, programs: 160}
+    - {name: from_1_thread, seeds: 3, members: 1, machine: 1 thread}
+    - {name: moved_to_2_threads, seeds: 3, fine_tune: from_1_thread, machine: "2 threads, 256-bit", programs: 160}
+    - {name: from_256_bits, seeds: 3, members: 1, machine: 256-bit}
+    - {name: moved_to_128_bits, seeds: 3, fine_tune: from_256_bits, machine: 128-bit, programs: 160}

@@ -63,6 +63,17 @@ def test_fine_tuning_adapts_the_shipped_model_to_another_machine(examples):
     assert model.trained_on["threads"][1] == 64
 
 
+def test_fine_tuning_starts_from_the_same_function_where_an_input_first_varies(examples):
+    shipped = CostModel.load()
+    weights = {name: value.copy() for name, value in shipped.weights.items()}
+    weights["low"], weights["high"] = weights["mean"].copy(), weights["mean"].copy()
+    network = shipped.design.network(weights).eval()
+    batch = network.batch(examples[0].features)
+    before = network(batch).trees.detach()
+    network.meet([example.features for example in examples], first=False)
+    np.testing.assert_allclose(network(batch).trees.detach(), before, rtol=1e-5)
+
+
 def test_nothing_to_train_on_names_the_remedy():
     with pytest.raises(HotloopError, match=r"generator\.programs"):
         train([], [], Settings())

@@ -217,10 +217,13 @@ def model_for(wildcards):
     return tuning_model() if mode_of(wildcards) in ("hybrid", "model") else []
 
 
-def searches_table():
-    if stored := settings["study"]["stored"]:
-        return [str(stored_file(stored))]
-    return ["results/searches.csv"] if settings["study"]["seeds"] else []
+def stored_study():
+    return [str(stored_file(name)) for name in settings["study"]["stored"]]
+
+
+def own_study():
+    tables = ["results/model/variants.csv", *["results/searches.csv"] * bool(settings["study"]["seeds"])]
+    return [table for table in tables if Path(table).name not in {Path(each).name for each in stored_study()}]
 
 
 def searches(wildcards):

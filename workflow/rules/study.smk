@@ -53,8 +53,8 @@ rule tabulate_searches:
 
 rule draw_study:
     input:
-        "results/model/variants.csv",
-        searches_table(),
+        own=own_study(),
+        stored=stored_study(),
     output:
         directory("results/study"),
     log:

@@ -175,7 +175,7 @@ properties:
         default: [15, 60]
       hybrid_seconds: *budgets
       model_seconds: {<<: *budgets, default: [2]}
-      stored: {type: [string, "null"], minLength: 1, default: null}
+      stored: {type: array, items: {type: string, pattern: '(^|/)(variants|searches)\.csv$'}, default: []}
 
   trace:
     type: object

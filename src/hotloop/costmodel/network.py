@@ -100,6 +100,12 @@ class Additive(PerLoop):
                 spread = shape[1] ** -0.5 if name in ("weight0", "weight1") else 0
                 self.register_parameter(name, nn.Parameter(spread * torch.randn(shape)))
 
+    def meet(self, programs: Iterable[Sequence[Features]], first: bool) -> None:
+        """An input that never varied still has its random weights, which must not sway a trained model."""
+        if not first:
+            self.get_parameter("weight0").data[:, self.get_buffer("low") == self.get_buffer("high")] = 0
+        super().meet(programs, first)
+
     def corrections(self, features: Tensor) -> Tensor:
         values = features.expand(self.members, -1, -1)
         for n in range(additive.LAYERS):

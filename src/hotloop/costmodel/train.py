@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,8 +29,10 @@ _FOCUS = 2.0
 """How fast a schedule's weight falls with its log distance from the best. A search chooses among the good."""
 _NEST_WEIGHT = 0.5
 _WEIGHT_DECAY = 0.1
-_FINE_TUNING = 0.05
-"""The share of the learning rate with which a trained model goes on."""
+_GENTLE = 0.05
+"""The share of the learning rate with which a trained model usually goes on."""
+_CLEARLY_LESS = 0.97
+"""The full rate forgets more of what a model knew, so it has to lower the validation loss by this factor."""
 _CLEAR = 0.15
 """In log seconds: a difference at which the ranking loss starts to trust an order."""
 
@@ -91,6 +93,25 @@ def train(
         raise HotloopError(
             "No program is left to choose the epoch. Raise generator.programs or model.validation_share."
         )
+    full = _fit(training, validation, settings, start, scratch)
+    if start is None:
+        return full
+    slowly = replace(settings, learning_rate=_GENTLE * settings.learning_rate)
+    gentle = _fit(training, validation, slowly, start, scratch)
+    return (
+        full
+        if full[1]["validation_loss"].min() < _CLEARLY_LESS * gentle[1]["validation_loss"].min()
+        else gentle
+    )
+
+
+def _fit(
+    training: Sequence[Example],
+    validation: Sequence[Example],
+    settings: Settings,
+    start: CostModel | None,
+    scratch: Path | None,
+) -> tuple[CostModel, pd.DataFrame]:
     members = 1 if settings.architecture == "tiramisu" else settings.members
     design = Design(settings.architecture, settings.width, members, feature_names(settings.without))
     design = start.design if start else design
@@ -101,10 +122,9 @@ def train(
         curve = [(0, _mean_loss(network, lessons), _mean_loss(network, checks))]
         best_epoch, best = 0, weights_of(network)
         network.meet((example.features for example in training), first=start is None)
-        rate = settings.learning_rate * (_FINE_TUNING if start else 1)
         optimiser = torch.optim.AdamW(network.parameters(), weight_decay=_WEIGHT_DECAY, fused=True)
         steps = max(settings.epochs * len(lessons), 10)
-        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=steps)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, settings.learning_rate, total_steps=steps)
         for epoch in range(1, settings.epochs + 1):
             network.train()
             total, rows = 0.0, 0

@@ -18,6 +18,7 @@ from hotloop.pages.templating import figures
 from hotloop.support.files import write_text
 
 REFERENCE = "Reference results of the hotloop project, not measured in this run"
+STORED = "Stored results, not measured in this run"
 _BOOKKEEPING = ["version", "cpu", "baseline", "threads_used", "config_id", "note", "spread", "repro", "log"]
 
 
