@@ -64,7 +64,7 @@ class Dace(Backend):
                     str(module), encoding="utf-8"
                 )
 
-        linalg, weights = to_linalg(job.mlir.read_text(encoding="utf-8"), MLIR, keep)
+        linalg, weights = to_linalg(job.mlir.read_text(encoding="utf-8"), MLIR, keep, layouts=True)
         np.savez(job.build / "weights.npz", *weights)
         origin = f"{MLIR} as linalg"
         if job.keep_steps:

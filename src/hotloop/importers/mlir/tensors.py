@@ -9,6 +9,7 @@ from iree.compiler import ir
 from iree.compiler.passmanager import PassManager
 
 from hotloop.importers.mlir.constants import elements
+from hotloop.importers.mlir.layouts import maps_of, put_channels_last, reorder_loops
 from hotloop.importers.mlir.parsing import SUPPORTED, Document, operations
 from hotloop.importers.mlir.values import UnconvertibleError, dtype_of
 
@@ -23,16 +24,27 @@ _SMALLEST_WEIGHT = 16
 
 
 def to_linalg(
-    text: str, origin: str, keep: Callable[[str, Any], None] = lambda name, module: None
+    text: str,
+    origin: str,
+    keep: Callable[[str, Any], None] = lambda name, module: None,
+    *,
+    layouts: bool = False,
 ) -> tuple[str, list[np.ndarray]]:
-    """The module, and the arrays that `main` now takes after its own. `keep` sees each step."""
+    """The module, and the arrays that `main` now takes after its own. `keep` sees each step.
+
+    With `layouts`, the images of convolutions get their channels last.
+    """
     document = Document(text, origin)
     with ir.Context(), ir.Location.unknown():
         module, _ = document.parse("main")
         lower_to_linalg(document, module)
         keep("linalg", module)
-        weights = _lift_weights(document, ir.SymbolTable(module)["main"].operation)
+        weights = _lift_weights(document, main := ir.SymbolTable(module)["main"].operation)
         _run(document, module, "canonicalize", "func.func(linalg-generalize-named-ops)", "cse")
+        if layouts:
+            put_channels_last(main, weights)
+            _declare_arguments(main)
+            _run(document, module, "cse")
         for op in operations(module):
             _accumulate_rows(op)
         keep("prepared", module)
@@ -76,12 +88,16 @@ def _lift_weights(document: Document, function: Any) -> list[np.ndarray]:
             op = users[0]
             weights[-1] = np.ascontiguousarray(weights[-1].transpose(list(op.attributes["permutation"])))
         op.result.replace_all_uses_with(block.add_argument(op.result.type, op.location))
-    results = function.attributes["function_type"].value.results
-    signature = ir.FunctionType.get([argument.type for argument in block.arguments], results)
-    function.attributes["function_type"] = ir.TypeAttr.get(signature)
+    _declare_arguments(function)
     if "arg_attrs" in function.attributes:
         del function.attributes["arg_attrs"]
     return weights
+
+
+def _declare_arguments(function: Any) -> None:
+    types = [argument.type for argument in function.regions[0].blocks[0].arguments]
+    results = function.attributes["function_type"].value.results
+    function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(types, results))
 
 
 def _accumulate_rows(op: Any) -> None:
@@ -91,21 +107,9 @@ def _accumulate_rows(op: Any) -> None:
     """
     if op.name != "linalg.generic" or len(op.operands) != 3 or len(op.results) != 1:
         return
-    kinds = list(op.attributes["iterator_types"])
-    maps = [each.value for each in op.attributes["indexing_maps"]]
-    if not maps[-1].results or any(inner.name == "linalg.index" for inner in operations(op)):
-        return
-    last = str(maps[-1].results[len(maps[-1].results) - 1])
-    order = sorted(range(len(kinds)), key=lambda n: (f"d{n}" == last, "reduction" in str(kinds[n])))
-    renamed = ir.AffineMap.get(
-        len(kinds), 0, [ir.AffineDimExpr.get(order.index(n)) for n in range(len(kinds))]
-    )
-    op.attributes["iterator_types"] = ir.ArrayAttr.get([kinds[n] for n in order])
-    op.attributes["indexing_maps"] = ir.ArrayAttr.get(
-        [
-            ir.AffineMapAttr.get(
-                ir.AffineMap.get(len(kinds), 0, [each.compose(renamed) for each in old.results])
-            )
-            for old in maps
-        ]
-    )
+    kinds, result = list(op.attributes["iterator_types"]), list(maps_of(op)[-1].results)
+    if result:
+        last = str(result[-1])
+        reorder_loops(
+            op, sorted(range(len(kinds)), key=lambda n: (f"d{n}" == last, "reduction" in str(kinds[n])))
+        )

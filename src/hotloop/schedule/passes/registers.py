@@ -24,6 +24,7 @@ _HOT = 0.02
 _TILE_BYTES = 1024
 """Half the vector registers of AVX-512, and twice those of AVX2, which then spills to the nearest cache."""
 _CACHED_BYTES = 2**22
+_LONG_SUM = 64
 
 
 def fill_registers(draft: Draft) -> None:
@@ -64,10 +65,15 @@ def _repeating(cursor: Cursor) -> list[Loop]:
     return found
 
 
+def _repeats(draft: Draft, cursor: Cursor) -> int:
+    values = draft.values((*cursor.around, cursor.loop))
+    return math.prod(trips(loop, values) for loop in _repeating(cursor))
+
+
 def _wants_a_tile(draft: Draft, var: str) -> bool:
     cursor = find_loop(draft.tree, var)
     values = draft.values((*cursor.around, cursor.loop))
-    repeats = math.prod(trips(loop, values) for loop in _repeating(cursor))
+    repeats = _repeats(draft, cursor)
     if repeats < 3 or trips(cursor.loop, values) < 4:
         return False
     arrays = [draft.tree.arrays[load.array] for load in _elements(cursor.loop)]
@@ -85,7 +91,9 @@ def _tile(draft: Draft, var: str) -> bool:
     count = trips(cursor.loop, draft.values(cursor.around))
     sizes = [np.dtype(draft.tree.arrays[t.array].dtype).itemsize for t in _targets(cursor.loop) if t.index]
     shares_rows = _slides(cursor) >= 2
-    room = min(_TILE_BYTES, 12 * draft.target.vector_bytes) if shares_rows else _TILE_BYTES
+    # Several rows that share an operand are bound by arithmetic, and then a spill costs more than it saves.
+    must_fit = shares_rows or (len(sizes) > 1 and _repeats(draft, cursor) >= _LONG_SUM)
+    room = min(_TILE_BYTES, 12 * draft.target.vector_bytes) if must_fit else _TILE_BYTES
     width = 2 ** int(math.log2(max(min(256 / max(sizes), room / sum(sizes)), 2)))
     while width > 4 and count % width > count / 6:
         width //= 2
