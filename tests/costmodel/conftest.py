@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from hotloop.costmodel.examples import Example
-from hotloop.costmodel.features import featurise
+from hotloop.costmodel.features import Featuriser
 from hotloop.costmodel.hardware import Hardware
 from hotloop.costmodel.train import Settings, train
 from hotloop.tree.expr import parse
@@ -79,3 +79,7 @@ def recursive(examples):
 @pytest.fixture(params=["trained", "recursive"])
 def either(request):
     return request.getfixturevalue(request.param)
+
+
+def featurise(tree, symbols, hardware, details=True):
+    return Featuriser(symbols, hardware)(tree, details)

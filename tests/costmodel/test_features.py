@@ -7,7 +7,7 @@ import pytest
 from hotloop.costmodel import features as features_module
 from hotloop.costmodel.baselines import estimate
 from hotloop.costmodel.estimate import CAUSES
-from hotloop.costmodel.features import Featuriser, feature_names, featurise
+from hotloop.costmodel.features import Featuriser, feature_names
 from hotloop.costmodel.hardware import Hardware
 from hotloop.costmodel.memory import Memory
 from hotloop.costmodel.position import IRREGULAR, Position
@@ -17,6 +17,7 @@ from hotloop.schedule.sampling import sample_schedules
 from hotloop.schedule.space import Space
 from hotloop.tree.expr import parse
 from hotloop.tree.nodes import Call, If, Let, Loop, Operand, While
+from tests.costmodel.conftest import featurise
 from tests.tree.notation import tree_of
 
 

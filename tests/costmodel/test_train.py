@@ -9,13 +9,13 @@ import pytest
 
 from hotloop.costmodel.evaluate import predictions, summary
 from hotloop.costmodel.examples import Example, read_examples, write_examples
-from hotloop.costmodel.features import featurise
 from hotloop.costmodel.hardware import Hardware
 from hotloop.costmodel.metrics import METRICS, score, with_intervals
 from hotloop.costmodel.predict import CostModel
 from hotloop.costmodel.split import split_of
 from hotloop.costmodel.train import Settings, train
 from hotloop.support.errors import HotloopError
+from tests.costmodel.conftest import featurise
 
 PER_ROW = ("schedules", "features", "seconds")
 
@@ -133,14 +133,17 @@ def test_metrics_of_a_worked_example():
 
 def test_an_interval_covers_the_programs_and_the_seeds():
     def table(errors):
-        return pd.DataFrame({"rows": 1, **dict.fromkeys(METRICS, errors)})
+        return pd.DataFrame({"program": range(len(errors)), "rows": 1, **dict.fromkeys(METRICS, errors)})
 
     same, spread = table([0.2] * 100), table(np.tile([0.1, 0.3], 50))
     ends = [
         [with_intervals(each)[f"mape{end}"] for end in ("_low", "", "_high")]
-        for each in ([same], [spread], [same, same * 2])
+        for each in ([same], [spread], [same, table([0.4] * 100)], [pd.concat([spread] * 4)])
     ]
-    np.testing.assert_allclose(ends, [[0.2, 0.2, 0.2], [0.18, 0.2, 0.22], [0.2, 0.3, 0.4]], atol=0.004)
+    np.testing.assert_allclose(
+        ends, [[0.2, 0.2, 0.2], [0.18, 0.2, 0.22], [0.2, 0.3, 0.4], [0.18, 0.2, 0.22]], atol=0.004
+    )
+    assert math.isnan(with_intervals([table([0.2])])["mape_low"])
 
 
 def test_examples_come_back_whatever_the_shards(examples, tmp_path):

@@ -9,16 +9,19 @@ import pytest
 
 from hotloop.costmodel import plugins
 from hotloop.costmodel.examples import Example, write_examples
-from hotloop.costmodel.features import featurise
+from hotloop.costmodel.features import feature_names
 from hotloop.costmodel.hardware import Hardware
 from hotloop.costmodel.predict import CostModel
+from hotloop.costmodel.split import SEARCHED
 from hotloop.costmodel.train import Settings, train
+from hotloop.dataset.merge import stored_programs
 from hotloop.experiment.report.figures import draw
 from hotloop.experiment.report.table import read_csv, write_versioned
-from hotloop.experiment.report.variants import compare_variants
+from hotloop.experiment.report.variants import by_size, compare_variants
 from hotloop.experiment.workflow.config import complete
-from hotloop.experiment.workflow.models import plan_variants, train_model
+from hotloop.experiment.workflow.models import _split, plan_variants, train_model
 from hotloop.support.errors import HotloopError
+from tests.costmodel.conftest import featurise
 
 ROOT = Path(__file__).parents[2]
 PLUGIN = ROOT / "examples/cost_model/plugin.py"
@@ -49,7 +52,7 @@ def test_variants_share_their_test_programs_and_one_table(examples, tmp_path):
         fine_tune=False, epochs=25, width=8, learning_rate=0.03, test_share=0.3,
         variants=[
             {"name": "blind", "without": ["threads", "estimate"], "seeds": 2, "epochs": 1},
-            {"name": "few", "programs": 5, "epochs": 1},
+            {"name": "few", "programs": 5},
             {"name": "here", "machine": "a CPU"},
             {"name": "moved", "machine": "other", "fine_tune": "here", "learning_rate": 0.3},
         ],
@@ -101,12 +104,46 @@ def test_variants_share_their_test_programs_and_one_table(examples, tmp_path):
         ({"name": "a", "without": list(plugins.GROUPS)}, "no features left"),
         ({"name": "a", "architecture": "deep"}, "architecture `deep`"),
         ({"name": "a", "fine_tune": "a"}, "no earlier variant"),
+        ({"name": "estimate"}, "already taken"),
+        ({"name": "a", "fine_tune": True, "without": ["caches"]}, "cannot change `without`"),
+        ({"name": "a", "fine_tune": "first", "width": 5}, "cannot change `width`"),
         ({"name": "a", "test_share": 0.5}, "unknown key"),
     ],
 )
 def test_a_bad_variant_is_refused_before_anything_runs(variant, message):
     with pytest.raises(HotloopError, match=f"my.yaml.*{message}"):
-        planned(variants=[variant])
+        planned(variants=[{"name": "first"}, variant])
+
+
+def test_a_variant_goes_on_from_the_shipped_model_only_with_its_design():
+    variants = [{"name": "same", "without": ["pages"]}, {"name": "wide", "without": ["pages"], "width": 9}]
+    found = planned(plugins=[str(PLUGIN)], variants=variants)
+    assert [own["fine_tune"] for own in found.values()] == [False, True, False]
+
+
+def test_the_published_learning_curve_has_one_design():
+    curve = by_size(read_csv(ROOT / "results/reference/variants.csv"))
+    assert list(curve["variant"]) == ["200_programs", "500_programs", "1400_programs", "one_member"]
+
+
+def test_a_group_is_left_out_of_every_table():
+    names = feature_names(["accesses", "work", "caches", "loop", "threads", "calls"])
+    assert (names["accesses"], names["statements"]) == (["written"], ["assignment"])
+
+
+def test_a_machine_is_chosen_by_whole_words_and_searches_always_train(examples):
+    settings = planned(machine="2 threads", test_share=0.5)["model"]
+    own = [replace(each, program=f"{SEARCHED}{n}") for n, each in enumerate(examples[:10])]
+    own = [replace(each, hardware=Hardware(threads)) for threads in (2, 32) for each in own]
+    assert _split(own, settings) == {"train": list(range(10)), "validation": [], "test": []}
+
+
+def test_no_test_program_has_trained_the_shipped_model(examples):
+    names = stored_programs(ROOT / "results/reference/dataset.parquet")[:200]
+    own = [replace(examples[0], program=name) for name in names]
+    assert _split(own, planned()["model"])["test"]
+    with pytest.raises(HotloopError, match="trained the shipped model"):
+        _split(own, planned(test_share=0.3)["model"])
 
 
 def test_the_example_plugin_trains_and_its_model_needs_it(make, tmp_path):
@@ -130,6 +167,7 @@ def test_the_example_plugin_trains_and_its_model_needs_it(make, tmp_path):
         ("x = 1", "defines FEATURES"),
         ("FEATURES = {'caches': print}", "`caches` is taken"),
         ("FEATURES = {'mine': lambda region, hardware: 1 / 0}", "`mine` raised ZeroDivisionError"),
+        ("FEATURES = {'mine': lambda region, hardware: {'x': float('nan')}}", "`mine.x` is nan"),
         ("FEATURES = {'mine': lambda region, hardware: {str(len(region.regions)): 1}}", "the same names"),
     ],
 )

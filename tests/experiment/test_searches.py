@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import dace
 import numpy as np
 import pandas as pd
@@ -6,15 +8,20 @@ import pytest
 import hotloop
 from hotloop.costmodel.predict import CostModel
 from hotloop.costmodel.replay import searched_examples
+from hotloop.dataset.searches import Search
 from hotloop.experiment.cold import cold_cache
 from hotloop.experiment.report.figures import draw
 from hotloop.experiment.report.searches import compare_searches
 from hotloop.experiment.searches import race_searches
+from hotloop.experiment.workflow.kernels import Kernel, signatures
 from hotloop.experiment.workflow.models import search_files
 from hotloop.measure.build import BINARIES
 from hotloop.measure.c_build import OBJECTS
 from hotloop.measure.calibration import CALIBRATIONS
+from hotloop.programs.kernels.layers import layer_norm
 from hotloop.programs.load import load_program
+from hotloop.schedule.sampling import planner_for
+from hotloop.schedule.space import Space
 from hotloop.support.errors import HotloopError
 from hotloop.support.isolation import run_isolated
 
@@ -74,15 +81,25 @@ def test_a_search_leaves_its_measurements_to_learn_from(tmp_path):
     result = hotloop.tune(
         columns, tmp_path / "out", symbols={"N": 300}, max_candidates=4, threads=2, progress=False
     )
-    (file,) = search_files([tmp_path], ["other"], "config")
+    (file,) = search_files([tmp_path], "config")
     (example,) = searched_examples([tmp_path / file])
     assert (
         example.seconds == [each["score_s"] for each in result.candidates] and example.hardware.threads == 2
     )
     predicted = np.exp(CostModel.load().predict_features(example.features))
     np.testing.assert_allclose(predicted, [each["predicted_s"] for each in result.candidates], rtol=1e-4)
-    with pytest.raises(HotloopError, match="must not train"):
-        search_files([tmp_path], ["out"], "config")
+
+
+@pytest.mark.slow
+def test_a_search_of_a_suites_kernel_trains_nothing_at_any_size(tmp_path):
+    kernel = Kernel("bundled", "layer_norm", "S")
+    start = planner_for(Space(load_program(layer_norm, {"N": 7, "D": 5}))).start.tree
+    (file := tmp_path / "any").write_text(
+        Search(start, {"N": 7, "D": 5}, {"cpu": "", "threads": 1}, {}).to_json()
+    )
+    with pytest.raises(HotloopError, match=r"kernel layer_norm.*must not train"):
+        list(searched_examples([file], kernels=signatures([kernel])))
+    assert not list(searched_examples([file], kernels=signatures([replace(kernel, name="wave_2d")])))
 
 
 @pytest.mark.slow

@@ -1,3 +1,6 @@
+NEEDS_DETAILS = any(each["architecture"] != "additive" for each in plan.variants.values())
+
+
 rule featurise:
     input:
         measured=["results/dataset/measured/{shard}.parquet"],
@@ -13,7 +16,7 @@ rule featurise:
         mem_mb=memory(1000),
         runtime=minutes(ROWS_PER_SHARD),
     params:
-        details=any(each["architecture"] != "additive" for each in plan.variants.values()),
+        details=NEEDS_DETAILS,
         code=code_of("featurise.py"),
     script:
         "../../scripts/featurise.py"
@@ -27,6 +30,10 @@ use rule featurise as featurise_searches with:
         "results/model/features/searches.parquet",
     log:
         "results/logs/featurise/searches.log",
+    params:
+        details=NEEDS_DETAILS,
+        kernels=list(map(asdict, plan.tuned.values())),
+        code=code_of("featurise.py"),
 
 
 rule train:

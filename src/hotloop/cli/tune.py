@@ -9,7 +9,7 @@ from hotloop import api
 from hotloop.cli.arguments import Inputs, ProgramName, Symbols, Threads, parse_symbols
 from hotloop.programs.functions import is_plain
 from hotloop.search.options import MODES, Options
-from hotloop.search.outputs import written_files
+from hotloop.search.outputs import RESULT_FILES, written_files
 from hotloop.search.result import TuneResult
 from hotloop.support.errors import HotloopError
 
@@ -67,5 +67,5 @@ def tune(
         wrote = f", and wrote {written_files(output, 'function.json')}" if output else ""
         print(f"{result}\nStored the result for hotloop.jit{wrote}, in {result.seconds:.0f} s.")
         return
-    files = written_files(output, "tuned.sdfg", "schedule.json", "result.json")
+    files = written_files(output, *RESULT_FILES)
     print(f"{result}\nWrote {files} in {result.seconds:.0f} s.")

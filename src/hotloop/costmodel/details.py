@@ -10,6 +10,14 @@ from hotloop.costmodel.position import Position
 from hotloop.costmodel.statements import OPERATIONS, Statement
 from hotloop.tree.nodes import Assign, Call
 
+_GROUPS = {"assignment": None, "written": None, "call": "calls", "atomic": "threads", "runs": "loop"}
+_GROUPS |= dict.fromkeys(("array_bytes", "new_lines"), "caches") | {f"trips_{n}": "loop" for n in range(3)}
+
+
+def group_of(table: str, name: str) -> str | None:
+    """The group of the loops' features that it is left out with. One in each table always stays."""
+    return _GROUPS.get(name, "work" if table == "statements" else "accesses")
+
 
 @lru_cache(4096)
 def size(value: float) -> float:

@@ -14,7 +14,7 @@ import numpy as np
 from hotloop.codegen.c.calls import Lowering
 from hotloop.codegen.gcc_workarounds import masks_wrongly
 from hotloop.costmodel import estimate
-from hotloop.costmodel.details import access_features, statement_features
+from hotloop.costmodel.details import access_features, group_of, statement_features
 from hotloop.costmodel.hardware import Hardware
 from hotloop.costmodel.memory import LINE, Memory
 from hotloop.costmodel.plugins import FEATURES
@@ -132,10 +132,6 @@ class Featuriser:
         return found
 
 
-def featurise(tree: Tree, symbols: Mapping[str, int], hardware: Hardware, details: bool = True) -> Features:
-    return Featuriser(symbols, hardware)(tree, details)
-
-
 def _tables(rows: Rows, regions: Sequence[Region]) -> tuple[np.ndarray, np.ndarray]:
     described = list(map(rows.describe, regions))
     for name in FEATURES:
@@ -178,7 +174,10 @@ def feature_groups() -> dict[str, list[str]]:
 def feature_names(without: Collection[str] = ()) -> dict[str, list[str]]:
     """The columns of each table, except for those of some groups."""
     groups, others = _names(tuple(FEATURES.values()))
-    return {"loops": [name for group in groups if group not in without for name in groups[group]]} | others
+    return {"loops": [name for group in groups if group not in without for name in groups[group]]} | {
+        table: [name for name in names if group_of(table, name) not in without]
+        for table, names in others.items()
+    }
 
 
 @cache

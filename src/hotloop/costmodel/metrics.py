@@ -62,13 +62,15 @@ def score(rows: pd.DataFrame, column: str) -> dict[str, float | None]:
 
 def with_intervals(seeds: list[pd.DataFrame]) -> dict[str, float]:
     """The mean over the seeds' tables of the same programs. Its 95% interval draws programs and seeds."""
-    rng, count = np.random.default_rng(0), len(seeds[0])
-    programs, repeats = (rng.multinomial(n, np.full(n, 1 / n), _RESAMPLES) for n in (count, len(seeds)))
-    whole, drawn = ([_means(table, counts) for table in seeds] for counts in (np.ones(count), programs))
+    rng, (lines, names) = np.random.default_rng(0), pd.factorize(seeds[0]["program"])
+    programs, repeats = (rng.multinomial(n, np.full(n, 1 / n), _RESAMPLES) for n in (len(names), len(seeds)))
+    whole, drawn = (
+        [_means(table, counts) for table in seeds] for counts in (np.ones(len(lines)), programs[:, lines])
+    )
     result: dict[str, float] = {}
     for name in METRICS:
         samples = sum(repeats[:, n] * own[name] for n, own in enumerate(drawn)) / len(seeds)
-        low, high = pd.Series(samples).quantile([0.025, 0.975])
+        low, high = pd.Series(samples).quantile([0.025, 0.975]) if len(names) > 1 else (math.nan, math.nan)
         result |= {
             name: float(np.mean([own[name] for own in whole])),
             f"{name}_low": low,

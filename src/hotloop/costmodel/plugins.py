@@ -3,6 +3,7 @@
 A model file only names them, and never says which file to run. That is why they have to be loaded first.
 """
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -45,6 +46,10 @@ def own_features(group: str, region: "Region", hardware: "Hardware") -> dict[str
     from hotloop.programs.pyfile import describe
 
     try:
-        return {f"{group}.{name}": float(value) for name, value in FEATURES[group](region, hardware).items()}
+        found = {f"{group}.{name}": float(value) for name, value in FEATURES[group](region, hardware).items()}
     except Exception as error:  # The user's code can raise anything.
         raise HotloopError(f"{_files[group]}: the features `{group}` raised {describe(error)}.") from None
+    for name, value in found.items():
+        if not math.isfinite(value):
+            raise HotloopError(f"{_files[group]}: the feature `{name}` is {value}. Return a finite number.")
+    return found

@@ -189,9 +189,8 @@ def _design(header: dict[str, Any], path: Path) -> Design:
     if header["architecture"] not in (*ARCHITECTURES, *NETWORKS):
         lacking.append(header["architecture"])
     if lacking:
-        raise HotloopError(
-            f"{path}: it needs `{lacking[0][:60]}` from a plug-in. Give that file with --plugin."
-        )
+        names = " and ".join(f"`{name[:60]}`" for name in sorted(set(lacking))[:8])
+        raise HotloopError(f"{path}: it needs {names} from a plug-in. Give each file with --plugin.")
     if unknown:
         raise HotloopError(f"{path}: written by a newer hotloop. Upgrade hotloop, or train the model again.")
     design = Design(*(header[name] for name in Design.__dataclass_fields__))

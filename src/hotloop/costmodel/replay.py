@@ -1,7 +1,7 @@
 """From measured rows to training examples. Schedules are replayed, so new features need no new timing."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -10,15 +10,19 @@ import pandas as pd
 from hotloop.costmodel.examples import Example
 from hotloop.costmodel.features import Featuriser
 from hotloop.costmodel.hardware import Hardware
+from hotloop.costmodel.split import SEARCHED
 from hotloop.dataset.origin import program_of
 from hotloop.dataset.searches import SEARCH, read_search
 from hotloop.dataset.table import MACHINE
 from hotloop.schedule.action import IllegalError
 from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Candidate, Space
+from hotloop.support.cache import key
 from hotloop.support.errors import HotloopError
+from hotloop.tree.nodes import Tree
 from hotloop.tree.signature import signature
 
+_ANY_SIZE = 1000
 _log = logging.getLogger(__name__)
 
 
@@ -50,24 +54,39 @@ def replay_examples(measurements: pd.DataFrame, details: bool = True) -> Iterato
         yield example
 
 
-def searched_examples(files: Iterable[Path], details: bool = True) -> Iterator[Example]:
-    """One from each search's `measurements.json`. Its first schedule stands for the untransformed one."""
+def searched_examples(
+    files: Iterable[Path], details: bool = True, kernels: Mapping[str, str] | None = None
+) -> Iterator[Example]:
+    """One from each search's `measurements.json`. Its first schedule stands for the untransformed one.
+
+    `kernels` are the names of those that must not train the model, by `sizeless` signature.
+    """
     for path in files:
         search = read_search(path)
+        if kernel := (kernels or {}).get(sizeless(search.tree)):
+            raise HotloopError(
+                f"{path}: this is a search of the suite's kernel {kernel}, and evaluation kernels must not "
+                "train the model. Keep dataset.searches and the suites apart."
+            )
         hardware, start = Hardware.of(search.machine), Candidate(Schedule(), None, search.tree)
         featurise = Featuriser(search.sizes, hardware)
         try:
             trees = [start.after(Schedule.parse(text).actions).tree for text in search.seconds]
         except HotloopError as error:
             raise SEARCH.damaged(path, error) from None
-        if len(trees) > 1:
-            features = [featurise(tree, details) for tree in trees]
-            name = signature(search.tree, search.tree.body, (), search.sizes)
-            yield Example(
-                name,
-                hardware,
-                list(search.seconds),
-                features,
-                list(search.seconds.values()),
-                search.machine["cpu"],
-            )
+        if len(trees) < 2:
+            _log.warning("%s is left out: it has fewer than two measured schedules", path)
+            continue
+        yield Example(
+            SEARCHED + key(sizeless(search.tree), search.seconds),
+            hardware,
+            list(search.seconds),
+            [featurise(tree, details) for tree in trees],
+            list(search.seconds.values()),
+            search.machine["cpu"],
+        )
+
+
+def sizeless(tree: Tree) -> str:
+    """The same for a program at any sizes, and under any names."""
+    return signature(tree, tree.body, (), dict.fromkeys(tree.symbols, _ANY_SIZE))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec
 
 import matplotlib
+import pandas as pd
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
@@ -37,3 +38,8 @@ def svg(draw: Callable[P, Figure]) -> Callable[P, Markup]:
         return Markup("<svg" + text.getvalue().partition("<svg")[2])
 
     return wrapper
+
+
+def error_bars(values: pd.Series, low: pd.Series, high: pd.Series) -> list[pd.Series]:
+    """Intervals as Matplotlib takes them."""
+    return [(values - low).clip(0), (high - values).clip(0)]

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from hotloop.experiment.report.table import KERNEL
-from hotloop.pages.plotting import GREY, ORANGE, svg
+from hotloop.pages.plotting import GREY, ORANGE, error_bars, svg
 
 BEST = "best of all"
 _RESAMPLES = 2000
@@ -52,6 +52,7 @@ def compare_searches(rows: pd.DataFrame) -> pd.DataFrame:
     for name, other in pairs:
         gains = times[other].mean(axis=1) - times[name].mean(axis=1)
         ends = np.quantile(drawn(times[other]) - drawn(times[name]), [0.025, 0.975])
+        ends = ends if len(gains) > 1 else np.full(2, np.nan)
         lines.append((name, other, len(gains), *np.exp([gains.mean(), *ends, np.median(gains)])))
     return pd.DataFrame(lines, columns=["search", "against", "kernels", "speed", "low", "high", "median"])
 
@@ -71,10 +72,7 @@ def search_costs(rows: pd.DataFrame) -> pd.DataFrame:
 @svg
 def ratios(table: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(6.4, 0.9 + 0.35 * len(table)))
-    axes, errors = (
-        figure.subplots(),
-        [(table["speed"] - table["low"]).clip(0), (table["high"] - table["speed"]).clip(0)],
-    )
+    axes, errors = figure.subplots(), error_bars(table["speed"], table["low"], table["high"])
     axes.axvline(1, color=GREY, linewidth=1)
     axes.errorbar(table["speed"], range(len(table)), xerr=errors, fmt="o", color=ORANGE)
     axes.set(xlabel="ratio of speeds, geometric mean with 95% interval", ylim=(len(table) - 0.5, -0.5))

@@ -11,11 +11,20 @@ from matplotlib.ticker import NullLocator, PercentFormatter, ScalarFormatter
 from hotloop.costmodel import evaluate
 from hotloop.costmodel.metrics import METRICS, by_program, with_intervals
 from hotloop.experiment.workflow.models import OWN
-from hotloop.pages.plotting import BLUE, GREY, ORANGE, svg
+from hotloop.pages.plotting import BLUE, GREY, ORANGE, error_bars, svg
+from hotloop.support.errors import HotloopError
 
 ALL = "all"
 _BASELINES = [name for name in evaluate.PREDICTORS if name != "model"]
-_SETTINGS = ["architecture", "without", "fine_tune", "machine"]
+_ALIKE = ["architecture", "without", "width", "members", "epochs", "fine_tune"]
+_SETTINGS = [*_ALIKE, "machine"]
+_LABELS = {
+    "variant": "variant",
+    "seeds": "seeds",
+    "judged_on": "judged on",
+    "judged_machine": "machine",
+    "judged": "programs",
+}
 _HEADINGS = {
     "mape": "MAPE",
     "spearman": "Spearman",
@@ -34,7 +43,13 @@ def compare_variants(
         trained = evaluate.METRICS.read_whole(folders[name][0] / "metrics.json")["splits"]["train"]
         described = {key: settings[key] for key in _SETTINGS} | {"without": " ".join(settings["without"])}
         described |= {"programs": trained["programs"], "is_subset": bool(settings["programs"])}
+        if settings["fine_tune"] is True:  # The shipped model's are not the config's.
+            described |= {"width": None, "members": None}
         rows += ({"variant": name, **described, **scores} for scores in _scores(seeds, "model"))
+    if not any(row["judged_on"] == "test" for row in rows):
+        raise HotloopError(
+            "No program is left to judge the models. Raise generator.programs or model.test_share."
+        )
     own = pd.read_parquet(folders[OWN][0] / "predictions.parquet")
     for name in (name for name in (*_BASELINES, evaluate.TWICE) if name in own):
         rows += ({"variant": name, **scores} for scores in _scores([own], name))
@@ -49,7 +64,9 @@ def compare_variants(
         "judged",
     ]
     columns += [name + end for name in METRICS for end in ("", "_low", "_high")]
-    return pd.DataFrame(rows, columns=columns).astype({"programs": "Int64"})
+    return pd.DataFrame(rows, columns=columns).astype(
+        dict.fromkeys(("programs", "width", "members", "epochs"), "Int64")
+    )
 
 
 def _scores(seeds: Sequence[pd.DataFrame], column: str) -> Iterator[dict[str, Any]]:
@@ -67,38 +84,35 @@ def for_reading(rows: pd.DataFrame) -> pd.DataFrame:
     """With each interval in its metric's cell."""
 
     def cells(name: str) -> list[str]:
-        form = "{:.1%} ({:.1%} to {:.1%})" if name == "mape" else "{:.3f} ({:.3f} to {:.3f})"
+        number = "{:.1%}" if name == "mape" else "{:.3f}"
+        forms = ["", number, number, f"{number} ({number} to {number})"]
         values = rows[[name, f"{name}_low", f"{name}_high"]].to_numpy()
-        return ["" if pd.isna(own[0]) else form.format(*own) for own in values]
+        return [forms[pd.notna(own).sum()].format(*own) for own in values]
 
-    labels = rows[["variant", "judged_on", "judged_machine"]].rename(
-        columns=lambda name: name.replace("_", " ")
-    )
+    labels = rows[list(_LABELS)].astype(str).rename(columns=_LABELS)
     return labels.assign(**{_HEADINGS[name]: cells(name) for name in METRICS})
 
 
 def _general(rows: pd.DataFrame) -> pd.DataFrame:
-    """The test metrics of the variants that were trained from scratch on all machines."""
+    """The test metrics of the variants that learnt from all machines."""
     rows = rows[(rows["judged_on"] == "test") & (rows["judged_machine"] == ALL) & rows["programs"].notna()]
-    return rows[(rows["machine"].fillna("") == "") & (rows["fine_tune"].astype(str) == "False")]
+    return rows[rows["machine"].fillna("") == ""].astype(dict.fromkeys([*_ALIKE, "is_subset"], str))
 
 
 def ablated(rows: pd.DataFrame) -> pd.DataFrame:
-    rows = _general(rows)
-    return rows[rows["is_subset"].astype(str) == "False"]
+    return _general(rows).query("is_subset == 'False' and fine_tune == 'False'")
 
 
 def by_size(rows: pd.DataFrame) -> pd.DataFrame:
-    """The variants that saw fewer programs, and the first that is like them and saw all."""
-    rows, alike = _general(rows).fillna({"without": ""}), ["architecture", "without"]
-    fewer = rows[rows["is_subset"].astype(str) == "True"]
-    whole = ablated(rows).merge(fewer[alike].drop_duplicates())
-    whole = whole.sort_values("seeds", ascending=False, kind="stable").drop_duplicates(alike)
+    """The variants that saw fewer programs, and the one with most seeds that is like them and saw all."""
+    fewer, whole = (_general(rows).query(f"is_subset == '{each}'") for each in (True, False))
+    whole = whole.merge(fewer[_ALIKE].drop_duplicates())
+    whole = whole.sort_values("seeds", ascending=False, kind="stable").drop_duplicates(_ALIKE)
     return pd.concat([fewer, whole]).sort_values("programs")
 
 
 def _errors(rows: pd.DataFrame, name: str) -> list[pd.Series]:
-    return [(rows[name] - rows[f"{name}_low"]).clip(0), (rows[f"{name}_high"] - rows[name]).clip(0)]
+    return error_bars(rows[name], rows[f"{name}_low"], rows[f"{name}_high"])
 
 
 @svg
@@ -118,7 +132,7 @@ def ablation(rows: pd.DataFrame) -> Figure:
 def learning_curve(rows: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(8, 3))
     for axes, name in zip(figure.subplots(1, 2), ("mape", "spearman"), strict=True):
-        for _, own in rows.groupby(["architecture", "without"]):
+        for _, own in rows.groupby(_ALIKE, dropna=False):
             sizes = own["programs"].astype(int)
             axes.errorbar(sizes, own[name], yerr=_errors(own, name), fmt="o-", color=ORANGE, ecolor=GREY)
         axes.set(xscale="log", xlabel="training programs", ylabel=_HEADINGS[name])

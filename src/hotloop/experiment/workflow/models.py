@@ -1,6 +1,7 @@
 """The models that a config asks for: the run's own, and named variants of it."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -9,45 +10,54 @@ from typing import Any
 from hotloop.costmodel.plugins import ARCHITECTURES, FEATURES, GROUPS, NETWORKS, load_plugins
 from hotloop.dataset.searches import NAME
 from hotloop.experiment.workflow.config import Config
+from hotloop.experiment.workflow.home import stored_file
 from hotloop.support.errors import HotloopError
 from hotloop.support.files import atomic, write_text
 
 OWN = "model"
 """The name of the run's own model, beside its variants."""
+_TAKEN = (OWN, "shipped", "boosted", "linear", "estimate", "random", "twice")
+_DESIGN = ("architecture", "without", "width", "members")
 
 
 def plan_variants(model: Config, origin: str) -> dict[str, Config]:
     """By name, the complete settings of each, beginning with the run's own."""
     load_plugins(model["plugins"])
     usual = {key: value for key, value in model.items() if key != "variants"}
-    found = {OWN: usual | {"seeds": 1}}
+    found: dict[str, Config] = {}
+    found[OWN] = _settings(usual, {"seeds": 1}, found, f"{origin}: `{OWN}`")
     for variant in model["variants"]:
-        if (name := variant["name"]) in found:
+        if (name := variant["name"]) in (*found, *_TAKEN):
             raise HotloopError(
                 f"{origin}: the name `{name}` in model.variants is already taken. Choose another."
             )
-        settings = usual | {
-            key: value for key, value in variant.items() if value is not None and key != "name"
-        }
-        if isinstance(start := settings["fine_tune"], str) and (start == OWN or start not in found):
-            raise HotloopError(f"{origin}: `{name}` fine-tunes `{start}`, which is no earlier variant.")
-        found[name] = settings
-    for name, settings in found.items():
-        _check_choices(
-            f"{origin}: `{name}`", "architecture", [settings["architecture"]], [*ARCHITECTURES, *NETWORKS]
-        )
-        _check_choices(f"{origin}: `{name}`", "group of features", settings["without"], [*GROUPS, *FEATURES])
-        if set(settings["without"]) >= {*GROUPS, *FEATURES}:
-            raise HotloopError(f"{origin}: `{name}` has no features left. Shorten its `without`.")
-        if isinstance(start := settings["fine_tune"], str):
-            settings |= {key: found[start][key] for key in ("architecture", "without", "width", "members")}
-        elif settings["architecture"] != "additive" or settings["without"] or _takes_plugins(settings):
-            settings["fine_tune"] = False  # The shipped weights fit only the shipped design.
+        own = {key: value for key, value in variant.items() if value is not None and key != "name"}
+        found[name] = _settings(usual, own, found, f"{origin}: `{name}`")
     return found
 
 
-def _takes_plugins(settings: Config) -> bool:
-    return bool(set(FEATURES) - set(settings["without"]))
+def _settings(usual: Config, own: Config, earlier: Mapping[str, Config], origin: str) -> Config:
+    """A model that goes on from another keeps its design. One that only inherits `fine_tune` may differ."""
+    settings = usual | own
+    _check_choices(origin, "architecture", [settings["architecture"]], [*ARCHITECTURES, *NETWORKS])
+    _check_choices(origin, "group of features", settings["without"], [*GROUPS, *FEATURES])
+    if set(settings["without"]) >= {*GROUPS, *FEATURES}:
+        raise HotloopError(f"{origin} has no features left. Shorten its `without`.")
+    if isinstance(start := settings["fine_tune"], str):
+        if start == OWN or start not in earlier:
+            raise HotloopError(f"{origin} fine-tunes `{start}`, which is no earlier variant.")
+        design = {key: earlier[start][key] for key in _DESIGN}
+        changed = [key for key in _DESIGN if own.get(key, design[key]) != design[key]]
+        settings |= design
+    else:
+        changed = ["architecture"] * (settings["architecture"] != "additive")
+        changed += ["without"] * (set(settings["without"]) != set(FEATURES))
+        changed += [key for key in ("width", "members") if key in own]
+    if changed and own.get("fine_tune"):
+        raise HotloopError(
+            f"{origin} cannot change `{changed[0]}` of the model that it fine-tunes. Set `fine_tune: false`."
+        )
+    return settings | ({"fine_tune": False} if changed else {})
 
 
 def _check_choices(origin: str, kind: str, given: Sequence[str], known: Sequence[str]) -> None:
@@ -55,7 +65,7 @@ def _check_choices(origin: str, kind: str, given: Sequence[str], known: Sequence
         raise HotloopError(f"{origin} names the {kind} `{unknown[0]}`. Choose from: {', '.join(known)}.")
 
 
-def search_files(folders: Sequence[str], kernels: Sequence[str], origin: str) -> list[str]:
+def search_files(folders: Sequence[str], origin: str) -> list[str]:
     """The measurements in these folders and below them."""
     files = []
     for folder in (Path(each).expanduser() for each in folders):
@@ -65,7 +75,7 @@ def search_files(folders: Sequence[str], kernels: Sequence[str], origin: str) ->
             )
         files += own
     for file in files:
-        if file.resolve().is_relative_to(Path("results").resolve()) or file.parent.name in kernels:
+        if file.resolve().is_relative_to(Path("results").resolve()):
             raise HotloopError(
                 f"{origin}: {file} is the search of a suite's kernel, and evaluation kernels must not "
                 "train the model. Keep dataset.searches and the suites apart."
@@ -104,10 +114,12 @@ def _split(examples: Sequence[Any], settings: Mapping[str, Any]) -> dict[str, li
     from hotloop.costmodel.split import position_of, split_of
 
     splits: dict[str, list[tuple[float, int]]] = {"train": [], "validation": [], "test": []}
+    machine = re.compile(rf"(?<!\w){re.escape(settings['machine'] or '')}(?!\w)")
     for number, example in enumerate(examples):
         split = split_of(example.program, settings["validation_share"], settings["test_share"])
-        if split == "test" or (settings["machine"] or "") in example.machine:
+        if split == "test" or not settings["machine"] or machine.search(example.machine):
             splits[split].append((position_of(f"order {example.program}"), number))
+    _check_test_programs({examples[number].program for _, number in splits["test"]})
     if not splits["train"] and settings["machine"]:
         known = "; ".join(sorted({example.machine for example in examples}))
         raise HotloopError(
@@ -118,3 +130,17 @@ def _split(examples: Sequence[Any], settings: Mapping[str, Any]) -> dict[str, li
     for name in ("train", "validation"):
         splits[name] = sorted(splits[name])[: max(round(share * len(splits[name])), 1)]
     return {name: sorted(number for _, number in own) for name, own in splits.items()}
+
+
+def _check_test_programs(programs: set[str]) -> None:
+    """The shipped model is a baseline in every run, and the start of most models."""
+    from hotloop.costmodel.split import SHIPPED_TEST_SHARE, position_of
+    from hotloop.dataset.merge import stored_programs
+
+    if (beyond := {each for each in programs if position_of(each) >= SHIPPED_TEST_SHARE}) and (
+        seen := beyond.intersection(stored_programs(stored_file("results/reference/dataset.parquet")))
+    ):
+        raise HotloopError(
+            f"{len(seen)} of the test programs have trained the shipped model or chosen its epoch. "
+            f"Set model.test_share to at most {SHIPPED_TEST_SHARE}."
+        )

@@ -122,7 +122,7 @@ def make_plan(config: Config, origin: str, cpus: int | None = None) -> Plan:
             for file in _files(suite, origin)
         },
         plan_variants(config["model"], origin),
-        search_files(config["dataset"]["searches"], [each.name for _, own in suites for each in own], origin),
+        search_files(config["dataset"]["searches"], origin),
     )
     for key, chosen in (("profile", plan.profiled), ("tune", plan.tuned)):
         if not chosen:
