@@ -105,8 +105,8 @@ def inference(name, frozen, budget):
 
 
 def training(name, budget):
-    backends, times = {"hotloop": Compiler(budget), "inductor": "inductor"}, {}
-    rows = compare_steps(name, *network(name), False, backends, 2, times)
+    backends = {"hotloop": Compiler(budget), "inductor": "inductor"}
+    rows, times = compare_steps(name, *network(name), False, backends, 2)
     assert all(row["status"] == "ok" for row in rows), rows
     firsts = {f"{row['backend']}_first_s": row["first_call_s"] for row in rows[1:]}
     return firsts | {"error": rows[1]["error"]}, times

@@ -100,6 +100,7 @@ def test_a_full_disk_is_not_the_failure_of_a_kernel():
 
 @pytest.mark.slow
 @pytest.mark.release
+@pytest.mark.release
 def test_two_commands_share_a_cache():
     commands = [subprocess.Popen([*TUNE, "-o", name]) for name in "ab"]
     assert [command.wait() for command in commands] == [0, 0]

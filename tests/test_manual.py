@@ -127,7 +127,7 @@ def test_every_example_has_a_check_of_its_output():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "pages",
-    [*EXAMPLES[:2], *(pytest.param(pages, marks=pytest.mark.release) for pages in EXAMPLES[2:])],
+    [EXAMPLES[0], *(pytest.param(pages, marks=pytest.mark.release) for pages in EXAMPLES[1:])],
     ids=lambda pages: pages[0],
 )
 def test_examples(pages, tmp_path, monkeypatch):

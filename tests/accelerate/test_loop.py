@@ -132,7 +132,7 @@ def test_a_steps_check_sees_what_it_updates(spoiled, verdict):
         return run
 
     model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.BatchNorm1d(8), torch.nn.GELU())
-    _, row = compare_steps("model", model, (torch.randn(16, 8),), False, {"other": backend}, 0.01)
+    (_, row), _ = compare_steps("model", model, (torch.randn(16, 8),), False, {"other": backend}, 0.01)
     assert verdict in (row["reason"] or row["status"])
 
 

@@ -140,6 +140,28 @@ def test_arrays_keep_their_dimensions_unless_a_loop_runs_across_them():
     assert [[n.value for n in arrays[f"arg{k}"].shape] for k in range(3)] == [[3, 5, 49], [5], [3, 5, 64]]
 
 
+def test_a_transposing_copy_is_put_off_until_a_result_needs_it():
+    def decode(x):
+        y = x.permute(0, 2, 1).contiguous().sigmoid()
+        return *(y[..., 1:] * y[..., :1]).max(-1), y[..., :2] + 1, y.sum(1)
+
+    check(decode, x := spiked(2, 5, 12))
+    arrays = lower(decode, [Spec.of(x)]).fused.tree.arrays
+    assert [n.value for n in arrays["arg0"].shape] == [120]  # One loop runs through it in its own order.
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_transposed_temporary_serves_reshapes_and_gathers(seed):
+    rng = random.Random(seed)
+    order, width = rng.choice([(0, 2, 1), (2, 1, 0), (2, 0, 1)]), rng.choice([4, 9, 12, 27, 72])
+
+    def function(x, places):
+        y = x.permute(order).contiguous().exp()
+        return y.view(-1, width).sum(0), y.amax(1), y.flatten()[places] if seed % 2 else y[1:] * 2
+
+    check(function, normal(3, 8, 9), torch.tensor([5, 0, 215]))
+
+
 def test_erf_is_within_four_epsilons_and_reaches_one():
     sizes = torch.cat([torch.linspace(0, 6, 200_001), torch.logspace(-30, 38, 999), torch.tensor([math.inf])])
     x = torch.cat([sizes, -sizes, torch.tensor([math.nan])])

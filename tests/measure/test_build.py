@@ -118,6 +118,7 @@ def test_a_damaged_binary_is_built_again(sources, damage):
 
 
 @pytest.mark.slow
+@pytest.mark.release
 def test_a_damaged_header_is_built_again(sources, tmp_path, monkeypatch):
     whole = precompile_header()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))

@@ -112,6 +112,7 @@ assert any("has not seen 5 threads (trained on 1 to 2)" in note for note in resu
 
 @pytest.mark.slow
 @pytest.mark.release
+@pytest.mark.release
 def test_random_mode_follows_the_seed(kernel):
     first, second = (hotloop.tune(kernel, mode="random", max_candidates=2, seed=5, **SMALL) for _ in range(2))
     schedules = [[each["schedule"] for each in result.candidates] for result in (first, second)]

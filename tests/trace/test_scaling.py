@@ -102,6 +102,7 @@ def test_astra_sim_gets_two_levels(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.release
 def test_real_sharded_and_tensor_parallel_runs_predict_those_on_more_ranks(tmp_path):
     for ranks in "24":
         subprocess.run([sys.executable, RUNS, tmp_path / ranks, "sharded,tensor", ranks, "1"], check=True)

@@ -45,7 +45,7 @@ class Encoder:
     """The first slots are those of `inputs` and of `outputs`, which Python hands over."""
 
     def __init__(self, steps: Sequence[Step], inputs: Sequence[fx.Node], outputs: Sequence[fx.Node]) -> None:
-        self.pools, self.words = Pools(), Words()
+        self.pools, self.words, self._depth = Pools(), Words(), 0
         self.adopted = {each for step in steps if isinstance(step, fx.Node) for each in makes(step)} & set(
             outputs
         )
@@ -65,9 +65,7 @@ class Encoder:
                     self.pools.give_back(self._homes[node])
                 elif last[node] == n and self._slots[node] >= len(self._given):
                     self.words += [Word.FREE, self._slots[node]]
-        # No call has more values on the stack than it has words.
-        depth = max((len(calls.call(s, lambda _: [0])) for s in steps if isinstance(s, fx.Node)), default=0)
-        self.words = [self._count + 1, depth + 2, *self.words, Word.END]
+        self.words = [self._count + 1, self._depth + 2, *self.words, Word.END]
 
     def _new_slot(self) -> int:
         self._count += 1
@@ -130,7 +128,8 @@ class Encoder:
         return [Word.TENSOR, *self._place(node), *layout(example(node))]
 
     def _call(self, node: fx.Node) -> None:
-        self.words += calls.call(node, self._tensor)
+        self.words += (words := calls.call(node, self._tensor))
+        self._depth = max(self._depth, len(words))  # No call has more values on the stack than it has words.
         made = {0 if each is node else each.args[1]: each for each in results(node)}
         for number in reversed(range(len(node.target._schema.returns))):  # type: ignore[union-attr]
             if result := made.get(number):

@@ -1,7 +1,7 @@
 """What the nodes of an ATen graph are to each other, and how to copy and add some."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -87,6 +87,10 @@ def users(node: fx.Node) -> Iterator[fx.Node]:
     """As `readers`, but with the views that are not plain."""
     for user in node.users:
         yield from users(user) if is_plain_view(user) else [user]
+
+
+def used_outside(made: Iterable[fx.Node], members: set[fx.Node]) -> list[fx.Node]:
+    return [each for each in made if not members.issuperset(users(each))]
 
 
 def results(node: fx.Node) -> list[fx.Node]:

@@ -6,13 +6,13 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from hotloop.accelerate.kernel import KernelError
 from hotloop.accelerate.part import Part
 from hotloop.accelerate.rounding import WIDE, OtherRounding, runs, settles_zeros
 from hotloop.accelerate.trials import DOMAINS, Domain, made_up, other_sizes, trials
+from hotloop.importers.fx.moments import widened
 from hotloop.importers.fx.sizes import Unsupported
 from hotloop.importers.fx.spec import Spec
 from hotloop.measure.compare import MODEL_TOLERANCE, describe, differs, tolerances
@@ -68,7 +68,7 @@ class Judge:
     def _results(self, call: Call, inputs: Sequence[Any]) -> list[np.ndarray]:
         given = copies(inputs) if self.written else inputs
         results = (*call(*given), *(given[n] for n in self.written))
-        wide = (x.float() if x.dtype == torch.bfloat16 else x for x in results)
+        wide = widened(results)
         # Adding 0 turns -0 into 0.
         return [(x if self.signed or not x.is_floating_point() else x + 0).numpy() for x in wide]
 

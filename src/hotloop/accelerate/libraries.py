@@ -57,11 +57,7 @@ def arguments(version: Version) -> tuple[Any, ...]:
     """For a version on tensors."""
     x, weight, *others = version.args
     weight = weight.t() if version.transposes else weight
-    return (
-        x,
-        version.reorder[0](weight.contiguous(), *version.reorder[1:]) if version.reorder else weight,
-        *others,
-    )
+    return x, _reordered(weight, *version.reorder) if version.reorder else weight, *others
 
 
 def use_library(node: fx.Node, name: str) -> None:

@@ -42,12 +42,8 @@ def compare_steps(
     inference: bool,
     backends: Mapping[str, Any],
     seconds: float,
-    times: dict[str, list[float]] | None = None,
-) -> list[dict[str, Any]]:
-    """A row for eager PyTorch and for each backend. One that fails or differs is not timed.
-
-    `times` gets the seconds of each one's turns.
-    """
+) -> tuple[list[dict[str, Any]], dict[str, list[float]]]:
+    """A row for eager PyTorch and for each backend, and the seconds of the turns of those that are right."""
     torch.compiler.reset()
     steps = {each: Step(name, *copy_of(name, model, inputs), inference) for each in (EAGER, *backends)}
     rows: dict[str, dict[str, Any]] = {
@@ -71,15 +67,14 @@ def compare_steps(
     right = {each: step for each, step in steps.items() if rows[each]["status"] == "ok"}
     before, turn_s = thread_times(os.getpid()), min(_TURN_S, seconds / _LEAST_TURNS)
     turns = race_functions(list(right.values()), _LEAST_TURNS, turn_s, seconds * len(right))
-    times = {} if times is None else times
-    times |= zip(right, turns, strict=True)
+    times = dict(zip(right, turns, strict=True))
     rows[EAGER]["busy"] = was_busy(before)
     for each, own in times.items():
         gain = paired_speedup(times[EAGER], own) if each != EAGER else (1.0, 1.0, 1.0)
         rows[each] |= dict(
             zip(("speedup", "speedup_low", "speedup_high"), gain, strict=True), step_ms=median(own) * 1000
         )
-    return list(rows.values())
+    return list(rows.values()), times
 
 
 def _checked(step: Step, eager: Step) -> dict[str, Any]:

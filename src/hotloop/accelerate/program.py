@@ -12,7 +12,7 @@ from torch import Tensor, fx
 from hotloop.accelerate import arena
 from hotloop.accelerate.calls import size
 from hotloop.accelerate.encoding import Encoder, Launch, Step, makes, reads
-from hotloop.accelerate.graphs import UPDATES, example, extract, is_plain_view, origin, root, users
+from hotloop.accelerate.graphs import UPDATES, example, extract, is_plain_view, origin, root, used_outside
 from hotloop.accelerate.runner import FAILED, UNFIT, runner
 from hotloop.accelerate.symbols import function
 from hotloop.importers.fx.sizes import LEAST
@@ -35,7 +35,7 @@ class Program:
             node for step in steps for node in ([step] if isinstance(step, fx.Node) else step.site.members)
         ]
         members, made = set(self._members), dict.fromkeys(each for step in steps for each in makes(step))
-        self.outputs = [each for each in made if not members.issuperset(users(each))]
+        self.outputs = used_outside(made, members)
         tensors = [
             each for each in dict.fromkeys(each for step in steps for each in reads(step)) if each not in made
         ]

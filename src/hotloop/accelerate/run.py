@@ -190,7 +190,7 @@ def _measure(source: str, options: Options, say: Say) -> dict[str, Any]:
     compiler = Compiler(options.budget)
     backends = {"hotloop": compiler} | ({"inductor": "inductor"} if options.inductor else {})
     try:
-        rows = compare_steps(source, *load_network(source), options.inference, backends, options.seconds)
+        rows, _ = compare_steps(source, *load_network(source), options.inference, backends, options.seconds)
     finally:
         forget_network()
     return {

@@ -26,7 +26,7 @@ from hotloop.accelerate.graphs import (
     mutates,
     results,
     root,
-    users,
+    used_outside,
 )
 from hotloop.accelerate.part import Part, Use
 from hotloop.accelerate.store import KERNELS
@@ -98,8 +98,7 @@ class Cutter:
 
     def _site(self, members: list[fx.Node]) -> Site:
         inside, names = set(members), dict[Any, str]()
-        made = (each for member in members for each in results(member))
-        outputs = [each for each in made if not inside.issuperset(users(each))]
+        outputs = used_outside((each for member in members for each in results(member)), inside)
         graph, inputs = extract(members, outputs, lambda node: root(node) in inside)
         given, returned = (
             tuple(_described(example(each), names) for each in own) for own in (inputs, outputs)

@@ -72,8 +72,12 @@ def made_up(part: Part, seed: int, domain: Domain) -> list[Any]:
         terms = (
             inputs[n].shape[1:].numel() if part.layer and "conv" in part.layer.name else inputs[n].shape[-2]
         )
-        inputs[n].as_strided((Spec.of(inputs[n]).span,), (1,)).mul_(terms**-0.5)
+        _memory(inputs[n]).mul_(terms**-0.5)
     return inputs
+
+
+def _memory(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.as_strided((Spec.of(tensor).span,), (1,))
 
 
 def _weights(part: Part) -> list[int]:
@@ -157,6 +161,5 @@ def _not_finite(part: Part, random: np.random.Generator, domain: Domain) -> Iter
         for values in (inputs[n] for n in chosen[turn::turns]):
             special = np.resize(_NOT_FINITE, min(values.numel() // 16 + 1, 24))
             places = np.dot(random.integers(values.shape, size=(special.size, values.dim())), values.stride())
-            flat = values.as_strided((Spec.of(values).span,), (1,))
-            flat[torch.from_numpy(places).long()] = torch.from_numpy(special).to(values.dtype)
+            _memory(values)[torch.from_numpy(places).long()] = torch.from_numpy(special).to(values.dtype)
         yield inputs

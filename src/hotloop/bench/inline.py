@@ -43,6 +43,8 @@ class CompiledModel:
             frontend_name, frontend = choose_frontend(model, as_inputs(inputs))
             self._inputs, self._expected = examples(frontend)
             self._form, self._updated = frontend.inputs, frontend.updated()
+            arrays = (each for each in leaves(self._form) if hasattr(each, "shape"))
+            self._narrow = {n for n, each in enumerate(arrays) if is_narrow(each)}
             self._result = frontend.nested if nested else list
             self.mlir, self._guards = frontend.export_guarded()
             job = Job(
@@ -67,8 +69,7 @@ class CompiledModel:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         given = arrays_in(self._form, args, kwargs)
-        narrow = [is_narrow(each) for each in leaves(self._form) if hasattr(each, "shape")]
-        arrays = [as_array(n, each, narrow[n : n + 1] == [True]) for n, each in enumerate(given)]
+        arrays = [as_array(n, each, n in self._narrow) for n, each in enumerate(given)]
         have, wanted = ([f"{a.dtype}{list(a.shape)}" for a in side] for side in (arrays, self._inputs))
         if have != wanted:
             raise HotloopError(f"The inputs are {', '.join(have)}. Give {', '.join(wanted)}, as compiled.")

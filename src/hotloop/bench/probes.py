@@ -78,12 +78,12 @@ def make_probes(
     weights, data = example[: frontend.weight_count()], example[frontend.weight_count() :]
     if not any(each.dtype.kind == "f" for each in data) or ".while" in mlir or "prim.Loop" in mlir:
         return  # A loop that waits for a value need not end on these.
-    random = np.random.default_rng(0)
+    random, is_coarse = np.random.default_rng(0), frontend.is_coarse()
     for name, values in _VALUES.items():
         inputs = [*weights, *(_sprinkled(each, values, random) for each in data)]
         runs = [
             inputs,
-            *([_nudged(each, random, frontend.is_coarse()) for each in inputs] for _ in range(_NUDGES)),
+            *([_nudged(each, random, is_coarse) for each in inputs] for _ in range(_NUDGES)),
         ]
         try:
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore", invalid="warn"):
@@ -115,7 +115,8 @@ def example_tolerances(
 
     Such an output is negligible beside another, and nudging the inputs changes it by its own size.
     """
-    limits = tolerances(expected, tolerance or (_COARSE_TOLERANCE if frontend.is_coarse() else None))
+    is_coarse = frontend.is_coarse()
+    limits = tolerances(expected, tolerance or (_COARSE_TOLERANCE if is_coarse else None))
     negligible = max((absolute for absolute, _ in limits), default=0.0)
     sizes = [float(np.abs(each.astype(float)).max(initial=0)) for each in expected]
     small = [n for n, size in enumerate(sizes) if limits[n][1] and size < negligible]
@@ -125,7 +126,7 @@ def example_tolerances(
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             runs = [
-                frontend.evaluate([_nudged(each, random, frontend.is_coarse()) for each in example])
+                frontend.evaluate([_nudged(each, random, is_coarse) for each in example])
                 for _ in range(_NUDGES)
             ]
     except Exception:  # The framework refuses such inputs, or the frontend takes no others.

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from random import Random
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from hotloop.schedule.action import Action, IllegalError
 from hotloop.schedule.cursor import Cursor
@@ -41,6 +41,12 @@ class Decision:
     chosen: object
     weight: float
     """The share of the program's work that it affects."""
+
+    @classmethod
+    def among(cls, options: Sequence[object], wanted: object, weight: float) -> "Decision":
+        """The first option, unless another is wanted."""
+        unique = tuple(dict.fromkeys(options))
+        return cls(unique, next((option for option in unique if option == wanted), unique[0]), weight)
 
 
 @dataclass
@@ -98,12 +104,11 @@ class Draft:
         if at is not None:
             key += NEST + signature(at.tree, (at.node,), at.around, self.target.sizes)
             weight += self.decisions[key].weight if key in self.decisions else 0
-        unique = tuple(dict.fromkeys(options))
-        chosen = next((option for option in unique if option == self.choices.get(key)), unique[0])
+        wanted = self.choices.get(key)
         if self.rng and self.rng.random() < 0.3:
-            chosen = self.rng.choice(unique)
-        self.decisions[key] = Decision(unique, chosen, weight)
-        return chosen
+            wanted = self.rng.choice(tuple(dict.fromkeys(options)))
+        self.decisions[key] = Decision.among(options, wanted, weight)
+        return cast(T, self.decisions[key].chosen)
 
     def values(self, around: Body) -> dict[str, int]:
         return inside(around, self.target.sizes)

@@ -3,6 +3,7 @@
 import re
 
 from hotloop.codegen.constants import TYPES
+from hotloop.codegen.inline_exp import Spelling, exp_of
 from hotloop.codegen.vector_math import AVAILABLE, INEXACT_AT_POWERS, SINCE_GLIBC
 from hotloop.tree.dtypes import component, kind
 
@@ -123,16 +124,12 @@ _TO_WHOLE = """
 """
 _WITHOUT_UNDERFLOW = """
     /* The library computes a result of zero slowly, one lane at a time. A branch would prevent SIMD. */
-    union {{ {0} real; {1} bits; }} value = {{x}};
-    {1} keep = ({1})(x < {2}) - 1;
+    union { double real; int64_t bits; } value = {x};
+    int64_t keep = (int64_t)(x < -746.0) - 1;
     value.bits &= keep, value.real = F(value.real), value.bits &= keep;
     return value.real;
 """
-_AROUND_SIMD = {
-    **dict.fromkeys(INEXACT_AT_POWERS, _TO_WHOLE),
-    "exp": _WITHOUT_UNDERFLOW.format("double", "int64_t", "-746.0"),
-    "expf": _WITHOUT_UNDERFLOW.format("float", "int32_t", "-104.0f"),
-}
+_AROUND_SIMD = {**dict.fromkeys(INEXACT_AT_POWERS, _TO_WHOLE), "exp": _WITHOUT_UNDERFLOW}
 """What is done around the call `F` of a SIMD function."""
 
 TO_BFLOAT16 = """\
@@ -180,6 +177,8 @@ def operator_helper(operator: str, dtype: str, helpers: Helpers) -> str | None:
 
 def maths_function(operator: str, dtype: str, count: int, simd: bool, helpers: Helpers) -> str:
     """Declares a function of C's maths library, which is quicker than reading its header."""
+    if simd and (operator, dtype) == ("exp", "float32"):
+        return _inline_exp(helpers)
     name = f"{'c' * (kind(dtype) == 'c')}{operator}{_suffix(dtype)}"
     ctype = "float" if dtype == "float16" else TYPES[dtype]
     result, parameters = TYPES[component(dtype)] if name in ("cabs", "cabsf") else ctype, [ctype] * count
@@ -199,3 +198,19 @@ def maths_function(operator: str, dtype: str, count: int, simd: bool, helpers: H
     body = _AROUND_SIMD[name].replace("F", own)
     helpers[f"hl_{name}"] = f"HOTLOOP_INLINE {ctype} hl_{name}({ctype} x) {{{body}}}"
     return f"hl_{name}"
+
+
+def _inline_exp(helpers: Helpers) -> str:
+    helpers["hl_word"] = "typedef union { float real; uint32_t bits; } hl_word;"
+    scalar = Spelling(
+        floats="float",
+        words="uint32_t",
+        muladd=str(operator_helper("muladd", "float32", helpers)),
+        bits="(hl_word){{.real = {}}}.bits",
+        from_bits="(hl_word){{.bits = {}}}.real",
+        from_signed="(float)(int32_t)({})",
+        mask="-(uint32_t)({})",
+        constant="{}",
+    )
+    helpers["hl_expf"] = f"HOTLOOP_INLINE float hl_expf(float x) {{\n    return {exp_of('x', scalar)};\n}}"
+    return "hl_expf"

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from hotloop.codegen.constants import TYPES
+from hotloop.codegen.inline_exp import Spelling, exp_of
 from hotloop.codegen.vector_math import AVAILABLE, INEXACT_AT_POWERS, SINCE_GLIBC
 from hotloop.tree.dtypes import itemsize, kind
 
@@ -79,7 +80,7 @@ class Macros:
         return self._define(name, dtype, "a, b", general, *fast)
 
     def function(self, name: str, dtype: str, count: int, is_inexact: bool) -> str:
-        """One of C's maths library. If it may be `is_inexact`, that is glibc's SIMD version."""
+        """One of C's maths library. If it may be `is_inexact`, that is a SIMD version."""
         own, parameters = name + "f" * (dtype == "float32"), "abc"[:count]
         general = self.each(
             dtype, lambda n: f"__builtin_{own}({', '.join(f'(({p})[{n}])' for p in parameters)})"
@@ -87,6 +88,8 @@ class Macros:
         listed, size = ", ".join(parameters), itemsize(dtype) * self.lanes
         if name == "sqrt":
             return self._define(name, dtype, listed, general, *self._x86(name, dtype, "a", ", a, -1, 4"))
+        if is_inexact and own == "expf":
+            return self._define("inline_exp", dtype, "a", exp_of("a", self._spelling()))
         if not (is_inexact and name in SINCE_GLIBC and own not in INEXACT_AT_POWERS and size in _FEATURES):
             return self._define(name, dtype, listed, general)
         vector, stem = self.type(dtype), f"simd_{name}"
@@ -96,6 +99,19 @@ class Macros:
             f'{vector} hl{symbol}({", ".join([vector] * count)}) __asm__("{symbol}") __attribute__((const));'
         )
         return self._define(stem, dtype, listed, general, f"{test}\n{declared}", f"hl{symbol}({listed})")
+
+    def _spelling(self) -> Spelling:
+        floats, words = self.type("float32"), self.type("uint32")
+        return Spelling(
+            floats,
+            words,
+            self.muladd("float32"),
+            bits=f"(({words})({{}}))",
+            from_bits=f"(({floats})({{}}))",
+            from_signed=f"__builtin_convertvector(({self.type('int32')})({{}}), {floats})",
+            mask=f"(({words})({{}}))",
+            constant=f"{self.broadcast('float32')}({{}})",
+        )
 
     def any(self, dtype: str) -> str:
         """Whether a mask of this type has a lane that is set."""

@@ -17,7 +17,7 @@ from hotloop.importers.fx.sizes import Size, Unsupported, expression
 from hotloop.importers.fx.spec import Spec
 from hotloop.importers.fx.statements import Statements, failure
 from hotloop.importers.fx.tracer import tracing
-from hotloop.importers.fx.values import Value, View, is_dense, order_of
+from hotloop.importers.fx.values import Value, View, dense_strides, is_dense, order_of
 from hotloop.tree.expr import op
 from hotloop.tree.layers import Fused, Product, Strided
 from hotloop.tree.nodes import Tree
@@ -71,19 +71,29 @@ def lower(
         if not (stores or written):
             raise Unsupported("it computes nothing")
         updates = [_Store(memory.view(tensors[n]), buffers[n], buffers[n].strides) for n in written]
-        program = _Program(memory, stores, updates)
+        before = {value: value.buffer for value in memory.values}
+        try:
+            program = _Program(memory, stores, updates, follows_sources=True)
+        except Unsupported:  # A reshape may not fit the other layout.
+            for value, own in before.items():
+                value.buffer, value.is_transposed = own, False
+            program = _Program(memory, stores, updates, follows_sources=False)
         known = {buffers[n] for n in constants if n in buffers}
         fused = program.fused([*buffers.values(), *(each.buffer for each in stores)], known, sizes or {})
     return Lowered(fused, written, outputs)
 
 
 class _Program:
-    def __init__(self, memory: Memory, results: list[_Store], updates: list[_Store]) -> None:
+    def __init__(
+        self, memory: Memory, results: list[_Store], updates: list[_Store], follows_sources: bool
+    ) -> None:
+        """With `follows_sources`, a transposing copy is put off until a result needs it."""
         self.memory, self.stores, self.count = memory, results + updates, 0
         self.results = results
         if len(layers := [value for value in memory.values if value.layer]) > 1:
             raise Unsupported("it has several layers")
         self.layer = layers[0] if layers else None
+        self.follows_sources = follows_sources and not layers
         self.before: list[Nest] = []
         self.after: list[Nest] = []
         self.epilogue: Nest | None = None
@@ -102,12 +112,19 @@ class _Program:
         value.buffer = buffers[0]
         self.stores = [each for each in self.stores if each.buffer not in buffers]
 
+    def _order(self, view: View) -> list[int]:
+        return view.source_order() if self.follows_sources else view.order
+
     def _compute(self, value: Value) -> list[Nest]:
         if value.reduction:
-            return reduced(value, self._temporary)
-        buffers = self._homes(value)
-        stores = [_Store(value.whole, each, value.strides) for each in buffers]
-        nests = nests_over(value.shape, value.order, _storing(stores))
+            return reduced(value, self._temporary, self._order(value.operands[-1]))
+        buffers, strides = self._homes(value), value.strides
+        is_result = any(each.buffer in buffers for each in self.results)
+        if (order := value.order if is_result else self._order(value.whole)) != value.order:
+            strides, value.is_transposed = dense_strides(value.shape, order), True
+            buffers = [buffers[0]._replace(strides=strides)]
+        stores = [_Store(value.whole, each, strides) for each in buffers]
+        nests = nests_over(value.shape, order, _storing(stores))
         self._settle(value, buffers)
         return nests
 

@@ -9,7 +9,7 @@ from functools import reduce
 
 from hotloop.importers.fx.body import Scalar
 
-_EXP_LIMITS = {"float32": 87.0, "float64": 708.0}
+_EXP_LIMIT = 708.0
 _ERF_ABOVE = (1.1283791, 0.18966866, 0.052668307, 0.0037384205, 0.0002850631, 2.0664488e-06)
 _ERF_BELOW = (1, 0.5014222, 0.1138197, 0.014914426, 0.0011573929, 3.8269816e-05)
 """A minimax fit of erf(x) / x in x², up to 3.9. There erf rounds to 1, and further out the fit passes 1."""
@@ -17,7 +17,9 @@ _ERF_BELOW = (1, 0.5014222, 0.1138197, 0.014914426, 0.0011573929, 3.8269816e-05)
 
 def exp(x: Scalar) -> Scalar:
     """glibc's turns scalar for very negative values, which fill a masked softmax. A square reaches them."""
-    limit, half = _EXP_LIMITS.get(x.kind, 0), x * 0.5
+    if x.kind != "float64":  # The code generator has its own for float32.
+        return x.call("exp")
+    limit, half = _EXP_LIMIT, x * 0.5
     root = _signed(limit, x).where(half.compare("<", -limit), half).call("exp")
     # A product that underflows is slow on some CPUs.
     return root * x.like(0).where(root.compare("<", math.exp(-0.7 * limit)), root)

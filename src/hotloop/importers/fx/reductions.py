@@ -7,7 +7,7 @@ from hotloop.importers.fx.body import Body, Buffer, working
 from hotloop.importers.fx.index import Position, flat
 from hotloop.importers.fx.nests import Nest, nests_over
 from hotloop.importers.fx.sizes import product, rough
-from hotloop.importers.fx.values import Value, order_of
+from hotloop.importers.fx.values import Value
 from hotloop.tree.dtypes import itemsize
 
 _LONG_SUM, _LONG_ROW = 32, 2048
@@ -15,11 +15,10 @@ _LONG_SUM, _LONG_ROW = 32, 2048
 A row is summed in SIMD lanes, so it can be longer."""
 
 
-def reduced(value: Value, temporary: Callable[[Value, str], Buffer]) -> list[Nest]:
+def reduced(value: Value, temporary: Callable[[Value, str], Buffer], order: list[int]) -> list[Nest]:
     """Gives the value its buffer. The terms of a `dot` are the products of two operands."""
     assert value.reduction
     (operator, axes), terms = value.reduction, value.operands[-1]
-    order = order_of(terms.strides)
     along_rows = [axis in axes for axis in order if terms.shape[axis] != 1][-1:] == [True]
     if along_rows:  # As for a batch norm: with the kept axes outermost, threads can share them.
         order.sort(key=lambda axis: axis in axes)

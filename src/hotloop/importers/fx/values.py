@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hotloop.importers.fx.body import Body, Buffer, Scalar
-from hotloop.importers.fx.index import Index, Position, flat
-from hotloop.importers.fx.sizes import Size, product, rough
+from hotloop.importers.fx.index import Index, Position, Split, flat
+from hotloop.importers.fx.sizes import Size, Unsupported, product, rough
 from hotloop.tree.layers import Layer
+
+_SHORTEST_ROW = 8
 
 
 class Description(NamedTuple):
@@ -36,7 +38,9 @@ class Value:
     is_elementwise: bool = False
     """Whether its formula reads each operand at the position that it is given."""
     buffer: Buffer | None = None
-    """Where it is stored, with the same strides. Without one it is computed wherever it is read."""
+    """Where it is stored. Without one it is computed wherever it is read."""
+    is_transposed: bool = False
+    """Whether an element's place follows from the buffer's strides, and not from its own."""
 
     @property
     def order(self) -> list[int]:
@@ -48,16 +52,21 @@ class Value:
 
     def at(self, body: Body, offset: Index) -> Scalar:
         if (self, offset) not in body.known:
-            if self.buffer:
+            if not self.buffer:
+                assert self.formula
+                element = self.formula(body, self._position(offset))
+            elif not self.is_transposed:
                 element = body.load(self.buffer, offset)
             else:
-                position, rest = [Index()] * len(self.shape), offset
-                for axis in (axis for axis in self.order if self.shape[axis] != 1):
-                    position[axis], rest = divmod(rest, self.strides[axis])
-                assert self.formula
-                element = self.formula(body, tuple(position))
+                element = body.load(self.buffer, flat(self._position(offset), self.buffer.strides))
             body.known[self, offset] = body.convert(element, self.kind)
         return body.known[self, offset]
+
+    def _position(self, offset: Index) -> Position:
+        position = [Index()] * len(self.shape)
+        for axis in (axis for axis in self.order if self.shape[axis] != 1):
+            position[axis], offset = divmod(offset, self.strides[axis])
+        return tuple(position)
 
 
 class View(NamedTuple):
@@ -71,6 +80,23 @@ class View(NamedTuple):
     @property
     def order(self) -> list[int]:
         return order_of(self.strides)
+
+    def source_order(self) -> list[int]:
+        """The order of the memory that it is computed from, where all of that has another innermost axis."""
+        body, position = Body(), tuple(map(Index.over, self.shape))
+        try:
+            self.at(body, position)
+        except (Split, Unsupported):
+            return self.order
+        loops = {axis: index.loops[0] for axis, index in enumerate(position) if index.loops}
+        steps = ({axis: each.offset.step(loop) for axis, loop in loops.items()} for each in body.loads)
+        orders = [sorted(own, key=lambda axis: -rough(own[axis])) for own in steps if all(own.values())]
+        innermost = {order[-1] for order in orders if order}
+        if len(innermost) != 1 or innermost == set([axis for axis in self.order if axis in loops][-1:]):
+            return self.order
+        if rough(self.shape[orders[0][-1]]) < _SHORTEST_ROW:
+            return self.order
+        return [*(axis for axis in self.order if axis not in loops), *orders[0]]
 
     @property
     def repeats(self) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from hotloop.schedule.draft import Decision, Target
 from hotloop.tree.affine import add, bound, constant, evaluate, mul, simplify, sub, terms
@@ -57,10 +57,9 @@ class Writer:
 
     def pick(self, what: str, options: Sequence[T], weight: float = 1.0) -> T:
         """As `Draft.pick`."""
-        key, unique = f"layer {what}", tuple(dict.fromkeys(options))
-        chosen = next((each for each in unique if each == self.choices.get(key)), unique[0])
-        self.decisions[key] = Decision(unique, chosen, weight)
-        return chosen
+        key = f"layer {what}"
+        self.decisions[key] = Decision.among(options, self.choices.get(key), weight)
+        return cast(T, self.decisions[key].chosen)
 
     def size(self, expr: Expr) -> int:
         """At the sizes that it is planned for."""
