@@ -127,8 +127,8 @@ def test_every_example_has_a_check_of_its_output():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "pages",
-    [EXAMPLES[0], *(pytest.param(pages, marks=pytest.mark.release) for pages in EXAMPLES[1:])],
-    ids=lambda pages: pages[0],
+    [["README.md"], *(pytest.param(pages, marks=pytest.mark.release) for pages in EXAMPLES)],
+    ids=lambda pages: pages[-1],
 )
 def test_examples(pages, tmp_path, monkeypatch):
     (tmp_path / "matmul.mlir").write_text(MATMUL)

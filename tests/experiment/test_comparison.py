@@ -42,6 +42,7 @@ def test_a_wrong_tuned_program_gets_no_time(program, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.release
 def test_a_race_notices_other_work(program):
     spinners = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in range(2 * available_cpus())]
     try:

@@ -176,6 +176,7 @@ def without_calls(tree):
 
 
 @pytest.mark.slow
+@pytest.mark.release
 def test_the_walks_take_every_action_that_has_a_factor():
     taken = {action.name for seed in range(WALKS) for action in walk_from(seed)[1].schedule.actions}
     assert taken >= {"tile", "register_tile", "lanes", "unroll_and_jam", "split_reduction", "wavefront"}

@@ -9,6 +9,7 @@ import pytest
 
 from hotloop.experiment.report.agreement import agreement
 from hotloop.experiment.report.figures import REFERENCE, by_kernel, draw, draw_reference
+from hotloop.experiment.report.searches import compare_searches
 from hotloop.experiment.report.table import read_csv
 from hotloop.experiment.workflow.home import reference_tables
 from hotloop.pages.spreadsheets import write_csv
@@ -20,9 +21,9 @@ RATIOS = ["counted_speedup", "counted_low", "counted_high"]
 
 def test_tables_and_figures_are_the_same_every_time(tmp_path):
     for folder in "ab":
-        draw_reference([TABLES["unseen"], TABLES["modes"]], tmp_path / folder)
+        draw_reference([TABLES["unseen"], TABLES["searches"]], tmp_path / folder)
     first, second = ({file.name: file.read_bytes() for file in (tmp_path / each).iterdir()} for each in "ab")
-    assert first == second and len(first) == 8 and first["modes.pdf"].startswith(b"%PDF")
+    assert first == second and len(first) == 11 and first["searches.pdf"].startswith(b"%PDF")
     assert (
         rb"ct\_backproject & 9.47 & 5.17" in first["unseen.tex"] and rb"95\% interval" in first["unseen.tex"]
     )
@@ -47,7 +48,7 @@ def test_latex_keeps_zeros_and_signs(tmp_path):
     assert (tmp_path / "out" / "gains.pdf").read_bytes().startswith(b"%PDF")
 
 
-@pytest.mark.parametrize("name", sorted(TABLES.keys() - {"bundled", "modes"}))
+@pytest.mark.parametrize("name", sorted(TABLES.keys() - {"bundled"}))
 def test_the_manual_prints_the_stored_figures(name):
     """Each number in a section's tables rounds one in the files that it links, on a line of that name."""
     manual = "\n".join(page.read_text() for page in (Path(__file__).parents[3] / "docs").glob("*.md"))
@@ -56,6 +57,8 @@ def test_the_manual_prints_the_stored_figures(name):
     lines = [line for path in linked for line in path.read_text().splitlines()]
     if "contender" in (rows := read_csv(TABLES[name])):
         lines += by_kernel(rows).to_csv().replace(" over ", ",").splitlines()
+    if name == "searches":
+        lines += compare_searches(rows).to_csv().splitlines()
     checked = 0
     for row in re.findall(r"^\| (.*) \|$(?!\n\|--)", section.replace("*", ""), re.MULTILINE):
         label, _, cells = row.partition(" | ")

@@ -134,6 +134,7 @@ def test_the_scheduler_sleeps_while_a_job_runs(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.release
 def test_every_published_table_is_rebuilt_without_measuring(study, root):
     assert {rule for rule, _ in jobs(study.run("reference_figures"))} == {
         "draw_reference",
@@ -142,6 +143,15 @@ def test_every_published_table_is_rebuilt_without_measuring(study, root):
     tables = {file.stem for file in (root / "results" / "reference").glob("*.csv")}
     assert {file.stem for file in (study.results / "reference_figures").glob("*.tex")} == tables > {"unseen"}
     assert not (study.results / "figures").exists()
+
+
+@pytest.mark.slow
+def test_a_study_is_drawn_from_the_published_tables(study):
+    study.configure(study={"stored": [f"results/reference/{name}.csv" for name in ("variants", "searches")]})
+    assert {rule for rule, _ in jobs(study.run("study"))} == {"draw_study", "study"}
+    drawn = {file.stem for file in (study.results / "study").glob("*.pdf")}
+    assert drawn == {"searches", "searches_costs", "variants", "variants_ablation", "variants_learning_curve"}
+    assert "not measured in this run" in (study.results / "study" / "searches.tex").read_text()
 
 
 @pytest.mark.slow

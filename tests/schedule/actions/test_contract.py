@@ -127,7 +127,9 @@ def test_blocks_with_edges_and_interiors_give_the_same_result(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", NESTS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.release] * (n % 2)) for n, name in enumerate(NESTS)]
+)
 def test_the_c_and_the_sdfg_agree(name, build_sdfgs):
     tree = tree_of(NESTS[name])
     assert_same_when_built(build_sdfgs, tree, applied("contract(i, 2, 7, 12, 8, 3, 8)", tree), (1, 19))

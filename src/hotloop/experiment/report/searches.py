@@ -25,11 +25,9 @@ def _pairs(rows: pd.DataFrame) -> list[tuple[str, str]]:
     )
     longest = _name("measure", measure[-1])
     pairs = [(_name("hybrid", each), _name("measure", each)) for each in hybrid if each in measure]
-    pairs += [
-        (_name("hybrid", hybrid[0]), longest),
-        (_name("measure", measure[0]), longest),
-        (longest, "first"),
-    ]
+    for search, budgets in (("hybrid", hybrid), ("measure", measure)):
+        pairs += [(_name(search, each), longest) for each in budgets]
+    pairs.append((longest, "first"))
     for each in model:
         pairs += [(_name("model", each), other) for other in (BEST, "first", _name("estimate", each))]
     return [(name, other) for name, other in dict.fromkeys(pairs) if name != other]
