@@ -4,8 +4,9 @@ from hotloop.costmodel.examples import write_examples
 from hotloop.costmodel.plugins import load_plugins
 from hotloop.costmodel.replay import replay_examples, searched_examples
 from hotloop.dataset.table import read_table
+from hotloop.experiment.workflow.evaluated import signatures
 from hotloop.experiment.workflow.job import job
-from hotloop.experiment.workflow.kernels import Kernel, signatures
+from hotloop.experiment.workflow.kernels import Kernel
 
 with job(snakemake):
     files, details = [Path(path) for path in snakemake.input.measured], snakemake.params.details

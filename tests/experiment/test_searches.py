@@ -13,7 +13,8 @@ from hotloop.experiment.cold import cold_cache
 from hotloop.experiment.report.figures import draw
 from hotloop.experiment.report.searches import compare_searches
 from hotloop.experiment.searches import race_searches
-from hotloop.experiment.workflow.kernels import Kernel, signatures
+from hotloop.experiment.workflow.evaluated import signatures
+from hotloop.experiment.workflow.kernels import Kernel
 from hotloop.experiment.workflow.models import search_files
 from hotloop.measure.build import BINARIES
 from hotloop.measure.c_build import OBJECTS

@@ -54,23 +54,6 @@ def profile_kernels(kernels: Sequence[Kernel]) -> dict[str, Any]:
     return profile_programs(programs()) | {"commits": commits, "skipped": skipped}
 
 
-def signatures(kernels: Sequence[Kernel]) -> dict[str, str]:
-    """Each kernel's name, by the signatures of the trees that a search of it can start from."""
-    from hotloop.costmodel.replay import sizeless
-    from hotloop.schedule.sampling import planner_for
-    from hotloop.schedule.space import Space
-
-    found: dict[str, str] = {}
-    for kernel in kernels:
-        try:
-            space = Space(kernel.load())
-        except Exception as error:  # One that does not load is not evaluated either.
-            refuse_machine_error(error, f"Loading {kernel.name}")
-            continue
-        found |= {sizeless(each.tree): kernel.name for each in (space.root, planner_for(space).start)}
-    return found
-
-
 def export_kernel(kernel: Kernel, folder: Path, timeout: float) -> bool:
     """As the files that the dataset's stages take. One that does not load gets a failed row there."""
     stem = f"{kernel.suite}.{kernel.name}"
