@@ -1,66 +1,63 @@
-"""Three memory-bound float32 blocks from object detection, image preparation and language model training."""
+"""Three memory-bound float32 blocks from fluid simulation, neural rendering and speech recognition."""
 
 import torch
 import torch.nn.functional as F
 
 
-def detection_decode():
-    """The raw output of a YOLO head becomes corner boxes, thresholded scores and class labels."""
+def shallow_water_step():
+    """Depth and momentum on a periodic grid advance by one Lax-Friedrichs step of the shallow water model."""
     torch.manual_seed(0)
 
-    def decode(raw, anchors):
-        batch, _, height, width = raw.shape
-        p = raw.view(batch, 3, -1, height, width).permute(0, 1, 3, 4, 2).contiguous().sigmoid()
-        ys, xs = torch.meshgrid(torch.arange(height), torch.arange(width), indexing="ij")
-        centre = (p[..., :2] * 2.0 - 0.5 + torch.stack((xs, ys), dim=-1)) * 16.0
-        size = (p[..., 2:4] * 2.0) ** 2 * anchors.view(1, 3, 1, 1, 2)
-        boxes = torch.cat((centre - size / 2, centre + size / 2), dim=-1).clamp(0.0, 640.0)
-        scores, labels = (p[..., 5:] * p[..., 4:5]).max(dim=-1)
-        scores = torch.where(scores > 0.25, scores, 0.0)
-        return boxes.flatten(1, 3), scores.flatten(1), labels.flatten(1)
+    def step(h, hu, hv):
+        gravity, dt, dx = 9.81, 0.02, 0.5
+        u, v = hu / h, hv / h
+        pressure = 0.5 * gravity * h**2
+        q = torch.stack((h, hu, hv))
+        f = torch.stack((hu, hu * u + pressure, hu * v))
+        g = torch.stack((hv, hv * u, hv * v + pressure))
+        average = 0.25 * (q.roll(1, 2) + q.roll(-1, 2) + q.roll(1, 1) + q.roll(-1, 1))
+        q = average - dt / (2 * dx) * (f.roll(-1, 2) - f.roll(1, 2) + g.roll(-1, 1) - g.roll(1, 1))
+        courant = (torch.sqrt(u**2 + v**2) + torch.sqrt(gravity * h)).max() * dt / dx
+        return q[0], q[1], q[2], courant
 
-    anchors = torch.tensor([[30.0, 61.0], [62.0, 45.0], [59.0, 119.0]])
-    return decode, (torch.randn(4, 255, 40, 40) - 1.0, anchors)
+    h = 1.0 + 0.2 * torch.rand(384, 384)
+    return step, (h, 0.3 * h * torch.randn_like(h), 0.3 * h * torch.randn_like(h))
 
 
-def colour_jitter():
-    """Channels-last images get new brightness, contrast and saturation, and are mirrored and normalised."""
+def volume_rendering():
+    """NeRF samples along each ray are blended into a colour on white, a depth and a weight per sample."""
     torch.manual_seed(0)
 
-    def grey(x):
-        red, green, blue = x.unbind(dim=1)
-        return (0.299 * red + 0.587 * green + 0.114 * blue).unsqueeze(1)
+    def render(raw, z, directions):
+        gaps = z[:, 1:] - z[:, :-1]
+        gaps = torch.cat((gaps, gaps[:, -1:]), dim=-1) * directions.norm(dim=-1, keepdim=True)
+        alpha = 1.0 - torch.exp(-F.softplus(raw[..., 3]) * gaps)
+        passed = torch.cat((torch.ones_like(alpha[:, :1]), 1.0 - alpha + 1e-10), dim=-1)
+        weights = alpha * torch.cumprod(passed, dim=-1)[:, :-1]
+        opacity = weights.sum(dim=-1)
+        colour = (weights[..., None] * torch.sigmoid(raw[..., :3])).sum(dim=-2) + (1.0 - opacity[:, None])
+        depth = (weights * z).sum(dim=-1) / opacity.clamp(min=1e-6)
+        return colour, depth, weights
 
-    def jitter(images, factors, mean, std):
-        brightness, contrast, saturation = factors[:, :, None, None, None].unbind(dim=1)
-        x = images.permute(0, 3, 1, 2).contiguous() / 255.0
-        x = (x * brightness).clamp(0.0, 1.0)
-        x = (contrast * x + (1.0 - contrast) * grey(x).mean(dim=(2, 3), keepdim=True)).clamp(0.0, 1.0)
-        x = (saturation * x + (1.0 - saturation) * grey(x)).clamp(0.0, 1.0)
-        return ((x.flip(-1) - mean[:, None, None]) / std[:, None, None],)
-
-    images = torch.randint(256, (8, 224, 224, 3)).float()
-    factors = torch.empty(8, 3).uniform_(0.6, 1.4)
-    return jitter, (images, factors, torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225]))
+    z = 2.0 + (torch.arange(64) + torch.rand(2048, 64)) / 16.0
+    return render, (2.0 * torch.randn(2048, 64, 4), z, torch.randn(2048, 3))
 
 
-def distillation_loss():
-    """Student and teacher logits give a masked mix of cross entropy and softened KL divergence."""
+def speech_features():
+    """Padded mel spectrograms become log features, normalised per utterance and joined with their deltas."""
     torch.manual_seed(0)
 
-    def loss(student, teacher, labels, mask):
-        temperature = 2.0
-        log_q = F.log_softmax(student / temperature, dim=-1)
-        log_p = F.log_softmax(teacher / temperature, dim=-1)
-        soft = (log_p.exp() * (log_p - log_q)).sum(dim=-1) * temperature**2
-        hard = student.logsumexp(dim=-1) - student.gather(-1, labels.unsqueeze(-1)).squeeze(-1)
-        per_token = (0.7 * soft + 0.3 * hard) * mask
-        return per_token.sum() / mask.sum().clamp(min=1.0), per_token
+    def features(mel, lengths):
+        padding = torch.arange(mel.shape[-1]) >= lengths[:, None, None]
+        count = lengths[:, None, None].to(mel.dtype)
+        x = torch.log(mel + 1e-6).masked_fill(padding, 0.0)
+        x = (x - x.sum(dim=-1, keepdim=True) / count).masked_fill(padding, 0.0)
+        x = x / (torch.sqrt(x.pow(2).sum(dim=-1, keepdim=True) / (count - 1.0)) + 1e-5)
+        p = F.pad(x, (2, 2), mode="replicate")
+        delta = (p[..., 3:-1] - p[..., 1:-3] + 2.0 * (p[..., 4:] - p[..., :-4])) / 10.0
+        return (torch.cat((x, delta.masked_fill(padding, 0.0)), dim=1).transpose(1, 2).contiguous(),)
 
-    teacher = 3.0 * torch.randn(4, 24, 8000)
-    student = teacher + torch.randn_like(teacher)
-    mask = (torch.arange(24) < torch.tensor([[24], [21], [17], [13]])).float()
-    return loss, (student, teacher, torch.randint(8000, (4, 24)), mask)
+    return features, (torch.exp(2.0 * torch.randn(8, 80, 600) - 3.0), torch.randint(300, 601, (8,)))
 
 
-BLOCKS = ("detection_decode", "colour_jitter", "distillation_loss")
+BLOCKS = ("shallow_water_step", "volume_rendering", "speech_features")
