@@ -15,7 +15,7 @@ from hotloop.importers.fx.index import flat
 from hotloop.importers.fx.nests import nests_over
 from hotloop.importers.fx.sizes import Unsupported
 from hotloop.importers.fx.spec import Spec
-from tests.accelerate.kernels import outcome
+from tests.accelerate.kernels import outcome, scheduled
 
 aten = torch.ops.aten
 torch.manual_seed(0)
@@ -160,6 +160,20 @@ def test_a_transposed_temporary_serves_reshapes_and_gathers(seed):
         return y.view(-1, width).sum(0), y.amax(1), y.flatten()[places] if seed % 2 else y[1:] * 2
 
     check(function, normal(3, 8, 9), torch.tensor([5, 0, 215]))
+
+
+def test_gathers_that_gcc_would_give_a_wrong_mask():
+    def function(x, z):
+        e, places = (x.permute(2, 1, 0).contiguous() * 1.5).exp(), (z[:, 0, 0] > 0).long() * 7
+        g = e.index_select(2, places)
+        h = (g / (g.var(1, keepdim=True, correction=0) + 1)).index_select(2, places)
+        return e, h.amax((1, 2), True), h * 2, e.tanh()
+
+    wanted = function(*(inputs := [normal(8, 8, 8), normal(8, 8, 8)]))
+    lowered = lower(function, list(map(Spec.of, inputs)), outputs := list(map(Spec.of, wanted)))
+    torch.testing.assert_close(
+        list(scheduled(lowered, threads=2)[0].bound(inputs, outputs, {})()), list(wanted)
+    )
 
 
 def test_erf_is_within_four_epsilons_and_reaches_one():

@@ -22,8 +22,8 @@ from hotloop.tree.expr import (
     substitute,
     uncast,
 )
-from hotloop.tree.nodes import Assign, Body, Call, If, Loop, Node, Tree
-from hotloop.tree.walk import accesses, children, expressions, loops, read, walk
+from hotloop.tree.nodes import Assign, Body, Call, If, Let, Loop, Node, Tree
+from hotloop.tree.walk import accesses, children, expressions, loops, read, walk, written
 
 KEEP_BRANCHES = '#pragma GCC optimize("no-tree-loop-if-convert")\n'
 KEEP_SCALAR = '#pragma GCC optimize("no-tree-loop-vectorize")\n'
@@ -170,6 +170,33 @@ def copies_wrongly(body: Body) -> bool:
         if stores[1:] and any(node.target.array in read(loop.body) for node in copies):
             return True
     return False
+
+
+def may_gather(body: Body) -> bool:
+    """Whether a loop loads elements that are not evenly spaced, for which GCC may use a gather instruction.
+
+    When registers run short, GCC 12.2 can hand that instruction its indices in place of its mask.
+    """
+    for node, around in _scalar_nodes(body):
+        nest = [outer for outer in around if isinstance(outer, Loop)]
+        while len(nest) > 1 and _is_unrolled(*nest) and not _is_uneven(node, nest[-1]):
+            nest.pop()
+        if nest and _is_uneven(node, nest[-1]):
+            return True
+    return False
+
+
+def _is_uneven(node: Node, loop: Loop) -> bool:
+    if not (indices := [index for part in expressions(node) for load in loads(part) for index in load.index]):
+        return False
+    known: dict[str, Expr] = {}
+    for let in (each for each in loop.body if isinstance(each, Let)):
+        known[let.name] = substitute(let.value, known)
+    changing = written(loop.body)
+    return any(
+        coefficient(index, loop.var) is None or not changing.isdisjoint(mentioned(index))
+        for index in (substitute(each, known) for each in indices)
+    )
 
 
 def avoided(body: Body, tree: Tree | None = None) -> list[str]:

@@ -20,7 +20,7 @@ from hotloop.codegen.c.style import PLAIN
 from hotloop.codegen.c.text import quoted, string
 from hotloop.codegen.c.workload import operations
 from hotloop.codegen.constants import TYPES, literal
-from hotloop.codegen.gcc_workarounds import avoided, hinders_simd
+from hotloop.codegen.gcc_workarounds import avoided, hinders_simd, may_gather
 from hotloop.codegen.vector_math import called
 from hotloop.support.cache import key
 from hotloop.support.errors import NO_MEMORY
@@ -329,6 +329,7 @@ class Writer:
         unwanted = avoided(body if self._overlapping else own, self.tree) + hinders_simd(self.tree, own)
         passes = ", ".join(f'"no-{name}"' for name in unwanted)
         attributes = f"HOTLOOP_WITHOUT({passes}) " * bool(passes) + "__attribute__((noinline))"
+        attributes = "HOTLOOP_NO_GATHER " * may_gather(body if self._overlapping else own) + attributes
         head, text = f"{attributes}\n{'const char *' if frame.fails else 'void '}", "\n".join(frame.lines)
         name = self._naming() if self._naming else f"hl_nest_{key(head, parameters, text)}"
         signature = f"{head}{name}({', '.join(parameters) or 'void'})"

@@ -22,6 +22,11 @@ HEAD = """\
 #pragma GCC optimize("fp-contract=off")
 #define HOTLOOP_WITHOUT(...) __attribute__((optimize("fp-contract=off", __VA_ARGS__)))
 #endif
+#if defined(__x86_64__) && !defined(__clang__)
+#define HOTLOOP_NO_GATHER __attribute__((target("tune=generic")))
+#else
+#define HOTLOOP_NO_GATHER
+#endif
 #define HOTLOOP_INLINE static inline __attribute__((always_inline))
 """
 
