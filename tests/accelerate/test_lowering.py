@@ -53,6 +53,10 @@ def batch_norm_both_ways(x, weight, mean, variance):
 
 
 CASES = {
+    "rolls": (
+        lambda x: (x.roll(1, 1) - x.roll(-9, 0), x.roll((2, 0), (-1, 0)), x.T.roll(5), x.roll(8, 1)),
+        normal(3, 8),
+    ),
     "activations": (
         lambda x: (x.relu(), x.sigmoid(), functional.silu(x), x.tanh(), x.exp(), x.clamp(-1, 1)),
         spiked(3, 8),

@@ -1,6 +1,6 @@
 """Operators in terms of simpler ones, where PyTorch's own decomposition does not give eager's results."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,15 @@ def _largest(x: Tensor, dim: int | None = None, keepdim: bool = False) -> tuple[
 def _least(x: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
     top, first = _largest(_mirrored(x), *args, **kwargs)
     return _mirrored(top), first
+
+
+def _roll(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor:
+    if not dims:
+        return _roll(x.flatten(), shifts, (0,)).view(x.shape)
+    for shift, dim in zip(shifts, dims, strict=True):
+        cut = -shift % x.shape[dim] if x.numel() else 0
+        x = torch.cat([x.narrow(dim, cut, x.shape[dim] - cut), x.narrow(dim, 0, cut)], dim)
+    return x
 
 
 def _range(*limits: Any, dtype: Any = None, **settings: Any) -> Tensor:
@@ -115,6 +124,7 @@ REWRITES: dict[Any, Callable[..., Any]] = {
     aten.max.default: lambda x: x.amax(),
     aten.min.default: lambda x: x.amin(),
     aten.amin.default: lambda x, *args, **kwargs: _mirrored(_mirrored(x).amax(*args, **kwargs)),
+    aten.roll.default: _roll,
     aten.max.dim: _largest,
     aten.min.dim: _least,
     aten.argmax.default: lambda *args, **kwargs: _largest(*args, **kwargs)[1],
