@@ -141,7 +141,8 @@ def test_every_published_table_is_rebuilt_without_measuring(study, root):
         "reference_figures",
     }
     tables = {file.stem for file in (root / "results" / "reference").glob("*.csv")}
-    assert {file.stem for file in (study.results / "reference_figures").glob("*.tex")} == tables > {"unseen"}
+    drawn = {file.stem for file in (study.results / "reference_figures").glob("*.tex")}
+    assert drawn == tables | {"searches_costs"} > {"unseen"}
     assert not (study.results / "figures").exists()
 
 
