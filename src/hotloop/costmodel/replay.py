@@ -63,7 +63,8 @@ def searched_examples(
     """
     for path in files:
         search = read_search(path)
-        if kernel := (kernels or {}).get(sizeless(search.tree)):
+        program = sizeless(search.tree)
+        if kernel := (kernels or {}).get(program):
             raise HotloopError(
                 f"{path}: this is a search of the suite's kernel {kernel}, and evaluation kernels must not "
                 "train the model. Keep dataset.searches and the suites apart."
@@ -78,7 +79,7 @@ def searched_examples(
             _log.warning("%s is left out: it has fewer than two measured schedules", path)
             continue
         yield Example(
-            SEARCHED + key(sizeless(search.tree), search.seconds),
+            SEARCHED + key(program, search.seconds),
             hardware,
             list(search.seconds),
             [featurise(tree, details) for tree in trees],

@@ -76,8 +76,6 @@ def race_searches(
             (outcome,) = run_isolated(partial(search, budgets), [seed], 1, max(budgets) + BUILD_SECONDS)
             for budget in budgets:
                 found: Row = min(outcome.values, key=lambda row: abs(row["seconds"] - budget), default={})
-                if outcome.interruption and found.get("seconds", 0) < budget:
-                    found = {}
                 rows.append({"search": name, "budget": budget, "seed": seed, "schedule": None, **found})
     times, baseline_s, original_s = race_schedules(space, [row["schedule"] for row in rows], threads)
     own = pd.Series([times.get(row["schedule"], math.nan) for row in rows])

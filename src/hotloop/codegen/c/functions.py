@@ -326,10 +326,11 @@ class Writer:
             if frame.is_threaded
             else transform(body, lambda n: () if isinstance(n, Loop) and n.parallel else (n,))
         )
-        unwanted = avoided(body if self._overlapping else own, self.tree) + hinders_simd(self.tree, own)
+        at_risk = body if self._overlapping else own
+        unwanted = avoided(at_risk, self.tree) + hinders_simd(self.tree, own)
         passes = ", ".join(f'"no-{name}"' for name in unwanted)
         attributes = f"HOTLOOP_WITHOUT({passes}) " * bool(passes) + "__attribute__((noinline))"
-        attributes = "HOTLOOP_NO_GATHER " * may_gather(body if self._overlapping else own) + attributes
+        attributes = "HOTLOOP_NO_GATHER " * may_gather(at_risk) + attributes
         head, text = f"{attributes}\n{'const char *' if frame.fails else 'void '}", "\n".join(frame.lines)
         name = self._naming() if self._naming else f"hl_nest_{key(head, parameters, text)}"
         signature = f"{head}{name}({', '.join(parameters) or 'void'})"

@@ -115,11 +115,14 @@ def _split(examples: Sequence[Any], settings: Mapping[str, Any]) -> dict[str, li
 
     splits: dict[str, list[tuple[float, int]]] = {"train": [], "validation": [], "test": []}
     machine = re.compile(rf"(?<!\w){re.escape(settings['machine'] or '')}(?!\w)")
+    tested: set[str] = set()
     for number, example in enumerate(examples):
         split = split_of(example.program, settings["validation_share"], settings["test_share"])
         if split == "test" or not settings["machine"] or machine.search(example.machine):
             splits[split].append((position_of(f"order {example.program}"), number))
-    _check_test_programs({examples[number].program for _, number in splits["test"]})
+        if split == "test":
+            tested.add(example.program)
+    _check_test_programs(tested)
     if not splits["train"] and settings["machine"]:
         known = "; ".join(sorted({example.machine for example in examples}))
         raise HotloopError(
