@@ -1,63 +1,88 @@
-"""Three memory-bound float32 blocks from fluid simulation, neural rendering and speech recognition."""
+"""Held-out memory-bound float32 blocks from three fields."""
+
+import math
 
 import torch
 import torch.nn.functional as F
 
+BLOCKS = ("black_scholes", "policy_loss", "camera_pipeline")
 
-def shallow_water_step():
-    """Depth and momentum on a periodic grid advance by one Lax-Friedrichs step of the shallow water model."""
+
+def _price_options(spot, strike, expiry, volatility, rate, is_call, position):
+    spot = spot.unsqueeze(1)
+    sign = torch.where(is_call, 1.0, -1.0)
+    root_time = expiry.sqrt()
+    spread = volatility * root_time
+    d1 = (torch.log(spot / strike) + (rate + 0.5 * volatility**2) * expiry) / spread
+    d2 = d1 - spread
+    delta = sign * 0.5 * (1.0 + torch.erf(sign * d1 / math.sqrt(2.0)))
+    exercise = sign * 0.5 * (1.0 + torch.erf(sign * d2 / math.sqrt(2.0)))
+    price = spot * delta - strike * torch.exp(-rate * expiry) * exercise
+    density = torch.exp(-0.5 * d1**2) / math.sqrt(2.0 * math.pi)
+    gamma = density / (spot * spread)
+    vega = spot * density * root_time
+    return price, delta, (position * gamma).sum(dim=1), (position * vega).sum(dim=1)
+
+
+def black_scholes():
+    """Return the pricing of European options, with risk totals for each asset, and a book of options."""
     torch.manual_seed(0)
-
-    def step(h, hu, hv):
-        gravity, dt, dx = 9.81, 0.02, 0.5
-        u, v = hu / h, hv / h
-        pressure = 0.5 * gravity * h**2
-        q = torch.stack((h, hu, hv))
-        f = torch.stack((hu, hu * u + pressure, hu * v))
-        g = torch.stack((hv, hv * u, hv * v + pressure))
-        average = 0.25 * (q.roll(1, 2) + q.roll(-1, 2) + q.roll(1, 1) + q.roll(-1, 1))
-        q = average - dt / (2 * dx) * (f.roll(-1, 2) - f.roll(1, 2) + g.roll(-1, 1) - g.roll(1, 1))
-        courant = (torch.sqrt(u**2 + v**2) + torch.sqrt(gravity * h)).max() * dt / dx
-        return q[0], q[1], q[2], courant
-
-    h = 1.0 + 0.2 * torch.rand(384, 384)
-    return step, (h, 0.3 * h * torch.randn_like(h), 0.3 * h * torch.randn_like(h))
+    shape = (500, 800)
+    spot = torch.empty(shape[0]).uniform_(0.5, 2.0)
+    strike = spot.unsqueeze(1) * torch.empty(shape).uniform_(0.7, 1.3)
+    expiry = torch.empty(shape).uniform_(0.1, 2.0)
+    volatility = torch.empty(shape).uniform_(0.15, 0.6)
+    is_call = torch.rand(shape) < 0.5
+    return _price_options, (spot, strike, expiry, volatility, torch.tensor(0.03), is_call, torch.rand(shape))
 
 
-def volume_rendering():
-    """NeRF samples along each ray are blended into a colour on white, a depth and a weight per sample."""
+def _clipped_policy_loss(logits, actions, old_log_prob, values, old_values, returns):
+    log_probs = F.log_softmax(logits, dim=-1)
+    log_prob = log_probs.gather(-1, actions.unsqueeze(-1)).squeeze(-1)
+    entropy = -(log_probs.exp() * log_probs).sum(dim=-1)
+    advantage = returns - old_values
+    advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
+    log_ratio = log_prob - old_log_prob
+    ratio = log_ratio.exp()
+    policy = -torch.minimum(ratio * advantage, ratio.clamp(0.8, 1.2) * advantage)
+    clipped = old_values + (values - old_values).clamp(-0.2, 0.2)
+    value = 0.5 * torch.maximum((values - returns) ** 2, (clipped - returns) ** 2)
+    loss = policy + 0.5 * value - 0.01 * entropy
+    return loss.mean(), (ratio - 1.0 - log_ratio).mean(), entropy.mean(dim=0), advantage
+
+
+def policy_loss():
+    """Return the clipped loss of proximal policy optimisation and a rollout with 18 possible actions."""
     torch.manual_seed(0)
-
-    def render(raw, z, directions):
-        gaps = z[:, 1:] - z[:, :-1]
-        gaps = torch.cat((gaps, gaps[:, -1:]), dim=-1) * directions.norm(dim=-1, keepdim=True)
-        alpha = 1.0 - torch.exp(-F.softplus(raw[..., 3]) * gaps)
-        passed = torch.cat((torch.ones_like(alpha[:, :1]), 1.0 - alpha + 1e-10), dim=-1)
-        weights = alpha * torch.cumprod(passed, dim=-1)[:, :-1]
-        opacity = weights.sum(dim=-1)
-        colour = (weights[..., None] * torch.sigmoid(raw[..., :3])).sum(dim=-2) + (1.0 - opacity[:, None])
-        depth = (weights * z).sum(dim=-1) / opacity.clamp(min=1e-6)
-        return colour, depth, weights
-
-    z = 2.0 + (torch.arange(64) + torch.rand(2048, 64)) / 16.0
-    return render, (2.0 * torch.randn(2048, 64, 4), z, torch.randn(2048, 3))
+    logits = torch.randn(128, 384, 18)
+    old_policy = torch.distributions.Categorical(logits=logits + 0.2 * torch.randn_like(logits))
+    actions = old_policy.sample()
+    old_values = torch.randn(128, 384)
+    values = old_values + 0.2 * torch.randn_like(old_values)
+    returns = old_values + torch.randn_like(old_values)
+    return _clipped_policy_loss, (logits, actions, old_policy.log_prob(actions), values, old_values, returns)
 
 
-def speech_features():
-    """Padded mel spectrograms become log features, normalised per utterance and joined with their deltas."""
+def _develop(raw, black_level, shading):
+    planes = F.pixel_unshuffle(raw, 2)
+    planes = ((planes - black_level) / (4095.0 - black_level)).clamp(min=0.0) * shading
+    rgb = torch.stack([planes[:, 0], 0.5 * (planes[:, 1] + planes[:, 2]), planes[:, 3]], dim=1)
+    means = rgb.mean(dim=(2, 3), keepdim=True)
+    gains = means[:, 1:2] / means
+    rgb = rgb * gains
+    red, green, blue = rgb.split(1, dim=1)
+    luminance = 0.2126 * red + 0.7152 * green + 0.0722 * blue
+    exposure = 0.18 / torch.log(luminance + 1e-3).mean(dim=(2, 3), keepdim=True).exp()
+    rgb = (rgb * exposure / (1.0 + luminance * exposure)).clamp(0.0, 1.0)
+    srgb = torch.where(rgb <= 0.0031308, 12.92 * rgb, 1.055 * rgb.pow(1.0 / 2.4) - 0.055)
+    return srgb.permute(0, 2, 3, 1).contiguous(), gains.flatten(1)
+
+
+def camera_pipeline():
+    """Return the conversion of Bayer sensor data to half-size sRGB images, and two 12-bit frames."""
     torch.manual_seed(0)
-
-    def features(mel, lengths):
-        padding = torch.arange(mel.shape[-1]) >= lengths[:, None, None]
-        count = lengths[:, None, None].to(mel.dtype)
-        x = torch.log(mel + 1e-6).masked_fill(padding, 0.0)
-        x = (x - x.sum(dim=-1, keepdim=True) / count).masked_fill(padding, 0.0)
-        x = x / (torch.sqrt(x.pow(2).sum(dim=-1, keepdim=True) / (count - 1.0)) + 1e-5)
-        p = F.pad(x, (2, 2), mode="replicate")
-        delta = (p[..., 3:-1] - p[..., 1:-3] + 2.0 * (p[..., 4:] - p[..., :-4])) / 10.0
-        return (torch.cat((x, delta.masked_fill(padding, 0.0)), dim=1).transpose(1, 2).contiguous(),)
-
-    return features, (torch.exp(2.0 * torch.randn(8, 80, 600) - 3.0), torch.randint(300, 601, (8,)))
-
-
-BLOCKS = ("shallow_water_step", "volume_rendering", "speech_features")
+    sensitivity = torch.tensor([[0.5, 1.0], [1.0, 0.65]]).repeat(300, 400)
+    raw = (250.0 + 3500.0 * sensitivity * torch.rand(2, 1, 600, 800) ** 2).round()
+    black_level = torch.tensor([256.0, 254.0, 255.0, 258.0]).view(1, 4, 1, 1)
+    radius_squared = torch.linspace(-0.6, 0.6, 300).unsqueeze(1) ** 2 + torch.linspace(-0.8, 0.8, 400) ** 2
+    return _develop, (raw, black_level, 1.0 + 0.4 * radius_squared)

@@ -1,181 +1,214 @@
-"""Three float32 models with random weights, for speech recognition, segmentation and recommendation."""
+"""Held-out float32 models from three fields, with random weights."""
+
+import math
 
 import torch
 import torch.nn.functional as F
 from torch import nn
 
+MODELS = ("schnet", "ecapa_tdnn", "nafnet")
 
-def _with_trained_norms(model):
-    """Give every normalisation layer the kind of values that training leaves, and switch to inference."""
+
+def _as_if_trained(model):
     with torch.no_grad():
         for module in model.modules():
-            if isinstance(module, (nn.BatchNorm1d, nn.BatchNorm2d, nn.GroupNorm, nn.LayerNorm)):
-                module.weight.uniform_(0.7, 1.3)
+            if isinstance(module, (nn.BatchNorm1d, nn.LayerNorm, ChannelNorm)):
+                module.weight.uniform_(0.6, 1.4)
                 module.bias.normal_(0.0, 0.1)
-            if isinstance(module, (nn.BatchNorm1d, nn.BatchNorm2d)):
-                module.running_mean.normal_(0.0, 0.2)
-                module.running_var.uniform_(0.5, 1.5)
+            if isinstance(module, nn.BatchNorm1d):
+                module.running_mean.normal_(0.1, 0.1)
+                module.running_var.uniform_(0.3, 1.2)
     return model.eval()
 
 
-def _feed_forward(dim):
-    return nn.Sequential(nn.LayerNorm(dim), nn.Linear(dim, 4 * dim), nn.SiLU(), nn.Linear(4 * dim, dim))
+class ShiftedSoftplus(nn.Module):
+    """A softplus moved down so that it passes through the origin."""
+
+    def forward(self, x):
+        """Apply the activation."""
+        return F.softplus(x) - math.log(2.0)
 
 
-class ConformerLayer(nn.Module):
-    """Attention and a depthwise convolution sit between two half-step feed-forward layers."""
+class Interaction(nn.Module):
+    """One round of messages between atoms, filtered by their distances."""
 
-    def __init__(self, dim, heads, kernel):
+    def __init__(self, width, gaussians):
         super().__init__()
-        self.first = _feed_forward(dim)
-        self.attention_norm = nn.LayerNorm(dim)
-        self.attention = nn.MultiheadAttention(dim, heads, batch_first=True)
-        self.conv_norm = nn.LayerNorm(dim)
-        self.expand = nn.Conv1d(dim, 2 * dim, 1)
-        self.conv = nn.Sequential(
-            nn.Conv1d(dim, dim, kernel, padding=kernel // 2, groups=dim, bias=False),
-            nn.BatchNorm1d(dim),
-            nn.SiLU(),
-            nn.Conv1d(dim, dim, 1),
-        )
-        self.second = _feed_forward(dim)
-        self.norm = nn.LayerNorm(dim)
+        self.filter = nn.Sequential(nn.Linear(gaussians, width), ShiftedSoftplus(), nn.Linear(width, width))
+        self.send = nn.Linear(width, width, bias=False)
+        self.update = nn.Sequential(nn.Linear(width, width), ShiftedSoftplus(), nn.Linear(width, width))
 
-    def forward(self, x, padding):
-        x = x + 0.5 * self.first(x)
-        y = self.attention_norm(x)
-        x = x + self.attention(y, y, y, key_padding_mask=padding, need_weights=False)[0]
-        y = F.glu(self.expand(self.conv_norm(x).transpose(1, 2)), dim=1)
-        x = x + self.conv(y.masked_fill(padding.unsqueeze(1), 0.0)).transpose(1, 2)
-        return self.norm(x + 0.5 * self.second(x))
+    def forward(self, atoms, basis, envelope):
+        """Add the messages from all neighbours to each atom's features."""
+        filters = self.filter(basis) * envelope.unsqueeze(-1)
+        messages = (self.send(atoms).unsqueeze(1) * filters).sum(dim=2)
+        return atoms + self.update(messages)
 
 
-class Conformer(nn.Module):
-    """The encoder turns padded mel spectrograms into log probabilities of tokens."""
+class SchNet(nn.Module):
+    """A network that predicts the energy and dipole moment of padded molecules."""
 
-    def __init__(self, mels=80, channels=64, dim=144, depth=6, tokens=256):
+    def __init__(self, width=128, gaussians=50, depth=4, cutoff=5.0):
         super().__init__()
-        self.subsample = nn.Sequential(
-            nn.Conv2d(1, channels, 3, stride=2, padding=1),
-            nn.ReLU(),
-            nn.Conv2d(channels, channels, 3, stride=2, padding=1),
-            nn.ReLU(),
-        )
-        self.project = nn.Linear(channels * (mels // 4), dim)
-        angles = torch.outer(torch.arange(1024.0), 10000.0 ** (-torch.arange(0, dim, 2) / dim))
-        self.register_buffer("positions", torch.stack((angles.sin(), angles.cos()), dim=-1).flatten(1))
-        self.layers = nn.ModuleList(ConformerLayer(dim, 4, 31) for _ in range(depth))
-        self.head = nn.Linear(dim, tokens)
+        self.cutoff = cutoff
+        self.gamma = 0.5 * ((gaussians - 1) / cutoff) ** 2
+        self.register_buffer("centres", torch.linspace(0.0, cutoff, gaussians))
+        self.embedding = nn.Embedding(10, width, padding_idx=0)
+        self.interactions = nn.ModuleList(Interaction(width, gaussians) for _ in range(depth))
+        self.norm = nn.LayerNorm(width)
+        self.head = nn.Sequential(nn.Linear(width, width // 2), ShiftedSoftplus(), nn.Linear(width // 2, 2))
 
-    def forward(self, features, lengths):
-        x = self.project(self.subsample(features.unsqueeze(1)).transpose(1, 2).flatten(2))
-        x = x + self.positions[: x.size(1)]
-        padding = torch.arange(x.size(1), device=x.device) >= ((lengths + 3) // 4).unsqueeze(1)
-        for layer in self.layers:
-            x = layer(x, padding)
-        return F.log_softmax(self.head(x), dim=-1)
+    def forward(self, numbers, positions):
+        """Return energies and dipoles, given atomic numbers (0 for padding) and positions."""
+        present = (numbers > 0).to(positions.dtype)
+        offsets = positions.unsqueeze(2) - positions.unsqueeze(1)
+        distances = torch.sqrt(offsets.pow(2).sum(dim=-1) + 1e-8)
+        basis = torch.exp(-self.gamma * (distances.unsqueeze(-1) - self.centres) ** 2)
+        pairs = present.unsqueeze(2) * present.unsqueeze(1)
+        pairs = pairs * (1.0 - torch.eye(numbers.shape[1], device=numbers.device))
+        envelope = 0.5 * (torch.cos(distances * math.pi / self.cutoff) + 1.0)
+        envelope = envelope * (distances < self.cutoff) * pairs
+        atoms = self.embedding(numbers)
+        for interaction in self.interactions:
+            atoms = interaction(atoms, basis, envelope)
+        energy, charge = (self.head(self.norm(atoms)) * present.unsqueeze(-1)).unbind(dim=-1)
+        excess = charge.sum(dim=1, keepdim=True) / present.sum(dim=1, keepdim=True)
+        charge = (charge - excess) * present
+        return energy.sum(dim=1), (charge.unsqueeze(-1) * positions).sum(dim=1)
 
 
-def conformer():
-    """A Conformer speech encoder with a CTC head reads four utterances of different lengths."""
+def schnet():
+    """Return a molecular property model and eight molecules of up to 29 atoms."""
     torch.manual_seed(0)
-    return _with_trained_norms(Conformer()), (torch.randn(4, 400, 80), torch.tensor([400, 371, 318, 245]))
+    model = _as_if_trained(SchNet())
+    sizes = torch.randint(18, 30, (8, 1))
+    numbers = torch.tensor([1, 1, 1, 6, 6, 7, 8, 9])[torch.randint(8, (8, 29))]
+    return model, (numbers * (torch.arange(29) < sizes), 1.8 * torch.randn(8, 29, 3))
 
 
-def _double_conv(inputs, outputs):
+def _tdnn(inputs, outputs, kernel=1, dilation=1):
     return nn.Sequential(
-        nn.Conv2d(inputs, outputs, 3, padding=1, bias=False),
-        nn.GroupNorm(8, outputs),
-        nn.LeakyReLU(0.01, inplace=True),
-        nn.Conv2d(outputs, outputs, 3, padding=1, bias=False),
-        nn.GroupNorm(8, outputs),
-        nn.LeakyReLU(0.01, inplace=True),
+        nn.Conv1d(inputs, outputs, kernel, dilation=dilation, padding=dilation * (kernel // 2)),
+        nn.ReLU(),
+        nn.BatchNorm1d(outputs),
     )
 
 
-class GatedUp(nn.Module):
-    """A decoder stage upsamples its input and joins it to a gated skip connection."""
+class SpeakerBlock(nn.Module):
+    """A cascade of dilated convolutions over channel groups, with a gate for each channel."""
+
+    def __init__(self, width, dilation, scale=8):
+        super().__init__()
+        self.scale = scale
+        group = width // scale
+        self.enter = _tdnn(width, width)
+        self.cascade = nn.ModuleList(_tdnn(group, group, 3, dilation) for _ in range(scale - 1))
+        self.leave = _tdnn(width, width)
+        self.gate = nn.Sequential(nn.Linear(width, 64), nn.ReLU(), nn.Linear(64, width), nn.Sigmoid())
+
+    def forward(self, x):
+        """Return the gated features added to the input."""
+        groups = self.enter(x).chunk(self.scale, dim=1)
+        outputs = [groups[0]]
+        for i, layer in enumerate(self.cascade, start=1):
+            outputs.append(layer(groups[i] if i == 1 else groups[i] + outputs[-1]))
+        y = self.leave(torch.cat(outputs, dim=1))
+        return x + y * self.gate(y.mean(dim=2)).unsqueeze(2)
+
+
+class EcapaTdnn(nn.Module):
+    """A speaker verification network that pools frames with attention-weighted statistics."""
+
+    def __init__(self, bands=80, width=256, embedding=192):
+        super().__init__()
+        joined = 3 * width
+        self.stem = _tdnn(bands, width, 5)
+        self.blocks = nn.ModuleList(SpeakerBlock(width, dilation) for dilation in (2, 3, 4))
+        self.merge = _tdnn(joined, joined)
+        self.attention = nn.Sequential(_tdnn(3 * joined, 128), nn.Tanh(), nn.Conv1d(128, joined, 1))
+        self.norm = nn.BatchNorm1d(2 * joined)
+        self.project = nn.Linear(2 * joined, embedding)
+
+    def forward(self, features):
+        """Return a unit-length embedding for each sequence of filter bank frames."""
+        x = self.stem(features.transpose(1, 2))
+        levels = []
+        for block in self.blocks:
+            x = block(x)
+            levels.append(x)
+        x = self.merge(torch.cat(levels, dim=1))
+        mean = x.mean(dim=2, keepdim=True)
+        spread = torch.sqrt(x.var(dim=2, keepdim=True).clamp(min=1e-4))
+        context = torch.cat([x, mean.expand_as(x), spread.expand_as(x)], dim=1)
+        weights = torch.softmax(self.attention(context), dim=2)
+        mean = (weights * x).sum(dim=2)
+        spread = torch.sqrt((weights * (x - mean.unsqueeze(2)) ** 2).sum(dim=2).clamp(min=1e-4))
+        return F.normalize(self.project(self.norm(torch.cat([mean, spread], dim=1))), dim=1)
+
+
+def ecapa_tdnn():
+    """Return a speaker embedding model and four utterances of 150 frames."""
+    torch.manual_seed(0)
+    return _as_if_trained(EcapaTdnn()), (torch.randn(4, 150, 80),)
+
+
+class ChannelNorm(nn.Module):
+    """Layer normalisation over the channels of each pixel."""
 
     def __init__(self, width):
         super().__init__()
-        self.up = nn.ConvTranspose2d(2 * width, width, 2, stride=2)
-        self.query = nn.Sequential(nn.Conv2d(2 * width, width // 2, 1), nn.BatchNorm2d(width // 2))
-        self.key = nn.Sequential(nn.Conv2d(width, width // 2, 2, stride=2), nn.BatchNorm2d(width // 2))
-        self.score = nn.Conv2d(width // 2, 1, 1)
-        self.conv = _double_conv(2 * width, width)
+        self.weight = nn.Parameter(torch.ones(width))
+        self.bias = nn.Parameter(torch.zeros(width))
 
-    def forward(self, x, skip):
-        gate = torch.sigmoid(self.score(F.relu(self.query(x) + self.key(skip))))
-        gate = F.interpolate(gate, size=skip.shape[2:], mode="bilinear", align_corners=False)
-        return self.conv(torch.cat((skip * gate, self.up(x)), dim=1))
+    def forward(self, x):
+        """Normalise, scale and shift the channels."""
+        centred = x - x.mean(dim=1, keepdim=True)
+        y = centred / torch.sqrt(centred.pow(2).mean(dim=1, keepdim=True) + 1e-6)
+        return self.weight.view(1, -1, 1, 1) * y + self.bias.view(1, -1, 1, 1)
 
 
-class AttentionUNet(nn.Module):
-    """The network gives class logits for every pixel."""
+class NafBlock(nn.Module):
+    """An image restoration block that multiplies channel halves in place of an activation."""
 
-    def __init__(self, widths=(16, 32, 64, 128), classes=5):
+    def __init__(self, width):
         super().__init__()
-        self.stem = _double_conv(3, widths[0])
-        self.down = nn.ModuleList(_double_conv(width // 2, width) for width in widths[1:])
-        self.up = nn.ModuleList(GatedUp(width) for width in reversed(widths[:-1]))
-        self.head = nn.Conv2d(widths[0], classes, 1)
+        self.norm1 = ChannelNorm(width)
+        self.expand1 = nn.Conv2d(width, 2 * width, 1)
+        self.spatial = nn.Conv2d(2 * width, 2 * width, 3, padding=1, groups=2 * width)
+        self.attention = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Conv2d(width, width, 1))
+        self.project1 = nn.Conv2d(width, width, 1)
+        self.norm2 = ChannelNorm(width)
+        self.expand2 = nn.Conv2d(width, 2 * width, 1)
+        self.project2 = nn.Conv2d(width, width, 1)
+        self.beta = nn.Parameter(0.5 * torch.randn(1, width, 1, 1))
+        self.gamma = nn.Parameter(0.5 * torch.randn(1, width, 1, 1))
 
-    def forward(self, images):
-        x = self.stem(images)
-        skips = []
-        for stage in self.down:
-            skips.append(x)
-            x = stage(F.max_pool2d(x, 2))
-        for stage in self.up:
-            x = stage(x, skips.pop())
-        return self.head(x)
-
-
-def attention_unet():
-    """A U-Net with group norms and attention gates segments two images."""
-    torch.manual_seed(0)
-    return _with_trained_norms(AttentionUNet()), (torch.randn(2, 3, 112, 112),)
+    def forward(self, x):
+        """Mix neighbouring pixels, then channels."""
+        a, b = self.spatial(self.expand1(self.norm1(x))).chunk(2, dim=1)
+        y = a * b
+        x = x + self.beta * self.project1(y * self.attention(y))
+        a, b = self.expand2(self.norm2(x)).chunk(2, dim=1)
+        return x + self.gamma * self.project2(a * b)
 
 
-def _tower(*widths):
-    layers = []
-    for i in range(len(widths) - 1):
-        layers += [nn.Linear(widths[i], widths[i + 1]), nn.BatchNorm1d(widths[i + 1]), nn.ReLU()]
-        nn.init.kaiming_normal_(layers[-3].weight, nonlinearity="relu")
-    return nn.Sequential(*layers)
+class NafNet(nn.Module):
+    """A super-resolution network that adds learned detail to a bilinear enlargement."""
 
-
-class DLRM(nn.Module):
-    """The model predicts clicks from dense features, categorical fields and a padded history of items."""
-
-    def __init__(self, dense=13, fields=26, rows=4000, dim=64):
+    def __init__(self, width=48, depth=6, scale=4):
         super().__init__()
-        self.bottom = _tower(dense, 512, 256, dim)
-        self.fields = nn.Embedding(fields * rows, dim)
-        self.items = nn.Embedding(rows, dim, padding_idx=0)
-        nn.init.normal_(self.fields.weight, std=dim**-0.5)
-        self.register_buffer("offsets", torch.arange(fields) * rows)
-        self.register_buffer("pairs", torch.tril_indices(fields + 2, fields + 2, offset=-1))
-        self.top = _tower(dim + self.pairs.size(1), 1024, 512, 256)
-        self.head = nn.Linear(256, 1)
+        self.scale = scale
+        self.stem = nn.Conv2d(3, width, 3, padding=1)
+        self.body = nn.Sequential(*(NafBlock(width) for _ in range(depth)))
+        self.head = nn.Sequential(nn.Conv2d(width, 3 * scale**2, 3, padding=1), nn.PixelShuffle(scale))
 
-    def forward(self, counts, categories, history):
-        dense = self.bottom(torch.log1p(counts))
-        seen = (history != 0).sum(dim=1, keepdim=True).clamp(min=1)
-        interest = self.items(history).sum(dim=1) / seen
-        sparse = self.fields(categories + self.offsets)
-        vectors = torch.cat((dense.unsqueeze(1), interest.unsqueeze(1), sparse), dim=1)
-        products = torch.bmm(vectors, vectors.transpose(1, 2))[:, self.pairs[0], self.pairs[1]]
-        return torch.sigmoid(self.head(self.top(torch.cat((dense, products), dim=1)))).squeeze(1)
+    def forward(self, image):
+        """Return the enlarged image."""
+        base = F.interpolate(image, scale_factor=self.scale, mode="bilinear", align_corners=False)
+        return base + self.head(self.body(self.stem(image)))
 
 
-def dlrm():
-    """A DLRM recommender with embedding tables and pairwise interactions scores 1024 impressions."""
+def nafnet():
+    """Return a super-resolution model and two image patches of 40 by 60 pixels."""
     torch.manual_seed(0)
-    counts = (torch.randn(1024, 13) + 1.0).exp().floor()
-    categories = torch.randint(4000, (1024, 26))
-    history = torch.randint(1, 4000, (1024, 20)) * (torch.arange(20) < torch.randint(21, (1024, 1)))
-    return _with_trained_norms(DLRM()), (counts, categories, history)
-
-
-MODELS = ("conformer", "attention_unet", "dlrm")
+    return _as_if_trained(NafNet()), (torch.rand(2, 3, 40, 60),)
