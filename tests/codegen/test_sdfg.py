@@ -1,7 +1,11 @@
 """Emitted trees compute what the interpreter does, also after they are lifted and emitted once more."""
 
+import platform
+import subprocess
 from dataclasses import replace
+from pathlib import Path
 
+import dace
 import numpy as np
 import pytest
 from dace import SDFG
@@ -149,3 +153,22 @@ def test_a_map_over_many_arrays_gets_an_inner_loop(build_sdfgs):
     (binary,) = build_sdfgs([sdfg], saved=True)
     for size in (1, 2, outer.step + 1, 2 * outer.step + 3):
         assert_close(call(binary, inputs_for(tree, size), {"N": size}), interpret(tree, size))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="The fault is in GCC's code for x86-64.")
+def test_an_sdfg_has_no_gather_instruction_that_gcc_could_give_a_wrong_mask(tmp_path):
+    tree = tree_of("for i in 0:N\n  y[i] = max(x[at[i]], 2)", at=INDEX)
+
+    def assembly(sdfg):
+        (path := tmp_path / "a.cpp").write_text(sdfg.generate_code()[0].clean_code)
+        (tmp_path / "hash.h").write_text("")
+        include = Path(dace.__file__).parent / "runtime" / "include"
+        flags = "-std=c++20", "-O3", "-march=haswell", "-fopenmp", f"-I{include}", "-S", "-o-"
+        path.write_text(path.read_text().replace("../../include/hash.h", "hash.h"))
+        return subprocess.run(["g++", *flags, path], capture_output=True, text=True, check=True).stdout
+
+    guarded = emit(tree)
+    assert "vgather" not in assembly(guarded)
+    code = guarded.global_code["frame"]
+    code.code = code.as_string.replace('#pragma GCC target("tune=generic")', "")
+    assert "vgather" in assembly(guarded)

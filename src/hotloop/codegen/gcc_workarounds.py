@@ -29,6 +29,7 @@ KEEP_BRANCHES = '#pragma GCC optimize("no-tree-loop-if-convert")\n'
 KEEP_SCALAR = '#pragma GCC optimize("no-tree-loop-vectorize")\n'
 KEEP_COPIES = '#pragma GCC optimize("no-tree-loop-distribute-patterns")\n'
 PRAGMAS = (KEEP_BRANCHES, KEEP_SCALAR, KEEP_COPIES)
+_NO_GATHER = '#if defined(__x86_64__) && !defined(__clang__)\n#pragma GCC target("tune=generic")\n#endif\n'
 
 _UNROLLED_TRIPS = 17
 
@@ -213,10 +214,13 @@ def avoided(body: Body, tree: Tree | None = None) -> list[str]:
 def hinders_simd(tree: Tree, body: Body) -> list[str]:
     """GCC's passes that move a maths function, or a load, under a condition, where it stays scalar."""
     values = (node.value for node, _ in walk(body) if isinstance(node, Assign))
-    chooses = any(isinstance(p, Op) and p.op == "where" for value in values for p in subexpressions(value))
+    choices = sum(isinstance(p, Op) and p.op == "where" for value in values for p in subexpressions(value))
     has_calls = tree.vector_math and bool(called(body))
-    return ["tree-sink"] * (chooses or has_calls) + ["thread-jumps", "tree-pre"] * has_calls
+    return ["tree-sink"] * (choices > 0 or has_calls) + ["thread-jumps", "tree-pre"] * (
+        choices > 1 or has_calls
+    )
 
 
 def pragmas(body: Body) -> str:
-    return "".join(f'#pragma GCC optimize("no-{name}")\n' for name in avoided(body))
+    passes = "".join(f'#pragma GCC optimize("no-{name}")\n' for name in avoided(body))
+    return passes + _NO_GATHER * may_gather(body)
