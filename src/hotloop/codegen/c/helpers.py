@@ -83,8 +83,8 @@ _HYPOT = """
 _BODIES = {
     ("min", "biuf"): ("T a, T b", "return a < b ? a : b;"),
     ("max", "biuf"): ("T a, T b", "return a > b ? a : b;"),
-    ("minimum", "f"): ("T a, T b", "return a != a ? a : a < b ? a : b;"),
-    ("maximum", "f"): ("T a, T b", "return a != a ? a : a > b ? a : b;"),
+    ("minimum", "f"): ("T a, T b", "T least = a < b ? a : b; return a != a ? a : least;"),
+    ("maximum", "f"): ("T a, T b", "T most = a > b ? a : b; return a != a ? a : most;"),
     ("where", "biufcV"): ("bool test, T a, T b", "return test ? a : b;"),
     ("floor_div", "iu"): ("T a, T b", "return a / b - (a % b != 0 && (a < 0) != (b < 0));"),
     ("mod", "iu"): ("T a, T b", "T r = a % b; return r != 0 && (r < 0) != (b < 0) ? r + b : r;"),

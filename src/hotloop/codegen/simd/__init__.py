@@ -12,13 +12,14 @@ from hotloop.codegen.simd.alignment import peeled
 from hotloop.codegen.simd.lanes import Lanes, gathered
 from hotloop.codegen.simd.macros import Macros
 from hotloop.codegen.simd.values import Arithmetic
-from hotloop.tree.affine import constant
+from hotloop.tree.affine import add, constant
 from hotloop.tree.dependences import can_be_private
 from hotloop.tree.dtypes import component, itemsize, kind
 from hotloop.tree.expr import (
     ZERO,
     Expr,
     Load,
+    Name,
     Op,
     UnsupportedError,
     loads,
@@ -88,7 +89,7 @@ def _call(tree: Tree, loop: Loop, around: Body, vector_bytes: int, staged: Calla
     # Both sides of every choice are computed.
     choices = (p for n in statements for p in subexpressions(n.value) if isinstance(p, Op) and p.op in LAZY)
     sure, sides = sure_loads(loop.body), {side for choice in choices for side in choice.args[1:]}
-    _require(_is_independent(tree, statements))
+    _require(_is_independent(tree, statements, loop))
     _require(all(is_harmless(tree, (*around, loop), side, sure) for side in sides))
     scalars = {node.target.array for node in statements if not node.target.index and gathered(node) is None}
     _require(all(name in loop.private or can_be_private(tree, around, loop, name) for name in scalars))
@@ -114,8 +115,18 @@ def _varying(value: Expr, names: set[str]) -> Iterator[Expr]:
             yield from _varying(arg, names)
 
 
-def _is_independent(tree: Tree, statements: list[Assign]) -> bool:
-    """No iteration depends on another if each array that is written is touched at one element only."""
+def _is_independent(tree: Tree, statements: list[Assign], loop: Loop) -> bool:
+    """No iteration depends on another if each array that is written is touched at one element only.
+
+    It may also be read beyond all that the loop writes, as where one half of the lanes is added to the other.
+    """
     targets = {storage(tree, node.target.array): node.target for node in statements}
-    touched = (load for node in statements for part in (node.target, node.value) for load in loads(part))
-    return all(targets.get(storage(tree, load.array), load) == load for load in touched)
+
+    def is_apart(load: Load) -> bool:
+        target = targets.get(storage(tree, load.array), load)
+        beyond = Load(target.array, (add(Name(loop.var), loop.stop),))
+        return load == target or (load == beyond and target.index == (Name(loop.var),))
+
+    return all(node.target == targets[storage(tree, node.target.array)] for node in statements) and all(
+        is_apart(load) for node in statements for part in (node.target, node.value) for load in loads(part)
+    )

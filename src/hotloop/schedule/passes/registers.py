@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from hotloop.schedule.actions.lanes import Lanes, accumulated
 from hotloop.schedule.actions.register_tile import RegisterTile
 from hotloop.schedule.actions.unroll import UnrollAndJam
@@ -14,6 +12,7 @@ from hotloop.schedule.draft import Draft
 from hotloop.schedule.nests import is_innermost
 from hotloop.schedule.passes.order import follows
 from hotloop.tree.dependences import starts_fresh
+from hotloop.tree.dtypes import itemsize, kind
 from hotloop.tree.expr import Load, mentioned
 from hotloop.tree.nodes import Assign, Let, Loop
 from hotloop.tree.sizes import elements, trips
@@ -77,7 +76,7 @@ def _wants_a_tile(draft: Draft, var: str) -> bool:
     if repeats < 3 or trips(cursor.loop, values) < 4:
         return False
     arrays = [draft.tree.arrays[load.array] for load in _elements(cursor.loop)]
-    size = max(elements(array.shape, values) * np.dtype(array.dtype).itemsize for array in arrays)
+    size = max(elements(array.shape, values) * itemsize(array.dtype) for array in arrays)
     # A tile walks down the columns of what it reads, which is slow for many rows that come from memory.
     # A window that slides along the row reads them from cache.
     usual = repeats <= 32 or size <= _CACHED_BYTES or _slides(cursor) > 0
@@ -89,7 +88,7 @@ def _wants_a_tile(draft: Draft, var: str) -> bool:
 def _tile(draft: Draft, var: str) -> bool:
     cursor = find_loop(draft.tree, var)
     count = trips(cursor.loop, draft.values(cursor.around))
-    sizes = [np.dtype(draft.tree.arrays[t.array].dtype).itemsize for t in _targets(cursor.loop) if t.index]
+    sizes = [itemsize(draft.tree.arrays[t.array].dtype) for t in _targets(cursor.loop) if t.index]
     shares_rows = _slides(cursor) >= 2
     # Several rows that share an operand are bound by arithmetic, and then a spill costs more than it saves.
     must_fit = shares_rows or (len(sizes) > 1 and _repeats(draft, cursor) >= _LONG_SUM)
@@ -164,11 +163,11 @@ def _recurs(cursor: Cursor) -> bool:
 def _lanes(draft: Draft, var: str) -> None:
     cursor = find_loop(draft.tree, var)
     count = trips(cursor.loop, draft.values(cursor.around))
-    dtypes = [np.dtype(draft.tree.arrays[target.array].dtype) for target in accumulated(cursor)]
+    dtypes = [draft.tree.arrays[target.array].dtype for target in accumulated(cursor)]
     # The compiler reorders integer sums by itself.
-    if count < 8 or not any(dtype.kind in "fc" for dtype in dtypes):
+    if count < 8 or not any(kind(dtype) in "fc" for dtype in dtypes):
         return
-    size = max(dtype.itemsize for dtype in dtypes)
+    size = max(map(itemsize, dtypes))
     width = 256 // size
     while width > 4 and (
         width * size * len(dtypes) > _TILE_BYTES

@@ -2,14 +2,13 @@
 
 import math
 
-import numpy as np
-
 from hotloop.schedule.actions.fuse import Fuse, same_length
 from hotloop.schedule.actions.parallelize import Parallelize
 from hotloop.schedule.actions.slide import MAX_SHIFT, Slide
 from hotloop.schedule.cursor import find_loop
 from hotloop.schedule.draft import Draft
 from hotloop.schedule.nests import height
+from hotloop.tree.dtypes import itemsize
 from hotloop.tree.nodes import Body, Loop
 from hotloop.tree.sizes import elements, trips
 from hotloop.tree.walk import children, read, used, written
@@ -46,7 +45,7 @@ def _slide(draft: Draft, first: Loop, users: list[Loop], around: Body) -> set[st
         return set()
     joined = [n for n in users[1:] if same_length(second, n) and draft.attempt(Fuse(second.var, n.var))]
     arrays = [tree.arrays[name] for name in used((first, second, *joined)) if name in tree.arrays]
-    size = sum(elements(array.shape, values) * np.dtype(array.dtype).itemsize for array in arrays)
+    size = sum(elements(array.shape, values) * itemsize(array.dtype) for array in arrays)
     usual = size > _CACHE_BYTES * draft.target.threads
     cursor = find_loop(draft.tree, first.var)
     weight = draft.share(first, around)
