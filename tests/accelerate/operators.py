@@ -43,6 +43,8 @@ F.huber_loss(x, y, reduction="none"); F.soft_margin_loss(x, y.detach(), reductio
 F.binary_cross_entropy_with_logits(x, y, reduction="none")
 F.binary_cross_entropy(p, p.flip(0), reduction="none")
 F.binary_cross_entropy_with_logits(x, p, reduction="none", pos_weight=p.flip(0).detach())
+x.asin(); x.acos(); x.sinh(); x.cosh(); x.asinh(); x.acosh(); x.atanh(); x.erfc(); x.atan2(y); x.hypot(y)
+x % 1; x % 6; x % math.tau; x % 1e-30; x % 1e30; x.fmod(0.1); x.fmod(3); x.int(); x.long()
 """
 INTEGERS = """
 i + j; i - j; i * j; i / j; -i; i.abs(); i.sign(); 1.5 - i; 1 - i; i - 1.5; i * 0.5; i + 2**31 - 1; i + 2**40
@@ -58,6 +60,7 @@ x.addcmul(i, j); i.deg2rad(); i.heaviside(j); i.xlogy(j); m + m.flip(0); m * Tru
 m * 2.5; m / m.flip(0); m < m.flip(0); m == 2; m > 0.5; m.maximum(m.flip(0)); m.sum()
 m.add(m.flip(0), alpha=False); m**2; m.sign(); m.masked_fill(m.flip(0), 2); torch.full_like(i, 2.7); i.sum()
 i.sum(dtype=i.dtype); i.mean(dtype=torch.float64); i.amax(); i.amin(); i.any(); i.all(); i.count_nonzero()
+i // 7; i % 7; i.fmod(7); i.div(7, rounding_mode="trunc"); i.div(1, rounding_mode="floor"); i % 1
 torch.cat((i, x)); torch.arange(-3, 61) + i[:64]; torch.arange(0.1, 6.45, 0.1, dtype=x.dtype) + x[:64]
 torch.arange(2**24, 2**24 + 64, dtype=x.dtype) + x[:64]; torch.linspace(-1, 7, 64, dtype=x.dtype) + x[:64]
 """
@@ -81,6 +84,9 @@ aten._native_batch_norm_legit_no_training(r[None], c, c, c.detach(), c.detach().
 aten._native_batch_norm_legit(r[None], c, c, True, 0.1, 1e-5)[0]; F.mse_loss(r[0], r[1])
 F.smooth_l1_loss(r[0], r[1]); F.huber_loss(r[0], r[1], reduction="sum")
 F.binary_cross_entropy_with_logits(r[0], r[1]); F.adaptive_avg_pool2d(r.view(len(r), 8, -1), (2, 2))
+r[:, :5].prod(1); r[:3].prod(0, True); F.nll_loss(r[:4], torch.tensor([3, -100, 63, 0]))
+F.nll_loss(r, torch.arange(22), w.detach(), ignore_index=3, reduction="none"); F.nll_loss(w, torch.tensor(5))
+F.nll_loss(r[:4].view(2, 8, 4, 4), torch.arange(32).view(2, 4, 4) % 8, ignore_index=1, reduction="sum")
 """
 MOVES = """
 r.tril(); r.triu(1); r.roll(3, 1); r.repeat(2, 1); F.pad(r, (1, 2), value=-0.0); F.pad(r, (-1, 2))
@@ -92,7 +98,9 @@ r.new_ones(3); r.new_full((3,), -0.0); torch.zeros_like(r); torch.ones_like(r); 
 aten.fill(r, 1e38); torch.t_copy(r); torch.view_copy(r, [-1]); torch.permute_copy(r, (1, 0))
 torch.expand_copy(w, r.shape); torch.transpose_copy(r, 0, 1); torch.unsqueeze_copy(r, 0)
 torch.squeeze_copy(r[None]); torch.narrow_copy(r, 0, 1, 2); torch.alias_copy(r)
-torch.split_with_sizes_copy(w, [60, 4]); r.unfold(1, 4, 4) * 2
+torch.split_with_sizes_copy(w, [60, 4]); r.unfold(1, 4, 4) * 2; torch.eye(3, 5)
+[F.pad(r.view(2, 11, 8, 8)[0], (1, 3, 0, 2)[:n], m) for n in (2, 4) for m in ("reflect", "replicate")]
+[F.pad(r.view(2, 11, 8, 8), (2, 0, 1, 1, 0, 3), m) for m in ("reflect", "replicate")]
 """
 _ROW, ROW_COUNT = 64, 22
 LARGE_MEANS = (4, 11, 12, 13, 14, 16)

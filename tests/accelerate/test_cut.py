@@ -16,7 +16,7 @@ memory = st.sets(st.integers(0, 5), max_size=2)
 
 
 @settings(max_examples=300, derandomize=True, deadline=None)
-@given(st.lists(st.builds(Access, st.booleans(), memory, memory, st.booleans()), max_size=14))
+@given(st.lists(st.builds(Access, st.booleans(), memory, memory, st.booleans(), st.booleans()), max_size=14))
 def test_operators_that_depend_on_each_other_keep_their_order(operators):
     groups = cut(operators)
     assert sorted(n for group in groups for n in group) == [

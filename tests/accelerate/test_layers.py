@@ -70,13 +70,14 @@ def random_convolution(dice, tensor):
 
 
 def random_pooling(dice, tensor):
-    size, stride, pool = (
-        dice.choice([2, 3]),
-        dice.choice([1, 2]),
-        dice.choice([functional.max_pool2d, functional.avg_pool2d]),
+    size, stride, rank = (dice.choice(n) for n in ((2, 3), (1, 2), (1, 2, 3)))
+    pool = getattr(functional, f"{dice.choice(['max', 'avg'])}_pool{rank}d")
+    padding, image = (
+        dice.randrange(2),
+        tensor(dice.choice([1, 2]), dice.choice([3, 40, 57]), *(7, 6, 5)[:rank]),
     )
-    padding, image = dice.randrange(2), tensor(2, dice.choice([3, 40, 57]), 7, 6)
-    image[0, 1, 2, 3], image[1, 2, 0] = math.nan, -math.inf
+    image[0, 1, 2], image[-1, 2, 0] = math.nan, -math.inf
+    image = image.movedim(1, -1).contiguous().movedim(-1, 1) if dice.random() < 0.5 else image
     return lambda x: (pool(x, size, stride, padding) * 2,), image
 
 
@@ -109,6 +110,16 @@ def test_random_layers_are_pytorchs_under_any_choices(draw, seed):
         got = [each.double() for each in kernel.bound(inputs, lowered.outputs, {})()]
         torch.testing.assert_close(got, list(wanted), rtol=limit, atol=limit, equal_nan=True)
         choices = {key: dice.choice(each.options) for key, each in built.choices.items()}
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last_3d])
+def test_a_pooling_has_its_vectors_along_the_innermost_axis(layout):
+    def function(x):
+        return (functional.adaptive_avg_pool3d(x, (2, 1, 3)),)
+
+    x = torch.randn(1, 5, 4, 3, 6).contiguous(memory_format=layout)
+    torch.testing.assert_close(outcome(function, x)[0], list(function(x)))
+    assert bool(lower(function, [Spec.of(x)]).fused.layer) == (layout == torch.channels_last_3d)
 
 
 def test_bias_activation_and_residual_need_no_loop_of_their_own():

@@ -121,6 +121,10 @@ CASES = {
         torch.arange(5),
         normal(5).double(),
     ),
+    "short reductions": (
+        lambda x: (x.sum(1), x.amax((1, 2), True), x.amin(-1), (x > 0).sum(2), x[0, 0].sum(), x.softmax(2)),
+        spiked(5, 2, 2),
+    ),
     "a long sum": (lambda x: (x.sum(),), torch.full((2**22,), 0.1)),
     "adamw": (adamw, normal(4, 5), normal(4, 5), normal(4, 5), normal(4, 5).abs(), torch.tensor(3.0)),
 }
@@ -180,6 +184,27 @@ def test_gathers_that_gcc_would_give_a_wrong_mask():
     )
 
 
+def test_costly_work_that_neighbours_share_is_done_once():
+    tree = lower(lambda x: ((x**0.3).diff(),), [Spec.of(normal(99))]).fused.tree
+    assert sum(loop.stop.value for loop in tree.body) == 99 + 98
+
+
+def test_a_product_is_rounded_before_it_is_added_to_a_sum():
+    x, y = torch.ones(2, 64), torch.ones(2, 64)
+    x[0, 0], x[0, 1:], y[0, 1:], x[1], y[1] = -math.inf, 1e30, 1e30, 1e-30, -1e-30
+    ((overflown, vanished),), _ = outcome(lambda x, y: ((x * y).sum(1),), x, y)
+    assert overflown.isnan() and vanished == 0 and not vanished.signbit()
+
+
+@pytest.mark.parametrize("divisor", [1, 0.1, math.tau, 1e-44, 3e38])
+def test_remainders_are_exact(divisor):
+    x = torch.randint(-(2**31), 2**31, (100_000,), dtype=torch.int32).view(torch.float32)
+    x = torch.cat([x, *((torch.arange(99.0) * divisor).nextafter(torch.tensor(n)) for n in (0, math.inf))])
+    with np.errstate(invalid="ignore"):
+        wanted = [each(x.numpy(), np.float32(divisor)) for each in (np.fmod, np.remainder)]
+    np.testing.assert_array_equal(outcome(lambda x: (x.fmod(divisor), x % divisor), x)[0], wanted)
+
+
 def test_erf_is_within_four_epsilons_and_reaches_one():
     sizes = torch.cat([torch.linspace(0, 6, 200_001), torch.logspace(-30, 38, 999), torch.tensor([math.inf])])
     x = torch.cat([sizes, -sizes, torch.tensor([math.nan])])
@@ -233,13 +258,13 @@ def test_random_chains_are_pytorchs(seed):
         (lambda x: (torch.as_strided_copy(x, (2, 2), (1, 2), 3) + 1,), "as_strided_copy"),
         (lambda x: (x.half() + 1,), "float16"),
         (lambda x: (functional.dropout(x),), "not initialised|not lowered"),
-        (lambda x: (x.long(),), "no defined value"),
+        (lambda x: (x.long() // x.int(),), "no positive number"),
         (lambda x: (x.copy_(x.T + 1)[:0] + 1,), "after updating it"),
         (lambda x: (x[0].add_(1) * 2,), "a part of its memory"),
     ],
 )
 def test_what_could_be_wrong_is_refused(function, cause):
-    x = normal(4, 4)
+    x = normal(4, 4).abs() + 1
     with pytest.raises(Unsupported, match=cause):
         lower(function, [Spec.of(x)], list(map(Spec.of, function(x))))
 

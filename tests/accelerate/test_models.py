@@ -258,6 +258,38 @@ def test_operators_that_refuse_other_strides_keep_theirs():
     torch.testing.assert_close(compiled(function)(*inputs), function(*inputs), check_stride=True)
 
 
+@pytest.mark.parametrize("trains", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rank", [1, pytest.param(3, marks=pytest.mark.slow)])
+def test_signals_and_volumes_keep_their_channels_last(rank, trains):
+    layer, pool, pad = (getattr(nn, f"{each}{rank}d") for each in ("Conv", "MaxPool", "ReflectionPad"))
+    stages = layer(3, 6, 2), nn.GroupNorm(2, 6), pad(1), layer(6, 6, 3, groups=6), pool(2), layer(6, 2, 1)
+    model, x = nn.Sequential(*stages), torch.randn(2, 3, *[7] * rank)
+
+    def outcome(call):
+        with torch.set_grad_enabled(trains):
+            y = call(x)
+        return y, trains and torch.autograd.grad(y.square().sum(), list(model.parameters()))
+
+    ours = torch.compile(model, backend=(compiler := Compiler(0)))
+    torch.testing.assert_close(got := outcome(ours), wanted := outcome(model), atol=1e-4, rtol=1e-4)
+    assert got[0].stride() == wanted[0].stride()
+    made = [part.outputs[0] for part, _ in compiler.entries.values() if part.layer and part.outputs]
+    assert any(each.shape[1] == 6 and each.strides[1] == 1 for each in made)
+
+
+@torch.no_grad()
+def test_a_part_without_a_kernel_is_cut_in_two():
+    def function(x):
+        for axis in (0, 1):
+            x = torch.cat(x.neg().chunk(7, axis)[::-1], axis)
+        return x.relu()
+
+    ours, x = torch.compile(function, backend=(compiler := Compiler(0))), torch.randn(300, 80)
+    torch.testing.assert_close(ours(x), function(x))
+    (_, whole), *_ = compiler.entries.values()
+    assert "pieces" in whole.record.reason and "relu" not in operators_of(lambda: ours(x))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("norm", [nn.LayerNorm(5), nn.BatchNorm2d(4), nn.GroupNorm(2, 4)], ids=str)
 def test_training_under_autocast_goes_through_a_norm(norm):

@@ -67,6 +67,9 @@ def wrong(each, got, wanted, precise):
     right = (right & wanted.isfinite()) | (got == wanted) | (got.isnan() & wanted.isnan())
     if _NORMS.search(name):  # Eager's steps overflow or cancel there, in ways that depend on their order.
         return ~right & wanted.isfinite() & ~cancels(each, wanted)
+    if re.search("fmod|remainder", name):  # PyTorch's SIMD loop gives NaN where the quotient overflows.
+        x, divisor = each.args
+        right |= (x / divisor).isinf() & x.isfinite() & got.isfinite()
     if "mv" in name:  # A product that is fused into its sum does not overflow alone.
         return ~right & (wanted.isfinite() | got.isfinite())
     if "gelu" in name:  # oneDNN's is inf at 3e38 and NaN at inf, and PyTorch's own is not.

@@ -20,12 +20,13 @@ from hotloop.accelerate.libraries import PYTORCH, use_library
 from hotloop.accelerate.part import Part
 from hotloop.accelerate.program import Program
 from hotloop.accelerate.sites import Cutter, Site
-from hotloop.accelerate.store import FASTER, Entry
+from hotloop.accelerate.store import FASTER, Entry, Record
 from hotloop.accelerate.symbols import hoist_sizes
 
 _log = logging.getLogger(__name__)
 Tuner = Callable[[Mapping[Part, float]], Mapping[Part, Entry]]
 """From how often each part runs."""
+_LONG = 4
 
 
 def assemble(module: fx.GraphModule, tune: Tuner) -> Callable[[list[Any]], Any]:
@@ -47,7 +48,8 @@ def assemble(module: fx.GraphModule, tune: Tuner) -> Callable[[list[Any]], Any]:
             site.layer: own.library for site, own in records.items() if site.layer and own.status != FASTER
         }
         updates = {node for site in sites for node in _overlapping_updates(site)}
-        if not (lost or updates):
+        halved = [site for site, own in records.items() if _is_too_much(site, own) and cutter.halve(site)]
+        if not (lost or updates or halved):
             break
         cutter.fusable -= {*lost, *updates}
         for layer, library in lost.items():
@@ -73,6 +75,11 @@ def _needs_kernel(site: Site, symbols: Mapping[Any, fx.Node]) -> bool:
         and all(is_callable(n, symbols) for n in site.members)
     )
     return not (is_small or is_idle)
+
+
+def _is_too_much(site: Site, record: Record) -> bool:
+    """A long part without a kernel may owe that to a few of its operators."""
+    return record.status != FASTER and not site.layer and len(site.members) >= _LONG
 
 
 def _overlapping_updates(site: Site) -> list[fx.Node]:

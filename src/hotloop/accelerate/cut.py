@@ -17,6 +17,8 @@ class Access(NamedTuple):
     writes: set[Hashable]
     is_layer: bool = False
     """A product, convolution, pooling or attention. It starts a group, and no group has two."""
+    starts: bool = False
+    """It starts a group too."""
 
 
 @dataclass(eq=False)
@@ -39,7 +41,7 @@ def cut(operators: Iterable[Access]) -> list[list[int]]:
         for memory in group.reads | group.writes:
             del touching[memory][group]
 
-    for position, (fusable, reads, writes, is_layer) in enumerate(operators):
+    for position, (fusable, reads, writes, is_layer, starts) in enumerate(operators):
         near = {group: None for memory in reads | writes for group in touching.get(memory, ())}
         producers = [group for group in near if group.writes & (reads | writes)]
         for group in near:
@@ -48,7 +50,7 @@ def cut(operators: Iterable[Access]) -> list[list[int]]:
         if not fusable:
             continue
         joined = _Group([position], set(reads), set(writes), is_layer)
-        if not is_layer and sum(len(group.members) for group in producers) < MAX_OPERATORS:
+        if not (is_layer or starts) and sum(len(group.members) for group in producers) < MAX_OPERATORS:
             for group in sorted(producers, key=lambda group: -max(group.members)):
                 if joined.has_layer and group.has_layer:
                     continue

@@ -37,7 +37,7 @@ def versions(op: Any, args: Sequence[Any], kwargs: Any, constant: Sequence[bool]
             found[ONEDNN] = Version(
                 onednn._linear_pointwise.default, (x, weight, bias, *_UNFUSED), True, reorder
             )
-    if op is aten.convolution.default and constant[1] and not args[6] and example(args[0]).dim() == 4:
+    if op is aten.convolution.default and constant[1] and not args[6] and example(args[0]).dim() > 3:
         x, weight, bias, stride, padding, dilation, _, _, groups = args
         settings = padding, stride, dilation, groups
         # Its best layout depends on the image.

@@ -24,15 +24,16 @@ _NOT_FINITE = {4: math.inf, 5: -math.inf, 6: math.nan}
 """And these in the place of a result that is not finite, where the formula decides if inf - inf occurs."""
 _SUMS = re.compile(
     r"sum|mean|^var|^std|norm|softmax_backward|dist|dot|^mv|mm$|convolution|attention|avg_pool|trace|loss|cross_entropy"
+    r"|^prod|cross"
 )
 _MOMENTS = re.compile(r"^var|^std|(layer|group|batch)_norm")
 _APPROXIMATE = re.compile(
-    r"exp($|[2m])|^log($|\d|it|_)|^sin|^cos|tan|erf|pow|sqrt|sigmoid|^[gc]?elu|silu|mish|soft|glu|swish|addc|entr"
+    r"exp($|[2m])|^log($|\d|it|_)|^a?sin|^a?cos|tan|erf|hypot|pow|sqrt|sigmoid|^[gc]?elu|silu|mish|soft|glu|swish|addc|entr"
     r"|xlog|deg|linspace|arange"
 )
 _CANCELLING = re.compile(r"gelu|(silu|mish|swish|glu|elu)_backward|logaddexp")
 """Their error is relative to their first argument, and not to their result."""
-_TWO_LOOPS = re.compile(r"maximum|minimum|clamp|hard|^[gc]?elu")
+_TWO_LOOPS = re.compile(r"maximum|minimum|clamp|hard|^[gc]?elu|fmod|remainder")
 """PyTorch's SIMD and scalar loops for these disagree on NaN or on the sign of zero."""
 _EITHER_ZERO = re.compile(rf"^a?(min|max)+$|norm|{_CANCELLING.pattern}")
 

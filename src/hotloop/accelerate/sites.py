@@ -60,6 +60,15 @@ class Cutter:
         uses = {node: use for node in graph.nodes if (use := self._use(node))}
         supported = _supported({use.key: use for use in uses.values()})
         self.fusable = {node for node, use in uses.items() if use.key in supported}
+        self.starts: set[fx.Node] = set()
+
+    def halve(self, site: Site) -> bool:
+        """From now on, a part starts in its middle. False if there is no such place."""
+        inside = set(site.members)
+        joined = [n for n in site.members if not inside.isdisjoint(map(root, n.all_input_nodes))]
+        if places := [node for node in joined if node not in self.starts]:
+            self.starts.add(places[len(places) // 2])
+        return bool(places)
 
     def steps(self) -> list[Site | fx.Node]:
         """In an order in which they can run. Views, sizes and constants are made when they are needed."""
@@ -75,7 +84,9 @@ class Cutter:
     def _access(self, node: fx.Node) -> Access:
         reads = set[Hashable]().union(*map(_memory, node.all_input_nodes))
         changed = _memory(base(node)) if node.target in UPDATES else reads if mutates(node) else set()
-        return Access(node in self.fusable, reads, {node} | changed, node.target in LAYERS)
+        return Access(
+            node in self.fusable, reads, {node} | changed, node.target in LAYERS, node in self.starts
+        )
 
     def _use(self, node: fx.Node) -> Use | None:
         if not (is_step(node) and is_operator(node) and example(node) is not None) or keeps_storage(node):

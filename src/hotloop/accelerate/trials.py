@@ -31,9 +31,15 @@ class Domain(NamedTuple):
     """Inputs with up to so many dimensions are positive."""
     integers: int = 8
     """Integers lie below this."""
+    fractions: bool = False
+    """The positive inputs also lie below 1."""
 
 
-DOMAINS = [Domain(positive, integers) for integers in (8, 2, 1) for positive in (-1, 1, math.inf)]
+DOMAINS = [
+    Domain(positive, integers, fractions)
+    for integers in (8, 2, 1)
+    for positive, fractions in ((-1, False), (1, False), (math.inf, False), (1, True), (math.inf, True))
+]
 """The widest first."""
 
 
@@ -65,7 +71,9 @@ def made_up(part: Part, seed: int, domain: Domain) -> list[Any]:
 
     def floats(spec: Spec, count: int) -> np.ndarray:
         values = random.standard_normal(count) * _SCALES[seed % len(_SCALES)]
-        return np.abs(values) + 0.1 if len(spec.shape) <= domain.positive else values
+        if len(spec.shape) > domain.positive:
+            return values
+        return 1 / (np.abs(values) + 1.1) if domain.fractions else np.abs(values) + 0.1
 
     inputs = _filled(part, random, domain, floats)
     for n in _weights(part):

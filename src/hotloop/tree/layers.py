@@ -71,13 +71,13 @@ class Window:
     """A depthwise convolution or a pooling. The rows are the pixels, and the columns the channels."""
 
     image: Strided
-    """By batch, height, width and channel."""
+    """By batch, the axes of space and channel."""
     weights: Strided | None
-    """By height, width and channel."""
+    """By the axes of space and channel."""
     shape: tuple[Expr, ...]
     """Of the image."""
     pixels: tuple[int, ...]
-    """The results' height and width. The rest is for these two axes too."""
+    """The results' size along each axis of space. The rest is for these axes too."""
     size: tuple[int, ...]
     stride: tuple[int, ...]
     padding: tuple[int, ...]

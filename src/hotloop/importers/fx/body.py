@@ -139,7 +139,10 @@ class Body:
         if kind == "bool":
             return value.compare("!=", 0)
         if value.is_float and "int" in kind:
-            raise Unsupported("a float that does not fit an integer has no defined value")
+            # C leaves open what becomes of a float that does not fit. PyTorch on x86-64 gives the least.
+            limit = 2 ** (8 * itemsize(kind) - 1)
+            fits = value.call("abs").compare("<", float(limit))
+            return self.assign(op(kind, value.where(fits, -float(limit)).expr), kind)
         if value.kind == "bool":
             return self._constant(1, kind).where(value, 0)
         return self.assign(op(kind, value.expr), kind)

@@ -13,7 +13,7 @@ from hotloop.importers.fx.index import Position, flat
 from hotloop.importers.fx.memory import Memory
 from hotloop.importers.fx.nests import Nest, nests_over
 from hotloop.importers.fx.reductions import reduced
-from hotloop.importers.fx.sizes import Size, Unsupported, expression
+from hotloop.importers.fx.sizes import Size, Unsupported, expression, product, rough
 from hotloop.importers.fx.spec import Spec
 from hotloop.importers.fx.statements import Statements, failure
 from hotloop.importers.fx.tracer import tracing
@@ -215,7 +215,7 @@ def _stored(
     values: list[Value], stores: list[_Store], checked: list[View]
 ) -> tuple[list[Value], list[Value]]:
     """Reductions, what a layer or a gather reads, work that a broadcast would repeat, and costly work that
-    several nests need. And all values that are used."""
+    several nests or neighbouring elements need. And all values that are used."""
     costs: dict[Value, int] = {}
     constants: set[Value] = set()
     for value in values:
@@ -233,13 +233,16 @@ def _stored(
     for value in (value for value in values if value.layer):
         readers[value].add(value)
     repeated, needed, stored = set[Value](), set[Value | None](), []
+    windows: dict[Value, set[tuple[Size, int]]] = defaultdict(set)
     for value in (value for value in reversed(values) if readers[value]):
-        shared = len(readers[value]) > 1 and costs[value] >= _WORTH_STORING
+        overlap = sum(count for _, count in windows[value]) > 1.5 * rough(product(value.shape))
+        shared = (len(readers[value]) > 1 or overlap) and costs[value] >= _WORTH_STORING
         is_formula = value.formula and (shared or value in needed or (value in repeated and costs[value]))
         if value.reduction or is_formula:
             stored.append(value)
         needed |= {view.value for view in value.operands} if value.layer else {value.table}
         for view in value.operands:
             readers[view.value] |= {value} if stored[-1:] == [value] else readers[value]
+            windows[view.value].add((view.offset, rough(product(view.shape))))
             repeated |= {view.value} if view.repeats else set()
     return stored[::-1], [value for value in values if readers[value]]

@@ -3,8 +3,9 @@
 Each function runs under the tracer. It brings the operands into the form that the layer reads.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
+import math
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce
 from typing import Any
 
 import torch
@@ -19,6 +20,7 @@ from hotloop.tree.expr import ZERO, Expr
 from hotloop.tree.layers import Attention, Layer, Product, Strided, Window
 
 aten = torch.ops.aten
+_FEW_TAPS = 16
 
 
 def _shape(memory: Memory, sizes: Sequence[Any]) -> tuple[Expr, ...]:
@@ -80,16 +82,20 @@ def _windows(sizes: Sequence[int], *settings: Sequence[int]) -> tuple[int, ...]:
 
 
 def _window(
-    memory: Memory, x: Tensor, weights: Tensor | None, *settings: Any, is_maximum: bool = False
+    memory: Memory, x: Tensor, weights: Tensor | None, rank: int, *settings: Any, is_maximum: bool = False
 ) -> Tensor:
-    if x.dim() != 4:
+    if x.dim() != rank + 2:
         raise Unsupported("an image has no batch")
-    image = _pixels(x).contiguous()
-    settings = tuple(_fixed(memory, each, 2) for each in settings)
-    pixels, shape = _windows(_fixed(memory, x.shape[2:]), *settings), _shape(memory, image.shape)
-    (channels,) = _fixed(memory, x.shape[1:2])
+    settings = tuple(_fixed(memory, each, rank) for each in settings)
+    channels, *sides = _fixed(memory, x.shape[1:])
+    pixels = _windows(sides, *settings)
+    is_planar = channels == 1 or memory.spec(x).strides[1] != 1
+    if weights is None and is_planar and max(settings[0]) <= _FEW_TAPS:
+        return _pooled(memory, widened(x), zip(pixels, *settings, strict=True), is_maximum)
     if channels == 1:
         raise Unsupported("an image has one channel")
+    image = _pixels(x).contiguous()
+    shape = _shape(memory, image.shape)
 
     def make(image: Strided, weights: Strided | None = None) -> Window:
         return Window(image, weights, shape, pixels, *settings, is_maximum)  # type: ignore[call-arg]
@@ -98,7 +104,21 @@ def _window(
     return _layer(memory, image.new_zeros(x.shape[0], *pixels, channels), operands, make).movedim(-1, 1)
 
 
+def _pooled(memory: Memory, x: Tensor, axes: Iterable[tuple[int, ...]], is_maximum: bool) -> Tensor:
+    """One axis after the other, as elementwise operators. Their vectors lie along the image's rows."""
+    for axis, (count, size, step, pad, gap) in enumerate(axes, 2):
+        if pad:
+            border = x.new_full((*x.shape[:axis], pad, *x.shape[axis + 1 :]), -math.inf if is_maximum else 0)
+            x = torch.cat([border, x, border], axis)
+        view, x = memory.view(x), torch.zeros_like(x)
+        memory.define(x, [view], view.at, table=view.value)  # As a table, it is computed only once.
+        taps = (aten.slice(x, axis, n * gap, n * gap + (count - 1) * step + 1, step) for n in range(size))
+        x = reduce((lambda old, new: new.maximum(old)) if is_maximum else torch.add, taps)
+    return x
+
+
 def _largest(
+    rank: int,
     memory: Memory,
     x: Tensor,
     size: Any,
@@ -110,10 +130,11 @@ def _largest(
     """Without the indices."""
     if ceil:
         raise Unsupported("a window reaches beyond its padding")
-    return _window(memory, x, None, size, stride or size, padding, gap, is_maximum=True), None
+    return _window(memory, x, None, rank, size, stride or size, padding, gap, is_maximum=True), None
 
 
 def _average(
+    rank: int,
     memory: Memory,
     x: Tensor,
     size: Any,
@@ -125,8 +146,16 @@ def _average(
 ) -> Tensor:
     if ceil or (any(padding) and not counts_padding and not divisor):
         raise Unsupported("the windows of an average differ in size")
-    height, width = _fixed(memory, size, 2)
-    return _window(memory, x, None, size, stride or size, padding, (1,)) / (divisor or height * width)
+    taps = math.prod(_fixed(memory, size, rank))
+    return _window(memory, x, None, rank, size, stride or size, padding, (1,)) / (divisor or taps)
+
+
+def _adaptive(memory: Memory, x: Tensor, pixels: Sequence[int]) -> Tensor:
+    sides = _fixed(memory, x.shape[-len(pixels) :])
+    sizes, rests = zip(*map(divmod, sides, _fixed(memory, pixels)), strict=True)
+    if any(rests):
+        raise Unsupported("the windows of an average differ in size")
+    return _average(len(pixels), memory, x, sizes)
 
 
 def _convolution(
@@ -136,8 +165,8 @@ def _convolution(
     if transposed:
         raise Unsupported("a convolution is transposed")
     settings = [size, *(_fixed(memory, own, len(size)) for own in (stride, padding, gap))]
-    if (each, made, len(size)) == (1, groups, 2) and groups > 1:
-        result = _window(memory, x, weight, *settings)
+    if (each, made) == (1, groups) and groups > 1:
+        result = _window(memory, x, weight, len(size), *settings)
     else:
         result = _dense(memory, x, weight, groups, settings)
     return result if bias is None else result + widened(bias).view(-1, *[1] * len(size))
@@ -217,7 +246,8 @@ LAYERS: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys((aten.mm.default, aten.bmm.default), _product),
     **dict.fromkeys((aten.addmm.default, aten.baddbmm.default), _added),
     aten.convolution.default: _convolution,
-    aten.max_pool2d_with_indices.default: _largest,
-    aten.avg_pool2d.default: _average,
+    **{getattr(aten, f"max_pool{n}d_with_indices").default: partial(_largest, n) for n in (2, 3)},
+    **{getattr(aten, f"avg_pool{n}d").default: partial(_average, n) for n in (2, 3)},
+    **dict.fromkeys((aten._adaptive_avg_pool2d.default, aten._adaptive_avg_pool3d.default), _adaptive),
     aten._scaled_dot_product_flash_attention_for_cpu.default: _attention,
 }

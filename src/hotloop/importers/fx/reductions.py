@@ -1,18 +1,38 @@
 """The nests of a sum or a maximum."""
 
+import itertools
 import math
 from collections.abc import Callable
+from functools import reduce
 
-from hotloop.importers.fx.body import Body, Buffer, working
-from hotloop.importers.fx.index import Position, flat
+from hotloop.importers.fx.body import Body, Buffer, Scalar, working
+from hotloop.importers.fx.elements import RULES
+from hotloop.importers.fx.index import Index, Position, flat
 from hotloop.importers.fx.nests import Nest, nests_over
 from hotloop.importers.fx.sizes import product, rough
-from hotloop.importers.fx.values import Value
+from hotloop.importers.fx.values import Value, View
 from hotloop.tree.dtypes import itemsize
 
 _LONG_SUM, _LONG_ROW = 32, 2048
 """More float32 terms are added up in float64, as PyTorch's cascades are more exact than a running sum.
 A row is summed in SIMD lanes, so it can be longer."""
+FEW_TERMS = 4
+
+
+def written_out(
+    operator: str, terms: View, axes: tuple[int, ...], kind: str, body: Body, position: Position
+) -> Scalar:
+    """An element of a reduction of so few terms that it needs no loop."""
+    rank = len(terms.shape)
+    kept = iter(at for axis, at in enumerate(position) if len(position) < rank or axis not in axes)
+    places = (
+        [Index(offset=n) for n in range(rough(size))] if axis in axes else [next(kept)]
+        for axis, size in enumerate(terms.shape)
+    )
+    values = [body.convert(terms.at(body, at), working(kind)) for at in itertools.product(*places)]
+    if operator == "sum":
+        return sum(values, values[0].like(0))
+    return reduce(RULES["maximum"], values)
 
 
 def reduced(value: Value, temporary: Callable[[Value, str], Buffer], order: list[int]) -> list[Nest]:
@@ -39,6 +59,8 @@ def reduced(value: Value, temporary: Callable[[Value, str], Buffer], order: list
     def update(body: Body, at: Position) -> None:
         given = [each.at(body, at) for each in value.operands]
         term, *factor = (body.convert(body.convert(each, working(value.kind)), kind) for each in given)
+        if operator == "sum" and term.is_float:
+            term += -0.0  # It changes no value, but keeps a product from being fused into the sum.
         old = body.load(total, place := flat(at, strides))
         new = old + (term * factor[0] if factor else term) if operator in ("sum", "dot") else None
         body.store(new or term.combine("max", "max", old), total, place)

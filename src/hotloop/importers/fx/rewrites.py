@@ -1,6 +1,7 @@
 """Operators in terms of simpler ones, where PyTorch's own decomposition does not give eager's results."""
 
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,10 @@ from torch._decomp import decomposition_table
 from hotloop.importers.fx import norms
 from hotloop.importers.fx.moments import axes_of, mean, std_mean, var_mean
 from hotloop.importers.fx.sizes import Unsupported
+
+_FEW_FACTORS = 8
+_MEAN = 1
+"""Among the reductions of a loss."""
 
 
 def _any(x: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
@@ -63,6 +68,52 @@ def _roll(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor:
         cut = -shift % x.shape[dim] if x.numel() else 0
         x = torch.cat([x.narrow(dim, cut, x.shape[dim] - cut), x.narrow(dim, 0, cut)], dim)
     return x
+
+
+def _padded(x: Tensor, padding: Sequence[int], reflects: bool) -> Tensor:
+    if min(padding) < 0:
+        raise Unsupported("a padding cuts elements off")
+    for dim, widths in enumerate(zip(padding[::2], padding[1::2], strict=True), 1):
+        if reflects:
+            starts = 1, x.shape[-dim] - 1 - widths[1]
+            edges = [x.narrow(-dim, *each) for each in zip(starts, widths, strict=True)]
+            edges = [each.flip(-dim) if n > 1 else each for each, n in zip(edges, widths, strict=True)]
+        else:
+            edges = [
+                x.narrow(-dim, start, 1).expand(*x.shape[:-dim], n, *x.shape[x.dim() + 1 - dim :])
+                for start, n in zip((0, x.shape[-dim] - 1), widths, strict=True)
+            ]
+        x = torch.cat([edges[0], x, edges[1]], -dim)
+    return x
+
+
+def _product(x: Tensor, dim: int, keepdim: bool = False) -> Tensor:
+    if not (x.dim() and x.is_floating_point() and 0 < x.shape[dim] <= _FEW_FACTORS):
+        raise Unsupported("a product is long, or of integers")
+    result = reduce(torch.mul, x.split(1, dim))
+    return result if keepdim else result.squeeze(dim)
+
+
+def _cross(x: Tensor, y: Tensor, dim: int = -1) -> Tensor:
+    a, b = x.split(1, dim), y.split(1, dim)
+    return torch.cat([(-a[n - 1] * b[n - 2]).addcmul(a[n - 2], b[n - 1]) for n in range(3)], dim)
+
+
+def _eye(rows: int, columns: int | None = None, **_: Any) -> Tensor:
+    return torch.arange(rows)[:, None] == torch.arange(rows if columns is None else columns)
+
+
+def _nll_loss_backward(
+    gradient: Tensor, x: Tensor, target: Tensor, weight: Any, reduction: int, ignored: int, total: Tensor
+) -> Tensor:
+    """PyTorch's own decomposition scatters. The weights are looked up, so that the targets are checked."""
+    axis, counts = min(x.dim() - 1, 1), target != ignored
+    weight = x.new_ones(x.shape[axis]) if weight is None else weight
+    own = torch.embedding(weight[:, None], torch.where(counts, target, 0))[..., 0]
+    terms = own * -(gradient / total if reduction == _MEAN else gradient)
+    classes = torch.arange(x.shape[axis]).view(-1, *[1] * (x.dim() - 1 - axis))
+    terms, target = (each.unsqueeze(axis) if axis else each for each in (terms, target.where(counts, -1)))
+    return torch.where(classes == target, terms, 0)
 
 
 def _range(*limits: Any, dtype: Any = None, **settings: Any) -> Tensor:
@@ -125,6 +176,15 @@ REWRITES: dict[Any, Callable[..., Any]] = {
     aten.min.default: lambda x: x.amin(),
     aten.amin.default: lambda x, *args, **kwargs: _mirrored(_mirrored(x).amax(*args, **kwargs)),
     aten.roll.default: _roll,
+    **{
+        getattr(aten, f"{kind}_pad{rank}d").default: partial(_padded, reflects=kind == "reflection")
+        for kind in ("reflection", "replication")
+        for rank in (1, 2, 3)
+    },
+    aten.prod.dim_int: _product,
+    aten.linalg_cross.default: _cross,
+    **dict.fromkeys((aten.eye.default, aten.eye.m), _eye),
+    **dict.fromkeys((aten.nll_loss_backward.default, aten.nll_loss2d_backward.default), _nll_loss_backward),
     aten.max.dim: _largest,
     aten.min.dim: _least,
     aten.argmax.default: lambda *args, **kwargs: _largest(*args, **kwargs)[1],
@@ -160,10 +220,11 @@ glu glu_backward hardshrink hardsigmoid hardswish hardtanh heaviside huber_loss 
 isnan isneginf isposinf ldexp leaky_relu leaky_relu_backward linalg_vector_norm linspace log_sigmoid_backward
 log_sigmoid_forward logaddexp logaddexp2 logit logit_backward logsumexp masked_fill mish mish_backward
 mse_loss mse_loss_backward mv nan_to_num nansum narrow_copy native_batch_norm_backward native_dropout_backward
-native_group_norm_backward native_layer_norm_backward norm permute_copy pixel_shuffle pixel_unshuffle rad2deg
-renorm repeat select_backward sigmoid silu silu_backward sinc slice_backward smooth_l1_loss soft_margin_loss
-softplus softplus_backward special_entr special_xlog1py split_with_sizes_copy squeeze_copy stack t_copy
-threshold trace transpose_copy tril triu unsqueeze_copy view_copy xlogy
+native_group_norm_backward native_layer_norm_backward nll_loss2d_forward nll_loss_forward norm permute_copy
+pixel_shuffle pixel_unshuffle rad2deg renorm repeat select_backward sigmoid silu silu_backward sinc
+slice_backward smooth_l1_loss soft_margin_loss softplus softplus_backward special_entr special_xlog1py
+split_with_sizes_copy squeeze_copy stack t_copy threshold trace transpose_copy tril triu unsqueeze_copy
+view_copy xlogy
 """
 DECOMPOSED = frozenset(_DECOMPOSED.split())
 """The operators whose decomposition is taken. The tests compare each with eager at special values."""

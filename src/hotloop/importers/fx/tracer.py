@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -13,14 +14,15 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from hotloop.importers.fx.body import Body, Scalar, working
-from hotloop.importers.fx.elements import COMPARISONS, COSTS, OPERANDS, RULES
+from hotloop.importers.fx.elements import COMPARISONS, OPERANDS, RULES, cost
 from hotloop.importers.fx.gathers import GATHERS
 from hotloop.importers.fx.index import Position
 from hotloop.importers.fx.layers import LAYERS
 from hotloop.importers.fx.memory import Memory, kind_of
 from hotloop.importers.fx.moments import axes_of, widened
+from hotloop.importers.fx.reductions import FEW_TERMS, written_out
 from hotloop.importers.fx.rewrites import DECOMPOSED, REWRITES
-from hotloop.importers.fx.sizes import Unsupported, is_sure
+from hotloop.importers.fx.sizes import Unsupported, is_sure, product
 from hotloop.importers.fx.values import View
 
 aten = torch.ops.aten
@@ -175,7 +177,7 @@ class Tracer(TorchDispatchMode):
             return RULES[name](*scalars, *given[converted:], **kwargs)
 
         views = [x for x in operands if isinstance(x, View)]
-        memory.define(result, views, formula, cost=COSTS.get(name, 1), is_elementwise=True)
+        memory.define(result, views, formula, cost=cost(name, args), is_elementwise=True)
 
     def _join(self, result: Tensor, tensors: Sequence[Tensor], dim: int = 0) -> None:
         views = [self.memory.view(each) for each in tensors if not self.memory.is_empty(each)]
@@ -197,4 +199,10 @@ class Tracer(TorchDispatchMode):
             raise Unsupported("a reduction is empty")
         if operator == "max" and self._rewriting[-1:] in (["_softmax"], ["_log_softmax"]):
             operator = "shift"  # A NaN reaches the whole row through the sum anyway.
-        self.memory.reduce(result, operator, [self.memory.view(x)], axes_of(x, dim))
+        view, axes = self.memory.view(x), axes_of(x, dim)
+        count = product(view.shape[axis] for axis in axes)
+        if isinstance(count, int) and count <= FEW_TERMS:
+            formula = partial(written_out, operator, view, axes, kind_of(result.dtype))
+            self.memory.define(result, [view], formula, cost=count)
+        else:
+            self.memory.reduce(result, operator, [view], axes)

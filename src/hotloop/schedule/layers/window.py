@@ -1,6 +1,7 @@
 """Depthwise convolutions and poolings. A few vectors of one pixel's channels stay in registers."""
 
 import math
+from contextlib import ExitStack
 
 from hotloop.schedule.layers.writer import Writer, least, quotient
 from hotloop.tree.affine import add, mul, simplify, sub
@@ -12,38 +13,41 @@ _THREADED = 40_000
 
 
 def write_window(layer: Window, out: Writer) -> None:
-    shape, channels = (layer.shape[0], Const(layer.pixels[0])), out.size(layer.shape[3])
-    work = out.size(lines := product(shape)) * layer.pixels[1] * channels * math.prod(layer.size)
+    """Threads share the lines of pixels, or the pixels if there are few lines."""
+    every, channels = (layer.shape[0], *map(Const, layer.pixels)), out.size(layer.shape[-1])
+    work = out.size(product(every)) * channels * math.prod(layer.size)
     threads = min(out.target.threads, max(work // _THREADED, 1))
+    count = out.size(product(every[:-1]))
+    length = layer.pixels[-1] if count % threads == 0 or count >= 8 * threads else 1
+    lines = product(shape := every[:-1] if length > 1 else every)
     vectors = sorted((6, 4, 8, 3, 2), key=lambda n: channels % (n * out.lanes) > 0)
     width = out.pick("vectors", vectors[:3]) * out.lanes
     with out.chunks(threads) as chunk, out.loop("line", *out.share("limit", lines, chunk, threads)) as line:
         results = out.scratch("results", channels)
-        batch, y = (out.let("place", each) for each in unflattened(line, shape))
-        down = _taps(layer, out, 0, y)
-        with out.loop("pixel", 0, layer.pixels[1]) as x:
-            across = _taps(layer, out, 1, x)
+        batch, *place = (out.let("place", each) for each in unflattened(line, shape))
+        spans = [_taps(layer, out, *each) for each in enumerate(place)]
+        with out.loop("pixel", 0, length) as x:
+            if length > 1:
+                place, spans = [*place, x], [*spans, _taps(layer, out, len(place), x)]
             full = channels // width * width
             for start, stop, count in ((0, full, width), (full, channels, channels - full)):
                 if stop == start:
                     continue
                 with out.loop("channel", start, stop, count) as first:
                     sums = out.registers("sums", count, -math.inf if layer.is_maximum else 0)
-                    with (
-                        out.loop("tap", *down) as i,
-                        out.loop("tap", *across) as j,
-                        out.vector(count) as lane,
-                    ):
-                        channel = add(first, lane)
-                        term = layer.image.at(batch, _place(layer, 0, y, i), _place(layer, 1, x, j), channel)
+                    with ExitStack() as stack:
+                        taps = [stack.enter_context(out.loop("tap", *span)) for span in spans]
+                        channel = add(first, lane := stack.enter_context(out.vector(count)))
+                        source = (_place(layer, n, place[n], tap) for n, tap in enumerate(taps))
+                        term = layer.image.at(batch, *source, channel)
                         if layer.weights:
-                            new = op("muladd", term, layer.weights.at(i, j, channel), sums(lane))
+                            new = op("muladd", term, layer.weights.at(*taps, channel), sums(lane))
                         else:
                             new = op("maximum" if layer.is_maximum else "+", sums(lane), term)
                         out.assign(sums(lane), new)
                     with out.vector(count) as lane:
                         out.assign(results(add(first, lane)), sums(lane))
-            out.finish(add(mul(line, layer.pixels[1]), x), ZERO, Const(channels), results)
+            out.finish(add(mul(line, length), x), ZERO, Const(channels), results)
 
 
 def _place(layer: Window, axis: int, pixel: Expr, tap: Expr) -> Expr:
