@@ -82,6 +82,8 @@ def inference(name, frozen, budget):
         "hotloop": torch.compile(model, backend=Compiler(budget, freeze=frozen)),
         "inductor": torch.compile(copy.deepcopy(model)),
     }
+    if frozen:
+        models["max_autotune"] = torch.compile(copy.deepcopy(model), mode="max-autotune")
     calls = {each: lambda own=own: run(own, inputs) for each, own in models.items()}
     if frozen and name != DECODER:
         calls["onnxruntime"] = under_onnx_runtime(model, inputs)
@@ -100,7 +102,7 @@ def inference(name, frozen, budget):
         for each, given in {"other weights": inputs, "another batch": larger}.items():
             errors[each] = largest_error(run(models["hotloop"], given), run(model, given))
     assert max(errors.values()) < TOLERANCE["inference"], errors
-    worst = max(error for each, error in errors.items() if each not in ("inductor", "onnxruntime"))
+    worst = max(error for each, error in errors.items() if each == "hotloop" or each not in calls)
     return row | {"error": worst}, dict(zip(calls, times, strict=True))
 
 
@@ -116,7 +118,7 @@ def measure(name, step, budget):
     torch.compiler.reset()
     row, times = training(name, budget) if step == "training" else inference(name, step == "frozen", budget)
     row |= {f"{each}_ms": 1000 * median(own) for each, own in times.items()}
-    for rival in ("eager", "inductor"):
+    for rival in (each for each in times if each != "hotloop"):
         names = (f"over_{rival}", f"over_{rival}_low", f"over_{rival}_high")
         row |= zip(names, paired_speedup(times[rival], times["hotloop"]), strict=True)
     machine = {"budget": budget, "threads": torch.get_num_threads(), "cpu": cpu_name()}
@@ -132,6 +134,9 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", default=INFERENCE)
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
+    # The contenders share the models' code, and beyond this many graphs PyTorch would run one eagerly.
+    torch._dynamo.config.recompile_limit = 64
+    torch._dynamo.config.fail_on_recompile_limit_hit = True
     rows = pd.read_csv(arguments.output).to_dict("records") if arguments.output.exists() else []
     for step, models in STEPS.items():
         for model in (each for each in models if each in arguments.only):

@@ -10,13 +10,11 @@ from hotloop.costmodel.baselines import Boosted, Linear, Random, estimate
 from hotloop.costmodel.examples import Example
 from hotloop.costmodel.features import Features
 from hotloop.costmodel.metrics import score
+from hotloop.costmodel.names import PREDICTORS, TWICE
 from hotloop.costmodel.predict import CostModel
 from hotloop.support.formats import Format
 
 METRICS = Format("a cost model's metrics", "Train the model again.")
-PREDICTORS = ("model", "shipped", "boosted", "linear", "estimate", "random")
-TWICE = "twice"
-"""The split, and the predictor, that holds the second measurements."""
 Splits = Mapping[str, Sequence[Example]]
 """`train`, `validation`, `test`, and `kernels` where schedules of the suites were measured."""
 _COLUMNS = ["split", "program", "machine", "schedule", "untransformed", "measured"]

@@ -8,16 +8,18 @@ from pathlib import Path
 
 from hotloop.codegen.header import HEADERS
 from hotloop.measure.calibration import CALIBRATIONS
-from hotloop.support.cache import Cache, cache_home
+from hotloop.support.cache import Cache, cache_home, evict
 
 _PER_MACHINE = (HEADERS, CALIBRATIONS)
+_LONGEST_SEARCH_S = 7 * 24 * 3600
 
 
 @contextmanager
 def cold_cache() -> Iterator[None]:
     """Keeps only what is made once for a machine. Use it in a child process: it is not undone."""
     shared = {cache.kind: cache.folder for cache in _PER_MACHINE}
-    with tempfile.TemporaryDirectory(dir=Cache("cold").folder) as scratch:
+    evict(searches := Cache("cold").folder, 0, _LONGEST_SEARCH_S)  # What killed searches have left.
+    with tempfile.TemporaryDirectory(dir=searches) as scratch:
         os.environ["XDG_CACHE_HOME"] = scratch
         cache_home().mkdir()
         for kind, folder in shared.items():

@@ -191,10 +191,10 @@ def _publish(built: Path, entry: Path) -> None:
             shutil.copy(built, scratch)
 
 
-def evict(folder: Path, limit: int) -> None:
+def evict(folder: Path, limit: int, in_use_s: float = IN_USE_S) -> None:
     """Removes the least recently used files beyond `limit` bytes, and scratch folders of killed builds."""
     files = []
-    old = time.time() - IN_USE_S
+    old = time.time() - in_use_s
     for entry in os.scandir(folder):
         with suppress(FileNotFoundError):
             info = entry.stat()

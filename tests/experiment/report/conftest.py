@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hotloop.costmodel.evaluate import PREDICTORS
+from hotloop.costmodel.names import PREDICTORS
 from hotloop.experiment.report.run import Run
 from hotloop.experiment.report.table import count_failures
 

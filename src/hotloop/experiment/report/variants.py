@@ -10,12 +10,13 @@ from matplotlib.ticker import NullLocator, PercentFormatter, ScalarFormatter
 
 from hotloop.costmodel import evaluate
 from hotloop.costmodel.metrics import METRICS, by_program, with_intervals
+from hotloop.costmodel.names import PREDICTORS, TWICE
 from hotloop.experiment.workflow.models import OWN
 from hotloop.pages.plotting import BLUE, GREY, ORANGE, error_bars, svg
 from hotloop.support.errors import HotloopError
 
 ALL = "all"
-_BASELINES = [name for name in evaluate.PREDICTORS if name != "model"]
+_BASELINES = [name for name in PREDICTORS if name != "model"]
 _ALIKE = ["architecture", "without", "width", "members", "epochs", "fine_tune"]
 _SETTINGS = [*_ALIKE, "machine"]
 _LABELS = {
@@ -51,7 +52,7 @@ def compare_variants(
             "No program is left to judge the models. Raise generator.programs or model.test_share."
         )
     own = pd.read_parquet(folders[OWN][0] / "predictions.parquet")
-    for name in (name for name in (*_BASELINES, evaluate.TWICE) if name in own):
+    for name in (name for name in (*_BASELINES, TWICE) if name in own):
         rows += ({"variant": name, **scores} for scores in _scores([own], name))
     columns = [
         "variant",

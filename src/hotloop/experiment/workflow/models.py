@@ -7,6 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from hotloop.costmodel.names import PREDICTORS, TWICE
 from hotloop.costmodel.plugins import ARCHITECTURES, FEATURES, GROUPS, NETWORKS, load_plugins
 from hotloop.dataset.searches import NAME
 from hotloop.experiment.workflow.config import Config
@@ -16,7 +17,6 @@ from hotloop.support.files import atomic, write_text
 
 OWN = "model"
 """The name of the run's own model, beside its variants."""
-_TAKEN = (OWN, "shipped", "boosted", "linear", "estimate", "random", "twice")
 _DESIGN = ("architecture", "without", "width", "members")
 
 
@@ -27,7 +27,7 @@ def plan_variants(model: Config, origin: str) -> dict[str, Config]:
     found: dict[str, Config] = {}
     found[OWN] = _settings(usual, {"seeds": 1}, found, f"{origin}: `{OWN}`")
     for variant in model["variants"]:
-        if (name := variant["name"]) in (*found, *_TAKEN):
+        if (name := variant["name"]) in (*found, *PREDICTORS, TWICE):
             raise HotloopError(
                 f"{origin}: the name `{name}` in model.variants is already taken. Choose another."
             )
