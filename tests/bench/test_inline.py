@@ -190,3 +190,12 @@ def test_a_model_whose_update_adds_up_cannot_be_timed():
     frontend = choose_frontend(lambda x: x.add_(1) * 2, (torch.ones(3),))[1]
     with pytest.raises(hotloop.HotloopError, match="a second call then gives other results"):
         require_repeatable(frontend, *examples(frontend))
+
+
+def test_a_model_with_weights_in_bfloat16_compiles():
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Linear(16, 8), torch.nn.LayerNorm(8)).bfloat16()
+    compiled = hotloop.compile(model, (torch.randn(4, 16).bfloat16(),), nested=True)
+    x = torch.randn(4, 16).bfloat16()
+    torch.testing.assert_close(compiled(x), model(x), atol=0.05, rtol=0.05)
+    assert model[0].weight.dtype == torch.bfloat16

@@ -35,9 +35,12 @@ class CompiledModel:
     def __init__(self, model: Any, inputs: Any, backend: str, nested: bool = False) -> None:
         name, _, target = backend.partition(":")
         if (kind := load_plugin("backend", name)).frontends is not None:
-            raise HotloopError(
-                f"`{backend}` takes no MLIR. Call the model itself, or choose another backend."
+            remedy = (
+                'Use torch.compile(model, backend="hotloop")'
+                if name == "hotloop"
+                else "Call the model itself"
             )
+            raise HotloopError(f"`{backend}` takes no MLIR. {remedy}, or choose another backend.")
         self._running, self._folder = threading.Lock(), tempfile.TemporaryDirectory()
         with _COMPILING:
             frontend_name, frontend = choose_frontend(model, as_inputs(inputs))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from hotloop.bench.backends.base import Backend, Compiled, Runtime
+from hotloop.support.errors import HotloopError
 
 if TYPE_CHECKING:
     from numpy import ndarray
@@ -31,9 +32,13 @@ class OnnxRuntime(Backend):
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.inter_op_num_threads = self.job.threads, 1
-        self.session = onnxruntime.InferenceSession(
-            str(self.job.build / "model.onnx"), options, providers=["CPUExecutionProvider"]
-        )
+        try:
+            self.session = onnxruntime.InferenceSession(
+                str(self.job.build / "model.onnx"), options, providers=["CPUExecutionProvider"]
+            )
+        except onnxruntime.capi.onnxruntime_pybind11_state.NotImplemented as error:
+            lacking = str(error).rpartition(" : ")[2].strip()
+            raise HotloopError(f"unsupported op or type, as most are in bfloat16: {lacking}") from error
 
     def place(self, arrays: list["ndarray"]) -> Any:
         taken = {each.name for each in self.session.get_inputs()}

@@ -16,7 +16,7 @@ from hotloop.bench.frontends.base import Inputs
 from hotloop.bench.frontends.pytorch import tensors
 from hotloop.bench.frontends.pytorch.decompositions import decompositions
 from hotloop.bench.frontends.pytorch.flat import Flat, widened
-from hotloop.bench.frontends.pytorch.graphs import locate_pooled_nan, widen_bytes
+from hotloop.bench.frontends.pytorch.graphs import locate_pooled_nan, widen_bfloat16, widen_bytes
 from hotloop.bench.frontends.pytorch.guards import add_guards
 from hotloop.bench.frontends.pytorch.training import TrainingStep
 from hotloop.support.errors import HotloopError
@@ -81,6 +81,7 @@ def _import(exported: Any, table: dict[Any, Any], guarded: bool) -> tuple[str, l
         if changed := list(program.graph_signature.buffers_to_mutate.values()):
             raise HotloopError(f"the model changes its buffer {changed[0]}. Pass state in and return it.")
         program.state_dict.update(program.constants)  # The importer looks for every buffer there.
+        widen_bfloat16(program)
         widen_bytes(program.graph)
         locate_pooled_nan(program.graph)
         importer, messages = FxImporter(), add_guards(program.graph) if guarded else []

@@ -6,6 +6,9 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch.utils._pytree import tree_map_only
+
+from hotloop.bench.frontends.pytorch.flat import widened
 
 aten = torch.ops.aten
 _ARITHMETIC = (
@@ -48,6 +51,20 @@ def widen_bytes(graph: fx.Graph) -> None:
                 result = converted(result, value.dtype)
         node.replace_all_uses_with(result)
         graph.erase_node(node)
+
+
+def widen_bfloat16(program: Any) -> None:
+    """A model with such weights computes in float32 throughout, as IREE fails on constants of that type."""
+    weights = program.state_dict
+    if not (narrow := [name for name in weights if getattr(weights[name], "dtype", None) == torch.bfloat16]):
+        return
+    weights.update({name: weights[name].detach().float() for name in narrow})
+    for node in program.graph.nodes:
+        node.args, node.kwargs = fx.node.map_aggregate(
+            (node.args, node.kwargs), lambda each: torch.float32 if each is torch.bfloat16 else each
+        )
+        node.meta.pop("tensor_meta", None)
+        node.meta["val"] = tree_map_only(torch.Tensor, widened, node.meta.get("val"))
 
 
 def locate_pooled_nan(graph: fx.Graph) -> None:
