@@ -13,6 +13,7 @@ import unseen_blocks
 from torch.nn import functional
 
 from hotloop.accelerate.measure import largest_error
+from hotloop.experiment.cold import cold_cache
 from hotloop.experiment.report.table import FORMAT
 from hotloop.measure.machine import cpu_name
 from hotloop.measure.memory import keep_heap
@@ -137,9 +138,11 @@ if __name__ == "__main__":
         keep_heap()  # Page faults would slow down eager PyTorch most, by up to five times.
     rows = []
     for block in unseen_blocks.BLOCKS if arguments.unseen else BLOCKS[: -1 if arguments.backward else None]:
-        rows.append(measure(block, arguments.budget, arguments.backward))
+        with cold_cache():
+            rows.append(measure(block, arguments.budget, arguments.backward))
         print(rows[-1], flush=True)
-    machine = {"threads": arguments.threads, "cpu": cpu_name()}
+    machine = {"budget": arguments.budget, "threads": arguments.threads, "cpu": cpu_name()}
     write_csv(pd.DataFrame({"version": FORMAT.version, **row, **machine} for row in rows), arguments.output)
     for rival in ("eager", "inductor"):
-        print(f"Over {rival}: {geometric_mean(row[f'over_{rival}'] for row in rows):.2f}")
+        gains = [row[f"over_{rival}"] for row in rows]
+        print(f"Over {rival}: {geometric_mean(gains):.2f}, and at least {min(gains):.2f}")

@@ -33,6 +33,7 @@ def measure(model, step, **options):
         "projected_saving_ms": result["traced_ms"] - result["projected_ms"],
         "saving_ms": eager["step_ms"] * (1 - 1 / ours["speedup"]),
     }
+    figures["error"] = figures["projected_saving_ms"] / figures["saving_ms"] - 1
     row = {"version": FORMAT.version, "model": model.split("/")[-1], "step": step}
     return (
         row
@@ -50,4 +51,5 @@ if __name__ == "__main__":
     arguments, rows = parser.parse_args(), []
     for model, step in STEPS.items():
         rows.append(measure(model, step, budget=arguments.budget, threads=arguments.threads))
+        print(rows[-1], flush=True)
         write_csv(pd.DataFrame(rows), arguments.output)

@@ -16,12 +16,16 @@ _LONGEST_SEARCH_S = 7 * 24 * 3600
 
 @contextmanager
 def cold_cache() -> Iterator[None]:
-    """Keeps only what is made once for a machine. Use it in a child process: it is not undone."""
+    """Keeps only what is made once for a machine."""
     shared = {cache.kind: cache.folder for cache in _PER_MACHINE}
     evict(searches := Cache("cold").folder, 0, _LONGEST_SEARCH_S)  # What killed searches have left.
     with tempfile.TemporaryDirectory(dir=searches) as scratch:
+        usual = str(cache_home().parent)
         os.environ["XDG_CACHE_HOME"] = scratch
-        cache_home().mkdir()
-        for kind, folder in shared.items():
-            Path(cache_home(), kind).symlink_to(folder)
-        yield
+        try:
+            cache_home().mkdir()
+            for kind, folder in shared.items():
+                Path(cache_home(), kind).symlink_to(folder)
+            yield
+        finally:
+            os.environ["XDG_CACHE_HOME"] = usual
