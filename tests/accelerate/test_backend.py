@@ -305,6 +305,13 @@ def test_a_damaged_entry_is_built_again(cached, caplog):
     assert read_entry(max(files, key=os.path.getmtime)).record.status == "faster"
 
 
+def test_verbose_names_what_no_kernel_can_hold(capsys):
+    torch.compile(lambda x: x.cumsum(0).cumsum(0) + 1, backend="hotloop", options={"verbose": True})(
+        torch.ones(4).half()
+    )
+    assert "left to PyTorch, at these types and sizes: 2 cumsum, add" in capsys.readouterr().err
+
+
 def test_a_kernel_that_loses_a_nan_is_not_used(monkeypatch, capsys, tasks):
     monkeypatch.setitem(RULES, "abs", lambda x: x.call("abs").where(x.compare("==", x), 0))
     compiled = torch.compile(
@@ -336,7 +343,7 @@ def test_without_a_compiler_it_warns_and_stays_correct(monkeypatch, caplog):
     assert "no-such-compiler" in caplog.text
 
 
-@pytest.mark.parametrize("options", [{"budget": -1}, {"budget": "soon"}, {"bugdet": 3}])
+@pytest.mark.parametrize("options", [{"budget": -1}, {"budget": "soon"}, {"bugdet": 3}, {"freeze": "no"}])
 def test_a_bad_option_is_named(options):
     with pytest.raises(Exception, match=f"HotloopError: .*{next(iter(options))}"):
         torch.compile(chain, backend="hotloop", options=options)(torch.ones(2, 2), 1)

@@ -14,12 +14,12 @@ from torch.fx.graph import _BoxedCodeGen
 from hotloop.accelerate.calls import is_callable
 from hotloop.accelerate.encoding import Launch, Step
 from hotloop.accelerate.freezing import CONSTANT, Constants, is_constant
-from hotloop.accelerate.graphs import COPY, base, extract, origin, root
+from hotloop.accelerate.graphs import COPY, base, extract, is_operator, origin, root
 from hotloop.accelerate.kernel import Kernel, packed
 from hotloop.accelerate.libraries import PYTORCH, use_library
 from hotloop.accelerate.part import Part
 from hotloop.accelerate.program import Program
-from hotloop.accelerate.sites import Cutter, Site
+from hotloop.accelerate.sites import Cutter, Site, is_step
 from hotloop.accelerate.store import FASTER, Entry, Record
 from hotloop.accelerate.symbols import hoist_sizes
 
@@ -29,11 +29,20 @@ Tuner = Callable[[Mapping[Part, float]], Mapping[Part, Entry]]
 _LONG = 4
 
 
-def assemble(module: fx.GraphModule, tune: Tuner) -> Callable[[list[Any]], Any]:
-    """It changes the module's graph. The function empties the list of inputs that it is given."""
+def assemble(
+    module: fx.GraphModule, tune: Tuner, note: Callable[[Counter[str]], None] = lambda _: None
+) -> Callable[[list[Any]], Any]:
+    """It changes the module's graph. The function empties the list of inputs that it is given.
+
+    `note` gets the operators for which there are no kernels.
+    """
     graph = module.graph
     symbols = hoist_sizes(graph)
     cutter, entries = Cutter(graph, symbols), dict[str, Entry]()
+    left = (
+        node for node in graph.nodes if is_step(node) and is_operator(node) and node not in cutter.fusable
+    )
+    note(Counter(node.target.overloadpacket.__name__ for node in left))
     while True:
         steps = cutter.steps()
         sites = [each for each in steps if isinstance(each, Site) and _needs_kernel(each, symbols)]

@@ -21,7 +21,7 @@ from hotloop.accelerate.assembly import assemble
 from hotloop.accelerate.freezing import freeze
 from hotloop.accelerate.layouts import put_channels_last
 from hotloop.accelerate.overlap import guarded
-from hotloop.accelerate.part import Part
+from hotloop.accelerate.part import Part, counted
 from hotloop.accelerate.partition import partition
 from hotloop.accelerate.store import Entry
 from hotloop.accelerate.summary import describe
@@ -69,6 +69,8 @@ class Compiler:
             isinstance(budget := options.get("budget", cls.budget), Real) and 0 <= float(budget) < math.inf
         ):
             raise HotloopError(f"The budget is {budget!r}. Give seconds, or 0 for no search.")
+        for name in (name for name in ("verbose", "freeze") if options.get(name, False) not in (True, False)):
+            raise HotloopError(f"The option {name} is {options[name]!r}. Give True or False.")
         return cls(float(budget), bool(options.get("verbose")), bool(options.get("freeze")))
 
     def __call__(self, module: fx.GraphModule, inputs: Sequence[Any]) -> Any:
@@ -113,6 +115,11 @@ class Compiler:
                 self.progress.say(f"hotloop: {describe(part, entry.record)}")
         return entries
 
+    def note_unsupported(self, names: Mapping[str, int]) -> None:
+        """How often a graph has each operator that no part can hold."""
+        if names and self.verbose:
+            self.progress.say(f"hotloop: left to PyTorch, at these types and sizes: {counted(names)}")
+
 
 def _copy(module: fx.GraphModule) -> fx.GraphModule:
     return fx.GraphModule(module, copy.deepcopy(module.graph))
@@ -143,7 +150,8 @@ class _Graph:
     def _built(self) -> Callable[[list[Any]], Any]:
         try:
             with unwatched():
-                return assemble(_copy(self.own), partial(self.compiler.tune, share=self.searching))
+                tune = partial(self.compiler.tune, share=self.searching)
+                return assemble(_copy(self.own), tune, self.compiler.note_unsupported)
         except Exception as error:  # A model that PyTorch can run must not fail here.
             cause = error if isinstance(error, HotloopError) else brief(error)
             _log.warning("hotloop cannot build kernels, so PyTorch runs the model: %s", cause)

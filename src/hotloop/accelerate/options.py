@@ -19,8 +19,9 @@ class Options:
     """Of timing, for each backend."""
 
     def __post_init__(self) -> None:
-        for name in ("budget", "seconds"):
-            if not (isinstance(value := getattr(self, name), Real) and 0 < float(value) < math.inf):
-                raise HotloopError(f"{name} is {value!r}. Give a positive number of seconds.")
+        if not (isinstance(self.budget, Real) and 0 <= float(self.budget) < math.inf):
+            raise HotloopError(f"budget is {self.budget!r}. Give seconds, or 0 for no search.")
+        if not (isinstance(self.seconds, Real) and 0 < float(self.seconds) < math.inf):
+            raise HotloopError(f"seconds is {self.seconds!r}. Give a positive number of seconds.")
         if self.threads is not None and self.threads not in range(1, MAX_THREADS + 1):
             raise HotloopError(f"threads is {self.threads!r}. Give a whole number from 1 to {MAX_THREADS}.")

@@ -22,6 +22,10 @@ _FEW_OPERATORS, _FEW_BYTES = 3, 2**16
 _supported: dict[str, bool] = {}
 
 
+def counted(names: Mapping[str, int]) -> str:
+    return ", ".join(name if count == 1 else f"{count} {name}" for name, count in names.items())
+
+
 @dataclass(frozen=True, eq=False)
 class Part:
     graph: fx.Graph
@@ -69,8 +73,7 @@ class Part:
 
     @property
     def name(self) -> str:
-        counts = Counter(op.overloadpacket.__name__ for op in self.operators)
-        return ", ".join(name if count == 1 else f"{count} {name}" for name, count in counts.items())
+        return counted(Counter(op.overloadpacket.__name__ for op in self.operators))
 
     @property
     def shape(self) -> str:

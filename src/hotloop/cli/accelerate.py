@@ -41,8 +41,8 @@ def accelerate(
     print(
         table("Hot spots, per step", [{name: spot[name] for name in shown} for spot in result["spots"]], 15)
     )
-    before, after = result["traced_ms"], result["projected_ms"]
-    print(f"Projected: a step of {figure(before)} ms will take {figure(after)} ms ({before / after:.2f}x).")
+    traced, saving = figure(result["traced_ms"]), figure(result["traced_ms"] - result["projected_ms"])
+    print(f"Projected saving: {saving} ms in a step that took {traced} ms under the profiler.")
     shown_steps = ("backend", "status", "step_ms", "speedup", "speedup_low", "speedup_high", "first_call_s")
     print(table("Measured", [{name: row.get(name) for name in shown_steps} for row in result["measured"]]))
     print(f"Wrote {output / 'report.html'}, result.json, kernels/ and projected/.")
