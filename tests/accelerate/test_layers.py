@@ -122,6 +122,16 @@ def test_a_pooling_has_its_vectors_along_the_innermost_axis(layout):
     assert bool(lower(function, [Spec.of(x)]).fused.layer) == (layout == torch.channels_last_3d)
 
 
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_a_pooling_gives_the_zero_that_pytorch_does(layout):
+    def function(x):
+        return (functional.max_pool2d(x, 2),)
+
+    x = torch.tensor([0.0, -0.0, -1.0])[torch.randint(3, (2, 16, 6, 6))].contiguous(memory_format=layout)
+    assert torch.equal(outcome(function, x)[0][0].signbit(), function(x)[0].signbit())
+    assert not outcome(lambda x: (functional.avg_pool2d(x, 2),), -x.abs() * 0)[0][0].signbit().any()
+
+
 def test_bias_activation_and_residual_need_no_loop_of_their_own():
     def function(x, weight, bias, residual):
         return (functional.gelu(functional.linear(x, weight, bias)) + residual,)

@@ -256,6 +256,7 @@ def test_random_chains_are_pytorchs(seed):
         (lambda x: (x @ x @ x,), "several layers"),
         (lambda x: (x.cumsum(0),), "cumsum.default is not lowered"),
         (lambda x: (torch.as_strided_copy(x, (2, 2), (1, 2), 3) + 1,), "as_strided_copy"),
+        (lambda x: (x.bfloat16() % 0.3,), "no positive number"),
         (lambda x: (x.half() + 1,), "float16"),
         (lambda x: (functional.dropout(x),), "not initialised|not lowered"),
         (lambda x: (x.long() // x.int(),), "no positive number"),

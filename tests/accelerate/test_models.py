@@ -323,3 +323,31 @@ def test_sizes_that_the_data_decides_keep_gradients_and_strides():
 def test_a_first_call_falls_back_to_an_operators_own_error():
     with pytest.raises(IndexError, match="out of bounds"):
         compiled(lambda x, y: functional.cross_entropy(x, y))(torch.randn(3, 4), torch.tensor([0, 1, 9]))
+
+
+@pytest.mark.parametrize(
+    ("shape", "reduction"),
+    [
+        ((60, 7), "none"),
+        *(pytest.param(*each, marks=pytest.mark.slow) for each in [((3, 7, 4, 5), "mean"), ((7,), "sum")]),
+    ],
+)
+def test_a_cross_entropy_has_eagers_gradient_from_a_kernel(shape, reduction):
+    x, weight = torch.randn(shape, requires_grad=True), torch.rand(7)
+    target = torch.randint(7, shape[:1] + shape[2:] if shape[1:] else ())
+
+    def loss(x):
+        return functional.cross_entropy(x, target, weight, ignore_index=2, reduction=reduction)
+
+    def gradient(function):
+        return torch.autograd.grad(function(x).square().sum(), x)
+
+    ours = compiled(loss)
+    torch.testing.assert_close(gradient(ours), gradient(loss), check_stride=True)
+    assert not {"nll_loss_backward", "nll_loss2d_backward"} & operators_of(lambda: gradient(ours))
+
+
+@torch.no_grad()
+def test_a_convolution_that_sees_only_its_padding_keeps_its_layout():
+    model = nn.Conv3d(3, 15, (5, 3, 1), stride=(1, 1, 2), padding=(0, 0, 1), dilation=(1, 1, 2), groups=3)
+    torch.testing.assert_close(compiled(model, freeze=True)(x := torch.randn(5, 3, 9, 8, 1)), model(x))

@@ -16,7 +16,7 @@ import torch
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 
-from hotloop.accelerate import fma, precision
+from hotloop.accelerate import fma, losses, precision
 from hotloop.accelerate.assembly import assemble
 from hotloop.accelerate.freezing import freeze
 from hotloop.accelerate.layouts import put_channels_last
@@ -94,7 +94,7 @@ class Compiler:
             bw_compiler=lambda graph, _: _Graph(self, graph, graph, _SEARCHING["other"]),
             inference_compiler=partial(forward, is_inference=True),
             partition_fn=partition,
-            decompositions=fma.DECOMPOSITIONS | precision.DECOMPOSITIONS,
+            decompositions=fma.DECOMPOSITIONS | losses.DECOMPOSITIONS | precision.DECOMPOSITIONS,
             keep_inference_input_mutations=True,
         )(module, inputs)
         if not any(updated):

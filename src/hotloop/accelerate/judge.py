@@ -1,5 +1,6 @@
 """Whether a kernel gives PyTorch's results."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
@@ -102,7 +103,9 @@ class Judge:
             others = cache(partial(self._rounded_otherwise, inputs))
             if fault := _fault(results, expected, others, MODEL_TOLERANCE[16] if self.is_coarse else None):
                 return fault
-        is_fill = not self.part.specs or all("float" not in each.dtype for each in self.part.specs)
+        is_fill = all("float" not in each.dtype for each in self.part.specs) or all(
+            re.search("^new_|_like$", op.overloadpacket.__name__) for op in self.part.operators
+        )
         return (
             ""
             if telling or is_fill

@@ -22,6 +22,7 @@ from hotloop.accelerate.graphs import (
     results,
     traced,
 )
+from hotloop.accelerate.libraries import may_crash
 
 aten = torch.ops.aten
 _GENERAL = re.compile(
@@ -135,6 +136,10 @@ def _takes_any_layout(node: fx.Node) -> bool:
         image = example(base(node))
         return image.dim() in _FORMATS and image.is_contiguous(memory_format=_FORMATS[image.dim()])
     name = op.overloadpacket.__name__
+    if name in ("convolution", "convolution_backward"):
+        image, _, _, *settings = node.args[name != "convolution" :]
+        if may_crash(image, *settings[:3]):
+            return False
     if (rank := re.search(r"(?:pool|pad)(\d)d", name)) and example(base(node)).dim() != int(rank[1]) + 2:
         return False  # Without a batch, PyTorch takes another axis for the channels.
     is_general = torch.Tag.pointwise in op.tags or _GENERAL.fullmatch(name)

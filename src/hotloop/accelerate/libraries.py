@@ -1,10 +1,12 @@
 """PyTorch's and oneDNN's versions of a layer, which its kernel has to beat."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import torch
 from torch import fx
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from hotloop.accelerate.freezing import CONSTANT, is_constant
 from hotloop.accelerate.graphs import added, example, is_plain
@@ -37,7 +39,8 @@ def versions(op: Any, args: Sequence[Any], kwargs: Any, constant: Sequence[bool]
             found[ONEDNN] = Version(
                 onednn._linear_pointwise.default, (x, weight, bias, *_UNFUSED), True, reorder
             )
-    if op is aten.convolution.default and constant[1] and not args[6] and example(args[0]).dim() > 3:
+    is_image = op is aten.convolution.default and example(args[0]).dim() > 3
+    if is_image and constant[1] and not args[6] and not may_crash(args[0], *args[3:6]):
         x, weight, bias, stride, padding, dilation, _, _, groups = args
         settings = padding, stride, dilation, groups
         # Its best layout depends on the image.
@@ -51,6 +54,15 @@ def versions(op: Any, args: Sequence[Any], kwargs: Any, constant: Sequence[bool]
         for name, each in found.items()
         if name != ONEDNN or (torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled)
     }
+
+
+def may_crash(image: Any, *settings: Any) -> bool:
+    """With its channels last, oneDNN can crash on a convolution whose windows all lie in the padding.
+
+    The settings are the strides, paddings and dilations.
+    """
+    axes = zip(example(image).shape[2:], *map(cycle, settings), strict=False)
+    return any(step > 1 and gap > 1 and statically_known_true(side <= pad) for side, step, pad, gap in axes)
 
 
 def arguments(version: Version) -> tuple[Any, ...]:

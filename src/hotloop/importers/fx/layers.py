@@ -106,14 +106,15 @@ def _window(
 
 def _pooled(memory: Memory, x: Tensor, axes: Iterable[tuple[int, ...]], is_maximum: bool) -> Tensor:
     """One axis after the other, as elementwise operators. Their vectors lie along the image's rows."""
-    for axis, (count, size, step, pad, gap) in enumerate(axes, 2):
+    # Of two zeros, PyTorch's maximum is the first in memory.
+    for axis, (count, size, step, pad, gap) in list(enumerate(axes, 2))[:: -1 if is_maximum else 1]:
         if pad:
             border = x.new_full((*x.shape[:axis], pad, *x.shape[axis + 1 :]), -math.inf if is_maximum else 0)
             x = torch.cat([border, x, border], axis)
         view, x = memory.view(x), torch.zeros_like(x)
         memory.define(x, [view], view.at, table=view.value)  # As a table, it is computed only once.
         taps = (aten.slice(x, axis, n * gap, n * gap + (count - 1) * step + 1, step) for n in range(size))
-        x = reduce((lambda old, new: new.maximum(old)) if is_maximum else torch.add, taps)
+        x = reduce(lambda old, new: new.maximum(old), taps) if is_maximum else reduce(torch.add, taps) + 0
     return x
 
 

@@ -14,8 +14,6 @@ from hotloop.importers.fx.moments import axes_of, mean, std_mean, var_mean
 from hotloop.importers.fx.sizes import Unsupported
 
 _FEW_FACTORS = 8
-_MEAN = 1
-"""Among the reductions of a loss."""
 
 
 def _any(x: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
@@ -103,19 +101,6 @@ def _eye(rows: int, columns: int | None = None, **_: Any) -> Tensor:
     return torch.arange(rows)[:, None] == torch.arange(rows if columns is None else columns)
 
 
-def _nll_loss_backward(
-    gradient: Tensor, x: Tensor, target: Tensor, weight: Any, reduction: int, ignored: int, total: Tensor
-) -> Tensor:
-    """PyTorch's own decomposition scatters. The weights are looked up, so that the targets are checked."""
-    axis, counts = min(x.dim() - 1, 1), target != ignored
-    weight = x.new_ones(x.shape[axis]) if weight is None else weight
-    own = torch.embedding(weight[:, None], torch.where(counts, target, 0))[..., 0]
-    terms = own * -(gradient / total if reduction == _MEAN else gradient)
-    classes = torch.arange(x.shape[axis]).view(-1, *[1] * (x.dim() - 1 - axis))
-    terms, target = (each.unsqueeze(axis) if axis else each for each in (terms, target.where(counts, -1)))
-    return torch.where(classes == target, terms, 0)
-
-
 def _range(*limits: Any, dtype: Any = None, **settings: Any) -> Tensor:
     """PyTorch's own rounds the length of a range in floats, and so loses a symbolic one."""
     start, end = (0, *limits)[-2:]
@@ -184,7 +169,6 @@ REWRITES: dict[Any, Callable[..., Any]] = {
     aten.prod.dim_int: _product,
     aten.linalg_cross.default: _cross,
     **dict.fromkeys((aten.eye.default, aten.eye.m), _eye),
-    **dict.fromkeys((aten.nll_loss_backward.default, aten.nll_loss2d_backward.default), _nll_loss_backward),
     aten.max.dim: _largest,
     aten.min.dim: _least,
     aten.argmax.default: lambda *args, **kwargs: _largest(*args, **kwargs)[1],

@@ -29,6 +29,8 @@ aten = torch.ops.aten
 _COPIES = ("clone", "_to_copy", "convert_element_type", "lift_fresh_copy")
 _FILLED = {"zeros": 0, "ones": 1, "new_zeros": 0, "new_ones": 1, "zeros_like": 0, "ones_like": 1, "zero": 0}
 _FILLS = ("full", "full_like", "new_full", "fill", "scalar_tensor")
+_ROUNDING = (*COMPARISONS, "fmod", "remainder")
+"""Only these round a number to bfloat16."""
 _BY_STORAGE = ("as_strided_copy", "as_strided_scatter")
 """They address the storage around a tensor, of which a kernel knows nothing."""
 
@@ -167,8 +169,7 @@ class Tracer(TorchDispatchMode):
         operands = [memory.view(x, result) if isinstance(x, Tensor) else memory.number(x) for x in args]
 
         def operand(body: Body, x: Any, kind: str) -> Scalar:
-            """Only a comparison rounds a number to bfloat16."""
-            is_rounded = name in COMPARISONS or getattr(x, "kind", "") not in ("", "float32", "float64")
+            is_rounded = name in _ROUNDING or getattr(x, "kind", "") not in ("", "float32", "float64")
             return body.convert(body.convert(x, kind) if is_rounded else x, working(kind))
 
         def formula(body: Body, position: Position) -> Scalar:

@@ -43,7 +43,7 @@ def write_window(layer: Window, out: Writer) -> None:
                         if layer.weights:
                             new = op("muladd", term, layer.weights.at(*taps, channel), sums(lane))
                         else:
-                            new = op("maximum" if layer.is_maximum else "+", sums(lane), term)
+                            new = op("maximum" if layer.is_maximum else "+", term, sums(lane))
                         out.assign(sums(lane), new)
                     with out.vector(count) as lane:
                         out.assign(results(add(first, lane)), sums(lane))
