@@ -13,6 +13,7 @@ from dace import SDFG
 from hotloop.codegen.sdfg import emit
 from hotloop.importers.sdfg import lift
 from hotloop.measure.call import call
+from hotloop.search.kernels import built_kernel
 from hotloop.tree.expr import Const
 from hotloop.tree.nodes import Array, Call
 from hotloop.tree.walk import loops, walk
@@ -172,3 +173,19 @@ def test_an_sdfg_has_no_gather_instruction_that_gcc_could_give_a_wrong_mask(tmp_
     code = guarded.global_code["frame"]
     code.code = code.as_string.replace('#pragma GCC target("tune=generic")', "")
     assert "vgather" in assembly(guarded)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y[i, 0] = x[i, 0] * w[i, 0] - z[i, 0]\n  y[i, 1] = x[i, 1] * w[i, 1] + z[i, 1]",
+        "a = x[i, 0] * w[i, 0]\n  b = x[i, 1] * w[i, 1]\n  y[i, 0] = -z[i, 0] + a\n  y[i, 1] = b + z[i, 1]",
+    ],
+    ids=["in place", "through scalars"],
+)
+def test_products_are_rounded_where_sums_and_differences_alternate(build_sdfgs, body):
+    tree = tree_of(f"for i in 0:64\n  {body}", **dict.fromkeys("wxyz", "float64[64, 2]"))
+    x, w = np.random.default_rng(0).normal(size=(2, 64, 2))
+    for binary in (*build_sdfgs([emit(tree)], saved=True), built_kernel(tree, None, [], 60).binary):
+        assert not call(binary, {"x": x, "w": w, "z": x * w * [1, -1], "y": x})["y"].any()
+    assert not any(isinstance(node, Call) for node, _ in walk(lift(emit(tree)).body))

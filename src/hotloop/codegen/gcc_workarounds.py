@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import product
 
 from hotloop.codegen.vector_math import called
@@ -23,6 +23,7 @@ from hotloop.tree.expr import (
     uncast,
 )
 from hotloop.tree.nodes import Assign, Body, Call, If, Let, Loop, Node, Tree
+from hotloop.tree.reductions import accumulations
 from hotloop.tree.walk import accesses, children, expressions, loops, read, walk, written
 
 KEEP_BRANCHES = '#pragma GCC optimize("no-tree-loop-if-convert")\n'
@@ -198,6 +199,34 @@ def _is_uneven(node: Node, loop: Loop) -> bool:
         coefficient(index, loop.var) is None or not changing.isdisjoint(mentioned(index))
         for index in (substitute(each, known) for each in indices)
     )
+
+
+def held_products(tree: Tree) -> set[Expr]:
+    """The elements that are given a product, other than the totals of reductions."""
+    statements = (node for node, _ in walk(tree.body) if isinstance(node, Assign))
+    found: set[Expr] = {node.target for node in statements if _is_product(node.value, ())}
+    return found - {node.target for node in accumulations(tree)}
+
+
+def _is_product(expr: Expr, held: Container[Expr]) -> bool:
+    if _is_negated(expr):
+        return _is_product(operands(expr)[0], held)
+    return expr.op in ("*", "**") if isinstance(expr, Op) else expr in held
+
+
+def _is_negated(expr: Expr) -> bool:
+    return isinstance(expr, Op) and expr.op == "neg"
+
+
+def fused_operands(expr: Op, dtype: str, held: Container[Expr]) -> list[bool]:
+    """For each operand, whether it is a product from which the other is subtracted.
+
+    GCC 12.2 fuses the two whatever its flags say, where the neighbouring lane has a sum.
+    """
+    if expr.op not in ("+", "-") or dtype not in ("float32", "float64") or len(expr.args) != 2:
+        return [False] * len(expr.args)
+    is_subtracted = _is_negated(expr.args[0]), _is_negated(expr.args[1]) != (expr.op == "-")
+    return [is_subtracted[1 - n] and _is_product(arg, held) for n, arg in enumerate(expr.args)]
 
 
 def avoided(body: Body, tree: Tree | None = None) -> list[str]:

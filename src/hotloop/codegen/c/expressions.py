@@ -7,6 +7,7 @@ from hotloop.codegen.c import helpers as library
 from hotloop.codegen.c.helpers import Helpers
 from hotloop.codegen.c.names import Names
 from hotloop.codegen.constants import TYPES, literal
+from hotloop.codegen.gcc_workarounds import fused_operands, held_products
 from hotloop.tree.blocks import offset
 from hotloop.tree.dtypes import component, kind
 from hotloop.tree.expr import ZERO, Const, Expr, Load, Name, Op, is_cast, loads, subexpressions
@@ -61,7 +62,7 @@ class Expressions:
         """The scalars that this function reaches through a pointer."""
         self.known: dict[Expr, str] = {}
         """What a local variable holds."""
-        self._changing = written(tree.body)
+        self._changing, self._products = written(tree.body), held_products(tree)
         # GCC 12.2 loses terms of signed totals that it vectorises through casts to unsigned. Nothing in their
         # loop looks at them, so an overflow just wraps around.
         self._totals = {
@@ -183,6 +184,9 @@ class Expressions:
             return _cast(TYPES[dtype], _operation(operator, wide))
         if dtype == "int64" and operator in ("/", "%", ">>", "~") and isinstance(expr.args[0], Const):
             args[0] = _cast("int64_t", args[0])
+        if any(fused := fused_operands(expr, dtype, self._products)):
+            self.helpers["hl_rounded"] = library.ROUNDED
+            args = [_call("hl_rounded", [a]) if own else a for a, own in zip(args, fused, strict=True)]
         return _operation(operator, args)
 
     def _wraps(self, expr: Op) -> bool:

@@ -70,6 +70,14 @@ HOTLOOP_INLINE void hl_at_exit(void *variable) {
 #define HOTLOOP_TEMPORARY __attribute__((cleanup(hl_at_exit)))
 """
 
+ROUNDED = """\
+/* GCC 12 would fuse some products into a difference all the same. */
+#if __GNUC__ == 12
+#define hl_rounded __builtin_assoc_barrier
+#else
+#define hl_rounded
+#endif"""
+
 # Unlike the library's, it can run in SIMD. Powers of two keep the squares in range.
 _HYPOT = """
     double x = __builtin_fabs(a), y = __builtin_fabs(b), sum = x + y;

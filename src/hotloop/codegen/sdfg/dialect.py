@@ -109,6 +109,8 @@ class Dialect(Promotion):
                 return super().apply("complex", parts)
             case "%", [a, b] if "f" in (kind(a.ctype), kind(b.ctype)):
                 return super().apply("fmod", args)
+            case "hotloop_rounded", [a]:
+                return a
             case "reciprocal", [a]:
                 return self.cast(super().apply("/", [like(1), a]), a.ctype)
             case "deg2rad" | "rad2deg", [a]:

@@ -14,6 +14,12 @@
 #else
 #pragma GCC optimize("signed-zeros", "no-reciprocal-math", "fp-contract=off", "no-math-errno", "no-trapping-math")
 #endif
+// GCC 12 would fuse some products into a difference all the same.
+#if __GNUC__ == 12
+#define hotloop_rounded __builtin_assoc_barrier
+#else
+#define hotloop_rounded
+#endif
 
 // g++ inlines no floating-point code from before that pragma, so these overloads stand in for DaCe's.
 template <class A, class B> inline std::common_type_t<A, B> min(const A& a, const B& b) { return a < b ? a : b; }

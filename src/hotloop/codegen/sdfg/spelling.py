@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from hotloop.codegen.gcc_workarounds import fused_operands, held_products
 from hotloop.codegen.sdfg.dialect import BUILTINS, Dialect
 from hotloop.tree.affine import SYMBOLIC, is_size
 from hotloop.tree.dtypes import DTYPES, kind
@@ -51,8 +52,10 @@ class Speller:
 
     def __init__(self, tables: Declarations, renamed: dict[str, str] | None = None) -> None:
         self.tables, self.dialect, self.renamed = tables, Dialect(tables), renamed or {}
+        self._products: set[Expr] = set()
 
     def tree(self, tree: Tree) -> Tree:
+        self._products = held_products(tree)
         return replace(tree, body=transform(tree.body, lambda node: (self._statement(node),)))
 
     def _statement(self, node: Node) -> Node:
@@ -134,7 +137,8 @@ class Speller:
             return _Spelled(
                 op("**", self._exact(self._value(expr.args[0])).source, count), Typed(expr, dtype)
             )
-        name, (loose, plain) = self._name(expr), zip(*map(self._forms, expr.args), strict=True)
+        forms = map(self._forms, expr.args, fused_operands(expr, dtype, self._products))
+        name, (loose, plain) = self._name(expr), zip(*forms, strict=True)
         mixed = ([*loose[:n], plain[n], *loose[n + 1 :]] for n in range(min(len(loose), 3)))
         for args in (loose, *mixed, plain):
             with suppress(UnsupportedError):
@@ -156,7 +160,7 @@ class Speller:
             name += "f"
         return name if kind(dtype) in "iu" else self.renamed.get(name, name)
 
-    def _forms(self, expr: Expr) -> tuple[_Spelled, _Spelled]:
+    def _forms(self, expr: Expr, is_rounded: bool) -> tuple[_Spelled, _Spelled]:
         """Without the cast around it, and with it."""
         if (known := value_of(expr)) is not None:
             plain, value = self._value(expr), known.item()
@@ -165,7 +169,9 @@ class Speller:
                 return _Spelled(Const(int(value)), self.dialect.constant(Const(int(value)))), plain
             return plain, plain
         if not is_cast(expr):
-            return (plain := self._value(expr)), plain
+            plain = self._value(expr)
+            plain = plain._replace(source=op("hotloop_rounded", plain.source)) if is_rounded else plain
+            return plain, plain
         inner = self._uncast(expr)
         plain = self._cast(inner, expr.op, expr)
         return plain if kind(expr.op) == "c" else inner, plain
