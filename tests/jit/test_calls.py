@@ -26,10 +26,6 @@ def jitted(text, name="f", **options):
     return hotloop.jit(function_of(textwrap.dedent(text), name), **options)
 
 
-def kernels(function, *args):
-    return len(function.explain(*args).kernels)
-
-
 @hotloop.jit
 def blur(u, rate=0.25):
     return u[1:-1] + rate * np.tanh(u[2:] - 2 * u[1:-1] + u[:-2])
@@ -92,7 +88,8 @@ def test_globals_and_callees_are_guarded():
             assert_same(f(X), f.py_func(X))
 
 
-def test_side_effects_happen_once_and_in_order(capsys):
+def test_side_effects_happen_once_and_in_order(capsys, monkeypatch):
+    monkeypatch.setattr(admission, "_FAST_ENOUGH", 0)  # Parts this small are level with NumPy.
     f = jitted("""
         def smooth(x):
             return np.fft.irfft(np.fft.rfft(2 * x) * 0.5) + 1
