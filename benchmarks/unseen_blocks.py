@@ -1,88 +1,85 @@
 """Held-out memory-bound float32 blocks from three fields."""
 
-import math
-
 import torch
 import torch.nn.functional as F
 
-BLOCKS = ("black_scholes", "policy_loss", "camera_pipeline")
+BLOCKS = ("sounding_diagnostics", "single_cell_scaling", "skeleton_features")
 
 
-def _price_options(spot, strike, expiry, volatility, rate, is_call, position):
-    spot = spot.unsqueeze(1)
-    sign = torch.where(is_call, 1.0, -1.0)
-    root_time = expiry.sqrt()
-    spread = volatility * root_time
-    d1 = (torch.log(spot / strike) + (rate + 0.5 * volatility**2) * expiry) / spread
-    d2 = d1 - spread
-    delta = sign * 0.5 * (1.0 + torch.erf(sign * d1 / math.sqrt(2.0)))
-    exercise = sign * 0.5 * (1.0 + torch.erf(sign * d2 / math.sqrt(2.0)))
-    price = spot * delta - strike * torch.exp(-rate * expiry) * exercise
-    density = torch.exp(-0.5 * d1**2) / math.sqrt(2.0 * math.pi)
-    gamma = density / (spot * spread)
-    vega = spot * density * root_time
-    return price, delta, (position * gamma).sum(dim=1), (position * vega).sum(dim=1)
+def _diagnose_columns(temperature, humidity, wind, surface_pressure, hybrid_a, hybrid_b):
+    gravity, gas_constant = 9.80665, 287.05
+    interfaces = hybrid_a[:, None, None] + hybrid_b[:, None, None] * surface_pressure
+    pressure = 0.5 * (interfaces[:-1] + interfaces[1:])
+    weight = -hybrid_a.diff()[:, None, None] - hybrid_b.diff()[:, None, None] * surface_pressure
+    virtual = temperature * (1.0 + 0.608 * humidity)
+    thickness = gas_constant / gravity * virtual * weight / pressure
+    height = thickness.cumsum(dim=0) - 0.5 * thickness
+    theta = temperature * (1e5 / pressure) ** 0.2854
+    celsius = temperature - 273.15
+    over_water = 611.2 * torch.exp(17.62 * celsius / (celsius + 243.12))
+    over_ice = 611.2 * torch.exp(22.46 * celsius / (celsius + 272.62))
+    vapour = humidity * pressure / (0.622 + 0.378 * humidity)
+    deficit = (torch.where(celsius > 0.0, over_water, over_ice) - vapour).clamp(min=0.0)
+    water = humidity * weight / gravity
+    transport = (wind * water).sum(dim=1)
+    return height, theta, deficit, water.sum(dim=0), torch.hypot(transport[0], transport[1])
 
 
-def black_scholes():
-    """Return the pricing of European options, with risk totals for each asset, and a book of options."""
+def sounding_diagnostics():
+    """Return the height, heat and moisture diagnostics of a weather model, and a 32-level atmosphere."""
     torch.manual_seed(0)
-    shape = (500, 800)
-    spot = torch.empty(shape[0]).uniform_(0.5, 2.0)
-    strike = spot.unsqueeze(1) * torch.empty(shape).uniform_(0.7, 1.3)
-    expiry = torch.empty(shape).uniform_(0.1, 2.0)
-    volatility = torch.empty(shape).uniform_(0.15, 0.6)
-    is_call = torch.rand(shape) < 0.5
-    return _price_options, (spot, strike, expiry, volatility, torch.tensor(0.03), is_call, torch.rand(shape))
+    shape = (32, 64, 128)
+    eta = torch.linspace(1.0, 0.1, shape[0] + 1)
+    middle = 0.5 * (eta[:-1] + eta[1:]).view(-1, 1, 1)
+    temperature = (295.0 * middle**0.19).clamp(min=215.0) + 3.0 * torch.randn(shape)
+    humidity = 0.014 * middle**3.5 * torch.empty(shape).uniform_(0.2, 1.0)
+    wind = 25.0 * (1.1 - middle) + 5.0 * torch.randn(2, *shape)
+    surface_pressure = 1e5 + 1200.0 * torch.randn(shape[1:])
+    return _diagnose_columns, (temperature, humidity, wind, surface_pressure, 1e5 * (eta - eta**2), eta**2)
 
 
-def _clipped_policy_loss(logits, actions, old_log_prob, values, old_values, returns):
-    log_probs = F.log_softmax(logits, dim=-1)
-    log_prob = log_probs.gather(-1, actions.unsqueeze(-1)).squeeze(-1)
-    entropy = -(log_probs.exp() * log_probs).sum(dim=-1)
-    advantage = returns - old_values
-    advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
-    log_ratio = log_prob - old_log_prob
-    ratio = log_ratio.exp()
-    policy = -torch.minimum(ratio * advantage, ratio.clamp(0.8, 1.2) * advantage)
-    clipped = old_values + (values - old_values).clamp(-0.2, 0.2)
-    value = 0.5 * torch.maximum((values - returns) ** 2, (clipped - returns) ** 2)
-    loss = policy + 0.5 * value - 0.01 * entropy
-    return loss.mean(), (ratio - 1.0 - log_ratio).mean(), entropy.mean(dim=0), advantage
+def _scale_expression(counts, is_mitochondrial):
+    library_size = counts.sum(dim=1, keepdim=True)
+    detected = (counts > 0).sum(dim=1)
+    mitochondrial = (counts * is_mitochondrial).sum(dim=1) / library_size.squeeze(1)
+    keep = ((detected >= 200) & (mitochondrial < 0.1)).float().unsqueeze(1)
+    cells = keep.sum()
+    expression = torch.log1p(counts * (1e4 / library_size))
+    mean = (expression * keep).sum(dim=0) / cells
+    centred = (expression - mean) * keep
+    variance = centred.square().sum(dim=0) / (cells - 1.0)
+    scaled = (centred / variance.sqrt().clamp(min=1e-6)).clamp(-10.0, 10.0)
+    return scaled, mean, variance / mean.clamp(min=1e-12), mitochondrial
 
 
-def policy_loss():
-    """Return the clipped loss of proximal policy optimisation and a rollout with 18 possible actions."""
+def single_cell_scaling():
+    """Return the quality control and scaling of single-cell RNA counts, and 800 cells with 2,000 genes."""
     torch.manual_seed(0)
-    logits = torch.randn(128, 384, 18)
-    old_policy = torch.distributions.Categorical(logits=logits + 0.2 * torch.randn_like(logits))
-    actions = old_policy.sample()
-    old_values = torch.randn(128, 384)
-    values = old_values + 0.2 * torch.randn_like(old_values)
-    returns = old_values + torch.randn_like(old_values)
-    return _clipped_policy_loss, (logits, actions, old_policy.log_prob(actions), values, old_values, returns)
+    abundance = torch.exp(1.3 * torch.randn(2000) - 1.0)
+    depth = torch.exp(0.6 * torch.randn(800, 1))
+    is_mitochondrial = torch.arange(2000) < 13
+    stress = torch.where(is_mitochondrial, 6.0 * torch.exp(0.6 * torch.randn(800, 1)), 1.0)
+    counts = torch.poisson(depth * abundance * stress * torch.exp(0.5 * torch.randn(800, 2000)))
+    return _scale_expression, (counts, is_mitochondrial)
 
 
-def _develop(raw, black_level, shading):
-    planes = F.pixel_unshuffle(raw, 2)
-    planes = ((planes - black_level) / (4095.0 - black_level)).clamp(min=0.0) * shading
-    rgb = torch.stack([planes[:, 0], 0.5 * (planes[:, 1] + planes[:, 2]), planes[:, 3]], dim=1)
-    means = rgb.mean(dim=(2, 3), keepdim=True)
-    gains = means[:, 1:2] / means
-    rgb = rgb * gains
-    red, green, blue = rgb.split(1, dim=1)
-    luminance = 0.2126 * red + 0.7152 * green + 0.0722 * blue
-    exposure = 0.18 / torch.log(luminance + 1e-3).mean(dim=(2, 3), keepdim=True).exp()
-    rgb = (rgb * exposure / (1.0 + luminance * exposure)).clamp(0.0, 1.0)
-    srgb = torch.where(rgb <= 0.0031308, 12.92 * rgb, 1.055 * rgb.pow(1.0 / 2.4) - 0.055)
-    return srgb.permute(0, 2, 3, 1).contiguous(), gains.flatten(1)
+def _describe_motion(joints, parents, lengths):
+    frames = torch.arange(joints.shape[1], device=joints.device)
+    valid = (frames < lengths[:, None]).to(joints.dtype)[:, :, None, None]
+    bones = joints[:, :, 1:] - joints[:, :, parents]
+    bone_length = bones.norm(dim=-1, keepdim=True)
+    size = (bone_length * valid).sum(dim=(1, 2), keepdim=True) / lengths.view(-1, 1, 1, 1)
+    pose = (joints - joints[:, :, :1]) / size
+    direction = bones / bone_length.clamp(min=1e-6)
+    velocity = F.pad(joints[:, 1:] - joints[:, :-1], (0, 0, 0, 0, 1, 0)) * 30.0 / size
+    features = torch.cat([pose[:, :, 1:], direction, velocity[:, :, 1:]], dim=-1) * valid
+    peak_speed = (velocity * valid).norm(dim=-1).amax(dim=1)
+    return features.permute(0, 3, 1, 2).contiguous(), peak_speed
 
 
-def camera_pipeline():
-    """Return the conversion of Bayer sensor data to half-size sRGB images, and two 12-bit frames."""
+def skeleton_features():
+    """Return the pose, bone and velocity features for action recognition, and padded motion-capture clips."""
     torch.manual_seed(0)
-    sensitivity = torch.tensor([[0.5, 1.0], [1.0, 0.65]]).repeat(300, 400)
-    raw = (250.0 + 3500.0 * sensitivity * torch.rand(2, 1, 600, 800) ** 2).round()
-    black_level = torch.tensor([256.0, 254.0, 255.0, 258.0]).view(1, 4, 1, 1)
-    radius_squared = torch.linspace(-0.6, 0.6, 300).unsqueeze(1) ** 2 + torch.linspace(-0.8, 0.8, 400) ** 2
-    return _develop, (raw, black_level, 1.0 + 0.4 * radius_squared)
+    parents = torch.tensor([0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 9, 9, 12, 13, 14, 16, 17, 18, 19, 20, 21])
+    joints = 0.4 * torch.randn(32, 1, 24, 3) + 0.01 * torch.randn(32, 150, 24, 3).cumsum(dim=1)
+    return _describe_motion, (joints, parents, torch.randint(60, 151, (32,)))
