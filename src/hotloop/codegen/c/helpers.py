@@ -2,6 +2,7 @@
 
 import re
 
+from hotloop.codegen.c import inline_log
 from hotloop.codegen.constants import TYPES
 from hotloop.codegen.inline_exp import Spelling, exp_of
 from hotloop.codegen.vector_math import AVAILABLE, INEXACT_AT_POWERS, SINCE_GLIBC
@@ -145,6 +146,7 @@ _WITHOUT_UNDERFLOW = """
 _AROUND_SIMD = {**dict.fromkeys(INEXACT_AT_POWERS, _TO_WHOLE), "exp": _WITHOUT_UNDERFLOW}
 """What is done around the call `F` of a SIMD function."""
 
+_WORD = "typedef union { float real; uint32_t bits; } hl_word;"
 TO_BFLOAT16 = """\
 HOTLOOP_INLINE uint16_t hl_to_bfloat16(float x) {
     uint32_t bits;
@@ -192,6 +194,8 @@ def maths_function(operator: str, dtype: str, count: int, simd: bool, helpers: H
     """Declares a function of C's maths library, which is quicker than reading its header."""
     if simd and (operator, dtype) == ("exp", "float32"):
         return _inline_exp(helpers)
+    if simd and operator in inline_log.BODIES and dtype == "float32":
+        return _inline_log(operator, helpers)
     name = f"{'c' * (kind(dtype) == 'c')}{operator}{_suffix(dtype)}"
     ctype = "float" if dtype == "float16" else TYPES[dtype]
     result, parameters = TYPES[component(dtype)] if name in ("cabs", "cabsf") else ctype, [ctype] * count
@@ -214,7 +218,7 @@ def maths_function(operator: str, dtype: str, count: int, simd: bool, helpers: H
 
 
 def _inline_exp(helpers: Helpers) -> str:
-    helpers["hl_word"] = "typedef union { float real; uint32_t bits; } hl_word;"
+    helpers["hl_word"] = _WORD
     scalar = Spelling(
         floats="float",
         words="uint32_t",
@@ -227,3 +231,10 @@ def _inline_exp(helpers: Helpers) -> str:
     )
     helpers["hl_expf"] = f"HOTLOOP_INLINE float hl_expf(float x) {{\n    return {exp_of('x', scalar)};\n}}"
     return "hl_expf"
+
+
+def _inline_log(operator: str, helpers: Helpers) -> str:
+    operator_helper("muladd", "float64" if operator == "pow" else "float32", helpers)
+    name = f"hl_{operator}f"
+    helpers |= {"hl_word": _WORD, "hl_mantissa": inline_log.LOG_PARTS, name: inline_log.BODIES[operator]}
+    return name
