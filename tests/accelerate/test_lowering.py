@@ -294,3 +294,16 @@ def test_split_loops_visit_each_position_once_with_pythons_answers(shape, diviso
             assert (*parts, below) == (*divmod(index, divisor), index // strides[0] < limit)
             visited.append(index)
     assert sorted(visited) == list(range(math.prod(shape)))
+
+
+@pytest.mark.parametrize(("shape", "threads"), [((1003, 10), 1), ((7, 301, 18), 2)])
+def test_short_rows_run_side_by_side(shape, threads):
+    def entropy(x, index):
+        logs = x.log_softmax(-1)
+        return logs.gather(-1, index), (logs.exp() * logs).sum(-1)
+
+    inputs = spiked(*shape), torch.randint(shape[-1], (*shape[:-1], 1))
+    outputs = list(map(Spec.of, wanted := entropy(*inputs)))
+    kernel, built = scheduled(lower(entropy, list(map(Spec.of, inputs)), outputs), threads=threads)
+    assert "pack_block" in built.files["schedule.json"]
+    torch.testing.assert_close(kernel.bound(inputs, outputs, {})(), list(wanted), equal_nan=True)

@@ -35,16 +35,18 @@ _Steps = Iterator[_Lanes | _Together]
 
 
 class Masker:
-    """`body` is that of `cursor`'s loop. Each iteration has its own of the scalars and symbols in `own`."""
+    """`body` is that of `cursor`'s loop. Each iteration has its own of the variables in `own`."""
 
     def __init__(self, cursor: Cursor, body: Body, own: set[str], width: int, mask_type: str) -> None:
         self.cursor, self.width, self.mask_type = cursor, Const(width), mask_type
-        self.own: set[str] = set()
+        tree = cursor.tree
+        self.shapes = {n: tree.arrays[n].shape for n in own if n in tree.arrays and tree.arrays[n].shape}
+        self.own = set(self.shapes)
         self.flags: list[str] = []
         self.blended: set[str] = set()
-        tree = cursor.tree
         types = {
-            n: tree.arrays[n].dtype if n in tree.arrays else read_as(tree.symbols[n]) for n in sorted(own)
+            n: tree.arrays[n].dtype if n in tree.arrays else read_as(tree.symbols[n])
+            for n in sorted(own - self.own)
         }
         twins = {name: self._scalar(name, dtype) for name, dtype in types.items()}
 
@@ -73,14 +75,16 @@ class Masker:
         lasting = sorted(
             name
             for name in self.own
-            if sum(name in used(run) for run in runs) > 1
+            if name in self.shapes
+            or sum(name in used(run) for run in runs) > 1
             or not all(starts_fresh(tree, (), run, name) for run in runs)
         )
         kinds = {name: tree.arrays[name].dtype for name in lasting}
         # A mask keeps the width of the values that it chooses between.
         rows = {
             name: self.cursor.declare(
-                f"{name}_lanes", Array(self.mask_type if own == "bool" else own, (self.width,))
+                f"{name}_lanes",
+                Array(self.mask_type if own == "bool" else own, (*self.shapes.get(name, ()), self.width)),
             )
             for name, own in kinds.items()
         }
@@ -91,7 +95,7 @@ class Masker:
             def element(part: Expr) -> Expr:
                 if not (isinstance(part, Load) and part.array in rows):
                     return part
-                return Load(rows[part.array], (lane,))
+                return Load(rows[part.array], (*part.index, lane))
 
             def value(part: Expr) -> Expr:
                 is_mask = isinstance(part, Load) and kinds.get(part.array) == "bool"
@@ -103,7 +107,8 @@ class Masker:
                 if not (isinstance(node, Assign) and kinds.get(node.target.array) == "bool"):
                     return map_expressions((node,), value)[0]
                 stored = op(self.mask_type, rewrite(node.value, value))
-                return replace(node, target=Load(rows[node.target.array], (lane,)), value=stored)
+                index = (*(rewrite(each, value) for each in node.target.index), lane)
+                return replace(node, target=Load(rows[node.target.array], index), value=stored)
 
             var = self.cursor.loop.var
             body = bind(tuple(map(statement, run.body)), {var: add(Name(var), lane)})
@@ -159,6 +164,7 @@ class Masker:
         is_plain = not node.atomic and (not is_shared or self.cursor.loop.var in mentioned(node.target))
         if mask is None:
             return _Lanes((node,), is_plain)
+        require(name not in self.shapes, f"only some of its iterations write the private array {name}")
         # A branch may be what keeps other threads away from an element.
         is_contested = is_shared and (self.cursor.in_parallel or self.cursor.loop.parallel)
         parts = (node.target, node.value)

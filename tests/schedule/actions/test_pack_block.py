@@ -42,3 +42,20 @@ def test_refuses_a_loop_without_blocks():
 def test_refuses_an_array_that_a_loop_around_changes():
     text = "for t in 0:2" + SOLVERS.replace("\n", "\n  ") + "a[0, 0] = y[0]"
     assert_refused("simd(i, 2); pack_block(i, a, 0)", "a changes", text, **ARRAYS)
+
+
+BATCHES = """
+for b in 0:{stop}
+  for i in 0:N
+    s = 0
+    for k in 0:3
+      {test}s = s + a[b, i, k]
+    y[i] = y[i] + s
+"""
+
+
+@pytest.mark.parametrize(("stop", "test", "rank"), [("2", "", 2), ("3", "if b < 2\n        ", 3)])
+def test_only_the_batch_at_hand_is_copied_if_it_surely_exists(stop, test, rank):
+    text = BATCHES.format(stop=stop, test=test)
+    changed = assert_same("simd(i, 2); pack_block(i, a, 1)", text, a="[2, N, 3]", s="temporary")
+    assert len(changed.arrays["a_block"].shape) == rank

@@ -50,6 +50,30 @@ def test_iterations_have_to_be_independent():
     assert_refused("simd(i, 4)", "share x", "for i in 1:N\n  x[i] = x[i - 1]")
 
 
+ROWS = """
+for i in 0:N
+  for k in 0:3
+    {write}
+  if x[i] > 1
+    y[i] = t[2] - t[i % 2]
+"""
+
+
+def test_each_lane_has_its_own_short_array(build_sdfgs):
+    text, arrays = ROWS.format(write="t[k] = x[i] * k + 1"), {"t": "temporary[3]"}
+    for steps in ("simd(i, 4)", "parallelize(i); simd(i, 4)"):
+        changed = assert_same(steps, text, **arrays)
+    assert_same_when_built(build_sdfgs, tree_of(text, **arrays), changed, (3, 37))
+
+
+@pytest.mark.parametrize(
+    ("write", "reason"),
+    [("t[k] = t[k] + x[i]", "share t"), ("t[k] = 1\n    if x[i] > 2\n      t[k] = 2", "only some")],
+)
+def test_a_short_array_has_to_be_filled_by_every_iteration(write, reason):
+    assert_refused("simd(i, 4)", reason, ROWS.format(write=write), t="temporary[3]")
+
+
 def escape_times(c, most):
     times = np.zeros(len(c), np.int64)
     for i in range(len(c)):

@@ -3,7 +3,7 @@
 Branches become masks, and an inner loop goes on until its last lane has finished. What a mask cannot make
 safe, such as an integer division, runs for one lane after the other.
 
-Legal when the iterations are independent, apart from reductions and private scalars.
+Legal when the iterations are independent, apart from reductions, private scalars and short private arrays.
 """
 
 from collections.abc import Iterator
@@ -16,12 +16,15 @@ from hotloop.schedule.actions.unroll import blocked
 from hotloop.schedule.cursor import find_loop
 from hotloop.schedule.masks import Masker
 from hotloop.schedule.nests import height
+from hotloop.tree.affine import constant
 from hotloop.tree.dependences import carried, marked_private
 from hotloop.tree.dtypes import component, itemsize
 from hotloop.tree.nodes import Body, Loop, Node, Tree
 from hotloop.tree.reductions import reductions
 from hotloop.tree.types import read_as
 from hotloop.tree.walk import loops, storage, used, written
+
+_LONGEST_PRIVATE = 64
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,10 @@ class Simd(Action):
             name for name in written(loop.body) if not (name in tree.arrays and tree.arrays[name].shape)
         }
         own = cursor.privatizable(scalars)
-        require_none(marked_private(loop) & used(loop.body) - own, "it has private arrays:")
         shared = carried(tree, cursor.around, loop) | {storage(tree, name) for name in scalars}
+        marked = marked_private(loop) & used(loop.body)
+        own |= cursor.privatizable({name for name in (shared | marked) - scalars if _is_short(tree, name)})
+        require_none(marked - own, "it has private arrays:")
         require_none(shared - own - set(reductions(tree, loop.body)), "the iterations share")
         main, rest = blocked(cursor, self.width)
         types = (
@@ -57,3 +62,8 @@ class Simd(Action):
     def proposals(cls, node: Node, around: Body, after: Body) -> Iterator[Self]:
         if isinstance(node, Loop) and height(node) <= 2 and not node.simd:
             yield cls(node.var, 8)
+
+
+def _is_short(tree: Tree, name: str) -> bool:
+    sizes = [constant(each) for each in tree.arrays[name].shape] if name in tree.arrays else []
+    return len(sizes) == 1 and 0 < (sizes[0] or 0) <= _LONGEST_PRIVATE

@@ -1,15 +1,18 @@
 """Runs in SIMD what the compiler leaves scalar: `while` loops, complex numbers, and searches for a record."""
 
+from hotloop.codegen.vector_math import called
 from hotloop.schedule.action import IllegalError
-from hotloop.schedule.actions.pack_block import PackBlock, strided_blocks
+from hotloop.schedule.actions.pack_block import PackBlock, copied_sizes, strided_blocks
 from hotloop.schedule.actions.screen import Screen, screening
 from hotloop.schedule.actions.simd import Simd
 from hotloop.schedule.cursor import Cursor, find_loop
 from hotloop.schedule.draft import Draft
 from hotloop.schedule.nests import height, is_innermost
+from hotloop.tree.affine import constant
 from hotloop.tree.dtypes import component, itemsize, kind
 from hotloop.tree.expr import Load, Op, mentioned, subexpressions
 from hotloop.tree.nodes import Assign, Loop, While
+from hotloop.tree.reductions import reductions
 from hotloop.tree.sizes import extent, trips
 from hotloop.tree.types import dtype_of
 from hotloop.tree.walk import accesses, loops, read, walk, written
@@ -21,8 +24,9 @@ LONG_SEARCH = 256
 
 
 def use_vectors(draft: Draft) -> None:
-    for var in [loop.var for loop in loops(draft.tree.body) if height(loop) == 3]:
-        _across(draft, find_loop(draft.tree, var))
+    for levels in (3, 2):
+        for var in [loop.var for loop in loops(draft.tree.body) if height(loop) == levels]:
+            _across(draft, find_loop(draft.tree, var))
     for var in [loop.var for loop in loops(draft.tree.body) if is_innermost(loop)]:
         cursor = find_loop(draft.tree, var)
         if (share := draft.share(cursor.loop, cursor.around)) >= _HOT and not _mask(draft, cursor, share):
@@ -63,7 +67,7 @@ def _mask(draft: Draft, cursor: Cursor, share: float) -> bool:
 
 
 def _across(draft: Draft, cursor: Cursor) -> None:
-    """Independent iterations that each repeat short loops, as a solver for a few unknowns does."""
+    """Independent iterations that each hold short loops, as a solver for a few unknowns or a softmax has."""
     loop, values = cursor.loop, draft.values((*cursor.around, cursor.loop))
     share, lanes = draft.share(loop, cursor.around), _lanes(draft, loop)
     rows = [
@@ -74,13 +78,21 @@ def _across(draft: Draft, cursor: Cursor) -> None:
     if any(trips(row, draft.values((*cursor.around, loop, *around))) > _SHORT for row, around in rows):
         return
     repeats = any(height(each) == 2 and _iterates(each) for each in loops(loop.body))
-    if not (repeats and draft.allows(Simd(loop.var, lanes))):
+    is_costly = height(loop) == 2 and any(_leaves_lanes_idle(draft, row, lanes) for row, _ in rows)
+    if not ((repeats or is_costly) and draft.allows(Simd(loop.var, lanes))):
         return
-    width = draft.pick("simd across", (4 * lanes, 2 * lanes, 0), share * 0.7, cursor)
+    widths = (4 * lanes, 2 * lanes, 0) if repeats else (2 * lanes, 0, 4 * lanes)
+    width = draft.pick("simd across", widths, share * 0.7, cursor)
     if width and draft.attempt(Simd(loop.var, width)):
         for name, axis in strided_blocks(find_loop(draft.tree, loop.var).loop):
-            if extent(draft.tree.arrays[name].shape[-1], values) <= _SHORT:
+            sizes = copied_sizes(find_loop(draft.tree, loop.var), name, axis)
+            if all(extent(size, values) <= _SHORT for size in sizes):
                 draft.attempt(PackBlock(loop.var, name, axis))
+
+
+def _leaves_lanes_idle(draft: Draft, row: Loop, lanes: int) -> bool:
+    """Whether it sums the values of a maths function, and its length is no multiple of a vector's."""
+    return bool(called(row.body) and reductions(draft.tree, row.body) and (constant(row.stop) or 0) % lanes)
 
 
 def _iterates(loop: Loop) -> bool:
