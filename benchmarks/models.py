@@ -121,7 +121,9 @@ def inference(name, frozen, budget):
 def training(name, budget):
     backends = {"hotloop": Compiler(budget), "inductor": "inductor"}
     rows, times = compare_steps(name, *network(name), False, backends, 2)
-    assert all(row["status"] == "ok" for row in rows), rows
+    assert rows[1]["status"] == "ok" and rows[2]["status"] != "failed", rows
+    if rows[2]["status"] == "differs":
+        print(f"{name}: Inductor is not timed, since {rows[2]['reason']}.")
     assert_has_kernels(backends["hotloop"])
     return rows[1]["error"], times
 
@@ -159,5 +161,6 @@ if __name__ == "__main__":
                     rows.append(measure(model, step, arguments.budget) | run)
                 print(rows[-1], flush=True)
                 write_csv(pd.DataFrame(rows), arguments.output)
-        if gains := [row["over_inductor"] for row in rows if row["step"] == step]:
+        gains = [row.get("over_inductor") for row in rows if row["step"] == step]
+        if gains := list(filter(pd.notna, gains)):
             print(f"{step}: {geometric_mean(gains):.2f} over Inductor, and at least {min(gains):.2f}")
