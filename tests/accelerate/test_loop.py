@@ -112,6 +112,20 @@ def test_a_recorded_operator_that_is_not_atens_is_never_called(tmp_path):
     assert not time_step([trace], 0).names
 
 
+def test_the_gradients_of_a_normalised_result_are_more_than_rounding():
+    class Embedding(torch.nn.Linear):
+        def forward(self, x):
+            return torch.nn.functional.normalize(super().forward(x))
+
+    def rounds_differently(graph, _):
+        return lambda *given: graph(*(x * (1 + 2**-23) if x.shape == (8, 16) else x for x in given))
+
+    torch.manual_seed(0)
+    backends = {"other": rounds_differently}
+    rows, _ = compare_steps("model", Embedding(16, 4), (torch.randn(8, 16),), False, backends, 0.01)
+    assert rows[1]["status"] == "ok" and 0 < rows[1]["error"] < 1e-5
+
+
 def test_errors_are_relative_and_a_stray_nan_is_infinite():
     x = torch.tensor([3.0, 4.0, math.nan, math.inf])
     assert largest_error([x * 1.01], [x]) == pytest.approx(0.01, rel=1e-3)

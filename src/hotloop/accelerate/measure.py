@@ -51,6 +51,7 @@ def compare_steps(
     }
     for each, step in steps.items():
         try:
+            step.add_targets()
             if each != EAGER:
                 step.compile(backends[each])
             begin = time.perf_counter()

@@ -36,6 +36,16 @@ class Step:
             model.train(self.optimiser is not None)
         self._forward: Callable[[], Any] = self.loss if self.optimiser else self.results
         self.run_update: Callable[[], Any] = self.update
+        self._targets: dict[tuple[int, ...], Tensor] = {}
+
+    def add_targets(self) -> None:
+        """Makes the loss the distance from fixed random values, for a step whose gradients are compared.
+
+        The mean square of a normalised result is constant, so its gradients would be nothing but rounding.
+        """
+        random = torch.Generator().manual_seed(0)
+        for each in (each for each in (self.results() if self.optimiser else ()) if each.requires_grad):
+            self._targets[tuple(each.shape)] = torch.randn(each.shape, generator=random)
 
     def results(self) -> list[Tensor]:
         return tensors_in(self.model(*self.args, **self.kwargs))
@@ -45,7 +55,11 @@ class Step:
             raise HotloopError(
                 f"{self.name}: no result of the model has a gradient. Run it with --inference."
             )
-        return torch.stack([each.float().square().mean() for each in results]).sum()
+        return torch.stack([self._residual(each.float()).square().mean() for each in results]).sum()
+
+    def _residual(self, result: Tensor) -> Tensor:
+        target = self._targets.get(tuple(result.shape))
+        return result if target is None else result - target
 
     def update(self) -> None:
         if self.optimiser:
