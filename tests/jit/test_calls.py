@@ -344,6 +344,17 @@ def test_a_short_stretch_between_other_code_starts_no_threads_even_after_tune():
     assert kernel.nests and all(nest.threads.startswith("no") for nest in kernel.nests)
 
 
+def test_a_kernel_whose_threads_only_share_a_reduction_gets_a_threshold_for_them(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setattr(admission, "THREAD_THRESHOLDS", (10**9,))
+    monkeypatch.setattr(admission, "_SHORT_S", float("inf"))
+    f, x = jitted("def f(x):\n    return np.sum(np.exp(x) * x)"), np.linspace(0, 1, 10**5)
+    assert_same(f(x), f.py_func(x))
+    variant = f.find((x,), {})[0].variant
+    assert "split_reduction" in variant.schedule and "parallelize" not in variant.schedule
+    assert variant.least_threaded_work == 10**9
+
+
 def test_explain_names_the_dependence_and_escapes_the_source(monkeypatch):
     monkeypatch.setattr(admission, "THREAD_THRESHOLDS", admission.THREAD_THRESHOLDS[:1])
     f = jitted("""

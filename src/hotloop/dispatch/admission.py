@@ -34,8 +34,7 @@ def admit(first: Loaded, others: Iterable[Loaded], example: Example, size: int) 
         if failure.args != (OVERLAP,):
             _record(first, size, "the kernel gave up where Python went on, as at an integer beyond 64 bits")
         return first, value
-    if got.seconds < _SHORT_S and "parallelize" in first.variant.schedule:
-        _choose_threads(first, example)
+    _choose_threads(first, example, got.seconds)
     if _passes_when_smaller(first, example, got.seconds):
         _record(first, size)
         return first, MISS
@@ -60,10 +59,13 @@ def best_of(
             loaded, got = following, example.with_kernel(following)
         except KernelFailed:
             return first
+        _choose_threads(loaded, example, got.seconds)
 
 
-def _choose_threads(loaded: Loaded, example: Example) -> None:
+def _choose_threads(loaded: Loaded, example: Example, seconds: float) -> None:
     """What waking a thread costs differs widely between machines, and what it gains between loops."""
+    if seconds >= _SHORT_S or not loaded.variant.has_threads:
+        return
     best = dict.fromkeys(THREAD_THRESHOLDS, math.inf)
     with suppress(KernelFailed):
         for work in THREAD_THRESHOLDS * 2:

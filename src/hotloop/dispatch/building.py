@@ -13,7 +13,7 @@ from hotloop.runtime.library import build_library
 from hotloop.schedule.space import Candidate
 from hotloop.tree.dtypes import DTYPES, component, kind
 from hotloop.tree.expr import Op, subexpressions
-from hotloop.tree.nodes import Tree
+from hotloop.tree.nodes import Loop, Tree
 from hotloop.tree.walk import expressions, walk
 
 _BUILD_SECONDS = 300.0
@@ -50,6 +50,7 @@ def built(imported: Imported, candidate: Candidate) -> Variant:
         precision=_precision(imported.tree),
         has_loops=bool(imported.tree.loop_names),
         has_while=imported.has_while,
+        has_threads=any(isinstance(node, Loop) and node.parallel for node, _ in walk(candidate.tree.body)),
     )
 
 

@@ -60,6 +60,7 @@ class Variant:
     """The bits of its narrowest floats."""
     has_loops: bool = False
     has_while: bool = False
+    has_threads: bool = False
 
 
 class Loaded:
