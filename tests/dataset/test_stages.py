@@ -99,6 +99,13 @@ def test_every_program_has_its_rows(shard):
     assert (table["memory_gbs"] > 0).all()
 
 
+def test_a_draw_that_is_too_long_or_repeats_some_code_is_replaced(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("hotloop.dataset.sample._STATEMENTS", 2)
+    monkeypatch.setattr("hotloop.dataset.sample._GROWTH", 1)
+    sample_programs([folder / "square.mlir"], tmp_path / "samples", schedules=5, seed=0)
+    assert len({row["code"] for row in rows_of(tmp_path / "samples", "square")}) == 6
+
+
 def test_a_row_replays_to_the_code_that_was_measured(shard):
     row = rows_of(shard / "samples", "row_sums")[-1]
     assert json.loads(row["symbols"]) == {"N": 96}

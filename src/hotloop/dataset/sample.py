@@ -13,7 +13,7 @@ from hotloop.dataset.table import SAMPLES, Row, dump_source, write_rows
 from hotloop.measure.source import dace_source, generate_source, own_source
 from hotloop.runtime.compiler import vector_bytes
 from hotloop.schedule.plan import Planner
-from hotloop.schedule.sampling import USUAL_THREADS, planner_for, sample_schedules
+from hotloop.schedule.sampling import USUAL_THREADS, draws, planner_for
 from hotloop.schedule.schedule import Schedule
 from hotloop.schedule.space import Candidate, Space
 from hotloop.support.errors import HotloopError, MachineError, refuse_machine_error
@@ -146,9 +146,11 @@ def _sample(order: _Order, path: Path) -> Iterator[Row]:
         yield _pending(row, status, "sampling")
         # A small program has few schedules worth a search, and random ones make up for them.
         wanted = order.schedules + 1
-        for candidate in sample_schedules(space, wanted - len(seen) + order.schedules // 6, seed, planner):
-            if len(seen) < wanted and _statements(candidate) <= largest:
+        for candidate in draws(space, wanted - len(seen), seed, planner):
+            if _statements(candidate) <= largest:
                 yield from _generate(row | {"sampler": "random"}, candidate, seen)
+            if len(seen) == wanted:
+                break
     except Exception as error:  # One program must never stop its shard.
         yield _failed(row, status, error)
 

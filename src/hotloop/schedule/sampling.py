@@ -1,8 +1,9 @@
 """Random legal schedules, for the dataset."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import islice
 from random import Random
 
 from hotloop.schedule.action import Action, IllegalError, actions
@@ -62,15 +63,21 @@ def planner_for(space: Space, threads: int = USUAL_THREADS, vector_bytes: int = 
 
 def sample_schedules(space: Space, count: int, seed: int, planner: Planner | None = None) -> list[Candidate]:
     """Up to `count` distinct candidates: random walks, plans with random choices, and DaCe's passes."""
-    rng, planner = Random(seed), planner or planner_for(space)
-    found: dict[str, Candidate] = {}
-    for _ in range(count * _ATTEMPTS):
-        with suppress(IllegalError):
+    return list(islice(draws(space, count, seed, planner or planner_for(space)), count))
+
+
+def draws(space: Space, wanted: int, seed: int, planner: Planner) -> Iterator[Candidate]:
+    """Distinct candidates from a few attempts for each wanted one, so that a caller can pass some over."""
+    rng, seen = Random(seed), set()
+    for _ in range(wanted * _ATTEMPTS):
+        try:
             candidate = _sample(space, planner, rng)
-            found.setdefault(candidate.fingerprint, candidate)
-        if len(found) == count:
-            break
-    return [candidate for candidate in found.values() if candidate is not space.root]
+            is_new = candidate is not space.root and candidate.fingerprint not in seen
+        except IllegalError:
+            continue
+        if is_new:
+            seen.add(candidate.fingerprint)
+            yield candidate
 
 
 def _sample(space: Space, planner: Planner, rng: Random) -> Candidate:
