@@ -71,7 +71,8 @@ def test_one_worker_times_all_candidates_until_one_fails(session, binaries, log)
     assert session.measure(binaries["right"]).status == "ok"
 
 
-def test_a_stray_write_is_blamed_on_its_author(session, binaries):
+def test_a_stray_write_is_blamed_on_its_author_however_slow_a_check_seems(session, binaries, monkeypatch):
+    monkeypatch.setattr("hotloop.measure.contestant._CHEAP_CHECK", 0)
     results = session.measure_together([binaries[n] for n in ("right", "late stray write", "other")])
     assert [each.status for each in results] == ["ok", "wrong", "ok"]
     assert "x[7] is 0" in results[1].reason

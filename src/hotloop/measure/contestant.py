@@ -16,8 +16,11 @@ from hotloop.runtime.layout import layouts_of
 from hotloop.support.errors import HotloopError
 from hotloop.support.results import Failure
 
-_CHEAP_CHECK = 0.25
-"""A check that takes less than this share of a turn follows every turn."""
+_CHEAP_CHECK, _FEW_BYTES = 0.25, 2**17
+"""A check follows every turn if it takes less than this share of one, or reads no more than this.
+
+The time of so short a check is mostly that of waking the worker, which a busy machine stretches.
+"""
 
 
 class Contestant(Entrant):
@@ -67,7 +70,9 @@ class Contestant(Entrant):
 
         with self._phase("time"):
             turn, self._is_checked = undisturbed(attempt), False
-            if turn and self.last_nest is None and self._check_s < _CHEAP_CHECK * (time.monotonic() - begin):
+            seconds = time.monotonic() - begin
+            is_cheap = self.case.nbytes <= _FEW_BYTES or self._check_s < _CHEAP_CHECK * seconds
+            if turn and self.last_nest is None and is_cheap:
                 self.check()
         return None if self.failure else turn
 
