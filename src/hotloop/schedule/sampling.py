@@ -61,9 +61,9 @@ def planner_for(space: Space, threads: int = USUAL_THREADS, vector_bytes: int = 
     return Planner(start, Target(space.program.sizes(), threads, vector_bytes=vector_bytes))
 
 
-def sample_schedules(space: Space, count: int, seed: int, planner: Planner | None = None) -> list[Candidate]:
+def sample_schedules(space: Space, count: int, seed: int) -> list[Candidate]:
     """Up to `count` distinct candidates: random walks, plans with random choices, and DaCe's passes."""
-    return list(islice(draws(space, count, seed, planner or planner_for(space)), count))
+    return list(islice(draws(space, count, seed, planner_for(space)), count))
 
 
 def draws(space: Space, wanted: int, seed: int, planner: Planner) -> Iterator[Candidate]:
