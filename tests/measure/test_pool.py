@@ -71,11 +71,22 @@ def test_one_worker_times_all_candidates_until_one_fails(session, binaries, log)
     assert session.measure(binaries["right"]).status == "ok"
 
 
-def test_a_stray_write_is_blamed_on_its_author_however_slow_a_check_seems(session, binaries, monkeypatch):
-    monkeypatch.setattr("hotloop.measure.contestant._CHEAP_CHECK", 0)
+@pytest.mark.parametrize("cheap_check", [0, math.inf])
+def test_a_stray_write_is_blamed_on_its_author(session, binaries, monkeypatch, cheap_check):
+    monkeypatch.setattr("hotloop.measure.contestant._CHEAP_CHECK", cheap_check)
     results = session.measure_together([binaries[n] for n in ("right", "late stray write", "other")])
     assert [each.status for each in results] == ["ok", "wrong", "ok"]
     assert "x[7] is 0" in results[1].reason
+
+
+def test_a_stray_write_that_does_not_recur_still_fails_a_candidate(
+    session, binaries, cpp, build_sdfgs, monkeypatch, tmp_path
+):
+    monkeypatch.setattr("hotloop.measure.contestant._CHEAP_CHECK", 0)
+    once = f'static int calls = 0; {RIGHT} if (++calls == 2 && !mkdir("{tmp_path}/done", 0700)) x[7] = 0;'
+    (stray,) = build_sdfgs([cpp(once, global_code="#include <sys/stat.h>\n")])
+    results = session.measure_together([binaries["right"], stray, binaries["other"]])
+    assert sorted(each.status for each in results) == ["ok", "ok", "wrong"]
 
 
 def test_verification_has_a_new_worker_for_each_seed(session, binaries, log):

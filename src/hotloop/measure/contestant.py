@@ -10,17 +10,14 @@ from hotloop.measure.case import Case
 from hotloop.measure.expected import Inexact, Mismatch
 from hotloop.measure.pool import Pool
 from hotloop.measure.race import Entrant, Turn, TurnLength, undisturbed
-from hotloop.measure.runner import POISONS, Contender, FirstCall
+from hotloop.measure.runner import POISONS, Contender, Damage, FirstCall
 from hotloop.measure.server import OutOfTime, RemoteRunner
 from hotloop.runtime.layout import layouts_of
 from hotloop.support.errors import HotloopError
 from hotloop.support.results import Failure
 
-_CHEAP_CHECK, _FEW_BYTES = 0.25, 2**17
-"""A check follows every turn if it takes less than this share of one, or reads no more than this.
-
-The time of so short a check is mostly that of waking the worker, which a busy machine stretches.
-"""
+_CHEAP_CHECK = 0.25
+"""A check that takes less than this share of a turn follows every turn."""
 
 
 class Contestant(Entrant):
@@ -28,6 +25,7 @@ class Contestant(Entrant):
 
     length = TurnLength(0.01, max_calls=1000, warm_up_s=0.003, long_call_s=0.1)
     last_nest: int | None = None
+    checks_every_turn = False
 
     def __init__(
         self, contender: Contender, case: Case, pool: Pool, timeout_s: float, poison: int = POISONS[0]
@@ -36,6 +34,8 @@ class Contestant(Entrant):
         self.contender, self.case, self.pool = contender, case, pool
         self.timeout_s, self._poison, self._phases = timeout_s, poison, pool.context.phases
         self.failure: Failure | None = None
+        self.damage = Damage.NONE
+        """What its failure on a later call came with."""
         self.first = Turn([])
         """Its latest call on poisoned memory."""
         self._runner: RemoteRunner | None = None
@@ -70,9 +70,8 @@ class Contestant(Entrant):
 
         with self._phase("time"):
             turn, self._is_checked = undisturbed(attempt), False
-            seconds = time.monotonic() - begin
-            is_cheap = self.case.nbytes <= _FEW_BYTES or self._check_s < _CHEAP_CHECK * seconds
-            if turn and self.last_nest is None and is_cheap:
+            is_cheap = self.last_nest is None and self._check_s < _CHEAP_CHECK * (time.monotonic() - begin)
+            if turn and (is_cheap or self.checks_every_turn):
                 self.check()
         return None if self.failure else turn
 
@@ -84,7 +83,10 @@ class Contestant(Entrant):
             begin = time.monotonic()
             failure = self._ask("check", self._number)
             self._check_s, self._is_checked = time.monotonic() - begin, True
-            return self._note(self._reconsider(failure), " (on a later call)")
+            if (failure := self._reconsider(failure)) and failure.status == "wrong":
+                self.failure = failure  # It stands even if the time runs out now.
+                self.damage = self._ask("damage", self._number)
+            return self._note(failure, " (on a later call)")
 
     def unload(self) -> None:
         if self.is_loaded:

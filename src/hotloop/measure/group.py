@@ -10,6 +10,7 @@ from hotloop.measure.binary import Binary
 from hotloop.measure.contestant import Contestant
 from hotloop.measure.limits import Limits
 from hotloop.measure.race import STALLED, Race, Turn, TurnLength
+from hotloop.measure.runner import Damage
 from hotloop.measure.server import OutOfTime
 from hotloop.measure.statistics import noise
 from hotloop.support.results import Failure, Measurement
@@ -116,13 +117,33 @@ class Groups:
         if first.calls[0] <= _CLEAR * self._cutoff_s or first.calls[0] < contestant.length.seconds / _CALLS:
             return None
         second = contestant.take_turn(TurnLength(0, max_calls=1, long_call_s=0))
-        is_clear = second and exceeds(second, _CLEAR * self._cutoff_s) and not contestant.check()
+        is_clear = second and not contestant.check() and exceeds(second, _CLEAR * self._cutoff_s)
         return min(first.calls + second.calls) if second and is_clear else None
 
-    def _time_group(self) -> None:
+    def _race(self) -> None:
         Race(self._group).run(self._rounds, is_done=self._is_done, after_turn=self._check_if_last)
         for contestant in self._group:
             contestant.check()
+
+    def _find_author(self, accused: dict[Contestant, Failure | None]) -> None:
+        """Repeats the race with a check after every turn. Without an author, the failures stand."""
+        for each in accused:
+            each.failure, each.damage = None, Damage.NONE
+        for each in self._group:
+            each.checks_every_turn = True
+        is_found = False
+        try:
+            self._race()
+            is_found = any(each.damage is Damage.OWN for each in self._group)
+        finally:
+            if not is_found:
+                for each, failure in accused.items():
+                    each.failure = failure
+
+    def _time_group(self) -> None:
+        self._race()
+        if accused := {each: each.failure for each in self._group if each.damage is Damage.ANYONES}:
+            self._find_author(accused)
         self._record(self._group)
         for contestant in self._group:
             if contestant is not self._all[0]:

@@ -8,6 +8,7 @@ import signal
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
@@ -75,6 +76,15 @@ class FirstCall(NamedTuple):
     check_s: float
 
 
+class Damage(Enum):
+    """A write to memory that is not restored between calls, so that other contenders meet it too."""
+
+    NONE = 0
+    OWN = 1
+    ANYONES = 2
+    """Another contender has had a turn since the arrays were last found right."""
+
+
 @dataclass
 class _Loaded:
     kernel: Kernel | PythonKernel
@@ -107,6 +117,7 @@ class Runner:
         self.loaded: dict[int, _Loaded] = {}
         self._latest: _Loaded | None = None
         self._is_partial = False
+        self._unchecked: set[int] = set()
         self._pools: dict[frozenset[bytes], ThreadpoolController] = {}
         if job.rounding:
             ctypes.CDLL("libm.so.6").fesetround(job.rounding)  # Before any thread starts, as they inherit it.
@@ -165,7 +176,18 @@ class Runner:
             if failure and not isinstance(failure, Inexact):
                 return failure
             inexact = inexact or failure
+        if not inexact:
+            self._unchecked.clear()
         return inexact
+
+    def damage(self, number: int) -> Damage:
+        """After a failed check."""
+        read = self.inputs.keys() - self.loaded[number].changed
+        if all(buffer.intact() for buffer in self.buffers.values()) and all(
+            same_bytes(self.buffers[name].flat, self.inputs[name]) for name in read
+        ):
+            return Damage.NONE
+        return Damage.ANYONES if self._unchecked - {number} else Damage.OWN
 
     def written(self, number: int) -> list[str]:
         """The results, and the arguments that it changed."""
@@ -192,6 +214,7 @@ class Runner:
             return _limited(loaded.kernel if last_nest is None else run_nests, loaded.timeout_s)
 
         self._is_partial = last_nest is not None
+        self._unchecked.add(number)
         turn = time_turn(call, length)
         return turn._replace(nests=tuple(map(median, zip(*nests[-len(turn.calls) :], strict=True))))
 
