@@ -38,8 +38,8 @@ PUBLISHED = {
     "distilgpt2": "distilbert/distilgpt2",
 }
 DECODER, PROMPT, GENERATED = "distilgpt2", 32, 32
-INFERENCE = (*BUNDLED, *PUBLISHED, *unseen_models.MODELS)
-STEPS = {"default": INFERENCE, "frozen": INFERENCE, "training": (*BUNDLED, *unseen_models.MODELS)}
+MODELS = (*BUNDLED, *PUBLISHED, *unseen_models.MODELS)
+STEPS = ("default", "frozen", "training")
 TURNS, TURN_S = 15, 0.05
 
 
@@ -119,13 +119,18 @@ def inference(name, frozen, budget):
 
 
 def training(name, budget):
-    backends = {"hotloop": Compiler(budget), "inductor": "inductor"}
-    rows, times = compare_steps(name, *network(name), False, backends, 2)
+    (model, inputs), compiler = network(name), Compiler(budget)
+    for dropout in (each for each in model.modules() if isinstance(each, torch.nn.Dropout)):
+        dropout.p = 0.0  # Inductor draws other random numbers, so its step could not be checked.
+    rows, times = compare_steps(name, model, inputs, False, {"hotloop": compiler, "inductor": "inductor"}, 2)
     assert rows[1]["status"] == "ok" and rows[2]["status"] != "failed", rows
     if rows[2]["status"] == "differs":
         print(f"{name}: Inductor is not timed, since {rows[2]['reason']}.")
-    assert_has_kernels(backends["hotloop"])
-    return rows[1]["error"], times
+    assert_has_kernels(compiler)
+    larger = tree_map_only(torch.Tensor, more_rows, inputs)
+    (_, other), _ = compare_steps(name, model, larger, False, {"hotloop": Compiler(0)}, 0)
+    assert other["status"] == "ok", other
+    return max(rows[1]["error"], other["error"]), times
 
 
 def measure(name, step, budget):
@@ -144,7 +149,7 @@ if __name__ == "__main__":
     parser.add_argument("output", type=Path)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--budget", type=float, default=120)
-    parser.add_argument("--only", nargs="+", default=INFERENCE)
+    parser.add_argument("--only", nargs="+", default=MODELS)
     arguments = parser.parse_args()
     torch.set_num_threads(arguments.threads)
     # The contenders share the models' code, and beyond this many graphs PyTorch would run one eagerly.
@@ -154,8 +159,8 @@ if __name__ == "__main__":
     run = {"budget": arguments.budget, "threads": arguments.threads, "cpu": cpu_name()}
     if any(row | run != row for row in rows):
         parser.error(f"{arguments.output} has rows of another budget, thread count or CPU. Name a new file.")
-    for step, models in STEPS.items():
-        for model in (each for each in models if each in arguments.only):
+    for step in STEPS:
+        for model in (each for each in MODELS if each in arguments.only):
             if (model, step) not in {(row["model"], row["step"]) for row in rows}:
                 with cold_cache():
                     rows.append(measure(model, step, arguments.budget) | run)
