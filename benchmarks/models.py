@@ -41,6 +41,8 @@ DECODER, PROMPT, GENERATED = "distilgpt2", 32, 32
 MODELS = (*BUNDLED, *PUBLISHED, *unseen_models.MODELS)
 STEPS = ("default", "frozen", "training")
 TURNS, TURN_S = 15, 0.05
+RIVALS_TOLERANCE = {"training": 1e-2}
+"""Wider than hotloop's, so that a rival which only just misses that stays in the comparison."""
 
 
 def network(name):
@@ -122,8 +124,10 @@ def training(name, budget):
     (model, inputs), compiler = network(name), Compiler(budget)
     for dropout in (each for each in model.modules() if isinstance(each, torch.nn.Dropout)):
         dropout.p = 0.0  # Inductor draws other random numbers, so its step could not be checked.
-    rows, times = compare_steps(name, model, inputs, False, {"hotloop": compiler, "inductor": "inductor"}, 2)
-    assert rows[1]["status"] == "ok" and rows[2]["status"] != "failed", rows
+    backends = {"hotloop": compiler, "inductor": "inductor"}
+    rows, times = compare_steps(name, model, inputs, False, backends, 2, RIVALS_TOLERANCE)
+    assert rows[1]["status"] == "ok" and rows[1]["error"] <= TOLERANCE["training"], rows
+    assert rows[2]["status"] != "failed", rows
     if rows[2]["status"] == "differs":
         print(f"{name}: Inductor is not timed, since {rows[2]['reason']}.")
     assert_has_kernels(compiler)

@@ -42,6 +42,7 @@ def compare_steps(
     inference: bool,
     backends: Mapping[str, Any],
     seconds: float,
+    tolerance: Mapping[str, float] = TOLERANCE,
 ) -> tuple[list[dict[str, Any]], dict[str, list[float]]]:
     """A row for eager PyTorch and for each backend, and the seconds of the turns of those that are right."""
     torch.compiler.reset()
@@ -60,7 +61,7 @@ def compare_steps(
             rows[each]["first_call_s"] = time.perf_counter() - begin
             step()
             if each != EAGER:
-                rows[each] |= _checked(step, steps[EAGER])
+                rows[each] |= _checked(step, steps[EAGER], tolerance)
         except Exception as error:  # A model and a compiler can raise anything.
             if each == EAGER:
                 raise HotloopError(f"{name}: raised {brief(error)}. Correct the model.") from error
@@ -78,7 +79,7 @@ def compare_steps(
     return list(rows.values()), times
 
 
-def _checked(step: Step, eager: Step) -> dict[str, Any]:
+def _checked(step: Step, eager: Step, tolerance: Mapping[str, float]) -> dict[str, Any]:
     """From the same state and random numbers."""
     _follow(step, eager)
     results = []
@@ -91,7 +92,7 @@ def _checked(step: Step, eager: Step) -> dict[str, Any]:
         "the optimiser's update": _update_error(step, eager),
     }
     worst, error = max(errors.items(), key=lambda each: each[1])
-    if error <= TOLERANCE["training" if step.optimiser else "inference"]:
+    if error <= tolerance["training" if step.optimiser else "inference"]:
         return {"error": error}
     return {"status": "differs", "reason": f"{worst} is off by {error:.2g} of its norm"}
 
